@@ -1,0 +1,170 @@
+//! Applies a server's changes to a client's mirror.
+//!
+//! A client may write to its mirror, so the server's changes can meet a tree that differs from the
+//! server's. The server wins wherever the two conflict, except that what the client has destroyed
+//! stays destroyed.
+
+use outrigger_proto as pb;
+use rustc_hash::FxHashSet;
+
+use crate::node::Link;
+use crate::{Class, InstanceId, Node, Tree, TreeError, columns};
+
+/// Something that scripts may want to hear about. Within a subtree that is new, only its top is
+/// announced.
+#[derive(Debug, PartialEq)]
+pub enum Notice {
+    /// `from` is `None` for an instance that was added.
+    Placed {
+        id: InstanceId,
+        from: Option<InstanceId>,
+        to: InstanceId,
+    },
+    Changed {
+        id: InstanceId,
+        property: String,
+    },
+    AttributeChanged {
+        id: InstanceId,
+        name: String,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Applied {
+    pub notices: Vec<Notice>,
+    /// What the caller must now pass to [`Tree::remove`], skipping those that are gone by then.
+    /// They are left in place so that scripts can look at them once more.
+    pub doomed: Vec<InstanceId>,
+}
+
+impl Tree {
+    /// Applies the changes in a whole tick's frame. After an error the mirror is of no more use.
+    pub fn apply(&mut self, frame: &mut pb::ServerFrame) -> Result<Applied, TreeError> {
+        let mut placed = Vec::new();
+        let mut added = FxHashSet::default();
+        for entry in frame.added.drain(..) {
+            let id = InstanceId(entry.id);
+            let class = Class::named(&entry.class_name);
+            let class = class.ok_or(TreeError::BadChanges("an unknown class"))?;
+            if id.is_local() || self.nodes.contains_key(&id) {
+                return Err(TreeError::BadChanges("an id is in use"));
+            }
+            self.insert(id, Node::new(class, entry.name));
+            added.insert(id);
+            let order = if entry.order == 0 { entry.id } else { entry.order };
+            placed.push((id, Link { parent: InstanceId(entry.parent), order }));
+        }
+        let moves = frame.moved.iter().map(|moved| {
+            (InstanceId(moved.id), Link { parent: InstanceId(moved.parent), order: moved.order })
+        });
+        placed.extend(moves.filter(|(id, _)| self.movable(*id).is_ok()));
+        placed.sort_by_key(|(_, link)| link.order);
+
+        let mut applied = Applied::default();
+        for &(id, link) in &placed {
+            self.displaced.remove(&id);
+            self.place(id, link, &added, &mut applied)?;
+        }
+        let removed: Vec<_> = frame.removed.iter().map(|&id| InstanceId(id)).collect();
+        self.settle_conflicts(&removed, &mut applied)?;
+        self.refuse_cycles(placed.iter().map(|(id, _)| *id))?;
+        applied.doomed.extend(removed.into_iter().filter(|id| !id.is_root()));
+        for column in &mut frame.columns {
+            self.apply_column(column, &added, &mut applied.notices)?;
+        }
+        Ok(applied)
+    }
+
+    fn place(
+        &mut self,
+        id: InstanceId,
+        link: Link,
+        added: &FxHashSet<InstanceId>,
+        applied: &mut Applied,
+    ) -> Result<(), TreeError> {
+        if self.get(link.parent).is_none() {
+            // The client has destroyed the parent.
+            applied.doomed.push(id);
+            return Ok(());
+        }
+        if self.child_at(link).is_some_and(|child| child != id) {
+            return Err(TreeError::BadChanges("two siblings have the same order"));
+        }
+        let from = self.relink(id, Some(link)).map(|old| old.parent);
+        if from != Some(link.parent) && !(added.contains(&id) && added.contains(&link.parent)) {
+            applied.notices.push(Notice::Placed { id, from, to: link.parent });
+        }
+        Ok(())
+    }
+
+    /// Puts back the instances that the client has moved to where they would now be in a cycle, or
+    /// be removed with an instance that is not their ancestor on the server.
+    fn settle_conflicts(
+        &mut self,
+        removed: &[InstanceId],
+        applied: &mut Applied,
+    ) -> Result<(), TreeError> {
+        if self.displaced.is_empty() {
+            return Ok(());
+        }
+        let removed: FxHashSet<_> = removed.iter().chain(&applied.doomed).copied().collect();
+        loop {
+            let in_conflict = |&(&id, _): &(&InstanceId, &Link)| {
+                let mut above = self.lineage(id).skip(1).take(self.nodes.len());
+                above.any(|ancestor| ancestor == id || removed.contains(&ancestor))
+            };
+            let conflicts = self.displaced.iter().filter(in_conflict);
+            let conflicts: Vec<_> = conflicts.map(|(&id, &link)| (id, link)).collect();
+            if conflicts.is_empty() {
+                return Ok(());
+            }
+            for (id, link) in conflicts {
+                self.displaced.remove(&id);
+                if self.get(link.parent).is_none() {
+                    self.relink(id, None);
+                }
+                self.place(id, link, &FxHashSet::default(), applied)?;
+            }
+        }
+    }
+
+    fn refuse_cycles(&self, placed: impl Iterator<Item = InstanceId>) -> Result<(), TreeError> {
+        let mut sound = FxHashSet::default();
+        for id in placed {
+            let unchecked = self.lineage(id).take_while(|above| !sound.contains(above));
+            let path: Vec<_> = unchecked.take(self.nodes.len() + 1).collect();
+            if path.len() > self.nodes.len() {
+                return Err(TreeError::BadChanges("a parent cycle"));
+            }
+            sound.extend(path);
+        }
+        Ok(())
+    }
+
+    fn apply_column(
+        &mut self,
+        column: &mut pb::Column,
+        added: &FxHashSet<InstanceId>,
+        notices: &mut Vec<Notice>,
+    ) -> Result<(), TreeError> {
+        let values = columns::unpack(column)?;
+        for (id, value) in column.instances.iter().map(|&id| InstanceId(id)).zip(values) {
+            if self.get(id).is_none() {
+                continue;
+            }
+            let name = &column.name;
+            let changed = match column.attribute {
+                true => self.set_attribute(id, name, value)?,
+                false => self.set(id, name, value)?,
+            };
+            if changed && !added.contains(&id) {
+                notices.push(match column.attribute {
+                    true => Notice::AttributeChanged { id, name: name.clone() },
+                    false => Notice::Changed { id, property: name.clone() },
+                });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! One instance's own data.
+
+use std::collections::BTreeMap;
+
+use crate::{Audience, Class, InstanceId, Value};
+
+/// One place in an instance that holds a value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Slot {
+    Name,
+    /// A position in [`Class::properties`].
+    Property(usize),
+    Attribute(String),
+}
+
+/// Where an instance hangs. Siblings are sorted by `order`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Link {
+    pub parent: InstanceId,
+    pub order: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub(crate) class: Class,
+    pub(crate) name: String,
+    pub(crate) link: Option<Link>,
+    pub(crate) properties: Box<[Value]>,
+    pub(crate) attributes: BTreeMap<String, Value>,
+    /// The limit set on this instance, which its ancestors' limits narrow further.
+    pub(crate) visible_to: Audience,
+    /// The players who have this instance, as of the last delta.
+    pub(crate) shown_to: Audience,
+}
+
+impl Node {
+    pub(crate) fn new(class: Class, name: String) -> Self {
+        let hidden = class == Class::ServerStorage;
+        Self {
+            class,
+            name,
+            link: None,
+            properties: class
+                .properties()
+                .iter()
+                .map(|property| property.default.clone())
+                .collect(),
+            attributes: BTreeMap::new(),
+            visible_to: if hidden { Audience::NOBODY } else { Audience::EVERYONE },
+            shown_to: Audience::NOBODY,
+        }
+    }
+
+    pub fn class(&self) -> Class {
+        self.class
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn parent(&self) -> Option<InstanceId> {
+        self.link.map(|link| link.parent)
+    }
+
+    /// `None` if the class has no such property.
+    pub fn property(&self, name: &str) -> Option<&Value> {
+        self.class.property(name).map(|(index, _)| &self.properties[index])
+    }
+
+    pub fn attributes(&self) -> &BTreeMap<String, Value> {
+        &self.attributes
+    }
+
+    /// Every property and attribute.
+    pub fn slots(&self) -> impl Iterator<Item = (Slot, &Value)> {
+        let properties = self.properties.iter().enumerate();
+        let attributes = self.attributes.iter();
+        (properties.map(|(index, value)| (Slot::Property(index), value)))
+            .chain(attributes.map(|(name, value)| (Slot::Attribute(name.clone()), value)))
+    }
+
+    /// About how many bytes the instance takes, its share of the tree's indexes included.
+    pub fn size(&self) -> usize {
+        const INDEXES: usize = 256;
+        size_of::<Self>()
+            + INDEXES
+            + 2 * self.name.len()
+            + self.visible_to.heap_size()
+            + self.slots().map(|(slot, value)| slot.size(value)).sum::<usize>()
+    }
+}
+
+impl Slot {
+    /// About how many bytes this slot takes while it holds `value`.
+    pub(crate) fn size(&self, value: &Value) -> usize {
+        const ATTRIBUTE: usize = 192;
+        match (self, value) {
+            (Self::Attribute(_), Value::Nil) => 0,
+            (Self::Attribute(name), _) => ATTRIBUTE + name.len() + value.heap_size(),
+            _ => size_of::<Value>() + value.heap_size(),
+        }
+    }
+}

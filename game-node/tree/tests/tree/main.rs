@@ -1,0 +1,4 @@
+//! The tree, its replication and its codec, through the crate's public interface.
+
+mod codec;
+mod replication;
