@@ -1,0 +1,33 @@
+//! Runs a game's Luau scripts, as a [`Server`] or as a [`Client`].
+//!
+//! Inputs and the time go in, and each tick's outputs come out: this crate does no I/O, and uses
+//! neither tokio nor tonic. It is the only one that knows mlua.
+//!
+//! Each module keeps its state as app data of the VM (see `vm::state`), and others reach that state
+//! through the module's functions. No borrow of it is held while a script runs.
+
+mod client;
+mod events;
+mod game;
+mod instances;
+mod output;
+mod players;
+mod remotes;
+mod scripts;
+mod server;
+mod side;
+mod tasks;
+mod topics;
+mod values;
+mod vm;
+
+pub use client::{Client, ClientTick};
+pub use game::{Game, Limits, Place, SyntaxError, is_for_clients};
+pub use output::{DropReason, Log, Report};
+pub use server::{Admission, Server, ServerConfig, ServerTick, SessionId};
+pub use side::{Clock, Fault};
+pub use topics::{TopicCommand, check_message, check_topic};
+pub use vm::STACK_BYTES;
+
+/// An error of this kind reaches a script as a plain string.
+type Result<T, E = mlua::Error> = std::result::Result<T, E>;

@@ -1,0 +1,152 @@
+//! Who owns what scripts make, so that it can all end with them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mlua::{Function, Lua, RegistryKey};
+use outrigger_tree::InstanceId;
+use rustc_hash::FxHashMap;
+
+use crate::instances::edit;
+use crate::tasks::{scheduler, signal};
+use crate::vm::state;
+use crate::{Result, output};
+
+/// One run of a resource, from its start to its stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Run(u64);
+
+impl Run {
+    /// The game's own scripts, which never stop together.
+    pub const MAIN: Self = Self(0);
+}
+
+/// One run of a file, a module or a `Script`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    pub run: Run,
+    serial: u64,
+}
+
+impl Owner {
+    pub const ENGINE: Self = Self { run: Run::MAIN, serial: 0 };
+}
+
+struct Running {
+    name: String,
+    owners: BTreeSet<Owner>,
+    added: BTreeSet<InstanceId>,
+}
+
+struct Owners {
+    serial: u64,
+    runs: BTreeMap<Run, Running>,
+    /// The run that added each instance, unless that is `MAIN`.
+    added_by: FxHashMap<InstanceId, Run>,
+    /// Instances that a thread added after its resource stopped and before its next wait.
+    strays: Vec<InstanceId>,
+}
+
+pub fn install(lua: &Lua) {
+    let main = Running { name: "main".into(), owners: [Owner::ENGINE].into(), added: [].into() };
+    let runs = [(Run::MAIN, main)].into();
+    lua.set_app_data(Owners {
+        serial: 0,
+        runs,
+        added_by: FxHashMap::default(),
+        strays: Vec::new(),
+    });
+}
+
+pub fn begin_run(lua: &Lua, name: &str) -> Run {
+    let mut all = state::<Owners>(lua);
+    all.serial += 1;
+    let run = Run(all.serial);
+    all.runs.insert(run, Running { name: name.to_owned(), owners: [].into(), added: [].into() });
+    run
+}
+
+/// Ends the run's scripts, and then destroys the instances that they added.
+pub fn end_run(lua: &Lua, run: Run) {
+    let Some(running) = state::<Owners>(lua).runs.remove(&run) else { return };
+    running.owners.into_iter().for_each(|owner| release(lua, owner));
+    for id in running.added {
+        output::or_log(lua, edit::destroy(lua, id));
+    }
+}
+
+pub fn is_running(lua: &Lua, run: Run) -> bool {
+    state::<Owners>(lua).runs.contains_key(&run)
+}
+
+pub fn name_of(lua: &Lua, run: Run) -> String {
+    state::<Owners>(lua).runs.get(&run).map(|running| running.name.clone()).unwrap_or_default()
+}
+
+pub fn begin(lua: &Lua, run: Run) -> Owner {
+    let mut all = state::<Owners>(lua);
+    all.serial += 1;
+    let owner = Owner { run, serial: all.serial };
+    all.runs.get_mut(&run).map(|running| running.owners.insert(owner));
+    owner
+}
+
+pub fn end(lua: &Lua, owner: Owner) {
+    state::<Owners>(lua).runs.get_mut(&owner.run).map(|running| running.owners.remove(&owner));
+    release(lua, owner);
+}
+
+pub fn is_alive(lua: &Lua, owner: Owner) -> bool {
+    state::<Owners>(lua).runs.get(&owner.run).is_some_and(|running| running.owners.contains(&owner))
+}
+
+/// Notes that the running script has added an instance.
+pub fn record_added(lua: &Lua, id: InstanceId) {
+    let run = scheduler::context(lua).owner.run;
+    let all = &mut *state::<Owners>(lua);
+    match all.runs.get_mut(&run) {
+        Some(_) if run == Run::MAIN => {}
+        Some(running) => {
+            running.added.insert(id);
+            all.added_by.insert(id, run);
+        }
+        None => all.strays.push(id),
+    }
+}
+
+pub fn added_by(lua: &Lua, id: InstanceId) -> Option<Run> {
+    state::<Owners>(lua).added_by.get(&id).copied()
+}
+
+pub fn forget_added(lua: &Lua, id: InstanceId) {
+    let all = &mut *state::<Owners>(lua);
+    let running = all.added_by.remove(&id).and_then(|run| all.runs.get_mut(&run));
+    running.map(|running| running.added.remove(&id));
+}
+
+pub fn sweep(lua: &Lua) {
+    let strays = std::mem::take(&mut state::<Owners>(lua).strays);
+    for id in strays {
+        output::or_log(lua, edit::destroy(lua, id));
+    }
+}
+
+fn release(lua: &Lua, owner: Owner) {
+    scheduler::end_owner(lua, owner);
+    signal::end_owner(lua, owner);
+}
+
+/// A handler that is assigned rather than connected. It is gone once its script has ended.
+#[derive(Default)]
+pub struct Hook(Option<(Owner, RegistryKey)>);
+
+impl Hook {
+    pub fn new(lua: &Lua, handler: Option<Function>) -> Result<Self> {
+        let key = handler.map(|handler| lua.create_registry_value(handler)).transpose()?;
+        Ok(Self(key.map(|key| (scheduler::context(lua).owner, key))))
+    }
+
+    pub fn get(&self, lua: &Lua) -> Result<Option<(Owner, Function)>> {
+        let live = self.0.as_ref().filter(|(owner, _)| is_alive(lua, *owner));
+        live.map(|(owner, key)| Ok((*owner, lua.registry_value(key)?))).transpose()
+    }
+}

@@ -1,0 +1,221 @@
+//! One running place: its scripts, its tree and its players.
+
+pub(crate) mod admission;
+mod delivery;
+mod intake;
+pub(crate) mod roster;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use mlua::Lua;
+use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_tree::{Batch, InstanceId};
+
+use crate::output::{self, DropReason, Report};
+use crate::players::bodies;
+use crate::remotes::{self, calls, inbox};
+use crate::scripts::{self, resources};
+use crate::side::{self, Clock, Fault, Role, Side};
+use crate::vm::memory;
+use crate::{Game, Place, TopicCommand, topics};
+use delivery::Delivery;
+use intake::{Lane, Refusal};
+
+/// The host's name for one player's stay on a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct SessionId(pub u64);
+
+/// A player who has a seat, and whom the game has yet to admit.
+#[derive(Debug)]
+pub struct Admission {
+    pub session: SessionId,
+    pub identity: pb::Identity,
+}
+
+pub struct ServerConfig {
+    pub game: Arc<Game>,
+    pub place: Place,
+    pub server_id: String,
+    /// Whether `messaging:publish` reaches other servers.
+    pub in_fleet: bool,
+    /// Whether players are sent uncaught errors, files and lines included.
+    pub shares_errors: bool,
+    /// For `math.random`.
+    pub seed: i32,
+}
+
+/// What a tick gives out.
+#[derive(Debug, Default)]
+pub struct ServerTick {
+    /// One for each player to whom there is something to say.
+    pub batches: Vec<(SessionId, Batch)>,
+    /// Sessions to end, once their batches have been sent.
+    pub goodbyes: Vec<(SessionId, pb::Goodbye)>,
+    pub topics: Vec<TopicCommand>,
+    pub report: Report,
+}
+
+enum FromFleet {
+    Message { topic: Arc<str>, json: Bytes, from: Arc<str> },
+    Gap(Arc<str>),
+}
+
+/// Inputs are kept until the next [`Server::tick`], which is the only call that runs scripts.
+pub struct Server {
+    lua: Lua,
+    /// `None` once its scripts have started.
+    unstarted: Option<Place>,
+    joining: Vec<Admission>,
+    from_fleet: Vec<FromFleet>,
+    delivery: Delivery,
+}
+
+impl Server {
+    pub fn new(config: ServerConfig, clock: Clock) -> Result<Self, Fault> {
+        let ServerConfig { game, place, server_id, in_fleet, shares_errors, seed } = config;
+        let role = Role::Server { in_fleet, shares_errors };
+        let side = Side { role, server_id, place: place.name.clone(), game };
+        let delivery = Delivery::new(&side, &place);
+        let lua = side.start(seed, clock)?;
+        roster::install(&lua);
+        admission::install(&lua);
+        Ok(Self {
+            lua,
+            unstarted: Some(place),
+            joining: Vec::new(),
+            from_fleet: Vec::new(),
+            delivery,
+        })
+    }
+
+    pub fn join(&mut self, admission: Admission) {
+        roster::seat(&self.lua, &admission);
+        self.joining.push(admission);
+    }
+
+    /// The player's connection has ended. What they sent before still runs.
+    pub fn leave(&mut self, session: SessionId) {
+        roster::hang_up(&self.lua, session);
+    }
+
+    pub fn kick(&mut self, session: SessionId, goodbye: pb::Goodbye) {
+        if let Some(player) = roster::player_of(&self.lua, session) {
+            roster::dismiss(&self.lua, player, goodbye);
+        }
+    }
+
+    /// How many players have a seat, admitted or not.
+    pub fn seated(&self) -> usize {
+        roster::len(&self.lua)
+    }
+
+    pub fn set_latency(&mut self, session: SessionId, round_trip: Duration) {
+        let player = roster::player_of(&self.lua, session);
+        player.and_then(|player| roster::with(&self.lua, player, |it| it.latency = round_trip));
+    }
+
+    /// Takes messages that a client has stamped with its tick.
+    pub fn receive(&mut self, session: SessionId, stamp: u64, messages: Vec<pb::Message>) {
+        let Some(player) = roster::player_of(&self.lua, session) else { return };
+        for message in messages {
+            match message.kind {
+                Some(message) => self.queue(player, stamp, message),
+                None => output::count_drop(&self.lua, DropReason::Refused),
+            }
+        }
+    }
+
+    /// Takes a message that another server has published.
+    pub fn hear(&mut self, topic: Arc<str>, json: Bytes, from: Arc<str>) {
+        self.from_fleet.push(FromFleet::Message { topic, json, from });
+    }
+
+    /// Says that messages on a topic may have been lost.
+    pub fn gap(&mut self, topic: Arc<str>) {
+        self.from_fleet.push(FromFleet::Gap(topic));
+    }
+
+    /// Says how many bytes may be published from now on. Past that, `publish` raises an error.
+    pub fn set_publish_room(&mut self, bytes: usize) {
+        topics::set_room(&self.lua, bytes);
+    }
+
+    /// The bytes that count against the memory limit, once garbage has been collected.
+    pub fn live_memory(&self) -> usize {
+        memory::collect(&self.lua);
+        memory::used(&self.lua)
+    }
+
+    pub fn tick(&mut self, clock: Clock) -> ServerTick {
+        let lua = &self.lua;
+        side::begin_tick(lua, clock);
+        if let Some(place) = self.unstarted.take() {
+            scripts::run_main(lua, place.server_script.as_deref());
+            // A failure has been logged, and the rest still start.
+            place.resources.iter().for_each(|name| drop(resources::start(lua, name)));
+            side::settle(lua);
+        }
+        roster::remove_departed(lua);
+        admission::advance(lua);
+        self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
+        roster::players(lua).into_iter().for_each(|player| run_turn(lua, player));
+        for input in self.from_fleet.drain(..) {
+            let heard = match input {
+                FromFleet::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
+                FromFleet::Gap(topic) => topics::gap(lua, &topic),
+            };
+            output::or_log(lua, heard);
+        }
+        bodies::respawn_due(lua);
+        side::finish_tick(lua);
+        ServerTick {
+            batches: self.delivery.flush(lua),
+            goodbyes: roster::take_goodbyes(lua),
+            topics: topics::take_commands(lua),
+            report: output::take(lua),
+        }
+    }
+
+    fn queue(&self, player: InstanceId, stamp: u64, message: pb::message::Kind) {
+        let lua = &self.lua;
+        let remote = inbox::remote_of(&message);
+        let call = if let pb::message::Kind::Call(call) = &message { Some(call.id) } else { None };
+        let refuse = |reason, why| {
+            remotes::count_drop(lua, remote, reason);
+            call.into_iter().for_each(|call| calls::refuse(lua, Some(player), call, why));
+        };
+        let lane = match remote.map(|id| (id, inbox::usable(lua, Some(player), id))) {
+            None => Lane::Unmetered,
+            Some((id, Some(class))) => Lane::of(id, class),
+            Some((_, None)) => return refuse(DropReason::Refused, calls::REMOTE_DESTROYED),
+        };
+        match roster::with(lua, player, |member| member.intake.push(stamp, lane, message)) {
+            Some(Err(Refusal::OverRate)) => refuse(DropReason::OverRate, calls::TOO_MANY_CALLS),
+            Some(Err(Refusal::Backlog)) => {
+                output::count_drop(lua, DropReason::OverRate);
+                let why = "the client sent more messages than the server could run";
+                roster::dismiss(lua, player, pb::Goodbye::new(Reason::Flooding, why));
+            }
+            Some(Ok(())) | None => {}
+        }
+    }
+}
+
+/// Runs as much of what a player has sent as one tick allows.
+fn run_turn(lua: &Lua, player: InstanceId) {
+    let turn = roster::with(lua, player, |it| it.is_heard().then(|| it.intake.take_turn()));
+    let Some(turn) = turn.flatten() else { return };
+    for remote in turn.skipped {
+        remotes::count_drop(lua, Some(remote), DropReason::OverRate);
+    }
+    for message in turn.messages {
+        // A handler may have kicked the player.
+        if roster::with(lua, player, |member| member.is_heard()) == Some(true) {
+            output::or_log(lua, inbox::deliver(lua, Some(player), message));
+        } else {
+            output::count_drop(lua, DropReason::Gone);
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The players who have a seat on this server, from their arrival until they are gone.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use mlua::Lua;
+use outrigger_proto::Goodbye;
+use outrigger_tree::{Class, InstanceId, Value};
+use rustc_hash::FxHashMap;
+
+use super::intake::Intake;
+use super::{Admission, SessionId};
+use crate::events::chat;
+use crate::instances::{edit, tree};
+use crate::output::{self, DropReason};
+use crate::players::{self, bodies};
+use crate::remotes::calls;
+use crate::side;
+use crate::values::json;
+use crate::vm::state;
+
+/// How long a player who has hung up stays, while what they sent is still waiting to run.
+const LINGER: Duration = Duration::from_secs(5);
+/// The most bytes of a reason that a player is told.
+const MAX_REASON_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// `onAdmit` has yet to decide.
+    Admitting,
+    /// Admitted in this tick, when the outbox had reached this serial.
+    Joining {
+        since: u64,
+    },
+    Playing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Connection {
+    Open,
+    HungUp {
+        at: Duration,
+    },
+    /// The player is told why at the end of this tick, and leaves at the start of the next.
+    Dismissed,
+}
+
+pub struct Member {
+    pub session: SessionId,
+    pub stage: Stage,
+    pub intake: Intake,
+    pub claims: Value,
+    pub latency: Duration,
+    pub chat: chat::Allowance,
+    connection: Connection,
+}
+
+impl Member {
+    pub fn is_admitted(&self) -> bool {
+        self.stage != Stage::Admitting
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.connection == Connection::Open
+    }
+
+    /// Whether the player's messages are run.
+    pub fn is_heard(&self) -> bool {
+        self.is_admitted() && self.connection != Connection::Dismissed
+    }
+}
+
+#[derive(Default)]
+struct Roster {
+    members: BTreeMap<InstanceId, Member>,
+    by_session: FxHashMap<SessionId, InstanceId>,
+    /// The latest arrival with each player id.
+    by_id: HashMap<String, InstanceId>,
+    /// The net ids below the highest ever given out that nobody has.
+    free_net_ids: BTreeSet<u32>,
+    goodbyes: Vec<(SessionId, Goodbye)>,
+}
+
+pub fn install(lua: &Lua) {
+    lua.set_app_data(Roster::default());
+}
+
+pub fn with<T>(lua: &Lua, player: InstanceId, use_it: impl FnOnce(&mut Member) -> T) -> Option<T> {
+    state::<Roster>(lua).members.get_mut(&player).map(use_it)
+}
+
+pub fn for_each(lua: &Lua, mut use_it: impl FnMut(InstanceId, &mut Member)) {
+    state::<Roster>(lua).members.iter_mut().for_each(|(player, member)| use_it(*player, member));
+}
+
+pub fn len(lua: &Lua) -> usize {
+    state::<Roster>(lua).members.len()
+}
+
+pub fn players(lua: &Lua) -> Vec<InstanceId> {
+    state::<Roster>(lua).members.keys().copied().collect()
+}
+
+pub fn player_of(lua: &Lua, session: SessionId) -> Option<InstanceId> {
+    state::<Roster>(lua).by_session.get(&session).copied()
+}
+
+/// Makes the `Player`, which no other player sees until it is admitted. An earlier login with the
+/// same id is dismissed.
+pub fn seat(lua: &Lua, Admission { session, identity }: &Admission) {
+    let mut roster = state::<Roster>(lua);
+    let net_id = roster.free_net_ids.pop_first().unwrap_or(roster.members.len() as u32 + 1);
+    let mut tree = tree(lua);
+    let player = tree.create(Class::Player);
+    // The gateway has checked the name and the id, which are all that could be refused.
+    let _ = tree.set(player, "name", Value::Text(identity.name.clone()));
+    let _ = tree.set(player, "id", Value::Text(identity.id.clone()));
+    let _ = tree.set(player, "netId", Value::Number(net_id.into()));
+    let member = Member {
+        session: *session,
+        stage: Stage::Admitting,
+        intake: Intake::default(),
+        claims: json::decode(identity.claims_json.as_bytes()).unwrap_or(Value::List(Vec::new())),
+        latency: Duration::ZERO,
+        chat: chat::Allowance::default(),
+        connection: Connection::Open,
+    };
+    roster.members.insert(player, member);
+    roster.by_session.insert(*session, player);
+    let earlier = roster.by_id.insert(identity.id.clone(), player);
+    drop((roster, tree));
+    if let Some(earlier) = earlier {
+        let reason = outrigger_proto::goodbye::Reason::Replaced;
+        dismiss(lua, earlier, Goodbye::new(reason, "this player has logged in again"));
+    }
+}
+
+pub fn hang_up(lua: &Lua, session: SessionId) {
+    let at = side::now(lua);
+    let Some(player) = player_of(lua, session) else { return };
+    with(lua, player, |member| {
+        if member.is_connected() {
+            member.connection = Connection::HungUp { at };
+        }
+    });
+}
+
+/// Ends a player's stay. The first reason given is the one that they are told.
+pub fn dismiss(lua: &Lua, player: InstanceId, mut goodbye: Goodbye) {
+    let roster = &mut *state::<Roster>(lua);
+    let Some(member) = roster.members.get_mut(&player) else { return };
+    if std::mem::replace(&mut member.connection, Connection::Dismissed) == Connection::Open {
+        goodbye.detail.truncate(goodbye.detail.floor_char_boundary(MAX_REASON_BYTES));
+        roster.goodbyes.push((member.session, goodbye));
+    }
+}
+
+pub fn take_goodbyes(lua: &Lua) -> Vec<(SessionId, Goodbye)> {
+    std::mem::take(&mut state::<Roster>(lua).goodbyes)
+}
+
+pub fn remove_departed(lua: &Lua) {
+    let now = side::now(lua);
+    let mut departed = Vec::new();
+    for_each(lua, |player, member| match member.connection {
+        Connection::Open => {}
+        Connection::HungUp { at }
+            if member.is_heard() && member.intake.len() > 0 && now < at + LINGER => {}
+        _ => departed.push((player, member.is_admitted())),
+    });
+    departed.into_iter().for_each(|(player, was_admitted)| remove(lua, player, was_admitted));
+}
+
+fn remove(lua: &Lua, player: InstanceId, was_admitted: bool) {
+    if was_admitted {
+        output::or_log(lua, players::announce_leave(lua, player));
+    }
+    let (id, net_id) = {
+        let tree = tree(lua);
+        (
+            tree.property(player, "id").as_text().to_owned(),
+            tree.property(player, "netId").as_number(),
+        )
+    };
+    let mut roster = state::<Roster>(lua);
+    let Some(member) = roster.members.remove(&player) else { return };
+    roster.by_session.remove(&member.session);
+    roster.free_net_ids.insert(net_id as u32);
+    if roster.by_id.get(&id) == Some(&player) {
+        roster.by_id.remove(&id);
+    }
+    drop(roster);
+    (0..member.intake.len()).for_each(|_| output::count_drop(lua, DropReason::Gone));
+    for id in bodies::of(lua, player).into_iter().chain([player]) {
+        output::or_log(lua, edit::destroy(lua, id));
+    }
+    bodies::forget(lua, player);
+    calls::fail_on_player(lua, player);
+}

@@ -1,0 +1,338 @@
+//! Resumes threads, parks them, and ends them with the script that owns them.
+//!
+//! Scripts only ever run inside [`run`], which times them and deals with their errors.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use mlua::{Function, IntoLuaMulti, Lua, MultiValue, RegistryKey, Thread, Value};
+use outrigger_tree::InstanceId;
+
+use super::waits::{Cleanup, Due, ThreadId, Wait, WaitId, Waits};
+use crate::scripts::{self, Owner};
+use crate::vm::{self, Failure, memory, state, watchdog};
+use crate::{Result, output, side};
+
+/// On whose behalf a thread runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Context {
+    pub owner: Owner,
+    /// The player whose `Net` message is being handled.
+    pub sender: Option<InstanceId>,
+    /// Whether `Event.Cancel` reaches the innermost dispatch. Waiting ends that.
+    pub may_cancel: bool,
+}
+
+impl Context {
+    pub fn of(owner: Owner) -> Self {
+        Self { owner, sender: None, may_cancel: false }
+    }
+}
+
+pub enum Outcome {
+    Returned(MultiValue),
+    /// Not yet logged.
+    Failed(Failure),
+    /// It was cancelled, or its script ended.
+    Stopped,
+}
+
+type Continuation = Box<dyn FnOnce(&Lua, Outcome)>;
+
+/// Hears how a thread ends.
+struct Watcher {
+    /// Keeps the thread's id from being reused.
+    _thread: RegistryKey,
+    owner: Owner,
+    then: Continuation,
+}
+
+#[derive(Default)]
+struct Scheduler {
+    /// The threads inside `run`, outermost first.
+    running: Vec<(ThreadId, Context)>,
+    waits: Waits,
+    watchers: BTreeMap<ThreadId, Watcher>,
+    /// Threads that were cancelled while they ran, and end at their next wait.
+    doomed: BTreeMap<ThreadId, RegistryKey>,
+}
+
+pub fn install(lua: &Lua) {
+    lua.set_app_data(Scheduler::default());
+}
+
+pub fn context(lua: &Lua) -> Context {
+    state::<Scheduler>(lua)
+        .running
+        .last()
+        .map_or(Context::of(Owner::ENGINE), |(_, context)| *context)
+}
+
+/// The thread that the engine resumed last, and that has not yet waited or ended.
+pub fn running(lua: &Lua) -> Option<ThreadId> {
+    state::<Scheduler>(lua).running.last().map(|(thread, _)| *thread)
+}
+
+/// Runs `function` in a new thread, until it waits or ends. Its errors are logged.
+pub fn spawn(lua: &Lua, context: Context, function: Function, args: MultiValue) -> Result<()> {
+    watchdog::check(lua)?;
+    run(lua, &lua.create_thread(function)?, context, Ok(args));
+    Ok(())
+}
+
+/// Runs `thread` as [`spawn`] does, and calls `then` once when it ends, however much later.
+pub fn supervise(
+    lua: &Lua,
+    thread: &Thread,
+    context: Context,
+    args: MultiValue,
+    then: impl FnOnce(&Lua, Outcome) + 'static,
+) {
+    match lua.create_registry_value(thread) {
+        Ok(key) => {
+            let watcher = Watcher { _thread: key, owner: context.owner, then: Box::new(then) };
+            state::<Scheduler>(lua).watchers.insert(ThreadId::of(thread), watcher);
+            run(lua, thread, context, Ok(args));
+        }
+        Err(error) => then(lua, Outcome::Failed(Failure::new(&error))),
+    }
+}
+
+/// Resumes any suspended thread. One that was waiting stops waiting, and keeps its own context.
+pub fn resume(lua: &Lua, thread: &Thread, context: Context, args: MultiValue) -> Result<()> {
+    watchdog::check(lua)?;
+    let own = unpark_thread(lua, ThreadId::of(thread)).map(|wait| wait.context);
+    run(lua, thread, own.unwrap_or(context), Ok(args));
+    Ok(())
+}
+
+/// Parks the calling thread, which must then yield. `None` means that it will never be resumed.
+pub fn park(lua: &Lua, timeout: Option<(Duration, Due)>) -> Result<Option<WaitId>> {
+    let (after, due) = timeout.map_or((None, Due::Nil), |(after, due)| (Some(after), due));
+    hold(lua, &lua.current_thread(), context(lua), after, due)
+}
+
+/// Resumes `thread` after `delay`, or with none once the scripts now running have waited.
+pub fn schedule(
+    lua: &Lua,
+    thread: &Thread,
+    context: Context,
+    delay: Option<Duration>,
+    args: MultiValue,
+) -> Result<()> {
+    let due = stash(lua, args)?;
+    if delay.is_some() {
+        hold(lua, thread, context, delay, due)?;
+    } else if let Some(id) = hold(lua, thread, context, None, Due::Nil)? {
+        wake_soon(lua, id, due);
+    }
+    Ok(())
+}
+
+/// Keeps values for a later resume.
+pub fn stash(lua: &Lua, args: MultiValue) -> Result<Due> {
+    let _charge = memory::charge(lua, args.len() * size_of::<RegistryKey>());
+    let values =
+        args.into_iter().map(|arg| lua.create_registry_value(arg)).collect::<Result<_>>()?;
+    Ok(Due::Values { values, _charge })
+}
+
+pub fn on_unpark(lua: &Lua, id: WaitId, cleanup: Cleanup) {
+    if let Some(wait) = state::<Scheduler>(lua).waits.get_mut(id) {
+        wait.cleanup = Some(cleanup);
+    }
+}
+
+/// Resumes a parked thread now, with values or with an error to raise.
+pub fn wake(lua: &Lua, id: WaitId, input: Result<MultiValue, String>) {
+    if let Some(wait) = unpark(lua, id) {
+        continue_wait(lua, &wait, input);
+    }
+}
+
+/// Resumes a parked thread once the scripts now running have waited.
+pub fn wake_soon(lua: &Lua, id: WaitId, due: Due) {
+    state::<Scheduler>(lua).waits.defer(id, due);
+}
+
+/// Says that what a thread waits for will never happen. Unless it has a timeout, it ends.
+pub fn strand(lua: &Lua, id: WaitId) {
+    let endless = state::<Scheduler>(lua).waits.get_mut(id).is_some_and(|w| w.deadline.is_none());
+    if endless {
+        abandon(lua, id);
+    }
+}
+
+pub fn cancel(lua: &Lua, thread: &Thread) -> Result<()> {
+    if thread.is_running() || thread.is_normal() {
+        let key = lua.create_registry_value(thread)?;
+        state::<Scheduler>(lua).doomed.insert(ThreadId::of(thread), key);
+    } else {
+        close(lua, thread);
+        finish(lua, ThreadId::of(thread), Outcome::Stopped);
+    }
+    Ok(())
+}
+
+pub fn end_owner(lua: &Lua, owner: Owner) {
+    let waits = state::<Scheduler>(lua).waits.of_owner(owner);
+    waits.into_iter().for_each(|id| abandon(lua, id));
+    let watchers: Vec<_> = (state::<Scheduler>(lua).watchers)
+        .extract_if(.., |_, watcher| watcher.owner == owner)
+        .collect();
+    watchers.into_iter().for_each(|(_, watcher)| (watcher.then)(lua, Outcome::Stopped));
+}
+
+pub fn run_due(lua: &Lua) {
+    let due = state::<Scheduler>(lua).waits.due(side::now(lua));
+    due.into_iter().for_each(|id| run_when_due(lua, id));
+}
+
+/// What these threads defer in turn waits for the next call, so that no chain can hold up a tick.
+pub fn run_deferred(lua: &Lua) {
+    let deferred = state::<Scheduler>(lua).waits.deferred();
+    deferred.into_iter().for_each(|id| run_when_due(lua, id));
+}
+
+/// Hears of a thread that ended in a script's own `coroutine.resume` or `coroutine.close`.
+pub fn ended_elsewhere(lua: &Lua, (thread, ok, results): (Thread, bool, MultiValue)) -> Result<()> {
+    let id = ThreadId::of(&thread);
+    unpark_thread(lua, id);
+    if state::<Scheduler>(lua).watchers.contains_key(&id) {
+        let outcome = match results.front() {
+            _ if ok => Outcome::Returned(results),
+            Some(Value::Error(error)) => Outcome::Failed(Failure::new(error)),
+            error => {
+                let text = error.unwrap_or(&Value::Nil).to_string()?;
+                Outcome::Failed(Failure::new(&mlua::Error::runtime(text)))
+            }
+        };
+        finish(lua, id, outcome);
+    }
+    Ok(())
+}
+
+fn hold(
+    lua: &Lua,
+    thread: &Thread,
+    context: Context,
+    after: Option<Duration>,
+    due: Due,
+) -> Result<Option<WaitId>> {
+    let thread_id = ThreadId::of(thread);
+    unpark_thread(lua, thread_id);
+    if !scripts::is_alive(lua, context.owner)
+        || state::<Scheduler>(lua).doomed.contains_key(&thread_id)
+    {
+        return Ok(None);
+    }
+    let since = side::now(lua);
+    let wait = Wait {
+        thread: lua.create_registry_value(thread)?,
+        thread_id,
+        context: Context { may_cancel: false, ..context },
+        since,
+        deadline: after.map(|after| since.saturating_add(after)),
+        due,
+        cleanup: None,
+    };
+    Ok(Some(state::<Scheduler>(lua).waits.insert(wait)))
+}
+
+fn unpark(lua: &Lua, id: WaitId) -> Option<Wait> {
+    let mut wait = state::<Scheduler>(lua).waits.remove(id)?;
+    if let Some(cleanup) = wait.cleanup.take() {
+        cleanup(lua);
+    }
+    Some(wait)
+}
+
+fn unpark_thread(lua: &Lua, thread: ThreadId) -> Option<Wait> {
+    let id = state::<Scheduler>(lua).waits.of_thread(thread)?;
+    unpark(lua, id)
+}
+
+fn abandon(lua: &Lua, id: WaitId) {
+    if let Some(wait) = unpark(lua, id) {
+        output::or_log(
+            lua,
+            lua.registry_value(&wait.thread).and_then(|thread| cancel(lua, &thread)),
+        );
+    }
+}
+
+fn close(lua: &Lua, thread: &Thread) {
+    unpark_thread(lua, ThreadId::of(thread));
+    // If this fails for want of memory, the thread is still never resumed.
+    let _ = vm::prelude(lua, "close").and_then(|close| close.call::<()>(thread));
+}
+
+fn run_when_due(lua: &Lua, id: WaitId) {
+    let Some(wait) = unpark(lua, id) else { return };
+    let values = match &wait.due {
+        Due::Elapsed => (side::now(lua) - wait.since).as_secs_f64().into_lua_multi(lua),
+        Due::Nil => Value::Nil.into_lua_multi(lua),
+        Due::Values { values, .. } => values.iter().map(|key| lua.registry_value(key)).collect(),
+        Due::Error(message) => Err(mlua::Error::runtime(message)),
+    };
+    continue_wait(lua, &wait, values.map_err(|error| vm::message(&error)));
+}
+
+fn continue_wait(lua: &Lua, wait: &Wait, input: Result<MultiValue, String>) {
+    // A script may have resumed the thread by itself in the meantime.
+    let thread = output::or_log(lua, lua.registry_value::<Thread>(&wait.thread));
+    if let Some(thread) = thread.filter(Thread::is_resumable) {
+        run(lua, &thread, wait.context, input);
+    }
+}
+
+fn run(lua: &Lua, thread: &Thread, context: Context, input: Result<MultiValue, String>) {
+    let (id, outermost) = (ThreadId::of(thread), running(lua).is_none());
+    state::<Scheduler>(lua).running.push((id, context));
+    if outermost {
+        watchdog::toggle(lua);
+    }
+    let result = match input {
+        Ok(args) => thread.resume::<MultiValue>(args),
+        Err(message) => thread.resume_error(message),
+    };
+    state::<Scheduler>(lua).running.pop();
+    if outermost {
+        watchdog::toggle(lua);
+    }
+    match result {
+        Ok(results) if thread.is_finished() => finish(lua, id, Outcome::Returned(results)),
+        Ok(_) => {}
+        Err(error) => finish(lua, id, Outcome::Failed(post_mortem(lua, thread, &error))),
+    }
+    if outermost {
+        let doomed = std::mem::take(&mut state::<Scheduler>(lua).doomed);
+        for key in doomed.values() {
+            output::or_log(lua, lua.registry_value(key).and_then(|thread| cancel(lua, &thread)));
+        }
+    }
+}
+
+/// Describes a thread's error. After a memory error it also frees what the thread held.
+fn post_mortem(lua: &Lua, thread: &Thread, error: &mlua::Error) -> Failure {
+    let mut failure = Failure::new(error);
+    if failure.is_out_of_memory() {
+        let traceback = memory::beyond_limit(lua, || {
+            let traceback = vm::prelude(lua, "traceback").and_then(|f| f.call::<String>(thread));
+            close(lua, thread);
+            traceback
+        });
+        failure = failure.with_traceback(&traceback.unwrap_or_default());
+        memory::collect(lua);
+    }
+    failure
+}
+
+fn finish(lua: &Lua, thread: ThreadId, outcome: Outcome) {
+    let watcher = state::<Scheduler>(lua).watchers.remove(&thread);
+    match (watcher, outcome) {
+        (Some(watcher), outcome) => (watcher.then)(lua, outcome),
+        (None, Outcome::Failed(failure)) => output::error(lua, failure.for_log()),
+        (None, _) => {}
+    }
+}

@@ -1,0 +1,149 @@
+//! `messaging`: topics between the scripts of one side, and between the servers of a fleet.
+
+use bytes::Bytes;
+use mlua::{Function, Lua, Table, UserData, UserDataFields, UserDataMethods};
+
+use crate::Result;
+use crate::side::{Role, Side};
+use crate::tasks::signal::{self, ListenerId, Mode, Source};
+use crate::tasks::{Signal, scheduler};
+use crate::values::{Fresh, json};
+use crate::vm::{self, Text, refuse, state};
+
+const MAX_TOPIC_CHARS: usize = 1024;
+/// What a queued publish takes beyond its topic and its JSON.
+const PUBLISH_OVERHEAD: usize = 128;
+
+/// What a server asks of the broker. They must be carried out in order.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TopicCommand {
+    Subscribe(String),
+    Unsubscribe(String),
+    Publish { topic: String, json: Bytes },
+}
+
+#[derive(Default)]
+struct Topics {
+    commands: Vec<TopicCommand>,
+    /// How many more bytes the broker can queue.
+    room: usize,
+}
+
+/// Says what is wrong with a topic's name, if anything.
+pub fn check_topic(topic: &str) -> Result<(), String> {
+    if topic.is_empty() {
+        return Err("a topic cannot be empty".to_owned());
+    }
+    match topic.chars().nth(MAX_TOPIC_CHARS) {
+        Some(_) => Err(format!("a topic is too long: the limit is {MAX_TOPIC_CHARS} characters")),
+        None => Ok(()),
+    }
+}
+
+/// Says why scripts could not be handed this JSON as a message, if they could not.
+pub fn check_message(json: &[u8]) -> Result<(), String> {
+    json::decode(json).map(drop)
+}
+
+pub(crate) fn install(lua: &Lua, globals: &Table) -> Result<()> {
+    lua.set_app_data(Topics { room: usize::MAX, ..Topics::default() });
+    globals.raw_set("messaging", Messaging)
+}
+
+pub(crate) fn set_room(lua: &Lua, bytes: usize) {
+    state::<Topics>(lua).room = bytes;
+}
+
+pub(crate) fn take_commands(lua: &Lua) -> Vec<TopicCommand> {
+    std::mem::take(&mut state::<Topics>(lua).commands)
+}
+
+pub(crate) fn first_subscribed(lua: &Lua, topic: &str) {
+    if in_fleet(lua) {
+        state::<Topics>(lua).commands.push(TopicCommand::Subscribe(topic.to_owned()));
+    }
+}
+
+pub(crate) fn last_unsubscribed(lua: &Lua, topic: &str) {
+    if !in_fleet(lua) {
+        return;
+    }
+    // Taking back a subscription that nothing has followed keeps a busy loop from growing the list.
+    let commands = &mut state::<Topics>(lua).commands;
+    if commands.pop_if(|last| matches!(last, TopicCommand::Subscribe(t) if t == topic)).is_none() {
+        commands.push(TopicCommand::Unsubscribe(topic.to_owned()));
+    }
+}
+
+/// Runs the handlers of a message from another server. One that cannot be read is a gap.
+pub(crate) fn hear(lua: &Lua, topic: &str, json: &[u8], from: &str) -> Result<()> {
+    match json::decode(json) {
+        Ok(message) => signal::fire(lua, &Source::Topic(topic.into()), (Fresh(&message), from)),
+        Err(_) => gap(lua, topic),
+    }
+}
+
+pub(crate) fn gap(lua: &Lua, topic: &str) -> Result<()> {
+    if signal::is_heard(lua, &Source::Topic(topic.into())) {
+        signal::fire(lua, &Source::Gap, topic)?;
+    }
+    Ok(())
+}
+
+fn in_fleet(lua: &Lua) -> bool {
+    matches!(Side::of(lua).role, Role::Server { in_fleet: true, .. })
+}
+
+fn publish(lua: &Lua, topic: &str, message: mlua::Value, to_fleet: bool) -> Result<()> {
+    check_topic(topic).map_err(mlua::Error::runtime)?;
+    signal::check_nesting(lua)?;
+    if to_fleet {
+        let json = json::encode(&message, "message")?;
+        let mut topics = state::<Topics>(lua);
+        let Some(room) = topics.room.checked_sub(PUBLISH_OVERHEAD + topic.len() + json.len())
+        else {
+            return refuse!("cannot publish: the queue of messages for other servers is full");
+        };
+        topics.room = room;
+        topics.commands.push(TopicCommand::Publish { topic: topic.to_owned(), json });
+    }
+    let side = Side::of(lua);
+    let from = side.is_server().then_some(side.server_id.as_str());
+    signal::fire(lua, &Source::Topic(topic.into()), (message, from))
+}
+
+struct Messaging;
+
+impl UserData for Messaging {
+    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
+        fields.add_field("gap", Signal(Source::Gap));
+    }
+
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_method("publish", |lua, _, (Text(topic), message)| {
+            publish(lua, &topic, message, in_fleet(lua))
+        });
+        methods.add_method("publishLocal", |lua, _, (Text(topic), message)| {
+            publish(lua, &topic, message, false)
+        });
+        methods.add_method("subscribe", |lua, _, (Text(topic), handler): (_, Function)| {
+            check_topic(&topic).map_err(mlua::Error::runtime)?;
+            let owner = scheduler::context(lua).owner;
+            signal::connect(lua, Source::Topic(topic.into()), owner, handler, Mode::Always)
+                .map(Subscription)
+        });
+        vm::refuse_other_members(methods, "messaging");
+    }
+}
+
+struct Subscription(ListenerId);
+
+impl UserData for Subscription {
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_method("unsubscribe", |lua, this, ()| {
+            signal::disconnect(lua, this.0);
+            Ok(())
+        });
+        vm::refuse_other_members(methods, "a subscription");
+    }
+}

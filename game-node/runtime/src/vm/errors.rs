@@ -1,0 +1,148 @@
+//! Errors as text: for scripts, for the log, and for the other side.
+
+use mlua::{Error, Lua, Value};
+
+use super::{PRELUDE_NAME, memory};
+use crate::{Game, Result};
+
+/// What Luau raises when an allocation is refused.
+const OUT_OF_MEMORY: &str = "not enough memory";
+const TRACEBACK: &str = "stack traceback:";
+/// The most bytes of an error that the other side is told.
+const MAX_TOLD_BYTES: usize = 1024;
+
+/// An error that ended a thread.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// What `pcall` would have returned.
+    pub message: String,
+    /// The scripts' own frames, innermost first.
+    frames: Vec<String>,
+}
+
+impl Failure {
+    pub fn new(error: &Error) -> Self {
+        let (message, traceback) = match error {
+            Error::RuntimeError(text) => match text.rsplit_once(&format!("\n{TRACEBACK}")) {
+                Some((message, traceback)) => (message.to_owned(), traceback),
+                None => (text.clone(), ""),
+            },
+            Error::CallbackError { traceback, .. } => (message(error), traceback.as_str()),
+            _ => (message(error), ""),
+        };
+        Self { message, frames: Vec::new() }.with_traceback(traceback)
+    }
+
+    pub fn with_traceback(mut self, traceback: &str) -> Self {
+        let engine = format!("{PRELUDE_NAME}:");
+        let is_script = |line: &&str| {
+            !["[C]", "__mlua", TRACEBACK, &engine].iter().any(|start| line.starts_with(start))
+                && !line.is_empty()
+        };
+        self.frames = traceback.lines().map(str::trim).filter(is_script).map(Into::into).collect();
+        self
+    }
+
+    pub fn is_out_of_memory(&self) -> bool {
+        self.message == OUT_OF_MEMORY
+    }
+
+    /// The message, with its file and line in front, and the traceback.
+    pub fn for_log(&self) -> String {
+        let place =
+            self.frames.first().and_then(|frame| places(frame).next().map(|end| &frame[..end]));
+        let mut text = match place {
+            Some(place) if !self.message.starts_with(place) => format!("{place}: {}", self.message),
+            _ => self.message.clone(),
+        };
+        if !self.frames.is_empty() {
+            text = format!("{text}\n{TRACEBACK}\n  {}", self.frames.join("\n  "));
+        }
+        text
+    }
+}
+
+/// The cause of an error, without mlua's wrapping.
+pub fn message(error: &Error) -> String {
+    match error {
+        Error::RuntimeError(text) | Error::SyntaxError { message: text, .. } => text.clone(),
+        Error::MemoryError(_) => OUT_OF_MEMORY.to_owned(),
+        Error::CallbackError { cause, .. } => message(cause),
+        Error::BadArgument { name: Some(name), .. } if name == "self" => {
+            "a method must be called with a colon, as in object:method()".to_owned()
+        }
+        Error::BadArgument { pos, cause, .. } => format!("bad argument #{pos}: {}", message(cause)),
+        Error::FromLuaConversionError { from, to, .. } => {
+            let expected = if to.starts_with('f') && to != "function" { "number" } else { to };
+            format!(
+                "expected {}, got {}",
+                expected.to_lowercase(),
+                from.replace("integer", "number")
+            )
+        }
+        other => other.to_string(),
+    }
+}
+
+/// What a script that catches `error` is handed: errors from Rust become strings.
+pub fn plain(lua: &Lua, error: Value) -> Result<Value> {
+    let text = match &error {
+        Value::Error(error) => message(error),
+        Value::String(text) if *text == OUT_OF_MEMORY => OUT_OF_MEMORY.to_owned(),
+        _ => return Ok(error),
+    };
+    if text == OUT_OF_MEMORY {
+        memory::collect(lua);
+    }
+    lua.create_string(text).map(Value::String)
+}
+
+/// `message` with no file, line or traceback left in it, and cut to a modest size.
+pub fn without_places(message: &str, game: &Game) -> String {
+    let message = &message[..message.floor_char_boundary(16 * MAX_TOLD_BYTES)];
+    let lines = message.lines().take_while(|line| line.trim() != TRACEBACK);
+    let lines: Vec<_> = lines.filter_map(|line| strip_places(line, game)).collect();
+    let mut text = lines.join("\n");
+    // Longest first, since one path may be the end of another.
+    let mut named: Vec<_> = game.files.keys().filter(|path| text.contains(*path)).collect();
+    named.sort_by_key(|path| std::cmp::Reverse(path.len()));
+    for path in named {
+        text = text.replace(path, "a script");
+    }
+    text.truncate(text.floor_char_boundary(MAX_TOLD_BYTES));
+    text
+}
+
+/// `None` for a line of `debug.traceback`, which starts with a place and has no colon after it.
+fn strip_places(line: &str, game: &Game) -> Option<String> {
+    let (mut kept, mut copied) = (String::new(), 0);
+    for end in places(line) {
+        let before = line[copied.min(end)..end].trim_end_matches(|c: char| c.is_ascii_digit());
+        let Some(before) = before.strip_suffix(':') else { continue };
+        let Some(name) = chunk_name_ending(before, game) else { continue };
+        let after = line[end..].strip_prefix(": ");
+        if copied == 0 && before.trim_start() == name && after.is_none() {
+            return None;
+        }
+        kept.push_str(&before[..before.len() - name.len()]);
+        copied = line.len() - after.unwrap_or(&line[end..]).len();
+    }
+    Some(kept + &line[copied..])
+}
+
+/// Where each `:` followed by digits ends.
+fn places(line: &str) -> impl Iterator<Item = usize> {
+    line.match_indices(':').filter_map(|(colon, _)| {
+        let digits = line[colon + 1..].bytes().take_while(u8::is_ascii_digit).count();
+        (digits > 0).then_some(colon + 1 + digits)
+    })
+}
+
+/// The name of the file, the prelude or the `code` with which `text` ends.
+fn chunk_name_ending<'a>(text: &'a str, game: &Game) -> Option<&'a str> {
+    let files = game.files.keys().map(String::as_str);
+    let names = files.chain([PRELUDE_NAME]).filter(|name| text.ends_with(name));
+    let code = || text.rfind('<').filter(|_| text.ends_with(".code>"));
+    let start = names.map(|name| text.len() - name.len()).min().or_else(code)?;
+    Some(&text[start..])
+}

@@ -1,0 +1,197 @@
+--- an endless loop is stopped, even inside pcall, xpcall or a coroutine
+--@ timeout
+--@ error script timeout: it ran for 200ms without waiting
+--: server
+local function spin()
+	while true do
+	end
+end
+local loops = {
+	spin,
+	function()
+		while true do
+			pcall(spin)
+		end
+	end,
+	function()
+		while true do
+			xpcall(spin, spin)
+		end
+	end,
+	function()
+		while true do
+			coroutine.resume(coroutine.create(spin))
+		end
+	end,
+}
+for _, loop in loops do
+	local thread = task.defer(loop)
+	task.wait()
+	same(coroutine.status(thread), "dead")
+end
+--: client
+task.defer(function()
+	while true do
+	end
+end)
+task.wait()
+
+--- an endless loop around a dispatch is stopped, and its listeners go on
+--@ timeout
+--@ error script timeout
+--: server
+local value, heard = world:add("NumberValue"), 0
+local function count()
+	heard += 1
+end
+value.changed:connect(count)
+messaging:subscribe("t", count)
+Event.Add("e", count)
+local function fork()
+	pcall(Event.Fire, "fork")
+	pcall(Event.Fire, "fork")
+end
+Event.Add("fork", fork)
+task.defer(fork)
+task.defer(function()
+	while true do
+		pcall(function()
+			value.value += 1
+			messaging:publish("t")
+			Event.Fire("e")
+			task.spawn(count)
+		end)
+	end
+end)
+task.wait()
+heard = 0
+value.value += 1
+messaging:publish("t")
+Event.Fire("e")
+same(heard, 3)
+
+--- a runaway handler fails its call, and the next call is answered
+--@ timeout
+--@ error script timeout
+--: server
+world:add("RemoteFunction", { name = "ask", accepts = "bool" }).onServerInvoke = function(_, spin)
+	while spin do
+	end
+	return "fine"
+end
+--: client
+fails("script timeout", world.ask.invokeServer, world.ask, true)
+same(world.ask:invokeServer(false), "fine")
+
+--- endless recursion is an error
+--@ error stack overflow
+--: server
+local function recurse()
+	return 1 + recurse()
+end
+fails("stack overflow", recurse)
+local loop = setmetatable({}, {
+	__index = function(self, key)
+		return self[key + 1]
+	end,
+})
+fails("stack overflow", function()
+	return loop[1]
+end)
+local function spawner()
+	task.spawn(spawner)
+end
+spawner()
+world:add("Script", { code = `return {string.rep("(", 100)}1{string.rep(")", 100)}` })
+task.wait()
+
+--- source that is nested too deep is an error
+--@ error recursion depth
+--: server
+world:add("Script", { code = `return {string.rep("{", 100_000)}` })
+task.wait()
+
+--- a costly pattern is stopped, and costly library calls are quick or refused
+--@ timeout
+--@ error script timeout
+--: server
+local thread = task.defer(string.find, string.rep("a", 5000), string.rep("a*", 20) .. "b")
+task.wait()
+same(coroutine.status(thread), "dead")
+fails("too many elements", table.move, {}, 1, 2 ^ 31 - 2, 2)
+
+--- a plain search takes linear time
+--: server
+-- A quadratic search would make 16 million comparisons of 16 MB each.
+local text, needle = string.rep("a", 32e6), string.rep("a", 16e6) .. "b"
+same({ text:find(needle, 1, true), text:find(needle), #text:split(needle) }, { nil, nil, 1 })
+
+--- a memory hog gets an error, and its memory comes back
+--@ memory
+--@ error not enough memory
+--: server
+local function hog()
+	local kept = {}
+	while true do
+		table.insert(kept, string.rep("x", 1000) .. #kept)
+	end
+end
+for _ = 1, 3 do
+	fails("not enough memory", hog)
+	task.spawn(hog)
+	same(#string.rep("y", 8e6), 8e6)
+	task.wait()
+end
+
+--- garbage does not count against live data
+--@ memory
+--: server
+local live = {}
+for index = 1, 9000 do
+	live[index] = string.rep("x", 990) .. index
+end
+for index = 1, 200_000 do
+	live[index % 9000 + 1] = string.rep("y", 990) .. index
+end
+
+--- a flood of instances, text, connections or messages gets an error, and the game goes on
+--@ memory
+--: server
+world:add("RemoteFunction", { name = "ask" }).onServerInvoke = function()
+	return "alive"
+end
+player("ann")
+local floods = {
+	function(folder)
+		folder:add("Part")
+	end,
+	function(folder)
+		folder:clone(folder)
+	end,
+	function(folder)
+		folder:add("StringValue").value = string.rep("x", 1e5)
+	end,
+	function(folder, count)
+		folder:setAttribute(tostring(count), count)
+	end,
+	function(folder)
+		folder.changed:connect(print)
+	end,
+	function()
+		Net.SendToPlayers({}, "x", string.rep("x", 1e5))
+	end,
+}
+for _, flood in floods do
+	local folder = world:add("ServerStorage"):add("Folder")
+	fails("not enough memory", function()
+		for count = 1, math.huge do
+			flood(folder, count)
+		end
+	end)
+	task.wait(0.2)
+	folder.parent:destroy()
+end
+--: client
+for _ = 1, 30 do
+	same(world.ask:invokeServer(), "alive")
+end

@@ -1,0 +1,119 @@
+--- each file has its own globals, _G included
+--: server
+mine = 1
+_G.also = 2
+same({ _G.mine, also }, { 1, 2 })
+same(require("./other"), { "nil", "nil" })
+same(theirs, nil)
+--: server/other.luau
+theirs = true
+return { tostring(mine), tostring(_G.also) }
+
+--- nothing reaches a file, the network, a process or the environment
+--: server
+for _, name in { "io", "package", "dofile", "loadfile", "load", "loadstring", "getfenv", "setfenv" } do
+	same(_G[name], nil)
+end
+for _, name in { "execute", "getenv", "exit", "remove" } do
+	same(os[name], nil)
+end
+fails("no such module", require, "../Cargo.toml")
+
+--- what scripts share cannot be changed
+--: server
+for _, library in { string, math, table, coroutine, task, Event, Net, Timer, Chat, World, Resources, quat } do
+	fails("readonly", function()
+		library.x = 1
+	end)
+end
+fails("readonly", function()
+	getmetatable("").__index = {}
+end)
+same(type(getmetatable(vec3(1, 2, 3))), "string")
+same(type(getmetatable(_G)), "string")
+same(getmetatable(world), false)
+fails('game has no member "x"', function()
+	game.x = 1
+end)
+
+--- game says where and when a script runs
+--: server
+same({ game.isServer, game.isClient, game.serverId, game.place }, { true, false, "server-1", "main" })
+same(game.world, world)
+same(script.name, "main")
+local tick, now = game.tick, game:now()
+same(game.stepped:wait(), 0.05)
+task.wait(1)
+same(game.tick, tick + 20)
+assert(now > 1.7e9 and math.abs(game:now() - now - 1) < 1e-3)
+fails('game has no member "nope"', function()
+	return game.nope
+end)
+--: client
+same({ game.isServer, game.isClient, game.serverId, game.place }, { false, true, "server-1", "main" })
+task.wait()
+same(game.stepped:wait(), 0.05)
+
+--- the engine's errors are strings, however they are caught
+--: server
+local function bad()
+	world:add("Nope")
+end
+local expected = 'there is no class "Nope"'
+same({ pcall(bad) }, { false, expected })
+same({ xpcall(bad, string.upper) }, { false, expected:upper() })
+same({ coroutine.resume(coroutine.create(bad)) }, { false, expected })
+same({ pcall(coroutine.wrap(bad)) }, { false, expected })
+local thread = coroutine.create(bad)
+coroutine.resume(thread)
+same({ coroutine.close(thread) }, { false, expected })
+fails("expected a string, got number", world.find, world, 5)
+fails("expected function, got nil", game.stepped.connect, game.stepped)
+fails("colon", world.find, "x")
+fails("colon", messaging.publish, "topic")
+local own = {}
+assert(select(2, pcall(error, own)) == own)
+
+--- an uncaught error is logged with its file, line and traceback, and other handlers still run
+--@ error server/main.luau:3: boom
+--@ error server/main.luau:6: there is no class "Nope"
+--@ error server/main.luau:3: in function 'explode'
+--: server
+local ran = false
+local function explode()
+	error("boom")
+end
+local function misuse()
+	world:add("Nope")
+end
+game.stepped:once(explode)
+game.stepped:once(misuse)
+game.stepped:once(function()
+	ran = true
+end)
+task.wait()
+assert(ran)
+
+--- server source never reaches a client
+--@ secret ann swordfish
+--: server
+local _ = require("./secret")
+--: server/secret.luau
+return "swordfish"
+--: resources/shop/server/main.luau
+local _ = "swordfish"
+--: client
+fails("no such module", require, "@server/secret")
+
+--- long plain searches give what short ones give
+--: server
+local needle = string.rep("ab", 20)
+local text = `xx{needle}yy{needle}`
+same({ text:find(needle) }, { 3, 42 })
+same({ text:find(needle, 4, true) }, { 45, 84 })
+same({ text:find(needle, -40, true) }, { 45, 84 })
+same({ text:find(needle, 500, true) }, {})
+same({ text:find(`(x){needle}`) }, { 2, 42, "x" })
+same(text:split(needle), { "xx", "yy", "" })
+same(("a,b"):split(), { "a", "b" })
+same(table.move({ 1, 2 }, 1, 2, 2), { 1, 1, 2 })

@@ -1,0 +1,130 @@
+//! What comes and goes leaves nothing behind, and a quiet server says nothing.
+
+use outrigger_runtime::ServerConfig;
+
+use super::{Sim, config};
+
+/// Runs `churn` twice, and checks that the second time leaves no more memory in use.
+fn assert_no_growth(sim: &mut Sim, mut churn: impl FnMut(&mut Sim)) {
+    // Tables that have grown keep their size, which depends a little on timing.
+    const SLACK: usize = 16 << 10;
+    churn(sim);
+    let before = sim.server.live_memory();
+    churn(sim);
+    let after = sim.server.live_memory();
+    sim.assert_no_errors();
+    assert!(after <= before + SLACK, "it grew from {before} to {after} bytes");
+}
+
+#[test]
+fn a_thousand_restarts_leave_nothing_behind() {
+    let resource = r#"
+        local ballast = table.create(100, require("./modules/part"))
+        local function hold() return ballast end
+        world:add("Folder"):add("RemoteFunction")[game.isServer and "onServerInvoke" or "onClientInvoke"] = hold
+        world:add(game.isServer and "Script" or "LocalScript", { code = "task.wait(1e6)" })
+        Event.Add("count", function(counter) counter.value += 1 end)
+        Net.AddEvent("x", hold)
+        game.stepped:connect(hold)
+        messaging:subscribe("t", hold)
+        Timer.Set(hold, 1e6, 0)
+        task.delay(1e6, hold)
+        task.spawn(function() game.players.joined:wait() end)
+        world:waitForChild("never")
+    "#;
+    let report = r#"
+        local counter = world:add("NumberValue")
+        Event.Fire("count", counter)
+        print(counter.value, #world:descendants())
+        counter:destroy()
+    "#;
+    let server =
+        format!("while task.wait() do assert(Resources.Restart('r')); task.wait(); {report} end");
+    let mut sim = Sim::new(config(&[
+        ("server/main.luau", &server),
+        ("client/main.luau", &format!("while task.wait(0.1) do {report} end")),
+        ("resources/r/shared/main.luau", resource),
+        ("resources/r/shared/modules/part.luau", "return {}"),
+    ]));
+    sim.join("ann");
+    assert_no_growth(&mut sim, |sim| sim.run(2000));
+    assert_eq!(sim.record.prints.last().unwrap(), "1 6");
+    assert_eq!(sim.players[0].record.prints.last().unwrap(), "1 9");
+}
+
+#[test]
+fn players_who_come_and_go_leave_nothing_behind() {
+    let server = r#"
+        local ask = world:add("RemoteFunction", { timeout = 0 })
+        game.players.joined:connect(function(player)
+            player.character.humanoid.died:connect(print)
+            task.spawn(function() player.character.changed:wait() end)
+            assert(not pcall(ask.invokeClient, ask, player))
+        end)
+    "#;
+    let mut sim = Sim::with_scripts(server, "");
+    assert_no_growth(&mut sim, |sim| {
+        for _ in 0..500 {
+            let player = sim.join_raw(&sim.players.len().to_string());
+            sim.step();
+            sim.leave(player);
+        }
+        sim.run(2);
+    });
+}
+
+#[test]
+#[should_panic(expected = "it grew")]
+fn the_check_for_growth_catches_a_leak() {
+    let mut sim = Sim::with_scripts("while task.wait() do game.stepped:connect(type) end", "");
+    assert_no_growth(&mut sim, |sim| sim.run(100));
+}
+
+#[test]
+fn a_server_sends_nothing_when_nothing_has_changed() {
+    let mut sim = Sim::with_scripts(
+        "local v = world:add('BoolValue'); while task.wait() do v.value = false end",
+        "",
+    );
+    sim.join("ann");
+    sim.run(20);
+    assert_eq!(sim.players[0].received.len(), 1);
+}
+
+#[test]
+fn a_place_picks_which_resources_start() {
+    let mut config = config(&[
+        ("resources/a/server/main.luau", "print('a')"),
+        ("resources/b/server/main.luau", "print('b'); task.wait(); Resources.Start('a')"),
+    ]);
+    config.place.resources.remove("a");
+    let mut sim = Sim::new(config);
+    sim.run(2);
+    assert_eq!(sim.record.prints, ["b", "a"]);
+}
+
+#[test]
+fn the_seed_decides_what_math_random_gives() {
+    let draw = |seed| {
+        let mut sim = Sim::new(ServerConfig {
+            seed,
+            ..config(&[("server/main.luau", "print(math.random())")])
+        });
+        sim.step();
+        sim.record.prints
+    };
+    assert_eq!(draw(1), draw(1));
+    assert_ne!(draw(1), draw(2));
+}
+
+#[test]
+fn a_flood_of_output_is_cut_short_and_says_so() {
+    let mut sim = Sim::with_scripts(
+        "warn('a', 1, nil); for _ = 1, 100 do print(string.rep('x', 1e6)) end",
+        "",
+    );
+    sim.step();
+    let prints = &sim.record.prints;
+    assert_eq!(prints[0], "warning: a 1 nil");
+    assert_eq!(prints.last().unwrap(), "warning: 37 lines were left out of this tick's output");
+}

@@ -1,0 +1,191 @@
+//! A server and its clients on a virtual clock, joined by encoded frames.
+
+mod cases;
+mod hostile;
+mod lifetimes;
+mod rate;
+mod topics;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use outrigger_proto as pb;
+use outrigger_runtime::{
+    Admission, Client, Clock, DropReason, Game, Log, Place, Report, Server, ServerConfig,
+    SessionId, TopicCommand,
+};
+use prost::Message;
+
+pub const TICK: Duration = Duration::from_millis(50);
+
+/// What one side has logged and counted.
+#[derive(Debug, Default)]
+pub struct Record {
+    pub prints: Vec<String>,
+    pub errors: Vec<String>,
+    pub dropped: BTreeMap<DropReason, u64>,
+}
+
+impl Record {
+    fn add(&mut self, report: Report) {
+        for log in report.logs {
+            match log {
+                Log::Print(line) => self.prints.push(line),
+                Log::Warn(line) => self.prints.push(format!("warning: {line}")),
+                Log::Error(text) => self.errors.push(text),
+            }
+        }
+        report.dropped.into_iter().for_each(|(why, n)| *self.dropped.entry(why).or_default() += n);
+    }
+
+    pub fn dropped(&self, reason: DropReason) -> u64 {
+        self.dropped.get(&reason).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Default)]
+pub struct Player {
+    pub name: String,
+    /// A raw player runs no scripts, and sends only what a test gives it.
+    raw: bool,
+    client: Option<Client>,
+    pub record: Record,
+    /// Each of the server's ticks that said something.
+    pub received: Vec<pb::ServerFrame>,
+    /// While this is set, what the client sends is held up in the network.
+    pub lagging: bool,
+    in_flight: Vec<pb::ClientFrame>,
+    pub goodbye: Option<pb::Goodbye>,
+    pub gone: bool,
+}
+
+pub struct Sim {
+    pub server: Server,
+    pub record: Record,
+    pub topics: Vec<TopicCommand>,
+    /// By session id.
+    pub players: Vec<Player>,
+    clock: Clock,
+}
+
+/// A game's configuration, with `server/main.luau` and `client/main.luau` as its scripts.
+pub fn config(files: &[(&str, &str)]) -> ServerConfig {
+    let files = files.iter().map(|(path, source)| (path.to_string(), source.to_string())).collect();
+    let mut game = Game { files, ..Game::default() };
+    // Only the tests of the time limit should depend on the machine's speed.
+    game.limits.script_timeout = Duration::from_secs(120);
+    let place = Place {
+        name: "main".to_owned(),
+        server_script: game.find("server/main").map(str::to_owned),
+        client_script: game.find("client/main").map(str::to_owned),
+        resources: game.resources().into_iter().map(str::to_owned).collect(),
+    };
+    let (game, server_id) = (Arc::new(game), "server-1".to_owned());
+    ServerConfig { game, place, server_id, in_fleet: false, shares_errors: false, seed: 1 }
+}
+
+impl Sim {
+    pub fn new(config: ServerConfig) -> Self {
+        let clock = Clock { elapsed: Duration::ZERO, unix: Duration::from_secs(1_800_000_000) };
+        let server = Server::new(config, clock).unwrap();
+        Self { server, record: Record::default(), topics: Vec::new(), players: Vec::new(), clock }
+    }
+
+    pub fn with_scripts(server: &str, client: &str) -> Self {
+        Self::new(config(&[("server/main.luau", server), ("client/main.luau", client)]))
+    }
+
+    pub fn join(&mut self, name: &str) -> usize {
+        let identity = pb::Identity {
+            id: format!("id-{name}"),
+            name: name.to_owned(),
+            claims_json: r#"{"role":"tester"}"#.to_owned(),
+        };
+        self.server.join(Admission { session: SessionId(self.players.len() as u64), identity });
+        self.players.push(Player { name: name.to_owned(), ..Player::default() });
+        self.players.len() - 1
+    }
+
+    pub fn join_raw(&mut self, name: &str) -> usize {
+        let player = self.join(name);
+        self.players[player].raw = true;
+        player
+    }
+
+    pub fn leave(&mut self, player: usize) {
+        self.server.leave(SessionId(player as u64));
+        self.players[player].gone = true;
+    }
+
+    pub fn send(&mut self, player: usize, stamp: u64, messages: Vec<pb::message::Kind>) {
+        let messages = messages.into_iter().map(|kind| pb::Message { kind: Some(kind) });
+        self.server.receive(SessionId(player as u64), stamp, messages.collect());
+    }
+
+    pub fn run(&mut self, ticks: usize) {
+        (0..ticks).for_each(|_| self.step());
+    }
+
+    /// One tick of the server, and then one of each client.
+    pub fn step(&mut self) {
+        self.clock = Clock { elapsed: self.clock.elapsed + TICK, unix: self.clock.unix + TICK };
+        let tick = self.server.tick(self.clock);
+        self.record.add(tick.report);
+        self.topics.extend(tick.topics);
+        for (session, batch) in tick.batches {
+            let frames: Vec<_> = batch.collect();
+            assert!(frames.iter().all(|frame| frame.len() <= pb::MAX_SERVER_FRAME));
+            let whole = pb::ServerFrame::decode(&frames.concat()[..]).unwrap();
+            self.players[session.0 as usize].receive(whole, self.clock);
+        }
+        for (index, player) in self.players.iter_mut().enumerate().filter(|(_, it)| !it.gone) {
+            let Some(client) = &mut player.client else { continue };
+            let tick = client.tick(self.clock).unwrap();
+            player.record.add(tick.report);
+            player.in_flight.extend(tick.frames);
+            for frame in player.in_flight.extract_if(.., |_| !player.lagging) {
+                assert!(frame.encoded_len() <= pb::MAX_CLIENT_FRAME);
+                assert!(frame.messages.len() <= pb::MAX_FRAME_MESSAGES);
+                self.server.receive(SessionId(index as u64), frame.tick, frame.messages);
+            }
+        }
+        for (session, goodbye) in tick.goodbyes {
+            let player = &mut self.players[session.0 as usize];
+            (player.goodbye, player.gone) = (Some(goodbye), true);
+        }
+    }
+
+    pub fn assert_no_errors(&self) {
+        let players = self.players.iter().flat_map(|player| &player.record.errors);
+        assert_eq!(Vec::from_iter(self.record.errors.iter().chain(players)), [""; 0]);
+    }
+}
+
+impl Player {
+    fn receive(&mut self, tick: pb::ServerFrame, clock: Clock) {
+        self.received.push(tick.clone());
+        match &mut self.client {
+            _ if self.raw => {}
+            Some(client) => client.receive(tick),
+            None => self.client = Some(Client::new(tick, 2, clock).unwrap()),
+        }
+    }
+
+    /// The id of the instance of that name that the player was sent.
+    pub fn id_of(&self, name: &str) -> u64 {
+        let mut added = self.received.iter().flat_map(|tick| &tick.added);
+        added.find(|added| added.name == name).unwrap_or_else(|| panic!("no {name}")).id
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &pb::message::Kind> {
+        self.received.iter().flat_map(|tick| &tick.messages).flat_map(|message| &message.kind)
+    }
+
+    /// Whether `text` was anywhere in what the player was sent.
+    pub fn was_sent(&self, text: &str) -> bool {
+        self.received
+            .iter()
+            .any(|tick| String::from_utf8_lossy(&tick.encode_to_vec()).contains(text))
+    }
+}

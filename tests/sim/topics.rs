@@ -1,0 +1,89 @@
+//! What a server in a fleet asks of the broker, and what it does with the broker's messages.
+
+use outrigger_runtime::{ServerConfig, TopicCommand};
+
+use super::{Sim, config};
+
+fn in_fleet(script: &str) -> Sim {
+    let mut sim =
+        Sim::new(ServerConfig { in_fleet: true, ..config(&[("server/main.luau", script)]) });
+    sim.step();
+    sim.assert_no_errors();
+    sim
+}
+
+fn publish(topic: &str, json: &'static str) -> TopicCommand {
+    TopicCommand::Publish { topic: topic.to_owned(), json: json.into() }
+}
+
+#[test]
+fn the_broker_is_asked_in_order_and_once_for_each_topic() {
+    let sim = in_fleet(
+        "local a, b = messaging:subscribe('t', print), messaging:subscribe('t', print)
+         local message = { n = 1 }
+         messaging:publish('out', message)
+         message.n = 2
+         messaging:publishLocal('out', message)
+         a:unsubscribe()
+         messaging:publish('out')
+         b:unsubscribe()",
+    );
+    let (subscribe, unsubscribe) = (TopicCommand::Subscribe, TopicCommand::Unsubscribe);
+    let sent = [publish("out", r#"{"n":1}"#), publish("out", "null")];
+    assert_eq!(
+        sim.topics,
+        [&[subscribe("t".into())][..], &sent, &[unsubscribe("t".into())]].concat()
+    );
+}
+
+#[test]
+fn a_server_that_is_in_no_fleet_asks_nothing() {
+    let mut sim =
+        Sim::with_scripts("messaging:subscribe('t', print); messaging:publish('t', 1)", "");
+    sim.step();
+    assert_eq!((sim.topics, sim.record.prints), (vec![], vec!["1 server-1".to_owned()]));
+}
+
+#[test]
+fn other_servers_hear_exactly_what_was_published_and_from_whom() {
+    let values =
+        "{ 0.1, 1 / 3, 2^53 + 2, -2^63, 1e308, 5e-324, -0, 7, 'é\\0\"', true, {}, { a = { 1 } } }";
+    let publisher = in_fleet(&format!("messaging:publish('t', {values})"));
+    let mut listener = in_fleet(&format!(
+        "messaging:subscribe('t', function(got, from)
+             for index, value in {values} do
+                 assert(type(value) == 'table' or got[index] == value, index)
+             end
+             print(1 / got[7], next(got[11]), got[12].a[1], from)
+         end)"
+    ));
+    let [TopicCommand::Publish { json, .. }] = &publisher.topics[..] else { panic!() };
+    listener.server.hear("t".into(), json.clone(), "server-2".into());
+    listener.step();
+    listener.assert_no_errors();
+    assert_eq!(listener.record.prints, ["-inf nil 1 server-2"]);
+}
+
+#[test]
+fn a_gap_or_an_unreadable_message_fires_gap_for_subscribed_topics() {
+    let mut sim = in_fleet("messaging:subscribe('t', error); messaging.gap:connect(print)");
+    sim.server.gap("t".into());
+    sim.server.gap("other".into());
+    sim.server.hear("t".into(), "{".into(), "server-2".into());
+    sim.step();
+    sim.assert_no_errors();
+    assert_eq!(sim.record.prints, ["t", "t"]);
+}
+
+#[test]
+fn publish_raises_once_the_brokers_queue_is_full() {
+    let mut sim = in_fleet(
+        "task.wait()
+         for _ = 1, 2 do print(pcall(messaging.publish, messaging, 't', string.rep('x', 600))) end",
+    );
+    sim.server.set_publish_room(1000);
+    sim.step();
+    let refusal = "false cannot publish: the queue of messages for other servers is full";
+    assert_eq!(sim.record.prints, ["true", refusal]);
+    assert_eq!(sim.topics.len(), 1);
+}
