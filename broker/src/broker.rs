@@ -1,0 +1,98 @@
+//! A process's broker: one task for each lane, shared by all its endpoints.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use bytes::Bytes;
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use crate::driver::{Command, Driver};
+use crate::lane::{self, Lane};
+use crate::{Backend, Endpoint, Topic};
+
+/// How much may be waiting for Redis.
+const QUEUE_BYTES: usize = 64 << 20;
+/// How much history all lanes keep together, and the least that each keeps.
+const HISTORY_BYTES: usize = 64 << 20;
+const LANE_HISTORY_BYTES: usize = 8 << 20;
+/// A batch takes no more messages once it has this many bytes.
+const BATCH_BYTES: usize = 64 << 10;
+
+#[derive(Clone)]
+pub struct Broker(Arc<Shared>);
+
+struct Shared {
+    lanes: Vec<mpsc::UnboundedSender<(Instant, Command)>>,
+    tasks: TaskTracker,
+    waiting: Arc<AtomicUsize>,
+}
+
+impl Broker {
+    /// It runs until [`Broker::close`], or until it and its endpoints have been dropped.
+    pub fn start(backend: &Backend) -> Self {
+        for name in ["published", "delivered", "repaired", "dropped"] {
+            metrics::counter!(format!("outrigger_topic_messages_{name}_total")).increment(0);
+        }
+        metrics::counter!("outrigger_topic_gaps_total").increment(0);
+
+        let (origin, count) = (rand::random(), backend.lanes.count());
+        let (tasks, waiting) = (TaskTracker::new(), Arc::new(AtomicUsize::new(0)));
+        let lanes = (0..count).map(|index| {
+            let (commands, receiver) = mpsc::unbounded_channel();
+            let lane = Lane::new(origin, LANE_HISTORY_BYTES.max(HISTORY_BYTES / count));
+            tasks.spawn(
+                Driver::new(lane, receiver, waiting.clone()).run(backend.lanes.clone(), index),
+            );
+            commands
+        });
+        let lanes = lanes.collect();
+        tasks.close();
+        Self(Arc::new(Shared { lanes, tasks, waiting }))
+    }
+
+    /// `id` is what the endpoint's messages are tagged with. It does not hear messages with that tag.
+    pub fn endpoint(&self, id: &str) -> Endpoint {
+        Endpoint::new(self.clone(), id)
+    }
+
+    /// How many more bytes may be published before the queue is full.
+    pub fn room(&self) -> usize {
+        QUEUE_BYTES.saturating_sub(self.0.waiting.load(Ordering::Relaxed))
+    }
+
+    /// Whether Redis has stored everything that has been published.
+    pub fn is_flushed(&self) -> bool {
+        self.room() == QUEUE_BYTES
+    }
+
+    /// Sends what has been published and leaves the fleet. That takes as long as Redis is away.
+    pub async fn close(&self) {
+        for lane in &self.0.lanes {
+            let _ = lane.send((Instant::now(), Command::Leave));
+        }
+        self.0.tasks.wait().await;
+    }
+
+    pub(crate) fn publish(&self, topic: Topic, from: Arc<str>, messages: Vec<Bytes>) {
+        metrics::counter!("outrigger_topic_messages_published_total")
+            .increment(messages.len() as u64);
+        let mut messages = messages.into_iter().peekable();
+        while messages.peek().is_some() {
+            let (mut batch, mut bytes) = (Vec::new(), 0);
+            while let Some(message) = messages.next_if(|_| bytes < BATCH_BYTES) {
+                bytes += message.len();
+                batch.push(message);
+            }
+            self.0.waiting.fetch_add(lane::weight(&topic, &batch), Ordering::Relaxed);
+            self.send(&topic, Command::Publish(topic.clone(), from.clone(), batch));
+        }
+    }
+
+    pub(crate) fn send(&self, topic: &str, command: Command) {
+        // Every process in a fleet must pick the same lane, so this hash can never change.
+        let hash = crc32fast::hash(topic.as_bytes()) as usize;
+        let _ = self.0.lanes[hash % self.0.lanes.len()].send((Instant::now(), command));
+    }
+}

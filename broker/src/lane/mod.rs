@@ -1,0 +1,268 @@
+//! One broker's dealings with one shard, as a state machine with no I/O.
+//!
+//! Batches go out through one call that adds them to their topics' streams and publishes them. Three
+//! things can then go wrong, and each has one remedy:
+//!
+//! - A subscriber misses pushes. It reads the stream (`subscriptions`).
+//! - The shard loses the stream. That starts a new epoch, and publishers store their recent batches
+//!   again before any new one (`history`). Sequence numbers weed out what arrives twice.
+//! - A batch is gone from both. Its publisher leaves a tombstone, or fails to join the new epoch
+//!   (`roster`), or the subscriber has been away too long. Each of those is a gap.
+//!
+//! A lane has one request in flight at a time, which is what keeps batches in order.
+
+mod clock;
+mod history;
+mod protocol;
+mod roster;
+#[cfg(test)]
+mod simulation;
+mod subscriptions;
+
+use bytes::Bytes;
+
+use crate::Topic;
+use clock::ShardClock;
+use history::History;
+pub use history::weight;
+pub use protocol::*;
+use roster::Roster;
+use subscriptions::Subscriptions;
+
+pub const SECOND: Micros = 1_000_000;
+/// How long batches are kept, by their publisher and by the shard.
+pub const HISTORY: Micros = 80 * SECOND;
+/// A lane that has missed more than this reports a gap. It leaves ten seconds for noticing an outage
+/// of a minute and reconnecting, and as many again before the history runs out.
+pub const REPAIRABLE: Micros = 70 * SECOND;
+/// An origin that has not probed for this long is taken off the roster.
+pub const ROSTER_LEASE: Micros = 15 * SECOND;
+/// A read's reply takes no more entries once it has this many bytes.
+pub const PAGE_BYTES: usize = 512 << 10;
+
+const PROBE_INTERVAL: Micros = SECOND;
+const SWEEP_INTERVAL: Micros = 10 * SECOND;
+/// Paces a long repair, so that servers can keep up with it.
+const PAGE_INTERVAL: Micros = SECOND / 100;
+const RETRY_WHEN_FULL: Micros = SECOND / 5;
+
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    Batch {
+        topic: Topic,
+        from: String,
+        messages: Vec<Bytes>,
+        /// No earlier than the true time.
+        published: Micros,
+        /// Whether it came from the stream rather than from pub/sub.
+        was_read: bool,
+    },
+    Gap(Topic),
+    /// Something on one of our channels was not ours.
+    Garbage,
+}
+
+enum InFlight {
+    Subscribe(Vec<Topic>),
+    Read(Vec<Topic>),
+    Probe(Standing),
+    Other,
+}
+
+/// When each kind of work may next be done.
+#[derive(Default)]
+struct Schedule {
+    probe: Micros,
+    write: Micros,
+    read: Micros,
+    sweep: Micros,
+}
+
+pub struct Lane {
+    origin: Origin,
+    history: History,
+    subscriptions: Subscriptions,
+    roster: Roster,
+    clock: ShardClock,
+    epoch: String,
+    /// What the shard was last told in this epoch.
+    standing: Standing,
+    leaving: bool,
+    in_flight: Option<(Micros, InFlight)>,
+    /// When the last request that was answered was sent. Every push up to then has arrived.
+    confirmed: Micros,
+    next: Schedule,
+    /// Reads and writes take turns.
+    read_last: bool,
+}
+
+impl Lane {
+    pub fn new(origin: Origin, history_bytes: usize) -> Self {
+        Self {
+            origin,
+            history: History::new(origin, history_bytes),
+            subscriptions: Subscriptions::default(),
+            roster: Roster::default(),
+            clock: ShardClock::default(),
+            epoch: String::new(),
+            standing: Standing::Restoring,
+            leaving: false,
+            in_flight: None,
+            confirmed: 0,
+            next: Schedule::default(),
+            read_last: false,
+        }
+    }
+
+    pub fn subscribe(&mut self, now: Micros, topic: Topic) {
+        self.subscriptions.add(now, topic);
+    }
+
+    pub fn unsubscribe(&mut self, topic: &Topic) {
+        self.subscriptions.remove(topic);
+    }
+
+    pub fn publish(&mut self, now: Micros, topic: Topic, from: &str, messages: Vec<Bytes>) {
+        self.history.push(now, topic, from, messages);
+    }
+
+    /// The weight of what has been published and not yet stored.
+    pub fn waiting_bytes(&self) -> usize {
+        self.history.waiting_bytes()
+    }
+
+    /// Stores what is left, and then takes this lane off the roster.
+    pub fn leave(&mut self) {
+        self.leaving = true;
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.standing == Standing::Leaving
+    }
+
+    /// Call when a connection fails, before any request on the next.
+    pub fn disconnected(&mut self) {
+        self.in_flight = None;
+        self.subscriptions.disconnected(self.confirmed);
+        self.clock.forget();
+        self.next.probe = 0;
+    }
+
+    /// The next request, if none is in flight. With `None`, ask again by [`Lane::idle_until`].
+    pub fn poll_request(&mut self, now: Micros) -> Option<Request> {
+        if self.in_flight.is_some() {
+            return None;
+        }
+        self.history.trim(now);
+        if now >= self.next.sweep {
+            self.next.sweep = now + SWEEP_INTERVAL;
+            self.history.sweep(now);
+            self.subscriptions.sweep(now);
+        }
+        let (request, in_flight) = self.choose(now)?;
+        self.in_flight = Some((now, in_flight));
+        Some(request)
+    }
+
+    pub fn idle_until(&self, now: Micros) -> Micros {
+        let paused = [self.next.write, self.next.read].into_iter().filter(|&until| until > now);
+        paused.fold(self.next.probe, Micros::min)
+    }
+
+    pub fn handle_push(&mut self, now: Micros, topic: &Topic, payload: Bytes) {
+        if let Some(origin) = self.subscriptions.push(now, &self.clock, topic, payload) {
+            self.roster.heard_from(now, origin);
+        }
+    }
+
+    /// Every push that came before the reply must have been handled.
+    pub fn handle_reply(&mut self, now: Micros, reply: Option<Reply>) {
+        let Some((sent, in_flight)) = self.in_flight.take() else { return };
+        self.confirmed = sent;
+        let Some(reply) = reply else {
+            if let InFlight::Subscribe(topics) = in_flight {
+                self.subscriptions.subscribed(topics);
+            }
+            return;
+        };
+        self.clock.observe(sent, reply.now, now);
+        match (in_flight, reply.outcome) {
+            (InFlight::Read(topics), outcome) => {
+                let pages = if let Outcome::Read(pages) = outcome { pages } else { Vec::new() };
+                if pages.last().is_some_and(|page| !page.complete) {
+                    self.next.read = now + PAGE_INTERVAL;
+                }
+                self.subscriptions.read(now, &self.clock, topics, pages);
+            }
+            (InFlight::Probe(standing), Outcome::Probed { joined, gone }) => {
+                self.standing = standing;
+                self.next.probe = sent + PROBE_INTERVAL;
+                self.roster.update((reply.now, now), &self.clock, joined, gone);
+                if self.subscriptions.is_caught_up() && self.roster.settle(now) {
+                    self.subscriptions.gap_everywhere();
+                }
+            }
+            (_, Outcome::Appended(positions)) => self.history.appended(now, positions),
+            (_, Outcome::Forgot) => self.history.forgot(now),
+            (_, Outcome::Full) => self.next.write = now + RETRY_WHEN_FULL,
+            _ => {}
+        }
+        if reply.epoch != self.epoch {
+            self.start_epoch(now, reply.epoch, self.clock.to_local(reply.born));
+        }
+    }
+
+    pub fn poll_event(&mut self) -> Option<Event> {
+        self.subscriptions.events.pop_front()
+    }
+
+    fn start_epoch(&mut self, now: Micros, epoch: String, born: Micros) {
+        if !std::mem::replace(&mut self.epoch, epoch).is_empty() {
+            self.history.start_epoch();
+            self.roster.start_epoch(now, self.subscriptions.start_epoch(born));
+        }
+        self.standing = Standing::Restoring;
+        self.next.probe = 0;
+    }
+
+    /// A probe comes first on each connection, and subscribing comes before publishing.
+    fn choose(&mut self, now: Micros) -> Option<(Request, InFlight)> {
+        let standing = match self.standing {
+            _ if self.leaving && self.history.is_flushed() => Standing::Leaving,
+            Standing::Restoring if !self.history.is_restored() => Standing::Restoring,
+            _ => Standing::Restored,
+        };
+        if now >= self.next.probe || standing != self.standing {
+            let probe = Op::Probe { origin: self.origin, standing, since: self.roster.since(now) };
+            return Some((self.call(probe), InFlight::Probe(standing)));
+        }
+        if let Some(topics) = self.subscriptions.next_unsubscribe() {
+            return Some((Request::Unsubscribe(topics), InFlight::Other));
+        }
+        if let Some(topics) = self.subscriptions.next_subscribe() {
+            return Some((Request::Subscribe(topics.clone()), InFlight::Subscribe(topics)));
+        }
+        match self.read_last {
+            true => self.write(now).or_else(|| self.read(now)),
+            false => self.read(now).or_else(|| self.write(now)),
+        }
+    }
+
+    fn read(&mut self, now: Micros) -> Option<(Request, InFlight)> {
+        let reads =
+            (now >= self.next.read).then(|| self.subscriptions.next_read(&self.clock))??;
+        let topics = reads.iter().map(|(topic, _)| topic.clone()).collect();
+        self.read_last = true;
+        Some((self.call(Op::Read(reads)), InFlight::Read(topics)))
+    }
+
+    fn write(&mut self, now: Micros) -> Option<(Request, InFlight)> {
+        let op = (now >= self.next.write).then(|| self.history.next_op(now))??;
+        self.read_last = false;
+        Some((self.call(op), InFlight::Other))
+    }
+
+    fn call(&self, op: Op) -> Request {
+        Request::Call { epoch: self.epoch.clone(), op }
+    }
+}

@@ -1,0 +1,225 @@
+//! Thousands of seeded fault schedules, checked for loss, duplicates, disorder, missed gaps and
+//! false gaps.
+
+mod checker;
+mod network;
+
+use std::collections::BTreeSet;
+
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+use super::{Micros, SECOND};
+use crate::Topic;
+use crate::memory::shard::Shard;
+use network::Network;
+
+const NODES: usize = 3;
+const TOPICS: [&str; 3] = ["a", "b", "c"];
+/// The longest that a packet takes.
+const MAX_DELAY: Micros = 5_000;
+/// How far apart the clocks of a primary and its replica are.
+const MAX_SKEW: Micros = 20_000;
+/// A subscription's start is no sharper than a round trip and the skew.
+const BLUR: Micros = 2 * MAX_DELAY + MAX_SKEW;
+
+#[derive(Clone, Copy)]
+struct Weather {
+    /// The longest that a spell of overlapping faults lasts.
+    longest_outage: Micros,
+    history_bytes: usize,
+    /// Whether nodes crash and leave.
+    mortal: bool,
+}
+
+/// Everything that happens here must be repaired, with no gap.
+const REPAIRABLE: Weather =
+    Weather { longest_outage: 60 * SECOND, history_bytes: 1 << 30, mortal: false };
+const HARSH: Weather = Weather { longest_outage: 400 * SECOND, history_bytes: 8_000, mortal: true };
+
+struct Run {
+    network: Network,
+    weather: Weather,
+    crashed: BTreeSet<usize>,
+    /// What a lagging replica has.
+    replica: Shard,
+    /// Nodes that have yet to find the new primary, and when they will.
+    stragglers: Vec<(usize, Micros)>,
+}
+
+impl Run {
+    fn new(seed: u64, weather: Weather) -> Self {
+        let network = Network::new(SmallRng::seed_from_u64(seed), NODES, weather.history_bytes);
+        let mut run = Self {
+            network,
+            weather,
+            crashed: [].into(),
+            replica: Shard::default(),
+            stragglers: vec![],
+        };
+        for node in 0..NODES {
+            TOPICS.iter().for_each(|&topic| run.subscribe(node, topic.into()));
+        }
+        run
+    }
+
+    fn random(&mut self, below: Micros) -> Micros {
+        self.network.rng.random_range(0..below.max(1))
+    }
+
+    fn subscribe(&mut self, node: usize, topic: Topic) {
+        self.network.checker.subscribe(self.network.now, node, topic.clone());
+        self.network.nodes[node].lane.subscribe(self.network.now, topic);
+    }
+
+    /// Publishes and changes subscriptions at random, in bursts and with long silences.
+    fn traffic(&mut self, span: Micros) {
+        let end = self.network.now + span;
+        while self.network.now < end {
+            let longest = [2 * MAX_DELAY, SECOND, span / 2][self.random(3) as usize];
+            let next = end.min(self.network.now + 1 + self.random(longest));
+            self.advance(next);
+            let (node, topic) =
+                (self.random(NODES as Micros) as usize, TOPICS[self.random(3) as usize].into());
+            match self.random(20) {
+                _ if !self.network.nodes[node].alive || self.network.nodes[node].lane.leaving => {
+                    continue;
+                }
+                0 => {
+                    self.network.nodes[node].lane.unsubscribe(&topic);
+                    self.network.checker.unsubscribe(node, topic);
+                }
+                1..4 => self.subscribe(node, topic),
+                _ => {
+                    let messages =
+                        [(); 2].map(|()| self.network.checker.publish(next, node, topic.clone()));
+                    self.network.nodes[node].lane.publish(next, topic, "server", messages.into());
+                }
+            }
+            self.network.pump(node);
+        }
+    }
+
+    fn advance(&mut self, end: Micros) {
+        while let Some((node, at)) = self.stragglers.pop_if(|(_, at)| *at <= end) {
+            self.network.run_until(at.max(self.network.now));
+            self.network.nodes[node].primary = self.network.primaries.len() - 1;
+            self.network.sever(true, |index, _| index == node);
+        }
+        self.network.run_until(end);
+    }
+
+    /// Starts a fault that is over by `until`.
+    fn fault(&mut self, until: Micros) {
+        let (node, notice) = (self.random(NODES as Micros) as usize, self.random(2) == 0);
+        let (kind, current) = (self.random(9), self.network.primaries.len() - 1);
+        let network = &mut self.network;
+        let primary = &mut network.primaries[current];
+        match kind {
+            0 => network.sever(true, |index, _| index == node || notice),
+            1 | 2 => {
+                network.nodes[node].cut_until = network.nodes[node].cut_until.max(until);
+                network.sever(notice, |index, _| index == node);
+            }
+            3 => {
+                (primary.shard, primary.down_until) =
+                    (Shard::default(), until.max(primary.down_until));
+                network.sever(notice, |_, at| at == current);
+            }
+            4 => primary.shard = Shard::default(),
+            5 => primary.full_until = until,
+            6 => network.publish(current, TOPICS[0].into(), "12 garbage".into()),
+            7 => self.fail_over(until),
+            _ if !self.weather.mortal || !network.nodes[node].alive => {}
+            _ if notice => network.nodes[node].lane.leave(),
+            _ => {
+                network.nodes[node].alive = false;
+                self.crashed.insert(node);
+            }
+        }
+    }
+
+    /// The old primary goes on serving each node until that node finds the new one.
+    fn fail_over(&mut self, until: Micros) {
+        self.network.add_primary(std::mem::take(&mut self.replica).promoted());
+        let now = self.network.now;
+        let longest = (until - now).min(10 * SECOND);
+        self.stragglers = Vec::from_iter((0..NODES).map(|node| (node, now + self.random(longest))));
+        self.stragglers.sort_by_key(|&(_, at)| -at);
+    }
+
+    /// Returns how many messages were lost with a gap.
+    fn play(&mut self) -> usize {
+        self.traffic(3 * SECOND);
+        for _ in 0..2 {
+            let longest = [SECOND, self.weather.longest_outage][self.random(2) as usize];
+            let end = self.network.now + self.random(longest);
+            for _ in 0..=self.random(4) {
+                let until = end - self.random(2) * self.random(end - self.network.now);
+                self.fault(until);
+                let span = self.random(end - self.network.now);
+                self.traffic(span);
+            }
+            self.traffic(end - self.network.now);
+            self.replica = self.network.primaries.last().unwrap().shard.clone();
+            self.traffic(6 * SECOND);
+        }
+        self.advance(self.network.now + super::REPAIRABLE + 5 * SECOND);
+        let nodes = &self.network.nodes;
+        self.network.checker.finish(|node| nodes[node].alive, &self.crashed)
+    }
+}
+
+#[test]
+fn outages_of_up_to_a_minute_lose_nothing_and_give_no_gap() {
+    let mut repaired = 0;
+    for seed in 0..2000 {
+        let mut run = Run::new(seed, REPAIRABLE);
+        run.play();
+        let checker = &run.network.checker;
+        assert_eq!((&checker.faults[..], checker.gaps), (&[][..], 0), "seed {seed}");
+        repaired += checker.repaired;
+    }
+    assert!(repaired > 2000, "the faults hardly bit: {repaired} repairs");
+}
+
+#[test]
+fn whatever_cannot_be_repaired_is_reported() {
+    let mut reported = 0;
+    for seed in 0..2000 {
+        let history_bytes =
+            if seed % 2 == 0 { HARSH.history_bytes } else { REPAIRABLE.history_bytes };
+        let mut run = Run::new(seed, Weather { history_bytes, ..HARSH });
+        reported += run.play();
+        assert_eq!(run.network.checker.faults, [""; 0], "seed {seed}");
+    }
+    assert!(reported > 2000, "the faults hardly bit: {reported} losses");
+}
+
+#[test]
+fn heavy_traffic_alone_gives_no_gap() {
+    for seed in 0..100 {
+        let mut run = Run::new(seed, Weather { history_bytes: 16_000, ..REPAIRABLE });
+        (0..60).for_each(|_| run.traffic(SECOND));
+        run.advance(62 * SECOND);
+        run.network.checker.finish(|_| true, &run.crashed);
+        assert_eq!(
+            (&run.network.checker.faults[..], run.network.checker.gaps),
+            (&[][..], 0),
+            "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn the_checker_catches_a_lane_that_loses_messages() {
+    let mut run = Run::new(0, REPAIRABLE);
+    run.traffic(SECOND);
+    run.network.checker.subscribe(0, 0, "a".into());
+    let message = run.network.checker.publish(run.network.now, 1, "a".into());
+    run.network.nodes[0].lane.unsubscribe(&"a".into());
+    run.network.nodes[1].lane.publish(run.network.now, "a".into(), "server", vec![message]);
+    run.advance(10 * SECOND);
+    run.network.checker.finish(|_| true, &run.crashed);
+    assert!(run.network.checker.faults.iter().any(|fault| fault.contains("silently lost")));
+}

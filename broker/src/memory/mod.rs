@@ -1,0 +1,87 @@
+//! The backend for a fleet within one process. Lanes run against it just as they do against Redis.
+
+mod directory;
+pub mod shard;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::backend::{Lanes, Link, Push};
+use crate::lane::{Micros, Reply, Request};
+use crate::{Topic, Unavailable};
+use shard::Shard;
+
+#[derive(Default)]
+pub struct Memory {
+    hub: Arc<Mutex<Hub>>,
+    entries: Mutex<directory::Entries>,
+}
+
+struct Hub {
+    started: Instant,
+    shard: Shard,
+    subscribers: HashMap<Topic, Vec<UnboundedSender<Push>>>,
+}
+
+impl Default for Hub {
+    fn default() -> Self {
+        Self { started: Instant::now(), shard: Shard::default(), subscribers: HashMap::new() }
+    }
+}
+
+struct MemoryLink {
+    hub: Arc<Mutex<Hub>>,
+    pushes: UnboundedSender<Push>,
+}
+
+#[async_trait]
+impl Lanes for Memory {
+    fn count(&self) -> usize {
+        1
+    }
+
+    async fn connect(
+        &self,
+        _: usize,
+        pushes: UnboundedSender<Push>,
+    ) -> Result<Box<dyn Link>, Unavailable> {
+        Ok(Box::new(MemoryLink { hub: self.hub.clone(), pushes }))
+    }
+}
+
+#[async_trait]
+impl Link for MemoryLink {
+    async fn request(&mut self, request: Request) -> Result<Option<Reply>, Unavailable> {
+        let hub = &mut *self.hub.lock();
+        match request {
+            Request::Subscribe(topics) => {
+                for topic in topics {
+                    hub.subscribers.entry(topic).or_default().push(self.pushes.clone());
+                }
+            }
+            Request::Unsubscribe(topics) => {
+                for topic in topics {
+                    let mut others = hub.subscribers.remove(&topic).unwrap_or_default();
+                    others.retain(|it| !it.same_channel(&self.pushes) && !it.is_closed());
+                    hub.subscribers.extend((!others.is_empty()).then_some((topic, others)));
+                }
+            }
+            Request::Call { epoch, op } => {
+                let now = hub.started.elapsed().as_micros() as Micros;
+                let (reply, published) = hub.shard.call(now, &epoch, op);
+                for (topic, payload) in published {
+                    for subscriber in hub.subscribers.get(&topic).into_iter().flatten() {
+                        let _ = subscriber.send(Ok((topic.clone(), payload.clone())));
+                    }
+                }
+                return Ok(Some(reply));
+            }
+        }
+        Ok(None)
+    }
+}
