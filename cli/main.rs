@@ -1,1 +1,94 @@
-fn main() {}
+//! The `outrigger` command. It reads flags and wires the libraries together.
+
+mod client;
+mod flags;
+mod fleet;
+mod output;
+mod parts;
+mod process;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use output::LogFormat;
+
+/// Runs a multiplayer game, written in Luau, as a fleet of servers.
+///
+/// Every flag can also be set as OUTRIGGER_<FLAG>. Start with `outrigger dev GAME`.
+#[derive(Parser)]
+#[command(name = "outrigger", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How logs and what scripts print are written
+    #[arg(long, global = true, value_enum, default_value_t)]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a game for working on it, with guests and bots
+    Dev(serve::Dev),
+    /// Run a gateway and nodes in one process
+    Serve(serve::Serve),
+    /// Run a gateway, which admits players and routes them to nodes
+    Gateway(parts::GatewayCommand),
+    /// Run a node, which hosts a game's servers
+    Node(parts::NodeCommand),
+    /// Play as one headless player; lines typed become chat
+    Client(client::ClientCommand),
+    /// Look at a running fleet, and act on it
+    Fleet(fleet::FleetCommand),
+    /// Sign a player's login token
+    Token(client::TokenCommand),
+}
+
+fn main() -> ExitCode {
+    let matches = with_environment(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    output::start(cli.log_format);
+    // Loading a game compiles it, and bots run scripts, on this thread.
+    let thread = std::thread::Builder::new().stack_size(outrigger_runtime::STACK_BYTES);
+    let outcome = thread.spawn(move || run(cli.command)).map(std::thread::JoinHandle::join);
+    match outcome {
+        Ok(Ok(Ok(()))) => return ExitCode::SUCCESS,
+        Ok(Ok(Err(error))) => output::fatal(&error),
+        Ok(Err(_)) => {}
+        Err(error) => output::fatal(&error.into()),
+    }
+    ExitCode::FAILURE
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let tokio = tokio::runtime::Runtime::new()?;
+    let outcome = tokio.block_on(async {
+        match command {
+            Command::Dev(command) => command.run().await,
+            Command::Serve(command) => command.run().await,
+            Command::Gateway(command) => command.run().await,
+            Command::Node(command) => command.run().await,
+            Command::Client(command) => command.run().await,
+            Command::Fleet(command) => command.run().await,
+            Command::Token(command) => command.run(),
+        }
+    });
+    tokio.shutdown_background();
+    outcome
+}
+
+/// Lets each flag be set from the environment. `--help` shows no value, since some are secrets.
+fn with_environment(command: clap::Command) -> clap::Command {
+    let command = command.mut_args(|arg| {
+        let Some(flag) = arg.get_long().map(|flag| flag.to_uppercase().replace('-', "_")) else {
+            return arg;
+        };
+        let arg = arg.env(format!("OUTRIGGER_{flag}")).hide_env_values(true);
+        match arg.get_action() {
+            clap::ArgAction::SetTrue => arg.value_parser(clap::builder::BoolishValueParser::new()),
+            _ => arg,
+        }
+    });
+    command.mut_subcommands(with_environment)
+}

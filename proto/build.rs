@@ -1,15 +1,10 @@
 //! Generates the messages, and with the `grpc` feature the service stubs.
 
 use std::error::Error;
+use std::path::Path;
 
+use prost::Message;
 use prost_types::field_descriptor_proto::Type;
-
-const FILES: [&str; 4] = [
-    "outrigger/v1/gateway.proto",
-    "outrigger/v1/node.proto",
-    "outrigger/v1/play.proto",
-    "outrigger/v1/value.proto",
-];
 
 /// Fields of these types stay encoded in Rust, where they are `Bytes`; the wire is the same. That
 /// lets a receiver check a value's size and depth before it decodes the next level.
@@ -17,7 +12,11 @@ const KEPT_ENCODED: [&str; 2] = [".outrigger.v1.Values", ".outrigger.v1.Table"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=outrigger");
-    let mut descriptors = protox::compile(FILES, ["."])?;
+    // This file imports all the others.
+    let mut descriptors = protox::compile(["outrigger/v1/node.proto"], ["."])?;
+    let out = std::env::var("OUT_DIR")?;
+    std::fs::write(Path::new(&out).join("descriptors.bin"), descriptors.encode_to_vec())?;
+
     for file in &mut descriptors.file {
         // `Play` carries frames that are already encoded, so `outrigger-transport` serves it.
         file.service.retain(|service| service.name() != "Play");

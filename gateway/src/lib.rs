@@ -1,1 +1,23 @@
+//! Admits players, picks their server, and keeps the fleet's membership.
+//!
+//! A gateway holds nothing that it cannot learn again, so any number may run and any may restart.
+//! `view` is what it knows of the fleet, `placement` chooses from that, and `router` asks nodes
+//! until one has seats. It knows nodes only through `proto`, and Redis only through `broker`.
 
+mod admin;
+mod auth;
+mod gateway;
+mod limit;
+mod membership;
+mod placement;
+mod presence;
+mod public;
+mod relay;
+mod router;
+mod view;
+mod web;
+
+pub use auth::{AuthConfig, AuthError, Guests, sign_token};
+pub use gateway::{Gateway, GatewayConfig, MessageCheck};
+pub use limit::JoinLimit;
+pub use web::server_json;

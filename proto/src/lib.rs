@@ -3,6 +3,9 @@
 
 include!(concat!(env!("OUT_DIR"), "/outrigger.v1.rs"));
 
+/// The files as an encoded `FileDescriptorSet`, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
 /// The value of [`Hello::protocol_version`] that this build speaks.
 pub const PROTOCOL_VERSION: u32 = 1;
 
@@ -18,8 +21,28 @@ pub const MAX_FRAME_MESSAGES: usize = 1024;
 /// The place that players join unless they name another.
 pub const MAIN_PLACE: &str = "main";
 
+/// How long a resumable session outlives its connection.
+pub const RESUME_TIME: std::time::Duration = std::time::Duration::from_secs(15);
+
+/// The server that a ticket, a resume token or a session is for.
+pub fn server_of(token: &str) -> &str {
+    token.split_once('.').map_or("", |(server_id, _)| server_id)
+}
+
+/// The node that a server is on.
+pub fn node_of(server_id: &str) -> &str {
+    server_id.rsplit_once('-').map_or("", |(node_id, _)| node_id)
+}
+
+impl Hello {
+    /// The server that the client wants.
+    pub fn server_id(&self) -> &str {
+        server_of(if self.resume_token.is_empty() { &self.ticket } else { &self.resume_token })
+    }
+}
+
 impl Goodbye {
     pub fn new(reason: goodbye::Reason, detail: impl Into<String>) -> Self {
-        Self { reason: reason.into(), detail: detail.into() }
+        Self { reason: reason.into(), detail: detail.into(), transfer: None }
     }
 }

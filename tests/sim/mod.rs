@@ -82,7 +82,15 @@ pub fn config(files: &[(&str, &str)]) -> ServerConfig {
         resources: game.resources().into_iter().map(str::to_owned).collect(),
     };
     let (game, server_id) = (Arc::new(game), "server-1".to_owned());
-    ServerConfig { game, place, server_id, in_fleet: false, shares_errors: false, seed: 1 }
+    ServerConfig {
+        game,
+        place,
+        server_id,
+        in_fleet: false,
+        shares_errors: false,
+        data_json: String::new(),
+        seed: 1,
+    }
 }
 
 impl Sim {
@@ -102,7 +110,11 @@ impl Sim {
             name: name.to_owned(),
             claims_json: r#"{"role":"tester"}"#.to_owned(),
         };
-        self.server.join(Admission { session: SessionId(self.players.len() as u64), identity });
+        self.server.join(Admission {
+            session: SessionId(self.players.len() as u64),
+            identity,
+            data_json: String::new(),
+        });
         self.players.push(Player { name: name.to_owned(), ..Player::default() });
         self.players.len() - 1
     }
@@ -150,9 +162,9 @@ impl Sim {
                 self.server.receive(SessionId(index as u64), frame.tick, frame.messages);
             }
         }
-        for (session, goodbye) in tick.goodbyes {
+        for (session, goodbye) in tick.departures {
             let player = &mut self.players[session.0 as usize];
-            (player.goodbye, player.gone) = (Some(goodbye), true);
+            (player.goodbye, player.gone) = (goodbye, true);
         }
     }
 

@@ -1,1 +1,27 @@
+//! How a fleet's processes listen and connect, and how players' frames travel.
+//!
+//! A [`Link`] carries frames that are already encoded, over gRPC or a WebSocket alike. Gateways,
+//! nodes and clients all use this crate, which depends only on `proto`.
 
+mod accept;
+mod admin;
+mod codec;
+mod dial;
+mod link;
+mod listener;
+mod secret;
+
+pub use accept::{play_routes, read_hello, refuse};
+pub use admin::{Health, admin_routes, public_routes};
+pub use dial::{BadUrl, Protocol, Url, dial};
+pub use link::{Link, LinkError};
+pub use listener::{ListenError, Listener, Peer, Tls};
+pub use secret::{Authorized, Secret, WeakSecret};
+
+/// An error and its causes on one line, since transports' own messages say little.
+pub fn explain(error: &dyn std::error::Error) -> String {
+    let mut causes: Vec<_> =
+        std::iter::successors(Some(error), |it| it.source()).map(|it| it.to_string()).collect();
+    causes.dedup_by(|cause, outer| outer.contains(cause.as_str()));
+    causes.join(": ")
+}

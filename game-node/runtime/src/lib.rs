@@ -24,9 +24,10 @@ mod vm;
 pub use client::{Client, ClientTick};
 pub use game::{Game, Limits, Place, SyntaxError, is_for_clients};
 pub use output::{DropReason, Log, Report};
+pub use server::fleet::{FleetAnswer, FleetCall, FleetRequest};
 pub use server::{Admission, Server, ServerConfig, ServerTick, SessionId};
 pub use side::{Clock, Fault};
-pub use topics::{TopicCommand, check_message, check_topic};
+pub use topics::{TopicCommand, check_message};
 pub use vm::STACK_BYTES;
 
 /// An error of this kind reaches a script as a plain string.

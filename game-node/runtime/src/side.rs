@@ -4,10 +4,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mlua::{Lua, UserData, UserDataFields, UserDataMethods};
+use mlua::{IntoLua, Lua, UserData, UserDataFields, UserDataMethods};
 use outrigger_tree::{InstanceId, Tree};
 
 use crate::events::{self, BuiltIn};
+use crate::server::closing;
+use crate::server::fleet::FleetObject;
 use crate::tasks::signal::{self, Source};
 use crate::tasks::{self, Signal, scheduler};
 use crate::vm::{self, refuse};
@@ -20,6 +22,13 @@ pub struct Clock {
     pub elapsed: Duration,
     /// Since the Unix epoch.
     pub unix: Duration,
+}
+
+impl Clock {
+    /// A tick at `elapsed` that runs now.
+    pub fn at(elapsed: Duration) -> Self {
+        Self { elapsed, unix: std::time::UNIX_EPOCH.elapsed().unwrap_or_default() }
+    }
 }
 
 /// Why a server or a client cannot go on. A script's error is never one.
@@ -44,6 +53,8 @@ pub(crate) struct Side {
     pub role: Role,
     pub server_id: String,
     pub place: String,
+    /// For `game.reservedData`, or empty.
+    pub data_json: String,
     pub game: Arc<Game>,
 }
 
@@ -142,11 +153,25 @@ impl UserData for GameObject {
         fields.add_field_method_get("serverId", |lua, _| Ok(Side::of(lua).server_id.clone()));
         fields.add_field_method_get("place", |lua, _| Ok(Side::of(lua).place.clone()));
         fields.add_field_method_get("tick", |lua, _| Ok(tick(lua)));
+        fields.add_field_method_get("fleet", |lua, _| {
+            server_only(lua, "game.fleet").map(|()| FleetObject)
+        });
+        fields.add_field_method_get("draining", |lua, _| {
+            server_only(lua, "game.draining").map(|()| Signal(Source::Draining))
+        });
+        fields.add_field_method_get("reservedData", |lua, _| {
+            server_only(lua, "game.reservedData")?;
+            let data = values::json::decode(Side::of(lua).data_json.as_bytes());
+            values::Fresh(&data.unwrap_or_default()).into_lua(lua)
+        });
     }
 
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
         methods
             .add_method("now", |lua, _, ()| Ok(vm::state::<Ticks>(lua).clock.unix.as_secs_f64()));
+        methods.add_method("bindToClose", |lua, _, function| {
+            server_only(lua, "game:bindToClose").and_then(|()| closing::bind(lua, function))
+        });
         vm::refuse_other_members(methods, "game");
     }
 }

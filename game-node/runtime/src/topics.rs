@@ -30,7 +30,7 @@ struct Topics {
 }
 
 /// Says what is wrong with a topic's name, if anything.
-pub fn check_topic(topic: &str) -> Result<(), String> {
+fn check_topic(topic: &str) -> Result<(), String> {
     if topic.is_empty() {
         return Err("a topic cannot be empty".to_owned());
     }
@@ -40,9 +40,10 @@ pub fn check_topic(topic: &str) -> Result<(), String> {
     }
 }
 
-/// Says why scripts could not be handed this JSON as a message, if they could not.
-pub fn check_message(json: &[u8]) -> Result<(), String> {
-    json::decode(json).map(drop)
+/// Says why scripts could not be handed this topic, or this message on it, if they could not.
+pub fn check_message(topic: &str, json: Option<&[u8]>) -> Result<(), String> {
+    check_topic(topic)?;
+    json.map_or(Ok(()), |json| json::decode(json).map(drop))
 }
 
 pub(crate) fn install(lua: &Lua, globals: &Table) -> Result<()> {

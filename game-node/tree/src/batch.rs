@@ -39,6 +39,11 @@ impl Batch {
         self.parts.is_empty()
     }
 
+    /// Whether its last frame has been taken.
+    pub fn is_finished(&self) -> bool {
+        self.tick.is_none()
+    }
+
     /// About how much memory the frames that have not been taken hold on to.
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.bytes + self.parts.len() * size_of::<Part>()

@@ -51,6 +51,7 @@ impl Client {
             role: Role::Client { player: InstanceId(welcome.player) },
             server_id: welcome.server_id.clone(),
             place: welcome.place.clone(),
+            data_json: String::new(),
             game: Arc::new(Game { files, limits }),
         };
         Ok(Self {
@@ -75,6 +76,16 @@ impl Client {
     /// Queues a line of chat. Lines leave no faster than a server takes them.
     pub fn say(&mut self, line: String) {
         self.typed.push_back(line);
+    }
+
+    /// Whether a line given to [`Client::say`] is still waiting.
+    pub fn is_typing(&self) -> bool {
+        !self.typed.is_empty()
+    }
+
+    /// Whether anything has been received since the last tick.
+    pub fn has_unheard(&self) -> bool {
+        !self.arrived.is_empty()
     }
 
     pub fn tick(&mut self, clock: Clock) -> Result<ClientTick, Fault> {

@@ -39,6 +39,11 @@ impl UserData for Player {
         fields.add_field_method_get("character", |lua, this| {
             Ok(bodies::of(lua, this.0.id).map(Lazy))
         });
+        fields.add_field_method_get("transferData", |lua, this| {
+            server_only(lua, "player.transferData")?;
+            let data = roster::with(lua, this.0.id, |member| member.transfer_data.clone());
+            Fresh(&data.unwrap_or_default()).into_lua(lua)
+        });
         fields.add_field_method_get("claims", |lua, this| {
             server_only(lua, "player.claims")?;
             let claims = roster::with(lua, this.0.id, |member| member.claims.clone());

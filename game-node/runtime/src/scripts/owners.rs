@@ -145,8 +145,12 @@ impl Hook {
         Ok(Self(key.map(|key| (scheduler::context(lua).owner, key))))
     }
 
+    pub fn is_live(&self, lua: &Lua) -> bool {
+        self.0.as_ref().is_some_and(|(owner, _)| is_alive(lua, *owner))
+    }
+
     pub fn get(&self, lua: &Lua) -> Result<Option<(Owner, Function)>> {
-        let live = self.0.as_ref().filter(|(owner, _)| is_alive(lua, *owner));
+        let live = self.0.as_ref().filter(|_| self.is_live(lua));
         live.map(|(owner, key)| Ok((*owner, lua.registry_value(key)?))).transpose()
     }
 }

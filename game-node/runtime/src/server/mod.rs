@@ -1,7 +1,9 @@
 //! One running place: its scripts, its tree and its players.
 
 pub(crate) mod admission;
+pub(crate) mod closing;
 mod delivery;
+pub(crate) mod fleet;
 mod intake;
 pub(crate) mod roster;
 
@@ -18,9 +20,11 @@ use crate::players::bodies;
 use crate::remotes::{self, calls, inbox};
 use crate::scripts::{self, resources};
 use crate::side::{self, Clock, Fault, Role, Side};
+use crate::tasks::signal::{self, Source};
 use crate::vm::memory;
 use crate::{Game, Place, TopicCommand, topics};
 use delivery::Delivery;
+use fleet::{FleetAnswer, FleetCall, FleetRequest};
 use intake::{Lane, Refusal};
 
 /// The host's name for one player's stay on a server.
@@ -32,6 +36,8 @@ pub struct SessionId(pub u64);
 pub struct Admission {
     pub session: SessionId,
     pub identity: pb::Identity,
+    /// For `player.transferData`, or empty.
+    pub data_json: String,
 }
 
 pub struct ServerConfig {
@@ -42,6 +48,8 @@ pub struct ServerConfig {
     pub in_fleet: bool,
     /// Whether players are sent uncaught errors, files and lines included.
     pub shares_errors: bool,
+    /// For `game.reservedData`, or empty.
+    pub data_json: String,
     /// For `math.random`.
     pub seed: i32,
 }
@@ -51,8 +59,11 @@ pub struct ServerConfig {
 pub struct ServerTick {
     /// One for each player to whom there is something to say.
     pub batches: Vec<(SessionId, Batch)>,
-    /// Sessions to end, once their batches have been sent.
-    pub goodbyes: Vec<(SessionId, pb::Goodbye)>,
+    /// The players who are gone, each with why unless they hung up.
+    pub departures: Vec<(SessionId, Option<pb::Goodbye>)>,
+    pub fleet: Vec<(FleetCall, FleetRequest)>,
+    /// The JSON that `game.fleet:setInfo` was given.
+    pub info: Option<String>,
     pub topics: Vec<TopicCommand>,
     pub report: Report,
 }
@@ -60,6 +71,8 @@ pub struct ServerTick {
 enum FromFleet {
     Message { topic: Arc<str>, json: Bytes, from: Arc<str> },
     Gap(Arc<str>),
+    Answer(FleetCall, Result<FleetAnswer, String>),
+    Draining,
 }
 
 /// Inputs are kept until the next [`Server::tick`], which is the only call that runs scripts.
@@ -70,23 +83,28 @@ pub struct Server {
     joining: Vec<Admission>,
     from_fleet: Vec<FromFleet>,
     delivery: Delivery,
+    closing: bool,
 }
 
 impl Server {
     pub fn new(config: ServerConfig, clock: Clock) -> Result<Self, Fault> {
-        let ServerConfig { game, place, server_id, in_fleet, shares_errors, seed } = config;
+        let ServerConfig { game, place, server_id, in_fleet, shares_errors, data_json, seed } =
+            config;
         let role = Role::Server { in_fleet, shares_errors };
-        let side = Side { role, server_id, place: place.name.clone(), game };
+        let side = Side { role, server_id, place: place.name.clone(), data_json, game };
         let delivery = Delivery::new(&side, &place);
         let lua = side.start(seed, clock)?;
         roster::install(&lua);
         admission::install(&lua);
+        closing::install(&lua);
+        fleet::install(&lua)?;
         Ok(Self {
             lua,
             unstarted: Some(place),
             joining: Vec::new(),
             from_fleet: Vec::new(),
             delivery,
+            closing: false,
         })
     }
 
@@ -137,6 +155,25 @@ impl Server {
         self.from_fleet.push(FromFleet::Gap(topic));
     }
 
+    /// An error is raised in the script that asked, so it must hold no address or credential.
+    pub fn answer(&mut self, call: FleetCall, answer: Result<FleetAnswer, String>) {
+        self.from_fleet.push(FromFleet::Answer(call, answer));
+    }
+
+    /// Fires `game.draining`.
+    pub fn announce_draining(&mut self) {
+        self.from_fleet.push(FromFleet::Draining);
+    }
+
+    /// Runs what was given to `game:bindToClose`. Tick on until [`Server::is_closed`].
+    pub fn close(&mut self) {
+        self.closing = true;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closing && self.unstarted.is_none() && closing::is_done(&self.lua)
+    }
+
     /// Says how many bytes may be published from now on. Past that, `publish` raises an error.
     pub fn set_publish_room(&mut self, bytes: usize) {
         topics::set_room(&self.lua, bytes);
@@ -157,7 +194,7 @@ impl Server {
             place.resources.iter().for_each(|name| drop(resources::start(lua, name)));
             side::settle(lua);
         }
-        roster::remove_departed(lua);
+        let departures = roster::remove_departed(lua);
         admission::advance(lua);
         self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
         roster::players(lua).into_iter().for_each(|player| run_turn(lua, player));
@@ -165,14 +202,25 @@ impl Server {
             let heard = match input {
                 FromFleet::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
                 FromFleet::Gap(topic) => topics::gap(lua, &topic),
+                FromFleet::Draining => signal::fire(lua, &Source::Draining, ()),
+                FromFleet::Answer(call, answer) => {
+                    fleet::answer(lua, call, answer);
+                    Ok(())
+                }
             };
             output::or_log(lua, heard);
         }
         bodies::respawn_due(lua);
+        if self.closing {
+            closing::run(lua);
+        }
         side::finish_tick(lua);
+        let (fleet, info) = fleet::take(lua);
         ServerTick {
             batches: self.delivery.flush(lua),
-            goodbyes: roster::take_goodbyes(lua),
+            departures,
+            fleet,
+            info,
             topics: topics::take_commands(lua),
             report: output::take(lua),
         }

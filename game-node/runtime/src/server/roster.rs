@@ -35,14 +35,14 @@ pub enum Stage {
     Playing,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 enum Connection {
     Open,
     HungUp {
         at: Duration,
     },
-    /// The player is told why at the end of this tick, and leaves at the start of the next.
-    Dismissed,
+    /// The player leaves at the start of the next tick, and is then told why.
+    Dismissed(Goodbye),
 }
 
 pub struct Member {
@@ -50,6 +50,7 @@ pub struct Member {
     pub stage: Stage,
     pub intake: Intake,
     pub claims: Value,
+    pub transfer_data: Value,
     pub latency: Duration,
     pub chat: chat::Allowance,
     connection: Connection,
@@ -66,7 +67,7 @@ impl Member {
 
     /// Whether the player's messages are run.
     pub fn is_heard(&self) -> bool {
-        self.is_admitted() && self.connection != Connection::Dismissed
+        self.is_admitted() && !matches!(self.connection, Connection::Dismissed(_))
     }
 }
 
@@ -78,7 +79,6 @@ struct Roster {
     by_id: HashMap<String, InstanceId>,
     /// The net ids below the highest ever given out that nobody has.
     free_net_ids: BTreeSet<u32>,
-    goodbyes: Vec<(SessionId, Goodbye)>,
 }
 
 pub fn install(lua: &Lua) {
@@ -107,7 +107,7 @@ pub fn player_of(lua: &Lua, session: SessionId) -> Option<InstanceId> {
 
 /// Makes the `Player`, which no other player sees until it is admitted. An earlier login with the
 /// same id is dismissed.
-pub fn seat(lua: &Lua, Admission { session, identity }: &Admission) {
+pub fn seat(lua: &Lua, Admission { session, identity, data_json }: &Admission) {
     let mut roster = state::<Roster>(lua);
     let net_id = roster.free_net_ids.pop_first().unwrap_or(roster.members.len() as u32 + 1);
     let mut tree = tree(lua);
@@ -121,6 +121,7 @@ pub fn seat(lua: &Lua, Admission { session, identity }: &Admission) {
         stage: Stage::Admitting,
         intake: Intake::default(),
         claims: json::decode(identity.claims_json.as_bytes()).unwrap_or(Value::List(Vec::new())),
+        transfer_data: json::decode(data_json.as_bytes()).unwrap_or_default(),
         latency: Duration::ZERO,
         chat: chat::Allowance::default(),
         connection: Connection::Open,
@@ -147,28 +148,31 @@ pub fn hang_up(lua: &Lua, session: SessionId) {
 
 /// Ends a player's stay. The first reason given is the one that they are told.
 pub fn dismiss(lua: &Lua, player: InstanceId, mut goodbye: Goodbye) {
-    let roster = &mut *state::<Roster>(lua);
-    let Some(member) = roster.members.get_mut(&player) else { return };
-    if std::mem::replace(&mut member.connection, Connection::Dismissed) == Connection::Open {
-        goodbye.detail.truncate(goodbye.detail.floor_char_boundary(MAX_REASON_BYTES));
-        roster.goodbyes.push((member.session, goodbye));
-    }
-}
-
-pub fn take_goodbyes(lua: &Lua) -> Vec<(SessionId, Goodbye)> {
-    std::mem::take(&mut state::<Roster>(lua).goodbyes)
-}
-
-pub fn remove_departed(lua: &Lua) {
-    let now = side::now(lua);
-    let mut departed = Vec::new();
-    for_each(lua, |player, member| match member.connection {
-        Connection::Open => {}
-        Connection::HungUp { at }
-            if member.is_heard() && member.intake.len() > 0 && now < at + LINGER => {}
-        _ => departed.push((player, member.is_admitted())),
+    goodbye.detail.truncate(goodbye.detail.floor_char_boundary(MAX_REASON_BYTES));
+    with(lua, player, |member| {
+        if !matches!(member.connection, Connection::Dismissed(_)) {
+            member.connection = Connection::Dismissed(goodbye);
+        }
     });
-    departed.into_iter().for_each(|(player, was_admitted)| remove(lua, player, was_admitted));
+}
+
+/// Returns the sessions that have ended, each with its goodbye unless the player hung up.
+pub fn remove_departed(lua: &Lua) -> Vec<(SessionId, Option<Goodbye>)> {
+    let now = side::now(lua);
+    let (mut players, mut departures) = (Vec::new(), Vec::new());
+    for_each(lua, |player, member| {
+        let has_more_to_run = member.is_heard() && member.intake.len() > 0;
+        let goodbye = match &member.connection {
+            Connection::Open => return,
+            Connection::HungUp { at } if has_more_to_run && now < *at + LINGER => return,
+            Connection::HungUp { .. } => None,
+            Connection::Dismissed(goodbye) => Some(goodbye.clone()),
+        };
+        players.push((player, member.is_admitted()));
+        departures.push((member.session, goodbye));
+    });
+    players.into_iter().for_each(|(player, was_admitted)| remove(lua, player, was_admitted));
+    departures
 }
 
 fn remove(lua: &Lua, player: InstanceId, was_admitted: bool) {

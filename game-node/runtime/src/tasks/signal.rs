@@ -27,6 +27,7 @@ pub enum Source {
     Joined,
     Spawned,
     Leaving,
+    Draining,
     Gap,
     Topic(Rc<str>),
     Event(Rc<str>),

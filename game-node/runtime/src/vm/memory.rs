@@ -88,8 +88,7 @@ fn fit(lua: &Lua, bytes: usize, ceiling: usize) -> Result<()> {
         collect(lua);
         // Without some slack, each call near the limit would pay for a whole collection.
         if used(lua) + bytes > ceiling - ceiling / 64 {
-            let limit = state::<Memory>(lua).limit >> 20;
-            return refuse!("not enough memory: the limit is {limit} MB");
+            return refuse!("not enough memory: the game's memory_limit has been reached");
         }
     }
     leave_for_vm(lua, bytes);

@@ -1,0 +1,150 @@
+//! `fleet`: the operator's tool.
+
+use anyhow::{Result, anyhow, bail};
+use clap::{Args, Subcommand};
+use outrigger_gateway::server_json;
+use outrigger_proto::{self as pb, admin_client::AdminClient};
+use outrigger_transport::{Authorized, Url, explain};
+use serde_json::{Value, json};
+use tonic::{Code, Status};
+
+use crate::flags;
+use crate::output::{line, plain};
+
+#[derive(Args)]
+pub struct FleetCommand {
+    /// A gateway's admin port
+    #[arg(long, global = true, value_name = "URL", default_value = "http://127.0.0.1:7771")]
+    admin: Url,
+    /// Answer in JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the servers
+    List,
+    /// Say which server a player is on
+    Find { player_id: String },
+    /// Drain a node, as SIGTERM does
+    Drain { node_id: String },
+    /// Disconnect a player
+    Kick {
+        player_id: String,
+        /// For the player to read
+        reason: Option<String>,
+    },
+    /// Publish a message to every server, from "gateway"
+    Publish {
+        topic: String,
+        #[arg(value_name = "JSON", allow_hyphen_values = true)]
+        message: String,
+    },
+    /// Print what is published on a topic from now on
+    Tail { topic: String },
+}
+
+impl FleetCommand {
+    pub async fn run(self) -> Result<()> {
+        let admin = AdminClient::new(flags::secret()?.authorize(self.admin.channel()?));
+        let outcome =
+            act(admin.max_decoding_message_size(usize::MAX), self.action, self.json).await;
+        outcome.map_err(|error| match error.downcast_ref::<Status>() {
+            Some(status) => match std::error::Error::source(status) {
+                Some(cause) => {
+                    anyhow!("cannot reach the gateway at {}: {}", self.admin, explain(cause))
+                }
+                None if status.code() == Code::Unimplemented => {
+                    anyhow!("{} is not a gateway's admin port", self.admin)
+                }
+                None => anyhow!("{}", status.message()),
+            },
+            None => error,
+        })
+    }
+}
+
+async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) -> Result<()> {
+    let done = |what: &str| {
+        line(&if as_json { json!({ "done": what }).to_string() } else { what.to_owned() })
+    };
+    match action {
+        Action::List => {
+            let servers =
+                admin.list_servers(pb::ListServersRequest::default()).await?.into_inner().servers;
+            let servers: Vec<_> = servers.iter().map(server_json).collect();
+            line(&if as_json { Value::Array(servers).to_string() } else { table(&servers) });
+        }
+        Action::Find { player_id } => {
+            let request = pb::FindPlayerRequest { player_id: player_id.clone() };
+            let server_id = Some(admin.find_player(request).await?.into_inner().server_id)
+                .filter(|it| !it.is_empty());
+            match server_id {
+                _ if as_json => {
+                    line(&json!({ "playerId": player_id, "serverId": server_id }).to_string())
+                }
+                Some(server_id) => line(&server_id),
+                None => bail!("{player_id:?} is on no server"),
+            }
+        }
+        Action::Drain { node_id } => {
+            admin.drain(pb::DrainRequest { node_id }).await.map(|_| done("draining"))?
+        }
+        Action::Kick { player_id, reason } => {
+            let request = pb::KickRequest { player_id, reason: reason.unwrap_or_default() };
+            admin.kick(request).await.map(|_| done("kicked"))?;
+        }
+        Action::Publish { topic, message } => {
+            admin
+                .publish(pb::PublishRequest { topic, json: message })
+                .await
+                .map(|_| done("published"))?;
+        }
+        Action::Tail { topic } => return tail(admin, topic, as_json).await,
+    }
+    Ok(())
+}
+
+async fn tail(mut admin: AdminClient<Authorized>, topic: String, as_json: bool) -> Result<()> {
+    let mut events = admin.subscribe(pb::SubscribeRequest { topic }).await?.into_inner();
+    tracing::info!("listening");
+    while let Some(event) = events.message().await? {
+        let message = serde_json::from_str(&event.json).unwrap_or(Value::Null);
+        let text = match (event.gap, as_json) {
+            (true, true) => json!({ "gap": true }).to_string(),
+            (true, false) => "(gap: messages may have been lost)".to_owned(),
+            (false, true) => json!({ "from": event.from, "message": message }).to_string(),
+            (false, false) => plain(&format!("[{}] {message}", event.from)),
+        };
+        // Unlike a server, this has nothing more to do once nobody reads it.
+        if std::io::Write::write_all(&mut std::io::stdout(), format!("{text}\n").as_bytes())
+            .is_err()
+        {
+            return Ok(());
+        }
+    }
+    bail!("the gateway has stopped")
+}
+
+fn table(servers: &[Value]) -> String {
+    let text = |value: &Value| plain(value.as_str().unwrap_or_default());
+    let row = |it: &Value| {
+        let privacy = if it["private"] == true { ", private" } else { "" };
+        let (players, state) =
+            (format!("{}/{}", it["players"], it["maxPlayers"]), text(&it["state"]) + privacy);
+        [text(&it["serverId"]), text(&it["nodeId"]), text(&it["place"]), players, state]
+    };
+    let heading = ["SERVER", "NODE", "PLACE", "PLAYERS", "STATE"].map(str::to_owned);
+    let rows: Vec<_> = [heading].into_iter().chain(servers.iter().map(row)).collect();
+    let widths = [0, 1, 2, 3, 4]
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let show = |row: &[String; 5]| {
+        let cells: Vec<_> =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().to_owned()
+    };
+    Vec::from_iter(rows.iter().map(show)).join("\n")
+}

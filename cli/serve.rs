@@ -1,0 +1,186 @@
+//! `serve` and `dev`: a whole fleet in one process, over real sockets.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use futures_util::future::join_all;
+use outrigger_broker::Backend;
+use outrigger_client::JoinOptions;
+use outrigger_gateway::Gateway;
+use outrigger_node::{Node, NodeConfig, Pace};
+use outrigger_proto::{self as pb, join_request::Login};
+use outrigger_transport::{Listener, Protocol, Url};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::client::Terminal;
+use crate::flags::{self, GatewayFlags};
+use crate::process::{Signals, record_metrics};
+use crate::{output, parts};
+
+#[derive(Args)]
+struct Shared {
+    /// The game's folder
+    game: PathBuf,
+    /// Run one server and no fleet, so that any value can be published
+    #[arg(long, conflicts_with_all = ["nodes", "redis"])]
+    solo: bool,
+    /// Use this Redis and not this process's memory
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
+    #[command(flatten)]
+    gateway: GatewayFlags,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// How many nodes to run, each with one standing server
+    #[arg(long, value_name = "N", default_value = "1")]
+    nodes: NonZeroUsize,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Args)]
+pub struct Dev {
+    /// How many nodes to run, each with one standing server
+    #[arg(long, value_name = "N", default_value = "2")]
+    nodes: NonZeroUsize,
+    /// Players named bot-1, bot-2 and so on, who run the game's client scripts
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    bots: usize,
+    /// Stop after this long, such as 10s, and exit 1 if a script raised an uncaught error
+    #[arg(long = "for", value_name = "DURATION")]
+    duration: Option<humantime::Duration>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+struct Fleet {
+    gateway: Arc<Gateway>,
+    nodes: Vec<Arc<Node>>,
+    url: Url,
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<()> {
+        let mut signals = Signals::new()?;
+        let fleet = self.shared.start(self.nodes, false).await?;
+        let drained = parts::run_nodes(&fleet.nodes, &mut signals).await;
+        drained.and(parts::stop_gateway(&fleet.gateway).await)
+    }
+}
+
+impl Dev {
+    pub async fn run(self) -> Result<()> {
+        let mut signals = Signals::new()?;
+        let fleet = self.shared.start(self.nodes, true).await?;
+        let stop = CancellationToken::new();
+        let wait = async {
+            signals.next_within(self.duration).await;
+            stop.cancel();
+        };
+        let (bot_errors, ()) = tokio::join!(fleet.run_bots(self.bots, &stop), wait);
+        fleet.nodes.iter().for_each(|node| node.drain(Pace::Abrupt));
+        parts::run_nodes(&fleet.nodes, &mut signals).await?;
+        parts::stop_gateway(&fleet.gateway).await?;
+        let errors = bot_errors + fleet.nodes.iter().map(|node| node.script_errors()).sum::<u64>();
+        ensure!(
+            errors == 0 || self.duration.is_none(),
+            "uncaught errors in the game's scripts: {errors}"
+        );
+        Ok(())
+    }
+}
+
+impl Shared {
+    async fn start(self, nodes: NonZeroUsize, dev: bool) -> Result<Fleet> {
+        let game = Arc::new(outrigger_node::load(&self.game)?);
+        let (secret, metrics) = (flags::secret_or_new()?, record_metrics()?);
+        let backend =
+            self.redis.map_or(Ok(Backend::in_memory()), |url| self.gateway.fleet.on_redis(&url))?;
+        let config =
+            self.gateway.into_config(backend.clone(), secret.clone(), metrics.clone(), dev).await?;
+        let (url, admin_url, name) =
+            (config.listen.url(), config.admin.url(), config.fleet.clone());
+        let mut fleet =
+            Fleet { gateway: parts::start_gateway(config).await?, nodes: Vec::new(), url };
+        for _ in 0..if self.solo { 1 } else { nodes.get() } {
+            let node = Node::start(NodeConfig {
+                game: game.clone(),
+                backend: backend.clone(),
+                fleet: name.clone(),
+                secret: secret.clone(),
+                gateways: vec![admin_url.clone()],
+                listen: Listener::bind("0", None).await?,
+                admin: Listener::bind("0", None).await?,
+                advertise: None,
+                public_url: None,
+                standing_servers: 1,
+                max_servers: if self.solo { 1 } else { parts::MAX_SERVERS },
+                in_fleet: !self.solo,
+                shares_errors: dev,
+                output: Arc::new(output::script),
+                metrics: metrics.clone(),
+            })?;
+            tracing::info!(node = node.id(), game = game.name, "a node has started");
+            fleet.nodes.push(node);
+        }
+        Ok(fleet)
+    }
+}
+
+impl Fleet {
+    /// Each bot starts once the one before is in, or has been turned away. Returns how many uncaught
+    /// errors their scripts raised.
+    async fn run_bots(&self, count: usize, stop: &CancellationToken) -> u64 {
+        stop.run_until_cancelled(join_all(self.nodes.iter().map(|node| node.registered()))).await;
+        let servers: Vec<_> = self.nodes.iter().flat_map(|node| node.server_ids()).collect();
+        let turns: Vec<_> = (0..=count).map(|_| CancellationToken::new()).collect();
+        turns[0].cancel();
+        let bots = turns.windows(2).zip(1..).zip(servers.iter().cycle()).map(
+            async |((turn, number), server)| {
+                turn[0].cancelled().await;
+                let _next_turn = turn[1].clone().drop_guard();
+                self.run_bot(format!("bot-{number}"), server, turn[1].clone(), stop).await
+            },
+        );
+        join_all(bots).await.into_iter().sum()
+    }
+
+    /// A bot whose server is full joins wherever there is room.
+    async fn run_bot(
+        &self,
+        name: String,
+        server: &str,
+        arrived: CancellationToken,
+        stop: &CancellationToken,
+    ) -> u64 {
+        let mut terminal = Terminal { errors: 0, arrived };
+        for server_id in [server.to_owned(), String::new()] {
+            let request = pb::JoinRequest {
+                login: Some(Login::GuestName(name.clone())),
+                server_id,
+                ..Default::default()
+            };
+            let options = JoinOptions {
+                gateways: vec![self.url.clone()],
+                request,
+                protocol: Protocol::WebSocket,
+            };
+            let is_first_try = !options.request.server_id.is_empty();
+            match outrigger_client::play(options, mpsc::channel(1).1, &mut terminal, stop.clone())
+                .await
+            {
+                Err(outrigger_client::ClientError::Join(_)) if is_first_try => continue,
+                Err(error) => tracing::warn!("[{name}] {}", output::plain(&error.to_string())),
+                Ok(()) => {}
+            }
+            break;
+        }
+        terminal.errors
+    }
+}

@@ -1,0 +1,15 @@
+--!strict
+-- Catches its breath, and asks for a duel.
+
+local function askSoon()
+	task.wait(1)
+	world.duel:fireServer()
+end
+
+Net.AddEvent("noMatch", function(why: string)
+	print(`no match: {why}`)
+	askSoon()
+end)
+
+print(`in the lobby on {game.serverId}`)
+askSoon()

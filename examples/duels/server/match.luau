@@ -1,0 +1,35 @@
+--!strict
+-- The first to land the target number of hits wins, and then both go back to their lobby.
+
+local TIME_LIMIT = 60
+
+local target: number = game.reservedData.target
+local hits: { [Player]: number } = {}
+local lobby: string? = nil
+local isOver = false
+
+local function finish(winner: string)
+	if isOver then
+		return
+	end
+	isOver = true
+	local players, data = game.players:list(), { winner = winner }
+	if #players > 0 and not pcall(game.fleet.transfer, game.fleet, players, { serverId = lobby, data = data }) then
+		-- That lobby is full or gone, and any other will do.
+		game.fleet:transfer(game.players:list(), { place = "main", data = data })
+	end
+end
+
+game.players.joined:connect(function(player: Player)
+	lobby = if player.transferData then player.transferData.lobby else lobby
+	print(`{player.name} enters a match to {target} hits`)
+end)
+
+world:add("Remote", { name = "hit" }).onServerPlayer:connect(function(player: Player)
+	hits[player] = (hits[player] or 0) + 1
+	if hits[player] >= target then
+		finish(player.name)
+	end
+end)
+
+task.delay(TIME_LIMIT, finish, "nobody")

@@ -1,0 +1,61 @@
+//! `game:bindToClose`: what scripts want done before their server goes.
+
+use mlua::{Function, Lua, MultiValue};
+
+use crate::scripts::Hook;
+use crate::tasks::scheduler::{self, Context, Outcome};
+use crate::vm::memory::{self, Charge};
+use crate::vm::state;
+use crate::{Result, output};
+
+/// About how many bytes a bound function takes outside the VM.
+const HOOK_BYTES: usize = 64;
+
+#[derive(Default)]
+struct Closing {
+    hooks: Vec<(Hook, Charge)>,
+    /// Those that have started and not ended.
+    running: usize,
+}
+
+pub fn install(lua: &Lua) {
+    lua.set_app_data(Closing::default());
+}
+
+pub fn bind(lua: &Lua, function: Function) -> Result<()> {
+    memory::make_room(lua, HOOK_BYTES)?;
+    let bound = (Hook::new(lua, Some(function))?, memory::charge(lua, HOOK_BYTES));
+    let hooks = &mut state::<Closing>(lua).hooks;
+    // Before the list grows, it loses the functions of scripts that have ended.
+    if hooks.len() == hooks.capacity() {
+        hooks.retain(|(hook, _)| hook.is_live(lua));
+    }
+    hooks.push(bound);
+    Ok(())
+}
+
+/// Starts each bound function that has not run, in its own thread.
+pub fn run(lua: &Lua) {
+    let hooks = std::mem::take(&mut state::<Closing>(lua).hooks);
+    for (hook, _) in hooks {
+        output::or_log(lua, start(lua, &hook));
+    }
+}
+
+pub fn is_done(lua: &Lua) -> bool {
+    let closing = state::<Closing>(lua);
+    closing.running == 0 && closing.hooks.is_empty()
+}
+
+fn start(lua: &Lua, hook: &Hook) -> Result<()> {
+    let Some((owner, function)) = hook.get(lua)? else { return Ok(()) };
+    let thread = lua.create_thread(function)?;
+    state::<Closing>(lua).running += 1;
+    scheduler::supervise(lua, &thread, Context::of(owner), MultiValue::new(), |lua, outcome| {
+        state::<Closing>(lua).running -= 1;
+        if let Outcome::Failed(failure) = outcome {
+            output::error(lua, failure.for_log());
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,161 @@
+//! One server as the rest of its node sees it: its seats, its sessions, and a way to its thread.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use outrigger_proto::{self as pb, goodbye::Reason, server_info::State};
+use outrigger_runtime::SessionId;
+use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+use crate::PlaceSettings;
+use crate::host::Input;
+use crate::meters::METERS;
+use crate::seats::Seats;
+use crate::session::Command;
+use crate::uplink::News;
+
+pub struct Hosted {
+    pub id: String,
+    pub settings: PlaceSettings,
+    pub private: bool,
+    pub seats: Mutex<Seats>,
+    /// Each session bounds what it has in here, and so does each caller of the fleet.
+    pub inputs: UnboundedSender<Input>,
+    pub info_json: Mutex<String>,
+    /// When the last tick ended, once one has.
+    pub ticked: Mutex<Option<Instant>>,
+    pub news: Arc<News>,
+    sessions: Mutex<HashMap<SessionId, SessionHandle>>,
+    last_session: AtomicU64,
+}
+
+#[derive(Clone)]
+pub struct SessionHandle {
+    pub commands: UnboundedSender<Command>,
+    /// Cancelled once the player has left the game.
+    pub left: CancellationToken,
+    /// `None` until the fleet has been told of the arrival, and again once the player has left.
+    presence: Option<pb::Presence>,
+}
+
+/// A session's hold on its seat. Whoever drops it, and why, the player is then gone.
+pub struct Seat {
+    pub session: SessionId,
+    pub identity: pb::Identity,
+    pub commands: UnboundedSender<Command>,
+    left: CancellationToken,
+    server: Arc<Hosted>,
+}
+
+impl Hosted {
+    pub fn new(
+        id: String,
+        settings: PlaceSettings,
+        invited: Option<HashSet<String>>,
+        inputs: UnboundedSender<Input>,
+        news: Arc<News>,
+    ) -> Self {
+        let private = invited.is_some();
+        let seats = Mutex::new(Seats::new(settings.max_players, invited));
+        let (info_json, ticked, sessions, last_session) = Default::default();
+        Self {
+            id,
+            settings,
+            private,
+            seats,
+            inputs,
+            info_json,
+            ticked,
+            news,
+            sessions,
+            last_session,
+        }
+    }
+
+    pub fn send(&self, input: Input) {
+        // If the thread has ended, dropping the input is all that there is to do.
+        let _ = self.inputs.send(input);
+    }
+
+    pub fn describe(&self) -> pb::ServerInfo {
+        let seats = self.seats.lock();
+        pb::ServerInfo {
+            server_id: self.id.clone(),
+            node_id: pb::node_of(&self.id).to_owned(),
+            place: self.settings.place.name.clone(),
+            players: seats.present() as u32,
+            max_players: self.settings.max_players,
+            state: if seats.is_open() { State::Open } else { State::Draining }.into(),
+            reserved: (seats.taken() - seats.present()) as u32,
+            private: self.private,
+            info_json: self.info_json.lock().clone(),
+        }
+    }
+
+    /// Starts a session with a ticket. Returns its seat, and the data that came with it.
+    pub fn redeem(
+        self: &Arc<Self>,
+        ticket: &str,
+        commands: UnboundedSender<Command>,
+    ) -> Option<(Seat, String)> {
+        let reservation = self.seats.lock().redeem(Instant::now(), ticket.split_once('.')?.1)?;
+        let session = SessionId(self.last_session.fetch_add(1, Ordering::Relaxed) + 1);
+        let left = CancellationToken::new();
+        let handle =
+            SessionHandle { commands: commands.clone(), left: left.clone(), presence: None };
+        self.sessions.lock().insert(session, handle);
+        METERS.players.increment(1);
+        self.news.changed();
+        let seat =
+            Seat { session, identity: reservation.identity, commands, left, server: self.clone() };
+        Some((seat, reservation.data_json))
+    }
+
+    /// The session that a name from [`Seat::name`], or a resume token, stands for.
+    pub fn session(&self, name: &str) -> Option<SessionHandle> {
+        let id = SessionId(name.split('.').nth(1)?.parse().ok()?);
+        self.sessions.lock().get(&id).cloned()
+    }
+
+    pub fn forget_session(&self, session: SessionId) {
+        self.sessions.lock().remove(&session);
+    }
+
+    pub fn presences(&self) -> Vec<pb::Presence> {
+        self.sessions.lock().values().filter_map(|session| session.presence.clone()).collect()
+    }
+}
+
+impl Seat {
+    /// The session's name throughout the fleet.
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.server.id, self.session.0)
+    }
+
+    pub fn presence(&self, since: u64) -> pb::Presence {
+        pb::Presence { player_id: self.identity.id.clone(), session: self.name(), since }
+    }
+
+    /// Has the node's reports list this session from now on, or no longer.
+    pub fn set_presence(&self, presence: Option<pb::Presence>) {
+        self.server.sessions.lock().entry(self.session).and_modify(|it| it.presence = presence);
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        // A session that has been given a better reason, or has ended, ignores this one.
+        let _ = self
+            .commands
+            .send(Command::End(pb::Goodbye::new(Reason::ServerClosed, "the server has closed")));
+        self.set_presence(None);
+        self.server.seats.lock().release(&self.identity.id);
+        self.server.news.departed(self.presence(0));
+        METERS.players.decrement(1);
+        self.left.cancel();
+    }
+}

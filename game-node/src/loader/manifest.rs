@@ -1,0 +1,202 @@
+//! `game.toml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use humantime_serde::Serde;
+use outrigger_proto::MAIN_PLACE;
+use outrigger_runtime::{Game, Limits, Place, is_for_clients};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{LoadError, PlaceSettings};
+
+const PUBLIC_GRACE: Duration = Duration::from_secs(30);
+const PRIVATE_GRACE: Duration = Duration::from_secs(5 * 60);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+type Key<T> = Option<Spanned<T>>;
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Routing {
+    Pack,
+    Spread,
+}
+
+/// Declares a place's keys once, for its table and for the top of the file. With `flatten`, serde
+/// would neither refuse unknown keys nor know their lines.
+macro_rules! place_keys {
+    ($($key:ident: $type:ty),* $(,)?) => {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct PlaceTable {
+            $($key: Key<$type>,)*
+        }
+
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Manifest {
+            name: Option<String>,
+            tick_rate: Key<u32>,
+            script_timeout: Key<Serde<Duration>>,
+            memory_limit: Key<ByteSize>,
+            #[serde(default)]
+            places: BTreeMap<Spanned<String>, PlaceTable>,
+            $($key: Key<$type>,)*
+        }
+
+        impl Manifest {
+            /// Takes out `main`'s keys, from `[places.main]` or else from the top of the file.
+            fn take_main(&mut self) -> PlaceTable {
+                let table = self.places.remove(MAIN_PLACE);
+                let mut table = table.unwrap_or(PlaceTable { $($key: None,)* });
+                $(table.$key = table.$key.or(self.$key.take());)*
+                table
+            }
+        }
+    };
+}
+
+place_keys! {
+    server: String,
+    client: String,
+    max_players: u32,
+    public: bool,
+    routing: Routing,
+    drain_grace: Serde<Duration>,
+    resources: BTreeSet<String>,
+}
+
+pub struct Settings {
+    pub name: Option<String>,
+    pub limits: Limits,
+    pub places: BTreeMap<String, PlaceSettings>,
+}
+
+/// `game` is what the file's paths and resources are checked against.
+pub fn read(text: &str, game: &Game) -> Result<Settings, LoadError> {
+    let reader = Reader { text, game };
+    let mut manifest: Manifest = toml::from_str(text)
+        .map_err(|error| reader.fault(error.span().unwrap_or_default().start, error.message()))?;
+    let mut places =
+        BTreeMap::from([(MAIN_PLACE.to_owned(), reader.place(MAIN_PLACE, manifest.take_main())?)]);
+    for (name, table) in manifest.places {
+        if name.get_ref().is_empty() {
+            return Err(reader.fault(name.span().start, "a place needs a name"));
+        }
+        places.insert(name.get_ref().clone(), reader.place(name.get_ref(), table)?);
+    }
+    let defaults = Limits::default();
+    let (timeouts, memories) = (Duration::from_millis(10)..=DAY, ByteSize::mb(4)..=ByteSize::tb(1));
+    let timeout = reader.within(
+        manifest.script_timeout,
+        |it| *it,
+        timeouts,
+        "script_timeout must be 10ms to 24h",
+    )?;
+    let memory = reader.within(
+        manifest.memory_limit,
+        |it| it,
+        memories,
+        "memory_limit must be 4MB to 1TB",
+    )?;
+    let tick_rate =
+        reader.within(manifest.tick_rate, |it| it, 1..=128, "tick_rate must be 1 to 128")?;
+    let limits = Limits {
+        tick_rate: tick_rate.unwrap_or(defaults.tick_rate),
+        script_timeout: timeout.unwrap_or(defaults.script_timeout),
+        memory: memory.map_or(defaults.memory, |memory| memory.0 as usize),
+    };
+    Ok(Settings { name: manifest.name, limits, places })
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    game: &'a Game,
+}
+
+impl Reader<'_> {
+    fn place(&self, name: &str, table: PlaceTable) -> Result<PlaceSettings, LoadError> {
+        let public = table.public.map_or(name == MAIN_PLACE, Spanned::into_inner);
+        let max_players = self.within(
+            table.max_players,
+            |it| it,
+            1..=u32::MAX,
+            "max_players must be at least 1",
+        )?;
+        let grace = self.within(
+            table.drain_grace,
+            |it| *it,
+            Duration::ZERO..=DAY,
+            "drain_grace must be at most 24h",
+        )?;
+        let place = Place {
+            name: name.to_owned(),
+            server_script: self.script("server", name, table.server)?,
+            client_script: self.script("client", name, table.client)?,
+            resources: self.resources(table.resources)?,
+        };
+        Ok(PlaceSettings {
+            place,
+            max_players: max_players.unwrap_or(100),
+            public,
+            spread: table.routing.is_some_and(|routing| *routing.get_ref() == Routing::Spread),
+            drain_grace: grace.unwrap_or(if public { PUBLIC_GRACE } else { PRIVATE_GRACE }),
+        })
+    }
+
+    /// With no path given, the file named after the place, or else `main`.
+    fn script(
+        &self,
+        side: &str,
+        place: &str,
+        path: Key<String>,
+    ) -> Result<Option<String>, LoadError> {
+        let Some(path) = path else {
+            let found = [place, MAIN_PLACE]
+                .iter()
+                .find_map(|name| self.game.find(&format!("{side}/{name}")));
+            return Ok(found.map(str::to_owned));
+        };
+        let written = path.get_ref().replace('\\', "/");
+        let why = match self.game.find(written.trim_start_matches("./")) {
+            None => "there is no such script",
+            Some(found) if side == "client" && !is_for_clients(found) => {
+                "it must be in a client or shared folder"
+            }
+            Some(found) => return Ok(Some(found.to_owned())),
+        };
+        Err(self.fault(path.span().start, &format!("{side} = {:?}: {why}", path.get_ref())))
+    }
+
+    fn resources(&self, chosen: Key<BTreeSet<String>>) -> Result<BTreeSet<String>, LoadError> {
+        let all = self.game.resources();
+        let Some(chosen) = chosen else { return Ok(all.into_iter().map(str::to_owned).collect()) };
+        match chosen.get_ref().iter().find(|name| !all.contains(name.as_str())) {
+            Some(name) => {
+                Err(self.fault(chosen.span().start, &format!("there is no resource {name:?}")))
+            }
+            None => Ok(chosen.into_inner()),
+        }
+    }
+
+    fn within<T, V: PartialOrd>(
+        &self,
+        key: Key<T>,
+        value: fn(T) -> V,
+        range: RangeInclusive<V>,
+        rule: &str,
+    ) -> Result<Option<V>, LoadError> {
+        let Some(key) = key else { return Ok(None) };
+        let (offset, value) = (key.span().start, value(key.into_inner()));
+        if range.contains(&value) { Ok(Some(value)) } else { Err(self.fault(offset, rule)) }
+    }
+
+    fn fault(&self, offset: usize, why: &str) -> LoadError {
+        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        LoadError::Manifest { line, why: why.to_owned() }
+    }
+}

@@ -1,0 +1,39 @@
+//! A node's metrics. No label ever holds a name, a topic or other text from a game or a player.
+
+use std::sync::LazyLock;
+
+use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use outrigger_proto::goodbye::Reason;
+
+pub struct Meters {
+    pub servers: Gauge,
+    pub players: Gauge,
+    pub resumes: Counter,
+    pub tick_seconds: Histogram,
+    pub script_errors: Counter,
+    pub bytes_received: Counter,
+    pub bytes_sent: Counter,
+    pub frames_sent: Counter,
+}
+
+pub static METERS: LazyLock<Meters> = LazyLock::new(|| Meters {
+    servers: gauge!("outrigger_servers"),
+    players: gauge!("outrigger_players"),
+    resumes: counter!("outrigger_resumes_total"),
+    tick_seconds: histogram!("outrigger_tick_seconds"),
+    script_errors: counter!("outrigger_script_errors_total"),
+    bytes_received: counter!("outrigger_received_bytes_total"),
+    bytes_sent: counter!("outrigger_sent_bytes_total"),
+    frames_sent: counter!("outrigger_sent_frames_total"),
+});
+
+pub fn count_dropped(reason: &'static str, messages: u64) {
+    if messages > 0 {
+        counter!("outrigger_messages_dropped_total", "reason" => reason).increment(messages);
+    }
+}
+
+pub fn count_goodbye(reason: Reason) {
+    let reason = reason.as_str_name().trim_start_matches("REASON_").to_lowercase();
+    counter!("outrigger_goodbyes_total", "reason" => reason).increment(1);
+}

@@ -1,0 +1,222 @@
+//! A node from its start to its exit.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use outrigger_broker::{Backend, Broker};
+use outrigger_proto::{MAIN_PLACE, node_server};
+use outrigger_runtime::Log;
+use outrigger_transport::{self as transport, Health, Listener, Secret, Url};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tonic::service::Routes;
+
+use crate::host::{Pace, Purpose, Services};
+use crate::rpc::NodeService;
+use crate::servers::Servers;
+use crate::uplink::{Gateways, Standing, Uplink};
+use crate::{LoadedGame, session};
+
+/// A server that has not finished a tick for this long makes the node unhealthy.
+const STALL_TIME: Duration = Duration::from_secs(5);
+const FLUSH_TIME: Duration = Duration::from_secs(30);
+/// How long the last report and the last goodbyes may take.
+const PARTING_TIME: Duration = Duration::from_secs(3);
+
+/// Takes a server's id and a line that its scripts logged.
+pub type Output = Arc<dyn Fn(&str, Log) + Send + Sync>;
+
+pub struct NodeConfig {
+    pub game: Arc<LoadedGame>,
+    pub backend: Backend,
+    pub fleet: String,
+    pub secret: Secret,
+    /// Their admin ports. There must be at least one.
+    pub gateways: Vec<Url>,
+    pub listen: Listener,
+    pub admin: Listener,
+    /// Where gateways reach `admin`, if not at the address that it bound.
+    pub advertise: Option<Url>,
+    /// Where players reach `listen`. With none, gateways relay.
+    pub public_url: Option<Url>,
+    pub standing_servers: usize,
+    pub max_servers: usize,
+    /// Whether `messaging:publish` reaches other servers.
+    pub in_fleet: bool,
+    /// Whether players are sent uncaught errors, files and lines included.
+    pub shares_errors: bool,
+    pub output: Output,
+    /// Renders the process's metrics.
+    pub metrics: Arc<dyn Fn() -> String + Send + Sync>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeError {
+    #[error("cannot start the node: {0}")]
+    Start(String),
+    #[error("{0}")]
+    Refused(String),
+    #[error("bindToClose did not finish within 30 s")]
+    CutShort,
+    #[error("what was published could not be sent to Redis within 30 s")]
+    Unflushed,
+}
+
+pub struct Node {
+    servers: Arc<Servers>,
+    standing: watch::Receiver<Standing>,
+    metrics: Arc<dyn Fn() -> String + Send + Sync>,
+    /// The sessions and the uplink.
+    tasks: TaskTracker,
+    /// Asks the uplink for its last report.
+    finish: CancellationToken,
+    stop_listening: CancellationToken,
+}
+
+impl Node {
+    /// Opens the standing servers, and registers in the background once they have ticked.
+    pub fn start(config: NodeConfig) -> Result<Arc<Self>, NodeError> {
+        let gateways = Gateways::new(&config.gateways, &config.secret);
+        let services = Services {
+            game: config.game,
+            broker: Broker::start(&config.backend),
+            gateways: gateways.map_err(|error| NodeError::Start(error.to_string()))?,
+            news: Arc::default(),
+            output: config.output,
+            in_fleet: config.in_fleet,
+            shares_errors: config.shares_errors,
+            tokio: tokio::runtime::Handle::current(),
+            script_errors: 0.into(),
+            cut_short: false.into(),
+        };
+        let servers = Arc::new(Servers::new(services, config.max_servers));
+        for _ in 0..config.standing_servers {
+            servers
+                .open(MAIN_PLACE, Purpose::Standing)
+                .map_err(|it| NodeError::Start(it.message().to_owned()))?;
+        }
+        let (report_standing, standing) = watch::channel(Standing::Waiting);
+        let (tasks, finish, stop_listening) = Default::default();
+        let node = Arc::new(Self {
+            servers,
+            standing,
+            metrics: config.metrics,
+            tasks,
+            finish,
+            stop_listening,
+        });
+
+        let addresses =
+            (config.fleet, config.advertise.unwrap_or(config.admin.url()), config.public_url);
+        let uplink =
+            Uplink::new(node.servers.clone(), addresses, report_standing, node.finish.clone());
+        let servers = node.servers.clone();
+        node.tasks.spawn(async move {
+            while servers.all().iter().any(|server| server.ticked.lock().is_none()) {
+                sleep(Duration::from_millis(5)).await;
+            }
+            uplink.run().await;
+        });
+        node.listen(config.listen, config.admin, config.secret);
+        Ok(node)
+    }
+
+    pub fn id(&self) -> &str {
+        &self.servers.node_id
+    }
+
+    pub fn server_ids(&self) -> Vec<String> {
+        self.servers.all().iter().map(|server| server.id.clone()).collect()
+    }
+
+    /// How many uncaught errors its scripts have raised.
+    pub fn script_errors(&self) -> u64 {
+        self.servers.services.script_errors.load(Ordering::Relaxed)
+    }
+
+    /// Waits until a gateway routes players here.
+    pub async fn registered(&self) {
+        if self.standing.clone().wait_for(|it| *it == Standing::Registered).await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    /// It may be called again with a quicker pace.
+    pub fn drain(&self, pace: Pace) {
+        self.servers.drain(pace);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.servers.draining.is_cancelled()
+    }
+
+    /// Runs until the node has drained, or a gateway refuses it.
+    pub async fn finished(&self) -> Result<(), NodeError> {
+        let mut standing = self.standing.clone();
+        let refusal = async {
+            let refused = standing.wait_for(|it| matches!(it, Standing::Refused(_))).await;
+            if let Standing::Refused(why) = &*refused.ok()? { Some(why.clone()) } else { None }
+        };
+        tokio::select! {
+            Some(why) = refusal => return Err(NodeError::Refused(why)),
+            () = self.servers.running.wait() => {}
+        }
+        self.finish.cancel();
+        self.tasks.close();
+        let services = &self.servers.services;
+        // With nothing to send, the node need not wait long for Redis just to say that it is leaving.
+        let flush_time = if services.broker.is_flushed() { PARTING_TIME } else { FLUSH_TIME };
+        let _ = tokio::join!(
+            timeout(flush_time, services.broker.close()),
+            timeout(PARTING_TIME, self.tasks.wait())
+        );
+        self.stop_listening.cancel();
+        match (services.cut_short.load(Ordering::Relaxed), services.broker.is_flushed()) {
+            (true, _) => Err(NodeError::CutShort),
+            (_, false) => Err(NodeError::Unflushed),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gateways relay through the admin port, so that one address is all that they need.
+    fn listen(self: &Arc<Self>, players: Listener, admin: Listener, secret: Secret) {
+        const PLAY: &str = "outrigger.v1.Play";
+        let (servers, tasks) = (self.servers.clone(), self.tasks.clone());
+        let play = transport::play_routes(move |link| {
+            drop(tasks.spawn(session::accept(servers.clone(), link)))
+        });
+        let service = node_server::NodeServer::new(NodeService(self.servers.clone()));
+        let routes = Routes::new(service).into_axum_router().reset_fallback().merge(play.clone());
+        let services = [node_server::SERVICE_NAME, PLAY];
+        admin.serve(
+            transport::admin_routes(routes, &services, self, secret),
+            self.stop_listening.clone(),
+        );
+        players.serve(transport::public_routes(play, &[PLAY], self), self.stop_listening.clone());
+    }
+}
+
+impl Health for Node {
+    fn live(&self) -> Result<(), String> {
+        let servers = self.servers.all();
+        let stalled =
+            servers.iter().find(|it| it.ticked.lock().is_some_and(|at| at.elapsed() > STALL_TIME));
+        stalled
+            .map_or(Ok(()), |server| Err(format!("the server {} has stopped ticking", server.id)))
+    }
+
+    fn ready(&self) -> Result<(), String> {
+        match *self.standing.borrow() {
+            _ if self.is_draining() => Err("draining".to_owned()),
+            Standing::Registered => self.live(),
+            _ => Err("not registered with a gateway".to_owned()),
+        }
+    }
+
+    fn metrics(&self) -> String {
+        (self.metrics)()
+    }
+}

@@ -1,0 +1,260 @@
+//! One player's task, which moves frames between a link and the server's thread.
+
+mod outflow;
+mod state;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use futures_util::{SinkExt, StreamExt};
+use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_runtime::SessionId;
+use outrigger_transport::{Link, LinkError};
+use outrigger_tree::Batch;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::time::{Interval, MissedTickBehavior};
+
+use crate::host::Input;
+use crate::hosted::{Hosted, Seat};
+use crate::meters::{self, METERS};
+use crate::servers::Servers;
+use state::{Session, Timeout};
+
+/// What one client may hand its server between two ticks. Past that, its socket is left unread.
+/// Each frame and each message costs something beyond its bytes.
+const TICK_BUDGET: usize = 512 << 10;
+const FRAME_COST: usize = 1024;
+const MESSAGE_COST: usize = 128;
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub enum Command {
+    Send(Batch),
+    /// The player has left the game, and is to be told why.
+    End(pb::Goodbye),
+    /// The player is to leave the game.
+    Evict(pb::Goodbye),
+    Resume(Box<Link>, pb::Hello),
+}
+
+/// Part of a client's budget, which comes back when the server's thread drops it.
+pub struct Debt {
+    cost: usize,
+    budget: Arc<Budget>,
+}
+
+#[derive(Default)]
+struct Budget {
+    spent: AtomicUsize,
+    reader: futures_util::task::AtomicWaker,
+}
+
+impl Drop for Debt {
+    fn drop(&mut self) {
+        if self.budget.spent.fetch_sub(self.cost, Ordering::AcqRel) >= TICK_BUDGET {
+            self.budget.reader.wake();
+        }
+    }
+}
+
+/// Serves a new link: it starts a session, resumes one, or is refused.
+pub async fn accept(servers: Arc<Servers>, mut link: Link) {
+    let hello = match outrigger_transport::read_hello(&mut link).await {
+        Ok(hello) => hello,
+        Err(goodbye) => return refuse(link, goodbye).await,
+    };
+    let Some(server) = servers.get(hello.server_id()) else {
+        return refuse(link, bad_ticket()).await;
+    };
+    if !hello.resume_token.is_empty() {
+        let Some(session) = server.session(&hello.resume_token) else {
+            return refuse(link, bad_ticket()).await;
+        };
+        return drop(session.commands.send(Command::Resume(Box::new(link), hello)));
+    }
+    let (sender, mut commands) = mpsc::unbounded_channel();
+    let Some((seat, data_json)) = server.redeem(&hello.ticket, sender) else {
+        return refuse(link, bad_ticket()).await;
+    };
+    let id = seat.session;
+    if let Err(goodbye) = arrive(&servers, &seat, &mut commands).await {
+        drop(seat);
+        server.forget_session(id);
+        return refuse(link, goodbye).await;
+    }
+    let token = hello.resumable.then(|| format!("{}.{:032x}", seat.name(), rand::random::<u128>()));
+    server.send(Input::Join(seat, data_json));
+    let mut checks = tokio::time::interval(CHECK_INTERVAL);
+    checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let session = Session::new(Instant::now(), token);
+    let mut task =
+        Task { id, server, session, link: Some(link), commands, checks, budget: Arc::default() };
+    std::future::poll_fn(|cx| task.poll(cx)).await;
+    task.server.send(Input::Leave(id));
+    task.server.forget_session(id);
+}
+
+/// Tells the fleet, which ends the player's other session. If it cannot say, the login goes ahead.
+async fn arrive(
+    servers: &Servers,
+    seat: &Seat,
+    commands: &mut UnboundedReceiver<Command>,
+) -> Result<(), pb::Goodbye> {
+    let presence =
+        seat.presence(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
+    let evicted = async {
+        loop {
+            if let Some(Command::Evict(goodbye)) = commands.recv().await {
+                return goodbye;
+            }
+        }
+    };
+    tokio::select! {
+        goodbye = evicted => Err(goodbye),
+        recorded = servers.services.gateways.arrive(presence.clone()) => {
+            seat.set_presence(Some(recorded.unwrap_or(presence)));
+            Ok(())
+        }
+    }
+}
+
+async fn refuse(link: Link, goodbye: pb::Goodbye) {
+    meters::count_goodbye(goodbye.reason());
+    outrigger_transport::refuse(link, goodbye).await;
+}
+
+fn bad_ticket() -> pb::Goodbye {
+    pb::Goodbye::new(Reason::BadTicket, "the ticket is unknown, used or expired")
+}
+
+struct Task {
+    id: SessionId,
+    server: Arc<Hosted>,
+    session: Session,
+    link: Option<Link>,
+    /// The server's thread adds a batch a tick, and this task never stops taking them.
+    commands: UnboundedReceiver<Command>,
+    checks: Interval,
+    budget: Arc<Budget>,
+}
+
+impl Task {
+    /// Does all that can be done now. It is ready once the session is over.
+    fn poll(&mut self, cx: &mut Context) -> Poll<()> {
+        while let Poll::Ready(Some(command)) = self.commands.poll_recv(cx) {
+            self.obey(command);
+        }
+        while let Poll::Ready(frame) = self.poll_read(cx) {
+            match frame {
+                Some(Ok(frame)) if self.receive(&frame) => return Poll::Ready(()),
+                Some(Ok(_)) => {}
+                Some(Err(LinkError::BadFrame(why))) => {
+                    self.cut_off(pb::Goodbye::new(Reason::BadFrame, why))
+                }
+                _ => self.disconnect(),
+            }
+        }
+        if let Poll::Ready(Err(_)) = self.poll_write(cx) {
+            self.disconnect();
+        }
+        while self.checks.poll_tick(cx).is_ready() {}
+        match self.session.poll_timeout(Instant::now()) {
+            Some(Timeout::Over) => return Poll::Ready(()),
+            Some(Timeout::Disconnect) => self.disconnect(),
+            None => {}
+        }
+        Poll::Pending
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Send(batch) => match self.session.push(batch) {
+                Ok(dropped) => meters::count_dropped("congested", dropped as u64),
+                Err(goodbye) => self.expel(goodbye),
+            },
+            Command::End(goodbye) => self.end(goodbye),
+            Command::Evict(goodbye) => self.server.send(Input::Kick(self.id, goodbye)),
+            Command::Resume(link, hello) if self.session.resume(Instant::now(), &hello) => {
+                METERS.resumes.increment(1);
+                self.link = Some(*link);
+            }
+            Command::Resume(link, _) => drop(tokio::spawn(refuse(*link, bad_ticket()))),
+        }
+    }
+
+    fn poll_read(&mut self, cx: &mut Context) -> Poll<Option<Result<Bytes, LinkError>>> {
+        self.budget.reader.register(cx.waker());
+        match &mut self.link {
+            Some(link) if self.budget.spent.load(Ordering::Acquire) < TICK_BUDGET => {
+                link.incoming.poll_next_unpin(cx)
+            }
+            _ => Poll::Pending,
+        }
+    }
+
+    /// Returns whether the client has said goodbye.
+    fn receive(&mut self, frame: &Bytes) -> bool {
+        METERS.bytes_received.increment(frame.len() as u64);
+        let received = match self.session.handle_frame(Instant::now(), frame.clone()) {
+            Ok(received) => received,
+            Err(goodbye) => {
+                self.cut_off(goodbye);
+                return false;
+            }
+        };
+        if let Some(round_trip) = received.round_trip {
+            self.server.send(Input::Latency(self.id, round_trip));
+        }
+        let cost = FRAME_COST + frame.len() + MESSAGE_COST * received.messages.len();
+        self.budget.spent.fetch_add(cost, Ordering::AcqRel);
+        let (session, stamp, messages) = (self.id, received.stamp, received.messages);
+        self.server.send(Input::Messages {
+            session,
+            stamp,
+            messages,
+            _debt: Debt { cost, budget: self.budget.clone() },
+        });
+        received.goodbye
+    }
+
+    fn poll_write(&mut self, cx: &mut Context) -> Poll<Result<(), LinkError>> {
+        let Some(Link { outgoing, .. }) = &mut self.link else { return Poll::Pending };
+        while !self.session.has_said_goodbye() {
+            ready!(outgoing.poll_ready_unpin(cx))?;
+            let Some(frame) = self.session.poll_frame(Instant::now()) else {
+                return outgoing.poll_flush_unpin(cx);
+            };
+            METERS.bytes_sent.increment(frame.len() as u64);
+            METERS.frames_sent.increment(1);
+            outgoing.start_send_unpin(frame)?;
+        }
+        outgoing.poll_close_unpin(cx)
+    }
+
+    fn disconnect(&mut self) {
+        self.link = None;
+        self.session.disconnected(Instant::now());
+    }
+
+    /// Ends the session of a client whose frames cannot be read any further.
+    fn cut_off(&mut self, goodbye: pb::Goodbye) {
+        self.link
+            .iter_mut()
+            .for_each(|link| link.incoming = futures_util::stream::pending().boxed());
+        self.expel(goodbye);
+    }
+
+    fn expel(&mut self, goodbye: pb::Goodbye) {
+        self.server.send(Input::Leave(self.id));
+        self.end(goodbye);
+    }
+
+    fn end(&mut self, goodbye: pb::Goodbye) {
+        let reason = goodbye.reason();
+        if self.session.end(Instant::now(), goodbye) {
+            meters::count_goodbye(reason);
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! One player's session, across the connections that carry it, as a state machine with no I/O.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use outrigger_proto::{self as pb, RESUME_TIME, goodbye::Reason};
+use outrigger_tree::Batch;
+use prost::Message;
+
+use super::outflow::{Outflow, TooSlow};
+
+const STATUS_INTERVAL: Duration = Duration::from_secs(3);
+/// A resumable client that says nothing for this long has lost its connection.
+const SILENCE: Duration = Duration::from_secs(8);
+/// A client is told what has been read after this many bytes, so that it can let go of them.
+const STATUS_BYTES: usize = 256 << 10;
+/// How long a client has to read what is left, and its goodbye.
+const PARTING_TIME: Duration = Duration::from_secs(30);
+
+enum Connection {
+    Up { heard: Instant, next_status: Instant, is_new: bool, said_goodbye: bool },
+    Down { since: Instant },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Timeout {
+    /// The connection is dead, and the client may resume.
+    Disconnect,
+    Over,
+}
+
+/// What a frame brought.
+#[derive(Debug, Default)]
+pub struct Received {
+    pub stamp: u64,
+    pub messages: Vec<pb::Message>,
+    pub round_trip: Option<Duration>,
+    pub goodbye: bool,
+}
+
+pub struct Session {
+    /// `None` unless the client can resume.
+    resume_token: Option<String>,
+    connection: Connection,
+    outflow: Outflow,
+    /// How many frames with messages have been read, and their bytes since the last status.
+    received: u64,
+    unacknowledged_bytes: usize,
+    /// The last ping, and when it was sent unless it has been answered.
+    ping: (u32, Option<Instant>),
+    /// The goodbye, and until when to try to deliver it.
+    ending: Option<(pb::Goodbye, Instant)>,
+}
+
+impl Connection {
+    fn new(now: Instant) -> Self {
+        Self::Up { heard: now, next_status: now, is_new: true, said_goodbye: false }
+    }
+}
+
+impl Session {
+    pub fn new(now: Instant, resume_token: Option<String>) -> Self {
+        Self {
+            outflow: Outflow::new(resume_token.is_some()),
+            resume_token,
+            connection: Connection::new(now),
+            received: 0,
+            unacknowledged_bytes: 0,
+            ping: (0, None),
+            ending: None,
+        }
+    }
+
+    /// Whether a new connection may take the session over.
+    pub fn resume(&mut self, now: Instant, hello: &pb::Hello) -> bool {
+        let is_theirs = self.resume_token.as_ref().is_some_and(|token| {
+            subtle::ConstantTimeEq::ct_eq(token.as_bytes(), hello.resume_token.as_bytes()).into()
+        });
+        let resumed = is_theirs && self.outflow.rewind(hello.received);
+        if resumed {
+            self.connection = Connection::new(now);
+        }
+        resumed
+    }
+
+    pub fn disconnected(&mut self, now: Instant) {
+        self.connection = Connection::Down { since: now };
+    }
+
+    /// Returns how many unreliable messages were dropped.
+    pub fn push(&mut self, batch: Batch) -> Result<usize, pb::Goodbye> {
+        if self.ending.is_some() {
+            return Ok(0);
+        }
+        self.outflow.push(batch).map_err(|TooSlow| {
+            self.outflow = Outflow::new(false);
+            pb::Goodbye::new(Reason::TooSlow, "the client did not keep up with the server")
+        })
+    }
+
+    /// Says goodbye after what has been pushed. Returns whether that is the first goodbye.
+    pub fn end(&mut self, now: Instant, goodbye: pb::Goodbye) -> bool {
+        let is_first = self.ending.is_none();
+        self.ending.get_or_insert((goodbye, now + PARTING_TIME));
+        is_first
+    }
+
+    pub fn handle_frame(&mut self, now: Instant, bytes: Bytes) -> Result<Received, pb::Goodbye> {
+        let size = bytes.len();
+        let frame = match pb::ClientFrame::decode(bytes) {
+            Ok(frame) if frame.hello.is_some() => Err("only the first frame may be a hello"),
+            Ok(frame) if frame.messages.len() > pb::MAX_FRAME_MESSAGES => {
+                Err("a frame has too many messages")
+            }
+            decoded => decoded.map_err(|_| "a frame is malformed"),
+        };
+        let frame = frame.map_err(|why| pb::Goodbye::new(Reason::BadFrame, why))?;
+        self.outflow.acknowledge(frame.received);
+        if !frame.messages.is_empty() {
+            self.received += 1;
+            self.unacknowledged_bytes += size;
+        }
+        if let Connection::Up { heard, next_status, .. } = &mut self.connection {
+            *heard = now;
+            if self.resume_token.is_some() && self.unacknowledged_bytes > STATUS_BYTES {
+                *next_status = now;
+            }
+        }
+        let pinged = self.ping.1.take_if(|_| frame.pong == self.ping.0);
+        let round_trip = pinged.map(|sent| now - sent);
+        Ok(Received {
+            stamp: frame.tick,
+            messages: frame.messages,
+            round_trip,
+            goodbye: frame.goodbye,
+        })
+    }
+
+    /// The next frame for the connection.
+    pub fn poll_frame(&mut self, now: Instant) -> Option<Bytes> {
+        let Connection::Up { next_status, is_new, said_goodbye: said_goodbye @ false, .. } =
+            &mut self.connection
+        else {
+            return None;
+        };
+        if now >= *next_status {
+            *next_status = now + STATUS_INTERVAL;
+            let token = self.resume_token.as_ref().filter(|_| std::mem::take(is_new));
+            (self.ping, self.unacknowledged_bytes) =
+                ((self.ping.0.wrapping_add(1).max(1), Some(now)), 0);
+            let resume_token = token.cloned().unwrap_or_default();
+            let status = pb::Status { ping: self.ping.0, received: self.received, resume_token };
+            return Some(encode(pb::ServerFrame { status: Some(status), ..Default::default() }));
+        }
+        self.outflow.next_frame().or_else(|| {
+            let (goodbye, _) = self.ending.as_ref().filter(|_| self.outflow.is_empty())?;
+            *said_goodbye = true;
+            Some(encode(pb::ServerFrame { goodbye: Some(goodbye.clone()), ..Default::default() }))
+        })
+    }
+
+    pub fn has_said_goodbye(&self) -> bool {
+        matches!(self.connection, Connection::Up { said_goodbye: true, .. })
+    }
+
+    /// What time has brought about. Ask at least once a second.
+    pub fn poll_timeout(&self, now: Instant) -> Option<Timeout> {
+        let can_resume = self.resume_token.is_some();
+        match self.connection {
+            _ if self.ending.as_ref().is_some_and(|(_, deadline)| now >= *deadline) => {
+                Some(Timeout::Over)
+            }
+            Connection::Down { since } if !can_resume || now - since >= RESUME_TIME => {
+                Some(Timeout::Over)
+            }
+            Connection::Up { heard, .. } if can_resume && now - heard >= SILENCE => {
+                Some(Timeout::Disconnect)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn encode(frame: pb::ServerFrame) -> Bytes {
+    frame.encode_to_vec().into()
+}
+
+#[cfg(test)]
+mod tests;

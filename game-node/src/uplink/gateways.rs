@@ -1,0 +1,95 @@
+//! Calls to whichever of a node's gateways answers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use outrigger_proto::{self as pb, admin_client::AdminClient, membership_client::MembershipClient};
+use outrigger_transport::{Authorized, LinkError, Secret, Url};
+use tonic::{Response, Status};
+
+const CALL_TIME: Duration = Duration::from_secs(8);
+/// A little more than a gateway takes to give up on Redis or another node.
+const ARRIVAL_TIME: Duration = Duration::from_millis(2200);
+
+#[derive(Clone)]
+pub struct Gateways {
+    all: Arc<[(Url, Authorized)]>,
+    /// The one that the node is registered with, or is trying.
+    current: Arc<AtomicUsize>,
+}
+
+impl Gateways {
+    /// There must be at least one.
+    pub fn new(urls: &[Url], secret: &Secret) -> Result<Self, LinkError> {
+        let all = urls.iter().map(|url| Ok((url.clone(), secret.authorize(url.channel()?))));
+        Ok(Self { all: all.collect::<Result<_, LinkError>>()?, current: Arc::default() })
+    }
+
+    pub(super) fn current(&self) -> (Url, Authorized) {
+        self.all[self.current.load(Ordering::Relaxed) % self.all.len()].clone()
+    }
+
+    pub(super) fn rotate(&self) {
+        self.current.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub async fn arrive(&self, presence: pb::Presence) -> Result<pb::Presence, Status> {
+        self.call(ARRIVAL_TIME, presence, |it, request| async {
+            MembershipClient::new(it).arrive(request).await
+        })
+        .await
+    }
+
+    pub async fn transfer(
+        &self,
+        seats: pb::ReserveRequest,
+        draining: bool,
+    ) -> Result<Vec<pb::JoinResponse>, Status> {
+        let request = pb::TransferRequest { seats: Some(seats), draining };
+        let call = |it, request| async { MembershipClient::new(it).transfer(request).await };
+        Ok(self.call(CALL_TIME, request, call).await?.seats)
+    }
+
+    pub async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
+        self.call(CALL_TIME, request, |it, request| async {
+            MembershipClient::new(it).open(request).await
+        })
+        .await
+    }
+
+    pub async fn servers(&self, place: String) -> Result<Vec<pb::ServerInfo>, Status> {
+        let call = |it, request| async {
+            AdminClient::new(it).max_decoding_message_size(usize::MAX).list_servers(request).await
+        };
+        Ok(self.call(CALL_TIME, pb::ListServersRequest { place }, call).await?.servers)
+    }
+
+    pub async fn find(&self, player_id: String) -> Result<Option<String>, Status> {
+        let call = |it, request| async { AdminClient::new(it).find_player(request).await };
+        let found = self.call(CALL_TIME, pb::FindPlayerRequest { player_id }, call).await?;
+        Ok(Some(found.server_id).filter(|id| !id.is_empty()))
+    }
+
+    /// Goes on to the next gateway only when the connection fails. Repeating a call is harmless,
+    /// since unused seats and servers free themselves.
+    async fn call<R: Clone, T, F: Future<Output = Result<Response<T>, Status>>>(
+        &self,
+        limit: Duration,
+        request: R,
+        call: impl Fn(Authorized, R) -> F,
+    ) -> Result<T, Status> {
+        let first = self.current.load(Ordering::Relaxed);
+        let attempts = async {
+            for index in first..first + self.all.len() {
+                match call(self.all[index % self.all.len()].1.clone(), request.clone()).await {
+                    Err(status) if std::error::Error::source(&status).is_some() => {}
+                    answered => return Some(answered.map(Response::into_inner)),
+                }
+            }
+            None
+        };
+        let answered = tokio::time::timeout(limit, attempts).await.ok().flatten();
+        answered.unwrap_or_else(|| Err(Status::unavailable("no gateway answers")))
+    }
+}

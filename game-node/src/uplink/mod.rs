@@ -1,0 +1,190 @@
+//! Keeps the node registered with one of its gateways.
+
+mod gateways;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use outrigger_proto::{self as pb, goodbye::Reason, membership_client::MembershipClient};
+use outrigger_transport::{Url, explain};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::{sleep, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status};
+
+use crate::servers::Servers;
+use crate::session::Command;
+pub use gateways::Gateways;
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// Changes are reported at once, but no more often than this.
+const DEBOUNCE: Duration = Duration::from_millis(50);
+/// How often a report lists every player, which renews their presence.
+const ROSTER_INTERVAL: Duration = Duration::from_secs(2);
+/// A gateway that takes longer to acknowledge a report is given up for the next.
+const ACK_TIME: Duration = Duration::from_secs(2);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+/// Past this, departures go unreported, and their presence expires by itself.
+const MAX_DEPARTED: usize = 10_000;
+
+/// What has happened since the last report.
+#[derive(Default)]
+pub struct News {
+    changed: Notify,
+    departed: Mutex<Vec<pb::Presence>>,
+}
+
+impl News {
+    pub fn changed(&self) {
+        self.changed.notify_one();
+    }
+
+    pub fn departed(&self, presence: pb::Presence) {
+        let mut departed = self.departed.lock();
+        if departed.len() < MAX_DEPARTED {
+            departed.push(presence);
+        }
+        self.changed();
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    Waiting,
+    Registered,
+    /// A gateway has turned the node away, and none ever let it in.
+    Refused(String),
+}
+
+pub struct Uplink {
+    servers: Arc<Servers>,
+    /// What is the same in every report.
+    template: pb::NodeReport,
+    standing: watch::Sender<Standing>,
+    /// Asks for a last report.
+    finish: CancellationToken,
+    was_registered: bool,
+    /// Whether this outage has been logged.
+    has_warned: bool,
+}
+
+impl Uplink {
+    pub fn new(
+        servers: Arc<Servers>,
+        (fleet, admin_url, public_url): (String, Url, Option<Url>),
+        standing: watch::Sender<Standing>,
+        finish: CancellationToken,
+    ) -> Self {
+        let game = &servers.services.game;
+        let place = |(name, settings): (&String, &crate::PlaceSettings)| pb::PlaceInfo {
+            name: name.clone(),
+            public: settings.public,
+            spread: settings.spread,
+        };
+        let template = pb::NodeReport {
+            node_id: servers.node_id.clone(),
+            fleet,
+            admin_url: admin_url.to_string(),
+            public_url: public_url.map(|url| url.to_string()).unwrap_or_default(),
+            game_version: game.version.clone(),
+            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
+            places: game.places.iter().map(place).collect(),
+            ..Default::default()
+        };
+        Self { servers, template, standing, finish, was_registered: false, has_warned: false }
+    }
+
+    /// Returns after the last report, or if the node is refused.
+    pub async fn run(mut self) {
+        let gateways = self.servers.services.gateways.clone();
+        loop {
+            let (url, channel) = gateways.current();
+            let Err(status) = self.register(MembershipClient::new(channel)).await else { return };
+            let is_refusal = matches!(
+                status.code(),
+                Code::Unauthenticated | Code::FailedPrecondition | Code::Unimplemented
+            );
+            let why = match std::error::Error::source(&status) {
+                _ if status.code() == Code::Unimplemented => {
+                    "that is not a gateway's admin port".to_owned()
+                }
+                Some(cause) => explain(cause),
+                None => status.message().to_owned(),
+            };
+            if is_refusal && !self.was_registered {
+                self.standing.send_replace(Standing::Refused(format!(
+                    "the gateway at {url} refused this node: {why}"
+                )));
+                return;
+            }
+            self.standing.send_replace(Standing::Waiting);
+            if !std::mem::replace(&mut self.has_warned, true) {
+                tracing::warn!(
+                    "cannot reach the gateway at {url}: {why}; trying again until one answers"
+                );
+            }
+            gateways.rotate();
+            sleep(RETRY_DELAY).await;
+        }
+    }
+
+    async fn register(
+        &mut self,
+        mut gateway: MembershipClient<outrigger_transport::Authorized>,
+    ) -> Result<(), Status> {
+        let silent = |_| Status::unavailable("it does not answer");
+        let (reports, stream) = mpsc::channel(1);
+        let opened = timeout(ACK_TIME, gateway.register(ReceiverStream::new(stream))).await;
+        let mut acks = opened.map_err(silent)??.into_inner();
+        let mut roster_due = Instant::now();
+        loop {
+            let (is_last, with_roster) = (self.finish.is_cancelled(), Instant::now() >= roster_due);
+            if with_roster {
+                roster_due = Instant::now() + ROSTER_INTERVAL;
+            }
+            let _ = reports.try_send(self.report(with_roster));
+            let ack = timeout(ACK_TIME, acks.message()).await.map_err(silent)??;
+            self.acknowledged(ack.ok_or_else(|| Status::unavailable("it is stopping"))?);
+            if is_last {
+                return Ok(());
+            }
+            sleep(DEBOUNCE).await;
+            let news =
+                self.finish.run_until_cancelled(self.servers.services.news.changed.notified());
+            let _ = timeout(HEARTBEAT - DEBOUNCE, news).await;
+        }
+    }
+
+    fn report(&mut self, with_roster: bool) -> pb::NodeReport {
+        self.template.sequence += 1;
+        let servers = self.servers.all();
+        pb::NodeReport {
+            spare_servers: self.servers.spare() as u32,
+            draining: self.servers.draining.is_cancelled(),
+            servers: servers.iter().map(|server| server.describe()).collect(),
+            players: servers
+                .iter()
+                .filter(|_| with_roster)
+                .flat_map(|server| server.presences())
+                .collect(),
+            departed: std::mem::take(&mut self.servers.services.news.departed.lock()),
+            ..self.template.clone()
+        }
+    }
+
+    fn acknowledged(&mut self, ack: pb::ReportAck) {
+        if std::mem::take(&mut self.has_warned) {
+            tracing::info!("registered with a gateway");
+        }
+        self.was_registered = true;
+        self.standing.send_replace(Standing::Registered);
+        for name in ack.superseded {
+            let session =
+                self.servers.get(pb::server_of(&name)).and_then(|server| server.session(&name));
+            let goodbye = pb::Goodbye::new(Reason::Replaced, "this player has logged in again");
+            session.map(|session| session.commands.send(Command::Evict(goodbye)));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The `Admin` service, for operators and the studio's backend.
+
+use std::sync::Arc;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use outrigger_broker::{Broker, Delivery, Endpoint};
+use outrigger_proto::{self as pb, admin_server::Admin, goodbye::Reason};
+use tonic::{Request, Response, Status};
+
+use crate::router::Router;
+use crate::{MessageCheck, presence};
+
+/// The `from` of what the backend publishes.
+const PUBLISHER: &str = "gateway";
+
+pub struct AdminService {
+    router: Arc<Router>,
+    broker: Broker,
+    publisher: Endpoint,
+    check: MessageCheck,
+}
+
+impl AdminService {
+    pub fn new(router: Arc<Router>, broker: Broker, check: MessageCheck) -> Self {
+        Self { router, publisher: broker.endpoint(PUBLISHER), broker, check }
+    }
+}
+
+#[tonic::async_trait]
+impl Admin for AdminService {
+    type SubscribeStream = BoxStream<'static, Result<pb::TopicEvent, Status>>;
+
+    async fn list_servers(
+        &self,
+        request: Request<pb::ListServersRequest>,
+    ) -> Result<Response<pb::ListServersResponse>, Status> {
+        self.router.catch_up().await;
+        let servers = self.router.view.lock().servers(&request.get_ref().place);
+        Ok(Response::new(pb::ListServersResponse { servers }))
+    }
+
+    async fn find_player(
+        &self,
+        request: Request<pb::FindPlayerRequest>,
+    ) -> Result<Response<pb::FindPlayerResponse>, Status> {
+        let session = presence::find(&self.router, &request.get_ref().player_id).await?;
+        let server_id = pb::server_of(&session.unwrap_or_default()).to_owned();
+        Ok(Response::new(pb::FindPlayerResponse { server_id }))
+    }
+
+    async fn kick(
+        &self,
+        request: Request<pb::KickRequest>,
+    ) -> Result<Response<pb::KickResponse>, Status> {
+        let pb::KickRequest { player_id, reason } = request.into_inner();
+        let session = presence::find(&self.router, &player_id).await?;
+        let session =
+            session.ok_or_else(|| Status::not_found(format!("{player_id:?} is on no server")))?;
+        let reason = if reason.is_empty() { "kicked by an operator".to_owned() } else { reason };
+        presence::evict(&self.router, session, pb::Goodbye::new(Reason::Kicked, reason)).await?;
+        Ok(Response::new(pb::KickResponse {}))
+    }
+
+    async fn drain(
+        &self,
+        request: Request<pb::DrainRequest>,
+    ) -> Result<Response<pb::DrainResponse>, Status> {
+        let request = request.into_inner();
+        let node_id = request.node_id.clone();
+        self.router
+            .call(&node_id, |mut node| async move { node.drain(request).await })
+            .await
+            .map(Response::new)
+    }
+
+    async fn publish(
+        &self,
+        request: Request<pb::PublishRequest>,
+    ) -> Result<Response<pb::PublishResponse>, Status> {
+        let pb::PublishRequest { topic, json } = request.into_inner();
+        (self.check)(&topic, Some(json.as_bytes())).map_err(Status::invalid_argument)?;
+        if json.len() >= self.broker.room() {
+            return Err(Status::resource_exhausted("the queue of messages for Redis is full"));
+        }
+        self.publisher.publish(topic.into(), vec![json.into()]);
+        Ok(Response::new(pb::PublishResponse {}))
+    }
+
+    async fn subscribe(
+        &self,
+        request: Request<pb::SubscribeRequest>,
+    ) -> Result<Response<Self::SubscribeStream>, Status> {
+        let topic = request.into_inner().topic;
+        (self.check)(&topic, None).map_err(Status::invalid_argument)?;
+        // Nobody publishes under this id, so the subscriber hears the backend's own messages too.
+        let mut endpoint = self.broker.endpoint("");
+        endpoint.subscribe(topic.into());
+        let batches =
+            stream::unfold(endpoint, async |endpoint| Some((endpoint.next().await, endpoint)));
+        Ok(Response::new(batches.flat_map(stream::iter).map(event).map(Ok).boxed()))
+    }
+}
+
+fn event(delivery: Delivery) -> pb::TopicEvent {
+    match delivery {
+        Delivery::Gap(_) => pb::TopicEvent { gap: true, ..Default::default() },
+        Delivery::Message { from, payload, .. } => pb::TopicEvent {
+            from: from.to_string(),
+            json: String::from_utf8_lossy(&payload).into_owned(),
+            gap: false,
+        },
+    }
+}

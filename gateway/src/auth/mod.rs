@@ -1,0 +1,180 @@
+//! Turns a login into an identity.
+
+mod jwks;
+
+use std::time::{Duration, SystemTime};
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use outrigger_proto::{self as pb, join_request::Login};
+use serde_json::{Map, Value, json};
+use tonic::Status;
+
+use jwks::Jwks;
+
+/// No token's `sub` may start with this, so a guest can never have a real player's id.
+const GUEST_PREFIX: &str = "guest:";
+const MAX_NAME_CHARS: usize = 64;
+const MAX_ID_CHARS: usize = 256;
+const MAX_TOKEN_BYTES: usize = 16 << 10;
+const MIN_SECRET_CHARS: usize = 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Guests {
+    #[default]
+    Refused,
+    /// Each gets an id of its own.
+    Allowed,
+    /// A guest's name is its id. Anybody can be anybody, so this is for working on a game.
+    ByName,
+}
+
+#[derive(Clone, Default)]
+pub struct AuthConfig {
+    pub guests: Guests,
+    /// For HS256.
+    pub secret: Option<String>,
+    /// A file or a URL.
+    pub jwks: Option<String>,
+    pub issuer: Option<String>,
+    pub audience: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AuthError {
+    #[error("the auth secret must be at least {MIN_SECRET_CHARS} characters")]
+    WeakSecret,
+    #[error("cannot use the JWKS: {0}")]
+    Jwks(String),
+    #[error("cannot sign the token: {0}")]
+    Sign(#[from] jsonwebtoken::errors::Error),
+}
+
+pub struct Auth {
+    config: AuthConfig,
+    key: Option<DecodingKey>,
+    jwks: Option<Jwks>,
+}
+
+/// Signs a login token with the configuration's secret, issuer and audience.
+pub fn sign_token(
+    config: &AuthConfig,
+    player_id: &str,
+    name: Option<&str>,
+    lifetime: Duration,
+) -> Result<String, AuthError> {
+    let key = EncodingKey::from_secret(secret(config)?.ok_or(AuthError::WeakSecret)?);
+    let expiry =
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_add(lifetime).as_secs();
+    let mut claims = json!({ "sub": player_id, "exp": expiry });
+    for (claim, value) in
+        [("name", name), ("iss", config.issuer.as_deref()), ("aud", config.audience.as_deref())]
+    {
+        value.into_iter().for_each(|value| claims[claim] = value.into());
+    }
+    Ok(jsonwebtoken::encode(&Header::default(), &claims, &key)?)
+}
+
+fn secret(config: &AuthConfig) -> Result<Option<&[u8]>, AuthError> {
+    match config.secret.as_deref().map(str::trim) {
+        Some(secret) if secret.chars().count() < MIN_SECRET_CHARS => Err(AuthError::WeakSecret),
+        secret => Ok(secret.map(str::as_bytes)),
+    }
+}
+
+impl Auth {
+    pub async fn new(config: AuthConfig) -> Result<Self, AuthError> {
+        let key = secret(&config)?.map(DecodingKey::from_secret);
+        let jwks = match &config.jwks {
+            Some(source) => Some(Jwks::open(source).await.map_err(AuthError::Jwks)?),
+            None => None,
+        };
+        Ok(Self { config, key, jwks })
+    }
+
+    pub async fn identify(&self, login: Option<Login>) -> Result<pb::Identity, Status> {
+        match login {
+            Some(Login::Token(token)) => self.player(token.trim()).await,
+            Some(Login::GuestName(name)) => self.guest(name.trim()),
+            None => Err(Status::unauthenticated("a join needs a token or a guest name")),
+        }
+    }
+
+    fn guest(&self, name: &str) -> Result<pb::Identity, Status> {
+        let id = match self.config.guests {
+            Guests::Refused => {
+                return Err(Status::unauthenticated("this game does not allow guests"));
+            }
+            Guests::Allowed => format!("{GUEST_PREFIX}{}", uuid::Uuid::new_v4().simple()),
+            Guests::ByName => name.to_owned(),
+        };
+        if !is_plain(name, MAX_NAME_CHARS) {
+            let why = format!(
+                "a name must be 1 to {MAX_NAME_CHARS} characters, with no control character"
+            );
+            return Err(Status::invalid_argument(why));
+        }
+        Ok(pb::Identity { id, name: name.to_owned(), claims_json: String::new() })
+    }
+
+    async fn player(&self, token: &str) -> Result<pb::Identity, Status> {
+        let header =
+            jsonwebtoken::decode_header(token).ok().filter(|_| token.len() <= MAX_TOKEN_BYTES);
+        let header = header.ok_or_else(|| refused("it is malformed, too long or unsigned"))?;
+        // The algorithm picks the kind of key, so a public key is never taken for a shared secret.
+        let key = match (header.alg, &self.jwks) {
+            (Algorithm::HS256, _) => self.key.clone(),
+            (Algorithm::HS384 | Algorithm::HS512, _) | (_, None) => None,
+            (_, Some(jwks)) => jwks.key(header.kid.as_deref()).await?,
+        };
+        let key = key.ok_or_else(|| refused("this gateway has no key for it"))?;
+        let decoded =
+            jsonwebtoken::decode::<Map<String, Value>>(token, &key, &self.validation(header.alg));
+        let claims = decoded.map_err(|error| refused(&describe(error.kind())))?.claims;
+
+        let text = |claim| claims.get(claim).and_then(Value::as_str);
+        let id =
+            text("sub").filter(|id| is_plain(id, MAX_ID_CHARS) && !id.starts_with(GUEST_PREFIX));
+        let id = id.ok_or_else(|| refused("its sub cannot be a player's id"))?;
+        let name = text("name").filter(|name| is_plain(name, MAX_NAME_CHARS)).unwrap_or(id);
+        Ok(pb::Identity {
+            id: id.to_owned(),
+            name: name.to_owned(),
+            claims_json: json!(claims).to_string(),
+        })
+    }
+
+    fn validation(&self, algorithm: Algorithm) -> Validation {
+        let mut validation = Validation::new(algorithm);
+        (validation.leeway, validation.validate_nbf) = (0, true);
+        validation.validate_aud = self.config.audience.is_some();
+        if let Some(issuer) = &self.config.issuer {
+            validation.set_issuer(&[issuer]);
+            validation.required_spec_claims.insert("iss".to_owned());
+        }
+        if let Some(audience) = &self.config.audience {
+            validation.set_audience(&[audience]);
+            validation.required_spec_claims.insert("aud".to_owned());
+        }
+        validation
+    }
+}
+
+fn is_plain(text: &str, max_chars: usize) -> bool {
+    !text.is_empty() && text.chars().nth(max_chars).is_none() && !text.contains(char::is_control)
+}
+
+fn describe(kind: &ErrorKind) -> String {
+    match kind {
+        ErrorKind::ExpiredSignature => "it has expired".to_owned(),
+        ErrorKind::ImmatureSignature => "it is not valid yet".to_owned(),
+        ErrorKind::InvalidIssuer => "it has the wrong issuer".to_owned(),
+        ErrorKind::InvalidAudience => "it has the wrong audience".to_owned(),
+        ErrorKind::MissingRequiredClaim(claim) => format!("it has no {claim} claim"),
+        _ => "its signature or its form is wrong".to_owned(),
+    }
+}
+
+fn refused(why: &str) -> Status {
+    Status::unauthenticated(format!("the token is refused: {why}"))
+}

@@ -1,0 +1,122 @@
+//! A gateway from its start to its exit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::HeaderValue;
+use outrigger_broker::{Backend, Broker};
+use outrigger_proto::{admin_server, gateway_server, membership_server};
+use outrigger_transport::{self as transport, Health, Listener, Secret};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::admin::AdminService;
+use crate::auth::{Auth, AuthConfig, AuthError};
+use crate::limit::{JoinLimit, Limiter};
+use crate::membership::MembershipService;
+use crate::public::{MAX_REQUEST_BYTES, PublicService};
+use crate::router::Router;
+use crate::{relay, web};
+
+/// Room for a report from a node with hundreds of thousands of players.
+const MAX_REPORT_BYTES: usize = 64 << 20;
+const FLUSH_TIME: Duration = Duration::from_secs(30);
+const PARTING_TIME: Duration = Duration::from_secs(2);
+
+/// Says why scripts could not be handed a topic, or a message on it.
+pub type MessageCheck = fn(topic: &str, json: Option<&[u8]>) -> Result<(), String>;
+
+pub struct GatewayConfig {
+    pub backend: Backend,
+    pub fleet: String,
+    pub secret: Secret,
+    pub listen: Listener,
+    pub admin: Listener,
+    pub auth: AuthConfig,
+    pub join_limit: JoinLimit,
+    /// The sites whose pages may join, or `*` for any.
+    pub origins: Vec<HeaderValue>,
+    pub check_message: MessageCheck,
+    /// Renders the process's metrics.
+    pub metrics: Arc<dyn Fn() -> String + Send + Sync>,
+}
+
+pub struct Gateway {
+    router: Arc<Router>,
+    broker: Broker,
+    metrics: Arc<dyn Fn() -> String + Send + Sync>,
+    stop: CancellationToken,
+}
+
+impl Gateway {
+    pub async fn start(config: GatewayConfig) -> Result<Arc<Self>, AuthError> {
+        let auth = Auth::new(config.auth).await?;
+        let router = Arc::new(Router::new(config.backend.directory(), config.secret.clone()));
+        let (broker, stop) = (Broker::start(&config.backend), CancellationToken::new());
+        let gateway = Arc::new(Self {
+            router: router.clone(),
+            broker,
+            metrics: config.metrics,
+            stop: stop.clone(),
+        });
+
+        let admin = AdminService::new(router.clone(), gateway.broker.clone(), config.check_message);
+        let membership = MembershipService { router: router.clone(), fleet: config.fleet };
+        let membership = membership_server::MembershipServer::new(membership)
+            .max_decoding_message_size(MAX_REPORT_BYTES);
+        let routes = Routes::new(admin_server::AdminServer::new(admin)).add_service(membership);
+        let services = [admin_server::SERVICE_NAME, membership_server::SERVICE_NAME];
+        let routes = routes.into_axum_router().reset_fallback();
+        config.admin.serve(
+            transport::admin_routes(routes, &services, &gateway, config.secret),
+            stop.clone(),
+        );
+
+        let public = PublicService::new(router.clone(), auth, Limiter::new(config.join_limit));
+        config.listen.serve(gateway.public_routes(public, config.origins), stop.clone());
+        tokio::spawn(stop.run_until_cancelled_owned(async move { router.keep_fresh().await }));
+        Ok(gateway)
+    }
+
+    /// Drops every connection, so that relayed players resume elsewhere, and sends what the backend
+    /// has published. Returns whether all of that was sent.
+    pub async fn stop(&self) -> bool {
+        self.stop.cancel();
+        let limit = if self.broker.is_flushed() { PARTING_TIME } else { FLUSH_TIME };
+        let _ = tokio::time::timeout(limit, self.broker.close()).await;
+        self.broker.is_flushed()
+    }
+
+    fn public_routes(
+        self: &Arc<Self>,
+        service: PublicService,
+        origins: Vec<HeaderValue>,
+    ) -> axum::Router {
+        let (router, stop) = (self.router.clone(), self.stop.clone());
+        let play = transport::play_routes(move |link| {
+            tokio::spawn(
+                stop.clone().run_until_cancelled_owned(relay::relay(router.clone(), link)),
+            );
+        });
+        let grpc = gateway_server::GatewayServer::new(service.clone())
+            .max_decoding_message_size(MAX_REQUEST_BYTES);
+        let routes = Routes::new(grpc).into_axum_router().reset_fallback();
+        let routes = routes.merge(play).merge(web::routes(service, origins));
+        transport::public_routes(routes, &[gateway_server::SERVICE_NAME, "outrigger.v1.Play"], self)
+    }
+}
+
+impl Health for Gateway {
+    fn live(&self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// It stays ready while Redis is away, since it routes from what it last knew.
+    fn ready(&self) -> Result<(), String> {
+        if self.router.is_complete() { Ok(()) } else { Err("still learning the fleet".to_owned()) }
+    }
+
+    fn metrics(&self) -> String {
+        (self.metrics)()
+    }
+}

@@ -1,0 +1,107 @@
+//! The `Membership` service, which nodes call.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use outrigger_proto::{self as pb, membership_server::Membership};
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::sync::mpsc;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::placement::Want;
+use crate::presence;
+use crate::router::Router;
+use crate::view::LEASE;
+
+/// How many of a node's reports may wait for the directory. Later ones make up for any that do not.
+const QUEUED_REPORTS: usize = 8;
+
+pub struct MembershipService {
+    pub router: Arc<Router>,
+    pub fleet: String,
+}
+
+#[tonic::async_trait]
+impl Membership for MembershipService {
+    type RegisterStream = BoxStream<'static, Result<pb::ReportAck, Status>>;
+
+    /// A report is acknowledged without waiting for Redis, so that nodes stay while it is away.
+    async fn register(
+        &self,
+        request: Request<Streaming<pb::NodeReport>>,
+    ) -> Result<Response<Self::RegisterStream>, Status> {
+        let (router, fleet) = (self.router.clone(), self.fleet.clone());
+        let (to_share, reports) = mpsc::channel(QUEUED_REPORTS);
+        let superseded = Arc::default();
+        tokio::spawn(share(router.clone(), reports, Arc::clone(&superseded)));
+        let acks = request.into_inner().map(move |report| {
+            let mut report = report?;
+            if report.fleet != fleet {
+                let why = format!(
+                    "the node is of the fleet {:?}, and the gateway of {fleet:?}",
+                    report.fleet
+                );
+                return Err(Status::failed_precondition(why));
+            }
+            let players =
+                (std::mem::take(&mut report.players), std::mem::take(&mut report.departed));
+            let _ = to_share.try_send((report.clone(), players));
+            router.view.lock().learn(report, Instant::now() + LEASE);
+            Ok(pb::ReportAck { superseded: std::mem::take(&mut superseded.lock()) })
+        });
+        Ok(Response::new(acks.boxed()))
+    }
+
+    async fn arrive(
+        &self,
+        request: Request<pb::Presence>,
+    ) -> Result<Response<pb::Presence>, Status> {
+        Ok(Response::new(presence::arrive(&self.router, request.into_inner()).await))
+    }
+
+    async fn transfer(
+        &self,
+        request: Request<pb::TransferRequest>,
+    ) -> Result<Response<pb::TransferResponse>, Status> {
+        let pb::TransferRequest { seats, draining } = request.into_inner();
+        let seats = seats.unwrap_or_default();
+        let want = Want {
+            place: seats.place.clone(),
+            seats: seats.party.len() as u32,
+            avoid_server: seats.from_server_id.clone(),
+            newest_first: draining,
+            ..Want::default()
+        };
+        Ok(Response::new(pb::TransferResponse { seats: self.router.seat(seats, want).await? }))
+    }
+
+    async fn open(
+        &self,
+        request: Request<pb::OpenRequest>,
+    ) -> Result<Response<pb::ServerInfo>, Status> {
+        self.router.open(request.into_inner()).await.map(Response::new)
+    }
+}
+
+/// The players that a report listed, and those who had departed.
+type Players = (Vec<pb::Presence>, Vec<pb::Presence>);
+
+/// Puts one node's reports in the directory, where other gateways find them.
+async fn share(
+    router: Arc<Router>,
+    mut reports: mpsc::Receiver<(pb::NodeReport, Players)>,
+    superseded: Arc<Mutex<Vec<String>>>,
+) {
+    while let Some((report, (players, departed))) = reports.recv().await {
+        let lease =
+            router.directory.put_lease(&report.node_id, report.encode_to_vec().into(), LEASE);
+        if lease.await.is_ok()
+            && let Ok(sessions) = presence::record(&router, &players, &departed).await
+        {
+            superseded.lock().extend(sessions);
+        }
+    }
+}

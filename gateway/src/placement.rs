@@ -1,0 +1,202 @@
+//! Chooses where to ask for seats. The view may be stale, so a choice is only ever a guess, and the
+//! node decides.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use outrigger_proto::{self as pb, server_info::State};
+use serde_json::{Map, Value};
+use tonic::Status;
+
+use crate::view::{Known, View};
+
+#[derive(Clone, Debug, Default)]
+pub struct Want {
+    pub place: String,
+    pub seats: u32,
+    /// Only servers whose info has these values will do, so none is opened.
+    pub filter: Map<String, Value>,
+    pub avoid_server: String,
+    /// Whether to prefer the node that started last.
+    pub newest_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    Server(String),
+    /// Any of this node's servers that has room, or a new one.
+    Node(String),
+}
+
+/// Kinds of guess, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Prospect {
+    HasSeats,
+    CanOpen,
+    /// It looks full, but somebody may have left.
+    LooksFull,
+}
+
+/// Fails unless some node that takes players has the place.
+pub fn check_place(view: &View, place: &str, must_be_public: bool) -> Result<(), Status> {
+    let settings = || view.nodes().filter_map(|known| settings_of(known, place));
+    if view.nodes().all(|known| known.report.draining) {
+        Err(Status::unavailable("no node is taking players"))
+    } else if settings().next().is_none() {
+        Err(Status::not_found(format!("there is no place {place:?}")))
+    } else if must_be_public && !settings().any(|settings| settings.public) {
+        Err(Status::permission_denied(format!("the place {place:?} is private")))
+    } else {
+        Ok(())
+    }
+}
+
+/// The best target that has not been tried.
+pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
+    let mut best = None;
+    for known in view.nodes().filter(|known| !known.report.draining) {
+        let Some(settings) = settings_of(known, &want.place).filter(|it| it.public) else {
+            continue;
+        };
+        let age = Reverse(if want.newest_first { known.report.started } else { 0 });
+        let mut consider = |prospect, cost: i64, target: &dyn Fn() -> Target| {
+            let rank = (known.suspect, prospect == Prospect::LooksFull, age, prospect, cost);
+            if best.as_ref().is_none_or(|(best, _)| rank < *best) && !tried.contains(&target()) {
+                best = Some((rank, target()));
+            }
+        };
+        for server in known.report.servers.iter().filter(|server| will_do(server, want)) {
+            let taken = i64::from(server.players) + i64::from(server.reserved);
+            let target = || Target::Server(server.server_id.clone());
+            if taken + i64::from(want.seats) <= i64::from(server.max_players) {
+                consider(Prospect::HasSeats, if settings.spread { taken } else { -taken }, &target);
+            } else if !want.filter.is_empty() {
+                consider(Prospect::LooksFull, taken, &target);
+            }
+        }
+        if want.filter.is_empty() {
+            let prospect = if known.report.spare_servers > 0 {
+                Prospect::CanOpen
+            } else {
+                Prospect::LooksFull
+            };
+            consider(prospect, load(known), &|| Target::Node(known.report.node_id.clone()));
+        }
+    }
+    best.map(|((.., prospect, _), target)| (target, prospect))
+}
+
+/// The nodes that could open a server of `place`, least loaded first.
+pub fn hosts(view: &View, place: &str) -> Vec<String> {
+    let mut nodes: Vec<_> =
+        view.nodes().filter(|it| !it.report.draining && settings_of(it, place).is_some()).collect();
+    nodes.sort_by_cached_key(|known| (known.suspect, known.report.spare_servers == 0, load(known)));
+    nodes.into_iter().map(|known| known.report.node_id.clone()).collect()
+}
+
+fn settings_of<'a>(known: &'a Known, place: &str) -> Option<&'a pb::PlaceInfo> {
+    known.report.places.iter().find(|it| it.name == place)
+}
+
+/// Each server counts as one more player, since it ticks even when it is empty.
+fn load(known: &Known) -> i64 {
+    known.report.servers.iter().map(|it| 1 + i64::from(it.players) + i64::from(it.reserved)).sum()
+}
+
+fn will_do(server: &pb::ServerInfo, want: &Want) -> bool {
+    let matches_filter = || {
+        let info: Value = serde_json::from_str(&server.info_json).unwrap_or_default();
+        let same =
+            |a: &Value, b: &Value| a == b || a.as_f64().is_some_and(|a| Some(a) == b.as_f64());
+        want.filter.iter().all(|(key, value)| same(&info[key], value))
+    };
+    server.place == want.place
+        && server.state() == State::Open
+        && !server.private
+        && server.server_id != want.avoid_server
+        && (want.filter.is_empty() || matches_filter())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    /// Nodes `a`, `b` and so on, started in that order, with the players on each server of ten seats.
+    fn view(spread: bool, nodes: &[&[u32]]) -> View {
+        let mut view = View::default();
+        for (node_id, servers) in ('a'..).zip(nodes) {
+            let server = |(number, &players): (usize, &u32)| pb::ServerInfo {
+                server_id: format!("{node_id}-{number}"),
+                place: "main".into(),
+                players,
+                max_players: 10,
+                state: State::Open.into(),
+                info_json: format!(r#"{{"level":{number}}}"#),
+                ..Default::default()
+            };
+            let report = pb::NodeReport {
+                node_id: node_id.into(),
+                started: node_id.into(),
+                spare_servers: 3 - servers.len() as u32,
+                places: vec![pb::PlaceInfo { name: "main".into(), public: true, spread }],
+                servers: servers.iter().enumerate().map(server).collect(),
+                ..Default::default()
+            };
+            view.learn(report, Instant::now());
+        }
+        view
+    }
+
+    fn order(view: &View, want: Want) -> String {
+        let (mut tried, want) =
+            (HashSet::new(), Want { place: "main".into(), seats: want.seats.max(1), ..want });
+        let next = || {
+            let (target, _) = choose(view, &want, &tried)?;
+            tried.insert(target.clone());
+            let (Target::Server(id) | Target::Node(id)) = target;
+            Some(id)
+        };
+        Vec::from_iter(std::iter::from_fn(next)).join(" ")
+    }
+
+    const FLEET: [&[u32]; 3] = [&[10, 10, 10], &[3, 9], &[5]];
+
+    #[test]
+    fn pack_fills_servers_and_then_opens_one_on_the_least_loaded_node() {
+        assert_eq!(order(&view(false, &FLEET), Want::default()), "b-1 c-0 b-0 c b a");
+    }
+
+    #[test]
+    fn spread_evens_servers_out() {
+        assert_eq!(order(&view(true, &FLEET), Want::default()), "b-0 c-0 b-1 c b a");
+    }
+
+    #[test]
+    fn a_party_goes_where_it_fits_and_not_where_it_is() {
+        let want = Want { seats: 2, avoid_server: "c-0".into(), ..Want::default() };
+        assert_eq!(order(&view(false, &FLEET), want), "b-0 c b a");
+    }
+
+    #[test]
+    fn a_drain_prefers_the_node_that_started_last() {
+        assert_eq!(
+            order(&view(false, &FLEET), Want { newest_first: true, ..Want::default() }),
+            "c-0 c b-1 b-0 b a"
+        );
+    }
+
+    #[test]
+    fn a_filter_opens_no_server() {
+        let filter = serde_json::from_str(r#"{"level":1.0}"#).unwrap();
+        assert_eq!(order(&view(false, &FLEET), Want { filter, ..Want::default() }), "b-1 a-1");
+    }
+
+    #[test]
+    fn a_node_that_did_not_answer_comes_last() {
+        let mut view = view(false, &FLEET);
+        view.suspect("b");
+        assert_eq!(order(&view, Want::default()), "c-0 c a b-1 b-0 b");
+    }
+}

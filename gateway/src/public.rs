@@ -1,0 +1,121 @@
+//! The `Gateway` service, which players call. A join passes through tower layers that limit its
+//! rate, shed load and time it out, whether it came as gRPC or as JSON.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::http::HeaderMap;
+use outrigger_proto::{self as pb, gateway_server, server_info::State};
+use outrigger_transport::Peer;
+use tonic::{Request, Response, Status};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
+
+use crate::auth::Auth;
+use crate::limit::Limiter;
+use crate::placement::Want;
+use crate::router::Router;
+
+/// The most bytes in a request.
+pub const MAX_REQUEST_BYTES: usize = 32 << 10;
+const MAX_JOINS_IN_FLIGHT: usize = 4096;
+const JOIN_TIME: Duration = Duration::from_secs(8);
+
+#[derive(Clone)]
+pub struct PublicService {
+    router: Arc<Router>,
+    limiter: Limiter,
+    joins: BoxCloneSyncService<(IpAddr, pb::JoinRequest), pb::JoinResponse, BoxError>,
+}
+
+impl PublicService {
+    pub fn new(router: Arc<Router>, auth: Auth, limiter: Limiter) -> Self {
+        let (joiner, rate) = (Arc::new((router.clone(), auth)), limiter.clone());
+        let joins = ServiceBuilder::new()
+            .filter(move |(client, request)| match rate.allows(client, Instant::now()) {
+                true => Ok(request),
+                false => Err(Status::unavailable("too many joins from this address")),
+            })
+            .load_shed()
+            .concurrency_limit(MAX_JOINS_IN_FLIGHT)
+            .timeout(JOIN_TIME)
+            .service_fn(move |request| {
+                let joiner = joiner.clone();
+                async move { join(&joiner.0, &joiner.1, request).await }
+            });
+        Self { router, limiter, joins: BoxCloneSyncService::new(joins) }
+    }
+
+    pub async fn admit(
+        &self,
+        peer: Option<Peer>,
+        headers: &HeaderMap,
+        request: pb::JoinRequest,
+    ) -> Result<pb::JoinResponse, Status> {
+        let client =
+            self.limiter.client(peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |it| it.0.ip()), headers);
+        let joined = self.joins.clone().oneshot((client, request)).await.map_err(|error| {
+            error
+                .downcast()
+                .map_or_else(|_| Status::unavailable("the gateway is too busy"), |status| *status)
+        });
+        let result = match joined.as_ref().map_err(Status::code) {
+            Ok(_) => "ok",
+            Err(tonic::Code::ResourceExhausted) => "full",
+            Err(tonic::Code::Unavailable) => "unavailable",
+            Err(tonic::Code::NotFound) => "unknown",
+            Err(_) => "refused",
+        };
+        metrics::counter!("outrigger_joins_total", "result" => result).increment(1);
+        joined
+    }
+
+    pub fn listed(&self, place: &str) -> Vec<pb::ServerInfo> {
+        let mut servers = self.router.view.lock().servers(place);
+        servers.retain(|server| !server.private && server.state() == State::Open);
+        servers
+    }
+}
+
+async fn join(
+    router: &Router,
+    auth: &Auth,
+    request: pb::JoinRequest,
+) -> Result<pb::JoinResponse, Status> {
+    let party = vec![auth.identify(request.login).await?];
+    let filter = match request.filter_json.as_str() {
+        "" => Default::default(),
+        json => serde_json::from_str(json)
+            .map_err(|_| Status::invalid_argument("the filter must be a JSON object"))?,
+    };
+    let place = if request.place.is_empty() { pb::MAIN_PLACE.to_owned() } else { request.place };
+    let want = Want { place: place.clone(), seats: 1, filter, ..Want::default() };
+    let seats =
+        pb::ReserveRequest { party, place, server_id: request.server_id, ..Default::default() };
+    router
+        .seat(seats, want)
+        .await?
+        .pop()
+        .ok_or_else(|| Status::unavailable("the node gave no ticket"))
+}
+
+#[tonic::async_trait]
+impl gateway_server::Gateway for PublicService {
+    async fn join(
+        &self,
+        request: Request<pb::JoinRequest>,
+    ) -> Result<Response<pb::JoinResponse>, Status> {
+        let (metadata, extensions, request) = request.into_parts();
+        self.admit(extensions.get().copied(), metadata.as_ref(), request).await.map(Response::new)
+    }
+
+    async fn list_servers(
+        &self,
+        request: Request<pb::ListServersRequest>,
+    ) -> Result<Response<pb::ListServersResponse>, Status> {
+        Ok(Response::new(pb::ListServersResponse {
+            servers: self.listed(&request.get_ref().place),
+        }))
+    }
+}

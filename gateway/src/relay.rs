@@ -1,0 +1,67 @@
+//! Carries a player's frames to and from their node, unread but for the first.
+//!
+//! When something fails here the link is closed with no goodbye, so the client resumes, through this
+//! gateway or another. It is told to join afresh only if its server is known to be gone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{SinkExt, StreamExt};
+use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_transport::{self as transport, Link, LinkError, Protocol};
+use prost::Message;
+use tokio::time::timeout;
+
+use crate::router::Router;
+
+/// Once one direction has ended, how long the other may go on.
+const PARTING_TIME: Duration = Duration::from_secs(2);
+
+pub async fn relay(router: Arc<Router>, mut player: Link) {
+    let outcome = match connect(&router, &mut player).await {
+        Ok(node) => {
+            let relayed = metrics::gauge!("outrigger_relayed_players");
+            relayed.increment(1);
+            let outcome = pump(&mut player, node).await;
+            relayed.decrement(1);
+            outcome
+        }
+        Err(goodbye) => goodbye,
+    };
+    if let Some(goodbye) = outcome {
+        metrics::counter!("outrigger_relay_refusals_total").increment(1);
+        transport::refuse(player, goodbye).await;
+    }
+}
+
+async fn connect(router: &Router, player: &mut Link) -> Result<Link, Option<pb::Goodbye>> {
+    let hello = transport::read_hello(player).await?;
+    let gone = || match hello.resume_token.is_empty() {
+        true => pb::Goodbye::new(Reason::BadTicket, "the ticket is for no server in this fleet"),
+        false => pb::Goodbye::new(Reason::ServerClosed, "the server is gone"),
+    };
+    let url = router.locate(pb::node_of(hello.server_id())).await;
+    let url = url.ok_or_else(|| router.is_complete().then(gone))?;
+    let dialled = transport::dial(&url, Protocol::WebSocket, Some(&router.secret)).await;
+    let mut node = dialled.map_err(|error| matches!(error, LinkError::Refused).then(gone))?;
+    let first = pb::ClientFrame { hello: Some(hello), ..Default::default() };
+    node.outgoing.send(first.encode_to_vec().into()).await.map_err(|_| None)?;
+    Ok(node)
+}
+
+/// Returns a goodbye if the player sent something that is not a frame.
+async fn pump(player: &mut Link, node: Link) -> Option<pb::Goodbye> {
+    let up = player.incoming.by_ref().forward(node.outgoing);
+    let down = node.incoming.forward(&mut player.outgoing);
+    tokio::pin!(up, down);
+    tokio::select! {
+        ended = &mut up => match ended {
+            Err(LinkError::BadFrame(why)) => return Some(pb::Goodbye::new(Reason::BadFrame, why)),
+            _ => drop(timeout(PARTING_TIME, down).await),
+        },
+        ended = &mut down => if ended.is_ok() {
+            let _ = timeout(PARTING_TIME, up).await;
+        },
+    }
+    None
+}

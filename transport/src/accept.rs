@@ -1,0 +1,81 @@
+//! The serving end of a player's connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::extract::ws::{Message as Ws, WebSocketUpgrade};
+use axum::routing::{get, post};
+use futures_util::{SinkExt, StreamExt};
+use outrigger_proto::{self as pb, goodbye::Reason};
+use prost::Message;
+use tokio::time::timeout;
+
+use crate::codec::{PLAY_METHOD, Verbatim};
+use crate::link::{READ_BUFFER, grpc_queue};
+use crate::{Link, LinkError};
+
+const HELLO_TIME: Duration = Duration::from_secs(5);
+/// How long a refused client has to read why.
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
+
+/// Serves `Play` over gRPC and at `/play`. `accept` is given each new link, and must not wait.
+pub fn play_routes(accept: impl Fn(Link) + Send + Sync + 'static) -> Router {
+    let accept = Arc::new(accept);
+    let accept_socket = accept.clone();
+    let websocket = async move |upgrade: WebSocketUpgrade| {
+        let upgrade = upgrade.read_buffer_size(READ_BUFFER).write_buffer_size(0);
+        let upgrade =
+            upgrade.max_frame_size(pb::MAX_CLIENT_FRAME).max_message_size(pb::MAX_CLIENT_FRAME);
+        upgrade.on_upgrade(async move |socket| {
+            accept_socket(Link::over_websocket(socket, Ws::Binary, |message| match message {
+                Ws::Binary(frame) => Some(Ok(frame)),
+                Ws::Text(_) => Some(Err(LinkError::not_binary())),
+                _ => None,
+            }));
+        })
+    };
+    let grpc = async move |request: Request| {
+        let connect = tower::service_fn(move |request: tonic::Request<_>| {
+            let (sender, frames) = grpc_queue();
+            accept(Link::over_grpc(request.into_inner(), sender));
+            std::future::ready(Ok(tonic::Response::new(frames.map(Ok))))
+        });
+        let mut grpc =
+            tonic::server::Grpc::new(Verbatim).max_decoding_message_size(pb::MAX_CLIENT_FRAME);
+        grpc.streaming(connect, request).await
+    };
+    Router::new().route("/play", get(websocket)).route(PLAY_METHOD, post(grpc))
+}
+
+/// Reads a link's first frame, or says why it is no good.
+pub async fn read_hello(link: &mut Link) -> Result<pb::Hello, pb::Goodbye> {
+    let bad_frame = |why: &str| pb::Goodbye::new(Reason::BadFrame, why);
+    let frame = timeout(HELLO_TIME, link.incoming.next()).await.ok().flatten();
+    let frame = frame.ok_or_else(|| bad_frame("no hello came in time"))?;
+    let frame = pb::ClientFrame::decode(frame.map_err(|error| bad_frame(&error.to_string()))?).ok();
+    let hello = frame.filter(|frame| frame.messages.is_empty()).and_then(|frame| frame.hello);
+    let hello =
+        hello.ok_or_else(|| bad_frame("the first frame must be a hello, with no messages"))?;
+    let (theirs, ours) = (hello.protocol_version, pb::PROTOCOL_VERSION);
+    if theirs != ours {
+        let why =
+            format!("the client speaks protocol version {theirs}, and this server version {ours}");
+        return Err(pb::Goodbye::new(Reason::VersionMismatch, why));
+    }
+    Ok(hello)
+}
+
+/// Says goodbye and closes the link.
+pub async fn refuse(mut link: Link, goodbye: pb::Goodbye) {
+    let frame = pb::ServerFrame { goodbye: Some(goodbye), ..Default::default() }.encode_to_vec();
+    let part = async {
+        link.outgoing.send(frame.into()).await?;
+        link.outgoing.close().await?;
+        // Closing a socket with unread data resets it, which can cost the peer the goodbye.
+        while link.incoming.next().await.transpose()?.is_some() {}
+        Ok::<(), LinkError>(())
+    };
+    let _ = timeout(REFUSAL_TIME, part).await;
+}

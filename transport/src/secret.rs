@@ -1,0 +1,83 @@
+//! The fleet's secret, which every call to an admin port carries.
+
+use std::fmt;
+use std::str::FromStr;
+
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
+use tonic::Status;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Channel;
+
+const MIN_CHARS: usize = 16;
+const REFUSAL: &str = "the fleet's secret is missing or wrong";
+
+#[derive(Debug, thiserror::Error)]
+#[error("OUTRIGGER_SECRET must be at least {MIN_CHARS} characters, with no control character")]
+pub struct WeakSecret;
+
+/// It cannot be printed.
+#[derive(Clone)]
+pub struct Secret(HeaderValue);
+
+/// A channel whose calls carry the secret.
+pub type Authorized = InterceptedService<Channel, Secret>;
+
+impl FromStr for Secret {
+    type Err = WeakSecret;
+
+    /// Space around it does not count, since files of secrets tend to end in a newline.
+    fn from_str(secret: &str) -> Result<Self, WeakSecret> {
+        let secret =
+            Some(secret.trim()).filter(|it| it.chars().count() >= MIN_CHARS).ok_or(WeakSecret)?;
+        let mut header =
+            HeaderValue::try_from(format!("Bearer {secret}")).map_err(|_| WeakSecret)?;
+        header.set_sensitive(true);
+        Ok(Self(header))
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("Secret")
+    }
+}
+
+impl Secret {
+    pub fn authorize(&self, channel: Channel) -> Authorized {
+        InterceptedService::new(channel, self.clone())
+    }
+
+    pub(crate) fn header(&self) -> (HeaderName, HeaderValue) {
+        (AUTHORIZATION, self.0.clone())
+    }
+}
+
+impl Interceptor for Secret {
+    fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, Status> {
+        request.metadata_mut().as_mut().extend([self.header()]);
+        Ok(request)
+    }
+}
+
+/// Middleware that lets only requests with the secret through.
+pub(crate) async fn require(
+    State(secret): State<Secret>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let headers = request.headers();
+    let header = |name| headers.get(name).map_or(&[][..], HeaderValue::as_bytes);
+    if header(AUTHORIZATION).ct_eq(secret.0.as_bytes()).into() {
+        return next.run(request).await;
+    }
+    match header(CONTENT_TYPE).starts_with(b"application/grpc") {
+        true => Status::unauthenticated(REFUSAL).into_http(),
+        false => (StatusCode::UNAUTHORIZED, REFUSAL).into_response(),
+    }
+}
