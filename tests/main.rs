@@ -3,4 +3,5 @@
 //! `sim` runs servers and clients on a virtual clock, with no sockets. `fleet` runs the `outrigger`
 //! binary and real Redis servers as processes.
 
+mod fleet;
 mod sim;

@@ -7,10 +7,12 @@ use axum::Router;
 use axum::extract::Request;
 use axum::extract::ws::{Message as Ws, WebSocketUpgrade};
 use axum::routing::{get, post};
-use futures_util::{SinkExt, StreamExt};
+use bytes::Bytes;
+use futures_util::{SinkExt, Stream, StreamExt};
 use outrigger_proto::{self as pb, goodbye::Reason};
 use prost::Message;
 use tokio::time::timeout;
+use tonic::{Code, Status};
 
 use crate::codec::{PLAY_METHOD, Verbatim};
 use crate::link::{READ_BUFFER, grpc_queue};
@@ -40,13 +42,34 @@ pub fn play_routes(accept: impl Fn(Link) + Send + Sync + 'static) -> Router {
         let connect = tower::service_fn(move |request: tonic::Request<_>| {
             let (sender, frames) = grpc_queue();
             accept(Link::over_grpc(request.into_inner(), sender));
-            std::future::ready(Ok(tonic::Response::new(frames.map(Ok))))
+            std::future::ready(Ok(tonic::Response::new(frames.flat_map(with_status))))
         });
         let mut grpc =
             tonic::server::Grpc::new(Verbatim).max_decoding_message_size(pb::MAX_CLIENT_FRAME);
         grpc.streaming(connect, request).await
     };
     Router::new().route("/play", get(websocket)).route(PLAY_METHOD, post(grpc))
+}
+
+/// Follows a goodbye that refuses the client with the gRPC status that says the same.
+fn with_status(frame: Bytes) -> impl Stream<Item = Result<Bytes, Status>> {
+    /// A goodbye is a frame of its own, so it starts with its field's tag.
+    const GOODBYE_TAG: u8 = 10 << 3 | 2;
+    let goodbye = frame
+        .starts_with(&[GOODBYE_TAG])
+        .then(|| pb::ServerFrame::decode(frame.clone()).ok()?.goodbye);
+    let status = goodbye.flatten().and_then(|goodbye| {
+        let code = match goodbye.reason() {
+            Reason::BadTicket => Code::Unauthenticated,
+            Reason::VersionMismatch => Code::FailedPrecondition,
+            Reason::Refused => Code::PermissionDenied,
+            Reason::BadFrame => Code::InvalidArgument,
+            Reason::Flooding | Reason::TooSlow => Code::ResourceExhausted,
+            _ => return None,
+        };
+        Some(Status::new(code, goodbye.detail))
+    });
+    futures_util::stream::iter([Ok(frame)].into_iter().chain(status.map(Err)))
 }
 
 /// Reads a link's first frame, or says why it is no good.

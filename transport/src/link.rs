@@ -21,6 +21,9 @@ pub enum LinkError {
     /// Nothing listens there.
     #[error("the connection was refused")]
     Refused,
+    /// A gRPC stream has ended with an error.
+    #[error("{}", .0.message())]
+    Status(tonic::Status),
     #[error("{0}")]
     Broken(String),
 }
@@ -92,7 +95,7 @@ impl From<tonic::Status> for LinkError {
     fn from(status: tonic::Status) -> Self {
         match status.code() {
             tonic::Code::OutOfRange => Self::too_large(),
-            _ => Self::Broken(status.message().to_owned()),
+            _ => Self::Status(status),
         }
     }
 }

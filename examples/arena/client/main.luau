@@ -1,24 +1,23 @@
 --!strict
--- Plays by itself: it heads for the nearest coin, and tells the fleet of each one that it gets.
+-- Plays by itself: it runs after one coin at a time, and tells the fleet how it is doing.
 
 local me = game.players.localPlayer
+local coins = world.coins:children()
+local target = coins[math.random(#coins)]
 
-local function nearestCoin(from: Vector3): Vector3?
-	local nearest: Vector3?, distance = nil, math.huge
-	for _, coin in world.coins:children() do
-		local toCoin: Vector3 = coin.position - from
-		if toCoin.magnitude < distance then
-			nearest, distance = toCoin, toCoin.magnitude
+-- A coin moves when somebody collects it.
+for _, coin in coins do
+	coin.changed:connect(function()
+		if coin == target then
+			target = coins[math.random(#coins)]
 		end
-	end
-	return nearest
+	end)
 end
 
 game.stepped:connect(function()
 	local body = game.players:me()
-	local toCoin = body and nearestCoin(body.position)
-	if toCoin then
-		world.steer:fireServer(toCoin)
+	if body then
+		world.steer:fireServer(target.position - body.position)
 	end
 end)
 

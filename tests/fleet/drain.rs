@@ -1,0 +1,107 @@
+//! Nodes that are told to stop, under players.
+
+use futures_util::future::join_all;
+use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_transport::Protocol::WebSocket;
+use outrigger_tree::Value;
+
+use super::harness::*;
+
+fn reasons(bot: &Bot) -> Vec<Option<Reason>> {
+    bot.seen().left.iter().map(|goodbye| goodbye.as_ref().map(pb::Goodbye::reason)).collect()
+}
+
+#[tokio::test]
+async fn a_rolling_update_drops_no_player_and_moves_each_once() {
+    let mut fleet = Fleet::start(&["", "", ""]).await;
+    let bots = join_all((0..30).map(async |n| fleet.bot_on(&format!("p{n}"), n % 3).await)).await;
+    let subscribe = pb::SubscribeRequest { topic: "farewell".into() };
+    let mut farewells = fleet.gateways[0].admin().subscribe(subscribe).await.unwrap().into_inner();
+    for old in 0..3 {
+        fleet.add_node("").await;
+        let (server, node) = (fleet.nodes[old].server().await, &mut fleet.nodes[old].process);
+        node.signal("TERM");
+        assert_eq!(node.exit_code().await, 0);
+        let log = node.stdout();
+        assert!(log.find("draining") < log.find("leaving") && log.ends_with("closed"), "{log}");
+        assert_eq!(farewells.message().await.unwrap().unwrap().from, server);
+    }
+    for (n, bot) in bots.iter().enumerate() {
+        assert_eq!(bot.server(1).await, fleet.nodes[3 + n % 3].server().await);
+        assert_eq!(reasons(bot), [Some(Reason::Transferred)]);
+    }
+    assert_eq!(fleet.gateways[1].servers().await.len(), 3);
+    fleet.assert_no_script_errors();
+}
+
+#[tokio::test]
+async fn a_crowd_is_split_where_it_does_not_fit_and_a_private_server_empties_into_main() {
+    let mut fleet = Fleet::start(&["", "--max-servers 1", "--max-servers 1"]).await;
+    let _residents =
+        join_all((0..90).map(async |n| fleet.bot_on(&format!("r{n}"), 1 + n % 2).await)).await;
+    let mut bots = join_all((0..8).map(async |n| fleet.bot_on(&format!("p{n}"), 0).await)).await;
+    let private = bots[0].ask_text("reserve", &[text("match"), text("guest")]).await;
+    bots.push(fleet.bot(login_to("guest", &private)).await);
+
+    let command =
+        format!("fleet --admin {} drain {}", fleet.gateways[1].admin, pb::node_of(&private));
+    assert_eq!(Process::run(&mut outrigger(&command)).await.1, 0);
+    assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
+    for bot in &bots {
+        bot.server(1).await;
+        assert_eq!(reasons(bot), [Some(Reason::Transferred)]);
+        assert!(bot.ask_text("about", &[]).await.contains(" main "));
+    }
+}
+
+#[tokio::test]
+async fn a_join_racing_a_closing_server_does_not_revive_it() {
+    let mut fleet = Fleet::start(&["", ""]).await;
+    let (closing, other) = (fleet.nodes[0].server().await, fleet.nodes[1].server().await);
+    let ticket = fleet.gateways[0].join(login_to("early", &closing)).await.unwrap().ticket;
+    fleet.nodes[0].process.signal("TERM");
+    fleet.nodes[0].process.line("] draining").await;
+    assert_eq!(fleet.nodes[0].get("/readyz").await, (503, "draining\n".to_owned()));
+    assert_eq!(
+        fleet.gateways[0].join(login_to("late", &closing)).await.unwrap_err().code(),
+        tonic::Code::Unavailable
+    );
+    assert_eq!(fleet.gateways[1].join(login("late")).await.unwrap().server_id, other);
+
+    let goodbye =
+        Raw::with_ticket(&fleet.gateways[0].url, WebSocket, &ticket).await.goodbye().await;
+    assert_eq!(goodbye.transfer.unwrap().server_id, other);
+    assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
+    until("one server", async || fleet.gateways[1].servers().await.len() == 1).await;
+}
+
+#[tokio::test]
+async fn with_nowhere_to_go_players_are_told_why_and_a_second_signal_cuts_the_wait() {
+    let game = folder_with(&[
+        ("server/main.luau", "game.draining:wait(); print('draining')"),
+        ("game.toml", "drain_grace = '1h'"),
+    ]);
+    let mut serve =
+        Part::start(outrigger(&format!("serve --auth-secret {AUTH_SECRET}")).arg(game.path()))
+            .await;
+    let bot = Bot::start(&[&serve.url], login("ann"), WebSocket);
+    bot.server(0).await;
+    serve.process.signal("TERM");
+    serve.process.line("] draining").await;
+    serve.process.signal("TERM");
+    assert_eq!(serve.process.exit_code().await, 0);
+    assert_eq!(
+        bot.seen().left[0].as_ref().unwrap().detail,
+        "the server is closing, and no other could take you"
+    );
+}
+
+#[tokio::test]
+async fn a_node_whose_bind_to_close_takes_too_long_exits_1() {
+    let mut fleet = Fleet::start(&[""]).await;
+    fleet.bot(login("ann")).await.ask("closeSlowly", &[Value::Number(1000.0)]).await.unwrap();
+    let node = &mut fleet.nodes[0].process;
+    node.signal("TERM");
+    assert_eq!(node.exit_code().await, 1);
+    assert!(node.stderr().ends_with("error: bindToClose did not finish within 30 s"));
+}

@@ -1,0 +1,14 @@
+//! The `outrigger` binary and real Redis servers, as processes on loopback.
+
+mod broker;
+mod commands;
+mod drain;
+mod harness;
+mod hostile;
+mod logins;
+mod membership;
+mod operations;
+mod playing;
+mod resume;
+mod routing;
+mod transfer;
