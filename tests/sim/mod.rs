@@ -3,6 +3,7 @@
 mod cases;
 mod hostile;
 mod lifetimes;
+mod manual;
 mod rate;
 mod topics;
 

@@ -13,8 +13,11 @@ local function finish(winner: string)
 		return
 	end
 	isOver = true
-	local players, data = game.players:list(), { winner = winner }
-	if #players > 0 and not pcall(game.fleet.transfer, game.fleet, players, { serverId = lobby, data = data }) then
+	local data = { winner = winner }
+	local wentBack = pcall(function()
+		game.fleet:transfer(game.players:list(), { serverId = lobby, data = data })
+	end)
+	if not wentBack and #game.players:list() > 0 then
 		-- That lobby is full or gone, and any other will do.
 		game.fleet:transfer(game.players:list(), { place = "main", data = data })
 	end

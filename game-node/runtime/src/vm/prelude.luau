@@ -158,7 +158,7 @@ function exports.printer(write: (string) -> ()): AnyFunction
 end
 
 -- A timer is a thread that spawns its function on a schedule that does not drift.
-function exports.timers(task: { [string]: AnyFunction }, now: () -> number): { [string]: AnyFunction }
+function exports.timers(task: { [string]: AnyFunction }, now: () -> number): unknown
 	local threads: { [any]: thread } = setmetatable({}, { __mode = "kv" }) :: any
 
 	local function set(action: AnyFunction, milliseconds: number, times: number?, ...: any): unknown
@@ -191,7 +191,7 @@ function exports.timers(task: { [string]: AnyFunction }, now: () -> number): { [
 		end
 	end
 
-	return table.freeze({ Set = set :: AnyFunction, Kill = kill :: AnyFunction })
+	return table.freeze({ Set = set, Kill = kill })
 end
 
 return exports

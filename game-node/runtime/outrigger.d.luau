@@ -1,0 +1,305 @@
+-- Type definitions for what Outrigger gives game scripts. The manual in `docs/` has the rules.
+
+-- Math types
+
+declare extern type Vector3 with
+	x: number
+	y: number
+	z: number
+	magnitude: number
+	unit: Vector3
+	function dot(self, other: Vector3): number
+	function cross(self, other: Vector3): Vector3
+	function lerp(self, to: Vector3, t: number): Vector3
+	function __add(self, other: Vector3): Vector3
+	function __sub(self, other: Vector3): Vector3
+	function __mul(self, other: Vector3 | number): Vector3
+	function __div(self, other: Vector3 | number): Vector3
+	function __unm(self): Vector3
+end
+
+declare extern type Vector2 with
+	x: number
+	y: number
+	magnitude: number
+	unit: Vector2
+	function dot(self, other: Vector2): number
+	function lerp(self, to: Vector2, t: number): Vector2
+	function __add(self, other: Vector2): Vector2
+	function __sub(self, other: Vector2): Vector2
+	function __mul(self, other: Vector2 | number): Vector2
+	function __div(self, other: Vector2 | number): Vector2
+	function __unm(self): Vector2
+end
+
+declare extern type Vector4 with
+	x: number
+	y: number
+	z: number
+	w: number
+	magnitude: number
+	unit: Vector4
+	function dot(self, other: Vector4): number
+	function lerp(self, to: Vector4, t: number): Vector4
+	function __add(self, other: Vector4): Vector4
+	function __sub(self, other: Vector4): Vector4
+	function __mul(self, other: Vector4 | number): Vector4
+	function __div(self, other: Vector4 | number): Vector4
+	function __unm(self): Vector4
+end
+
+declare extern type Color with
+	r: number
+	g: number
+	b: number
+	a: number
+	function lerp(self, to: Color, t: number): Color
+	function __add(self, other: Color): Color
+	function __sub(self, other: Color): Color
+	function __mul(self, other: Color | number): Color
+	function __div(self, other: Color | number): Color
+end
+
+declare extern type UDim2 with
+	xScale: number
+	xOffset: number
+	yScale: number
+	yOffset: number
+	function lerp(self, to: UDim2, t: number): UDim2
+	function __add(self, other: UDim2): UDim2
+	function __sub(self, other: UDim2): UDim2
+end
+
+declare extern type Quat with
+	x: number
+	y: number
+	z: number
+	w: number
+	magnitude: number
+	unit: Quat
+	function dot(self, other: Quat): number
+	function inverse(self): Quat
+	function lerp(self, to: Quat, t: number): Quat
+	function slerp(self, to: Quat, t: number): Quat
+	function __mul(self, other: Quat): Quat
+	function __mul(self, other: Vector3): Vector3
+end
+
+declare extern type CFrame with
+	x: number
+	y: number
+	z: number
+	position: Vector3
+	rotation: Quat
+	lookVector: Vector3
+	rightVector: Vector3
+	upVector: Vector3
+	function inverse(self): CFrame
+	function lerp(self, to: CFrame, t: number): CFrame
+	function __add(self, offset: Vector3): CFrame
+	function __sub(self, offset: Vector3): CFrame
+	function __mul(self, other: CFrame): CFrame
+	function __mul(self, other: Vector3): Vector3
+end
+
+declare function vec2(x: number, y: number): Vector2
+declare function vec3(x: number, y: number, z: number): Vector3
+declare function vec4(x: number, y: number, z: number, w: number): Vector4
+declare function color(r: number, g: number, b: number, a: number?): Color
+declare function udim2(xScale: number, xOffset: number, yScale: number, yOffset: number): UDim2
+
+declare quat: ((x: number, y: number, z: number, w: number) -> Quat) & {
+	identity: () -> Quat,
+	axisAngle: (axis: Vector3, radians: number) -> Quat,
+}
+
+declare cframe: ((position: Vector3, rotation: Quat?) -> CFrame) & ((x: number, y: number, z: number) -> CFrame) & {
+	identity: () -> CFrame,
+	lookAt: (from: Vector3, to: Vector3, up: Vector3?) -> CFrame,
+}
+
+-- Tasks and signals
+
+export type Handler = (...any) -> ...any
+
+declare extern type Connection with
+	connected: boolean
+	function disconnect(self): ()
+end
+
+declare extern type Signal with
+	function connect(self, handler: Handler): Connection
+	function once(self, handler: Handler): Connection
+	function wait(self, timeout: number?): ...any
+end
+
+declare task: {
+	spawn: <A...>(action: ((A...) -> ...any) | thread, A...) -> thread,
+	defer: <A...>(action: ((A...) -> ...any) | thread, A...) -> thread,
+	delay: <A...>(seconds: number, action: ((A...) -> ...any) | thread, A...) -> thread,
+	wait: (seconds: number?) -> number,
+	cancel: (thread: thread) -> (),
+}
+
+declare function require(path: string): any
+declare function warn(...: any): ()
+
+-- The tree. An instance's class properties, remote members and children are reached by name.
+
+declare extern type Instance with
+	name: string
+	className: string
+	parent: Instance?
+	destroyed: boolean
+	changed: Signal
+	attributeChanged: Signal
+	childAdded: Signal
+	childRemoved: Signal
+	destroying: Signal
+	[string]: any
+	function add(self, class: string, properties: { [string]: any }?): Instance
+	function find(self, name: string): Instance?
+	function waitForChild(self, name: string, timeout: number?): Instance
+	function children(self): { Instance }
+	function descendants(self): { Instance }
+	function isA(self, class: string): boolean
+	function getFullName(self): string
+	function clone(self, parent: Instance?): Instance
+	function destroy(self): ()
+	function setAttribute(self, name: string, value: any): ()
+	function getAttribute(self, name: string): any
+	function getAttributes(self): { [string]: any }
+	function setVisibleTo(self, players: { any }?): ()
+end
+
+declare world: Instance
+declare script: Instance
+
+-- Players
+
+declare extern type Player with
+	id: string
+	name: string
+	character: Instance?
+	claims: { [string]: any }
+	transferData: any
+	function spawn(self, position: Vector3?): Instance
+	function kick(self, reason: string?): ()
+	function ping(self): number
+	function GetName(self): string
+	function GetUserId(self): string
+	function GetNetId(self): number
+	function GetPing(self): number
+	function Kick(self, reason: string?): ()
+end
+
+declare extern type Players with
+	joined: Signal
+	spawned: Signal
+	leaving: Signal
+	autoSpawn: boolean
+	respawnTime: number
+	onAdmit: ((player: Player) -> ...any)?
+	localPlayer: Player
+	function list(self): { Player }
+	function byId(self, id: string): Player?
+	function playerOf(self, body: Instance?): Player?
+	function me(self): Instance?
+end
+
+-- The game and its fleet
+
+export type ServerListing = {
+	serverId: string,
+	place: string,
+	players: number,
+	maxPlayers: number,
+	info: { [string]: any },
+}
+
+export type TransferOptions = { place: string?, serverId: string?, data: any? }
+
+declare extern type Fleet with
+	function servers(self, place: string?): { ServerListing }
+	function setInfo(self, info: { [string]: any }): ()
+	function find(self, playerId: string): string?
+	function reserve(self, place: string, options: { data: any?, players: { string }? }?): string
+	function transfer(self, players: Player | { Player }, options: TransferOptions?): boolean
+end
+
+declare extern type Game with
+	world: Instance
+	players: Players
+	fleet: Fleet
+	isServer: boolean
+	isClient: boolean
+	serverId: string
+	place: string
+	tick: number
+	reservedData: any
+	stepped: Signal
+	draining: Signal
+	function now(self): number
+	function bindToClose(self, action: () -> ...any): ()
+end
+
+declare game: Game
+
+-- Topics
+
+declare extern type Subscription with
+	function unsubscribe(self): ()
+end
+
+declare extern type Messaging with
+	gap: Signal
+	function subscribe(self, topic: string, handler: Handler): Subscription
+	function publish(self, topic: string, message: any?): ()
+	function publishLocal(self, topic: string, message: any?): ()
+end
+
+declare messaging: Messaging
+
+-- Events and resources
+
+declare Event: {
+	Add: (name: string, handler: Handler) -> (boolean, string?),
+	Remove: (name: string) -> (boolean, string?),
+	Fire: (name: string, ...any) -> boolean,
+	Cancel: () -> (),
+}
+
+declare Net: {
+	AddEvent: (name: string, handler: Handler) -> (boolean, string?),
+	RemoveEvent: (name: string) -> (boolean, string?),
+	Send: (name: string, ...any) -> (),
+	SendToPlayer: (player: Player, name: string, ...any) -> (),
+	SendToPlayers: (players: { Player }, name: string, ...any) -> (),
+	Broadcast: (name: string, ...any) -> (),
+	Sender: () -> Player?,
+}
+
+declare extern type Timer with
+end
+
+declare Timer: {
+	Set: (action: Handler, milliseconds: number, times: number?, ...any) -> Timer,
+	Kill: (timer: Timer) -> (),
+}
+
+declare Chat: { Send: (text: string) -> (), Broadcast: (text: string) -> () }
+declare World: { GetPlayers: () -> { Player } }
+
+declare extern type ResourceHandle with
+	function GetName(self): string
+	function GetStatus(self): "stopped" | "starting" | "running" | "stopping"
+end
+
+declare Resource: { Name: string }
+
+declare Resources: {
+	Start: (name: string) -> (boolean, string?),
+	Stop: (name: string) -> (boolean, string?),
+	Restart: (name: string) -> (boolean, string?),
+	GetAll: () -> { ResourceHandle },
+}

@@ -1,0 +1,53 @@
+//! Runs the examples in the manual.
+//!
+//! The Luau blocks under one heading make a game, which `ann` plays for five seconds. A block's first
+//! line says which file it is. Each side must print what its `-->` comments say, and nothing else.
+
+use super::{Sim, config};
+
+fn run_page(page: &str) {
+    let sections: Vec<_> =
+        page.split("\n#").filter(|section| section.contains("```luau")).collect();
+    assert!(!sections.is_empty());
+    for section in sections {
+        let blocks =
+            section.split("```luau\n-- ").skip(1).map(|block| block.split("```").next().unwrap());
+        let files = blocks.map(|block| match block.split_once('\n').unwrap() {
+            ("server", source) => ("server/main.luau", source),
+            ("client", source) => ("client/main.luau", source),
+            file => file,
+        });
+        let (files, heading): (Vec<_>, _) = (files.collect(), section.lines().next().unwrap());
+        assert_eq!(files.len(), section.matches("```luau").count(), "{heading}");
+
+        let mut sim = Sim::new(config(&files));
+        sim.join("ann");
+        sim.run(100);
+        sim.assert_no_errors();
+        for (side, record) in [("server/", &sim.record), ("client/", &sim.players[0].record)] {
+            let lines =
+                files.iter().filter(|(path, _)| path.contains(side)).flat_map(|(_, it)| it.lines());
+            let mut expected: Vec<_> =
+                lines.flat_map(|line| line.split("--> ").skip(1)).map(str::trim).collect();
+            let mut printed = record.prints.clone();
+            expected.sort_unstable();
+            printed.sort_unstable();
+            assert_eq!(printed, expected, "{heading}");
+        }
+    }
+}
+
+#[test]
+fn scripting() {
+    run_page(include_str!("../../docs/scripting.md"));
+}
+
+#[test]
+fn remotes() {
+    run_page(include_str!("../../docs/remotes.md"));
+}
+
+#[test]
+fn events() {
+    run_page(include_str!("../../docs/events.md"));
+}
