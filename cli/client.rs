@@ -17,9 +17,18 @@ use crate::output;
 use crate::process::Signals;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Transport {
+pub enum Transport {
     Websocket,
     Grpc,
+}
+
+impl From<Transport> for Protocol {
+    fn from(transport: Transport) -> Self {
+        match transport {
+            Transport::Websocket => Self::WebSocket,
+            Transport::Grpc => Self::Grpc,
+        }
+    }
 }
 
 #[derive(Args)]
@@ -73,11 +82,7 @@ impl ClientCommand {
             server_id: self.server.unwrap_or_default(),
             filter_json: self.filter.unwrap_or_default(),
         };
-        let protocol = match self.transport {
-            Transport::Websocket => Protocol::WebSocket,
-            Transport::Grpc => Protocol::Grpc,
-        };
-        let options = JoinOptions { gateways: self.gateway, request, protocol };
+        let options = JoinOptions::new(self.gateway, request, self.transport.into());
         let (stop, mut signals) = (CancellationToken::new(), Signals::new()?);
         let guard = stop.clone().drop_guard();
         tokio::spawn(async move {

@@ -3,6 +3,7 @@
 mod client;
 mod flags;
 mod fleet;
+mod load;
 mod output;
 mod parts;
 mod process;
@@ -41,6 +42,8 @@ enum Command {
     Client(client::ClientCommand),
     /// Look at a running fleet, and act on it
     Fleet(fleet::FleetCommand),
+    /// Load a fleet with bots, injure it, and check that it stays correct
+    Load(load::LoadCommand),
     /// Sign a player's login token
     Token(client::TokenCommand),
 }
@@ -48,7 +51,7 @@ enum Command {
 fn main() -> ExitCode {
     let matches = with_environment(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    output::start(cli.log_format);
+    output::start(cli.log_format, matches!(cli.command, Command::Load(_)));
     // Loading a game compiles it, and bots run scripts, on this thread.
     let thread = std::thread::Builder::new().stack_size(outrigger_runtime::STACK_BYTES);
     let outcome = thread.spawn(move || run(cli.command)).map(std::thread::JoinHandle::join);
@@ -62,6 +65,8 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
+    // Each player takes a file descriptor, and a relayed one two.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let tokio = tokio::runtime::Runtime::new()?;
     let outcome = tokio.block_on(async {
         match command {
@@ -71,6 +76,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Node(command) => command.run().await,
             Command::Client(command) => command.run().await,
             Command::Fleet(command) => command.run().await,
+            Command::Load(command) => command.run().await,
             Command::Token(command) => command.run(),
         }
     });

@@ -15,10 +15,12 @@ pub enum LogFormat {
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
-pub fn start(format: LogFormat) {
+/// With `many_players`, what befalls each one is counted and not logged.
+pub fn start(format: LogFormat, many_players: bool) {
     FORMAT.get_or_init(|| format);
-    let filter = EnvFilter::try_from_env("OUTRIGGER_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("warn,outrigger=info"));
+    let default = if many_players { "warn,outrigger_client=off" } else { "warn,outrigger=info" };
+    let filter =
+        EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)

@@ -166,11 +166,7 @@ impl Fleet {
                 server_id,
                 ..Default::default()
             };
-            let options = JoinOptions {
-                gateways: vec![self.url.clone()],
-                request,
-                protocol: Protocol::WebSocket,
-            };
+            let options = JoinOptions::new(vec![self.url.clone()], request, Protocol::WebSocket);
             let is_first_try = !options.request.server_id.is_empty();
             match outrigger_client::play(options, mpsc::channel(1).1, &mut terminal, stop.clone())
                 .await

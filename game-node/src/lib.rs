@@ -6,6 +6,7 @@
 
 mod host;
 mod hosted;
+mod inspector;
 mod loader;
 mod meters;
 mod node;
@@ -16,5 +17,5 @@ mod session;
 mod uplink;
 
 pub use host::Pace;
-pub use loader::{LoadError, LoadedGame, PlaceSettings, load};
+pub use loader::{LoadError, LoadedGame, PlaceSettings, load, load_script};
 pub use node::{Node, NodeConfig, NodeError, Output};

@@ -85,6 +85,7 @@ impl Node {
             broker: Broker::start(&config.backend),
             gateways: gateways.map_err(|error| NodeError::Start(error.to_string()))?,
             news: Arc::default(),
+            inspector: Default::default(),
             output: config.output,
             in_fleet: config.in_fleet,
             shares_errors: config.shares_errors,

@@ -43,6 +43,13 @@ impl node_server::Node for NodeService {
         Ok(Response::new(pb::EvictResponse {}))
     }
 
+    async fn inspect(
+        &self,
+        request: Request<pb::InspectRequest>,
+    ) -> Result<Response<pb::Inspection>, Status> {
+        Ok(Response::new(crate::inspector::inspect(&self.0, request.into_inner())))
+    }
+
     async fn drain(
         &self,
         _: Request<pb::DrainRequest>,

@@ -73,6 +73,23 @@ impl Admin for AdminService {
             .map(Response::new)
     }
 
+    async fn inspect(
+        &self,
+        request: Request<pb::InspectRequest>,
+    ) -> Result<Response<pb::InspectResponse>, Status> {
+        let node_ids: Vec<_> =
+            self.router.view.lock().nodes().map(|it| it.report.node_id.clone()).collect();
+        let inspections = node_ids.iter().map(|node_id| {
+            let request = request.get_ref().clone();
+            self.router.call(node_id, |node| async {
+                node.max_decoding_message_size(usize::MAX).inspect(request).await
+            })
+        });
+        let nodes =
+            futures_util::future::join_all(inspections).await.into_iter().flatten().collect();
+        Ok(Response::new(pb::InspectResponse { nodes }))
+    }
+
     async fn publish(
         &self,
         request: Request<pb::PublishRequest>,

@@ -1,5 +1,6 @@
 //! Keeps a player in the fleet, whatever happens to links, gateways and servers.
 
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -174,6 +175,7 @@ impl Task {
                 Err(End::Dropped { .. }) => return Ok(End::Dropped { was_heard }),
                 Err(end) => break end,
             };
+            self.joiner.options.traffic.received.fetch_add(frame.len() as u64, Ordering::Relaxed);
             let event = match self
                 .stay
                 .handle_frame(frame)
@@ -220,7 +222,14 @@ impl Task {
         loop {
             ready!(link.outgoing.poll_ready_unpin(cx))?;
             match self.stay.next_frame() {
-                Some(frame) => link.outgoing.start_send_unpin(frame)?,
+                Some(frame) => {
+                    self.joiner
+                        .options
+                        .traffic
+                        .sent
+                        .fetch_add(frame.len() as u64, Ordering::Relaxed);
+                    link.outgoing.start_send_unpin(frame)?;
+                }
                 None => return link.outgoing.poll_flush_unpin(cx),
             }
         }

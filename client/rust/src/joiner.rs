@@ -1,5 +1,7 @@
 //! Getting a seat, and a link to it, through whichever gateway answers.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use outrigger_proto::{self as pb, gateway_client::GatewayClient};
@@ -18,10 +20,24 @@ pub struct JoinOptions {
     pub gateways: Vec<Url>,
     pub request: pb::JoinRequest,
     pub protocol: Protocol,
+    pub traffic: Arc<Traffic>,
+}
+
+/// Counts the bytes in frames. Many connections may share one.
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub sent: AtomicU64,
+    pub received: AtomicU64,
+}
+
+impl JoinOptions {
+    pub fn new(gateways: Vec<Url>, request: pb::JoinRequest, protocol: Protocol) -> Self {
+        Self { gateways, request, protocol, traffic: Arc::default() }
+    }
 }
 
 pub struct Joiner {
-    options: JoinOptions,
+    pub options: JoinOptions,
     delay: Duration,
     has_joined: bool,
 }

@@ -10,5 +10,5 @@ mod player;
 mod stay;
 
 pub use connection::{ClientError, Connection, Event};
-pub use joiner::JoinOptions;
+pub use joiner::{JoinOptions, Traffic};
 pub use player::{Observer, play};

@@ -10,10 +10,16 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{ClientError, Connection, Event, JoinOptions};
 
-/// Hears what a player's scripts log.
+/// Watches a player.
 pub trait Observer {
     /// After each tick. `name` is the player's.
     fn report(&mut self, name: &str, report: Report);
+
+    /// Sees each event before the scripts do, and may change it.
+    fn event(&mut self, _: &mut Event) {}
+
+    /// Before each tick, which was due at that time. It may send frames of its own.
+    fn tick(&mut self, _due: std::time::Instant, _: &Connection) {}
 }
 
 /// The scripts of the server that the player is on.
@@ -62,10 +68,11 @@ pub async fn play(
 }
 
 fn handle(
-    event: Event,
+    mut event: Event,
     scripts: &mut Option<Scripts>,
     observer: &mut impl Observer,
 ) -> Result<(), Fault> {
+    observer.event(&mut event);
     match (event, scripts.as_mut()) {
         (Event::Tick(tick), Some(scripts)) => scripts.client.receive(*tick),
         (Event::Tick(first), None) => *scripts = Some(Scripts::start(*first)?),
@@ -104,6 +111,7 @@ impl Scripts {
     }
 
     fn tick(&mut self, connection: &Connection, observer: &mut impl Observer) -> Result<(), Fault> {
+        observer.tick(self.next_tick.into_std(), connection);
         let tick = self.client.tick(self.clock())?;
         tick.frames.into_iter().for_each(|frame| connection.send(frame));
         observer.report(&self.name, tick.report);

@@ -19,6 +19,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
 use crate::hosted::{Hosted, Seat};
+use crate::inspector::Inspector;
 use crate::meters::{self, METERS};
 use crate::session::{Command, Debt};
 use crate::uplink::{Gateways, News};
@@ -32,6 +33,7 @@ pub struct Services {
     pub broker: Broker,
     pub gateways: Gateways,
     pub news: Arc<News>,
+    pub inspector: Inspector,
     pub output: Output,
     pub in_fleet: bool,
     pub shares_errors: bool,
@@ -78,6 +80,7 @@ pub enum Input {
         call: Option<FleetCall>,
     },
     Drain(Pace),
+    Audit,
 }
 
 struct Host {
@@ -162,6 +165,7 @@ impl Host {
             self.send_on(tick);
             let now = Instant::now();
             METERS.tick_seconds.record(now - began);
+            self.services.inspector.record_tick(now - began);
             *self.hosted.ticked.lock() = Some(now);
             if self.advance(now).is_break() {
                 return;
@@ -187,6 +191,7 @@ impl Host {
             Input::Kick(session, goodbye) => self.runtime.kick(session, goodbye),
             Input::Answer(call, answer) => self.runtime.answer(call, answer),
             Input::Moved { party, seats, call } => self.moved(party, seats, call),
+            Input::Audit => self.runtime.audit(),
             Input::Drain(pace) => self.lifecycle.drain(Instant::now(), pace),
         }
     }

@@ -74,6 +74,14 @@ pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
     })
 }
 
+/// Loads and checks one script that is in no game.
+pub fn load_script(path: &Path) -> Result<String, LoadError> {
+    let source = read_text(path)?;
+    Game { files: [(path.display().to_string(), source.clone())].into(), ..Game::default() }
+        .check_syntax()?;
+    Ok(source)
+}
+
 fn read_scripts(folder: &Path) -> Result<BTreeMap<String, String>, LoadError> {
     std::fs::read_dir(folder).map_err(|error| unreadable(folder, error))?;
     let mut files = BTreeMap::new();

@@ -10,6 +10,7 @@ mod batch;
 mod class;
 pub mod codec;
 mod columns;
+mod digest;
 mod error;
 mod journal;
 mod math;

@@ -42,7 +42,7 @@ pub struct Bot {
 impl Bot {
     pub fn start(gateways: &[&str], request: pb::JoinRequest, protocol: Protocol) -> Self {
         let gateways = gateways.iter().map(|url| url.parse().unwrap()).collect();
-        let mut connection = Connection::open(JoinOptions { gateways, request, protocol });
+        let mut connection = Connection::open(JoinOptions::new(gateways, request, protocol));
         let seen = Seen {
             servers: vec![],
             mirror: Tree::mirror(),

@@ -8,6 +8,7 @@ use outrigger_proto::{self as pb, message::Kind};
 use outrigger_tree::codec::{self, Direction};
 use outrigger_tree::{Class, InstanceId, Value};
 
+use super::outbox::{self, To};
 use super::{calls, count_drop};
 use crate::Result;
 use crate::events::{self, BuiltIn, chat, net};
@@ -35,6 +36,12 @@ pub fn deliver(lua: &Lua, from: Option<InstanceId>, message: Kind) -> Result<()>
         (Kind::Answer(answer), from) => calls::answered(lua, from, answer),
         (Kind::NetEvent(event), from) => net::receive(lua, from, event),
         (Kind::Chat(line), from) => chat::receive(lua, from, line),
+        (Kind::Echo(number), from) => {
+            from.into_iter().for_each(|player| {
+                outbox::send_anyway(lua, To::Player(player), Kind::Echo(number))
+            });
+            Ok(())
+        }
         (Kind::ScriptError(text), None) => events::raise(lua, BuiltIn::ScriptError, text).map(drop),
         (Kind::ScriptError(_), Some(_)) => {
             count_drop(lua, None, DropReason::Refused);

@@ -24,6 +24,8 @@ pub struct Delivery {
     greeting: Vec<Bytes>,
     /// Messages for players who have not been admitted yet.
     held: Vec<Outgoing>,
+    /// Whether the next tick ends with each player's digest.
+    pub audit: bool,
 }
 
 struct Recipient {
@@ -55,7 +57,7 @@ impl Delivery {
         });
         let greeting =
             files.map(|frame| frame.encode_to_vec().into()).chain([encode_welcome(welcome)]);
-        Self { greeting: greeting.collect(), held: Vec::new() }
+        Self { greeting: greeting.collect(), held: Vec::new(), audit: false }
     }
 
     pub fn flush(&mut self, lua: &Lua) -> Vec<(SessionId, Batch)> {
@@ -72,6 +74,9 @@ impl Delivery {
             recipients.insert(player, Recipient { session: member.session, joined_at, batch });
         });
         self.send_tree(lua, &mut recipients);
+        if std::mem::take(&mut self.audit) {
+            send_digests(lua, &mut recipients);
+        }
         for message in std::mem::take(&mut self.held).into_iter().chain(outbox::take(lua)) {
             let audience = self.audience(lua, &message, &recipients);
             send_message(lua, message, &audience, &mut recipients);
@@ -132,6 +137,15 @@ impl Delivery {
             }
             false
         }))
+    }
+}
+
+fn send_digests(lua: &Lua, recipients: &mut Recipients) {
+    let digests = tree(lua).digests(recipients.keys().copied());
+    for (recipient, digest) in recipients.values_mut().zip(digests) {
+        let bytes =
+            pb::ServerFrame { digest: Some(digest), ..Default::default() }.encode_to_vec().into();
+        recipient.batch.push(Part { bytes, reliable: true });
     }
 }
 

@@ -160,6 +160,11 @@ impl Server {
         self.from_fleet.push(FromFleet::Answer(call, answer));
     }
 
+    /// Sends each player a digest of what their mirror should hold.
+    pub fn audit(&mut self) {
+        self.delivery.audit = true;
+    }
+
     /// Fires `game.draining`.
     pub fn announce_draining(&mut self) {
         self.from_fleet.push(FromFleet::Draining);

@@ -154,6 +154,7 @@ impl Fleet {
             receive(mirror, &bytes);
             let expected = view(&self.tree, Some(player.id));
             assert_eq!(view(mirror, None), expected);
+            assert_eq!(self.tree.digests([player.id].into_iter()), [mirror.digest()]);
             known.extend(expected.keys());
             assert_nothing_hidden(&bytes, &expected, &known);
         }

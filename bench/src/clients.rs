@@ -1,0 +1,230 @@
+//! Light clients for Outrigger and for Colyseus, which count what arrives and check its numbers.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::{SinkExt, StreamExt};
+use outrigger_client::{Connection, Event, JoinOptions, Traffic};
+use outrigger_proto::{self as pb, answer::Outcome, join_request::Login, message::Kind};
+use outrigger_transport::Protocol;
+use outrigger_tree::Value;
+use outrigger_tree::codec::{self, Direction};
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, Interval, interval_at};
+use tokio_tungstenite::tungstenite::Message;
+
+use crate::process::until;
+
+const TICK: Duration = Duration::from_millis(50);
+const TEXT: &str = "hello there";
+/// How many clients join at once.
+const JOINING: usize = 50;
+
+const JOIN_ROOM: u8 = 10;
+const ROOM_DATA: u8 = 13;
+const ROOM_STATE_PATCH: u8 = 15;
+
+/// A message as Colyseus carries it: x, y, z and the text. `x` numbers the messages.
+type Packed = (f64, f64, f64, String);
+
+#[derive(Clone, Copy)]
+pub enum Server {
+    Outrigger { port: u16, protocol: Protocol },
+    Colyseus { port: u16 },
+}
+
+#[derive(Clone, Default)]
+pub struct Counts {
+    pub joined: usize,
+    /// Ticks that changed the world.
+    pub updates: u64,
+    pub messages: u64,
+    pub round_trips: Vec<Duration>,
+}
+
+/// They disconnect when it is dropped.
+pub struct Clients {
+    pub counts: Arc<Mutex<Counts>>,
+    traffic: Arc<Traffic>,
+    tasks: JoinSet<Result<()>>,
+}
+
+/// One client's own books.
+struct Client {
+    counts: Arc<Mutex<Counts>>,
+    traffic: Arc<Traffic>,
+    /// When to call, if it calls.
+    calls: Option<Interval>,
+    called: u64,
+    unanswered: VecDeque<Instant>,
+    last_heard: Option<f64>,
+}
+
+impl Clients {
+    pub async fn join(server: Server, count: usize, makes_calls: bool) -> Result<Self> {
+        let mut clients =
+            Self { counts: Arc::default(), traffic: Arc::default(), tasks: JoinSet::new() };
+        for index in 0..count {
+            // Real clients do not tick in step.
+            let first_call = Instant::now() + TICK.mul_f64(1.0 + (index as f64 * 0.618).fract());
+            let client = Client {
+                counts: clients.counts.clone(),
+                traffic: clients.traffic.clone(),
+                calls: makes_calls.then(|| interval_at(first_call, TICK)),
+                called: 0,
+                unanswered: VecDeque::new(),
+                last_heard: None,
+            };
+            match server {
+                Server::Outrigger { port, protocol } => {
+                    clients.tasks.spawn(client.on_outrigger(port, protocol))
+                }
+                Server::Colyseus { port } => clients.tasks.spawn(client.on_colyseus(port)),
+            };
+            if index % JOINING == 0 || index + 1 == count {
+                until("clients to join", async || clients.counts.lock().joined > index).await?;
+            }
+        }
+        Ok(clients)
+    }
+
+    pub fn bytes_received(&self) -> u64 {
+        self.traffic.received.load(Ordering::Relaxed)
+    }
+
+    /// Fails if any client has lost a message or its connection.
+    pub fn check(&mut self) -> Result<()> {
+        self.tasks.try_join_next().map_or(Ok(()), |ended| ended?.context("a client failed"))
+    }
+}
+
+pub fn guest(port: u16, protocol: Protocol) -> Result<Connection> {
+    Ok(Connection::open(options(port, protocol)?))
+}
+
+fn options(port: u16, protocol: Protocol) -> Result<JoinOptions> {
+    let request = pb::JoinRequest {
+        login: Some(Login::GuestName("client".to_owned())),
+        ..Default::default()
+    };
+    Ok(JoinOptions::new(vec![format!("127.0.0.1:{port}").parse()?], request, protocol))
+}
+
+impl Client {
+    async fn on_outrigger(mut self, port: u16, protocol: Protocol) -> Result<()> {
+        let mut connection = Connection::open(JoinOptions {
+            traffic: self.traffic.clone(),
+            ..options(port, protocol)?
+        });
+        let Some(Event::Tick(first)) = connection.next().await else { bail!("no welcome") };
+        let remote =
+            first.added.iter().find(|added| added.name == "echo").map_or(0, |added| added.id);
+        drop(first);
+        self.counts.lock().joined += 1;
+        loop {
+            tokio::select! {
+                number = self.next_call() => {
+                    let args = codec::encode(&[Value::Vec3(glam::vec3(number as f32, 1.5, 2.5)), Value::Text(TEXT.into())]);
+                    let messages = vec![pb::Message { kind: Some(Kind::Call(pb::Call { remote, id: number, args })) }];
+                    connection.send(pb::ClientFrame { tick: number, messages, ..Default::default() });
+                }
+                event = connection.next() => match event {
+                    Some(Event::Tick(tick)) => self.hear_tick(*tick)?,
+                    other => bail!("the connection broke: {other:?}"),
+                },
+            }
+        }
+    }
+
+    fn hear_tick(&mut self, tick: pb::ServerFrame) -> Result<()> {
+        self.counts.lock().updates +=
+            u64::from(tick.columns.iter().any(|column| column.name == "position"));
+        for message in tick.messages {
+            let args = match message.kind {
+                Some(
+                    Kind::Fire(pb::Fire { args, .. })
+                    | Kind::Answer(pb::Answer { outcome: Some(Outcome::Results(args)), .. }),
+                ) => args,
+                other => bail!("unexpected: {other:?}"),
+            };
+            let [Value::Vec3(position), _] = &codec::decode(args, Direction::ToClient)?[..] else {
+                bail!("a bad message")
+            };
+            self.hear(position.x.into())?;
+        }
+        Ok(())
+    }
+
+    async fn on_colyseus(mut self, port: u16) -> Result<()> {
+        let request = crate::fleet::http()?
+            .post(format!("http://127.0.0.1:{port}/matchmake/joinOrCreate/bench"));
+        let seat = request
+            .header("content-type", "application/json")
+            .body("{}")
+            .send()
+            .await?
+            .text()
+            .await?;
+        let seat: serde_json::Value = serde_json::from_str(&seat)?;
+        let [process, room, session] =
+            ["processId", "roomId", "sessionId"].map(|key| seat[key].as_str().unwrap_or_default());
+        let url = format!("ws://127.0.0.1:{port}/{process}/{room}?sessionId={session}");
+        let config = tokio_tungstenite::tungstenite::protocol::WebSocketConfig::default()
+            .read_buffer_size(4096);
+        let (mut socket, _) =
+            tokio_tungstenite::connect_async_with_config(url, Some(config), true).await?;
+        socket.next().await.context("no welcome")??;
+        socket.send(Message::binary(vec![JOIN_ROOM])).await?;
+        self.counts.lock().joined += 1;
+        loop {
+            tokio::select! {
+                number = self.next_call() => {
+                    let message = [vec![ROOM_DATA], rmp_serde::to_vec("echo")?, rmp_serde::to_vec(&(number, 1.5, 2.5, TEXT))?];
+                    socket.send(Message::binary(message.concat())).await?;
+                }
+                message = socket.next() => if let Message::Binary(frame) = message.context("the connection closed")?? {
+                    self.hear_frame(&frame)?;
+                },
+            }
+        }
+    }
+
+    fn hear_frame(&mut self, frame: &[u8]) -> Result<()> {
+        self.traffic.received.fetch_add(frame.len() as u64, Ordering::Relaxed);
+        match frame {
+            [ROOM_STATE_PATCH, ..] => self.counts.lock().updates += 1,
+            [ROOM_DATA, _, b'm', b'a', b'n', b'y', packed @ ..] => {
+                rmp_serde::from_slice::<Vec<Packed>>(packed)?
+                    .into_iter()
+                    .try_for_each(|it| self.hear(it.0))?;
+            }
+            [ROOM_DATA, _, _, _, _, _, packed @ ..] => {
+                self.hear(rmp_serde::from_slice::<Packed>(packed)?.0)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn next_call(&mut self) -> u64 {
+        let Some(calls) = &mut self.calls else { return std::future::pending().await };
+        self.unanswered.push_back(calls.tick().await);
+        self.called += 1;
+        self.called
+    }
+
+    fn hear(&mut self, number: f64) -> Result<()> {
+        ensure!(
+            self.last_heard.replace(number).is_none_or(|last| number == last + 1.0),
+            "a message is missing"
+        );
+        let mut counts = self.counts.lock();
+        counts.messages += 1;
+        counts.round_trips.extend(self.unanswered.pop_front().map(|due| due.elapsed()));
+        Ok(())
+    }
+}

@@ -1,0 +1,203 @@
+//! The workloads with players, beside Colyseus.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use outrigger_transport::Protocol::{self, Grpc, WebSocket};
+use serde_json::{Value, json};
+use tokio::process::Command;
+use tokio::time::sleep;
+
+use crate::clients::{Clients, Server};
+use crate::fleet::{self, Fleet};
+use crate::process::{Process, cpu_seconds, free_port, resident_bytes};
+use crate::{Method, compare, state};
+
+const CLIENTS: usize = 200;
+const TICKS_A_SECOND: f64 = 20.0;
+
+#[derive(Clone, Copy)]
+pub enum Contender {
+    Direct(Protocol),
+    Relayed,
+    Colyseus,
+    /// Colyseus, with each tick's messages in one array.
+    ColyseusArray,
+}
+use Contender::*;
+
+/// What a window cost, and what it delivered.
+pub struct Window {
+    cpu_seconds: f64,
+    bytes: f64,
+    updates: f64,
+    messages: f64,
+    p99: Duration,
+}
+
+impl Window {
+    /// Milliseconds of CPU for each tick.
+    pub fn tick_cost(&self, clients: usize) -> f64 {
+        1e3 * self.cpu_seconds / (self.updates / clients as f64)
+    }
+
+    /// Microseconds of CPU for each message.
+    pub fn message_cost(&self) -> f64 {
+        1e6 * self.cpu_seconds / self.messages
+    }
+}
+
+pub async fn start(
+    contender: Contender,
+    mut settings: Value,
+    seats: usize,
+) -> Result<(Vec<Process>, Server, Option<Fleet>)> {
+    if let Colyseus | ColyseusArray = contender {
+        let port = free_port()?;
+        (settings["port"], settings["asArray"]) =
+            (port.into(), matches!(contender, ColyseusArray).into());
+        let mut command = Command::new("node");
+        command
+            .env("NODE_ENV", "production")
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/peers/room.js"));
+        return Ok((
+            vec![Process::listening(command.arg(settings.to_string()), port).await?],
+            Server::Colyseus { port },
+            None,
+        ));
+    }
+    let mut fleet =
+        Fleet::start(fleet::game(&settings, seats)?, 1, matches!(contender, Direct(_))).await?;
+    if settings["workload"] == "replication" {
+        fleet.processes[2].says("built").await?;
+    }
+    let protocol = if let Direct(protocol) = contender { protocol } else { WebSocket };
+    Ok((
+        std::mem::take(&mut fleet.processes),
+        Server::Outrigger { port: fleet.gateway_port, protocol },
+        Some(fleet),
+    ))
+}
+
+pub async fn measure(
+    method: Method,
+    contender: Contender,
+    settings: &Value,
+    count: usize,
+) -> Result<Window> {
+    let (processes, server, _fleet) = start(contender, settings.clone(), count).await?;
+    let mut clients = Clients::join(server, count, settings["workload"] == "calls").await?;
+    sleep(method.warm_up).await;
+    *clients.counts.lock() = Default::default();
+    let (cpu, bytes) = (cpu_seconds(&processes)?, clients.bytes_received());
+    sleep(method.window).await;
+    let (cpu, bytes) = (cpu_seconds(&processes)? - cpu, clients.bytes_received() - bytes);
+    clients.check()?;
+
+    let mut counts = clients.counts.lock().clone();
+    let each_tick = if settings["workload"] == "news" { 10.0 } else { 1.0 };
+    let due = each_tick * count as f64 * TICKS_A_SECOND * method.window.as_secs_f64();
+    let (updates, messages) = (counts.updates as f64, counts.messages as f64);
+    ensure!(
+        updates + messages > 0.9 * due,
+        "only {} of {due} arrived in the window",
+        updates + messages
+    );
+    counts.round_trips.sort_unstable();
+    let p99 =
+        counts.round_trips.get(counts.round_trips.len() * 99 / 100).copied().unwrap_or_default();
+    Ok(Window { cpu_seconds: cpu, bytes: bytes as f64, updates, messages, p99 })
+}
+
+pub async fn replication(method: Method) -> Result<()> {
+    let settings = json!({ "workload": "replication", "parts": 1000, "moving": 100 });
+    let figures = async |contender: &Contender| {
+        let window = measure(method, *contender, &settings, CLIENTS).await?;
+        Ok([window.tick_cost(CLIENTS), window.bytes / window.updates])
+    };
+    let [ours, theirs, grpc, relayed] =
+        method.medians([Direct(WebSocket), Colyseus, Direct(Grpc), Relayed], figures).await?;
+    let [[floor]] = method
+        .medians([ours[1] as usize], async |bytes| Ok([floor(method, *bytes).await?]))
+        .await?;
+    compare("replication, CPU a tick", "ms", ours[0], ("Colyseus", theirs[0]), Some(0.75));
+    compare("replication, CPU a tick", "ms", ours[0], ("bare TCP writes", floor), Some(1.5));
+    compare("replication, bytes a client a tick", "B", ours[1], ("Colyseus", theirs[1]), Some(0.8));
+    compare("replication over gRPC", "ms", grpc[0], ("Colyseus", theirs[0]), None);
+    compare("replication, relayed", "ms", relayed[0], ("Colyseus", theirs[0]), None);
+    Ok(())
+}
+
+pub async fn calls(method: Method) -> Result<()> {
+    let figures = async |contender: &Contender| {
+        let window = measure(method, *contender, &json!({ "workload": "calls" }), CLIENTS).await?;
+        Ok([window.message_cost(), window.p99.as_secs_f64() * 1e3])
+    };
+    let [ours, theirs, grpc, relayed] =
+        method.medians([Direct(WebSocket), Colyseus, Direct(Grpc), Relayed], figures).await?;
+    compare("calls, CPU a round trip", "µs", ours[0], ("Colyseus", theirs[0]), Some(0.6));
+    state("calls, p99 round trip", &format!("{:.1} ms", ours[1]), "two ticks", ours[1] <= 100.0);
+    compare("calls, p99 round trip", "ms", ours[1], ("Colyseus", theirs[1]), None);
+    compare("calls over gRPC", "µs", grpc[0], ("Colyseus", theirs[0]), None);
+    compare("calls, relayed", "µs", relayed[0], ("Colyseus", theirs[0]), None);
+    Ok(())
+}
+
+pub async fn broadcast(method: Method) -> Result<()> {
+    let figures = async |contender: &Contender| {
+        Ok([measure(method, *contender, &json!({ "workload": "news" }), CLIENTS)
+            .await?
+            .message_cost()])
+    };
+    let [[ours], [theirs], [array]] =
+        method.medians([Direct(WebSocket), Colyseus, ColyseusArray], figures).await?;
+    compare("broadcast, CPU a delivery", "µs", ours, ("Colyseus", theirs), Some(0.15));
+    compare(
+        "broadcast, CPU a delivery",
+        "µs",
+        ours,
+        ("Colyseus with one array", array),
+        Some(0.85),
+    );
+    Ok(())
+}
+
+pub async fn idle(method: Method) -> Result<()> {
+    const IDLERS: usize = 2000;
+    let figures = async |contender: &Contender| {
+        let (processes, server, _fleet) =
+            start(*contender, json!({ "workload": "idle" }), IDLERS).await?;
+        let before = resident_bytes(&processes)?;
+        let mut clients = Clients::join(server, IDLERS, false).await?;
+        sleep(method.warm_up).await;
+        clients.check()?;
+        Ok([(resident_bytes(&processes)? - before) / 1024.0 / IDLERS as f64])
+    };
+    let [[ours], [theirs]] = method.medians([Direct(WebSocket), Colyseus], figures).await?;
+    compare("idle, memory a client", "KiB", ours, ("Colyseus", theirs), Some(0.4));
+    Ok(())
+}
+
+/// Milliseconds of CPU that a tick takes if it does nothing but write `bytes` to each client's socket.
+async fn floor(method: Method, bytes: usize) -> Result<f64> {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let (mut readers, mut sockets) = (tokio::task::JoinSet::new(), Vec::new());
+    for _ in 0..CLIENTS {
+        let mut reader = tokio::net::TcpStream::connect(listener.local_addr()?).await?;
+        readers.spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
+        sockets.push(listener.accept()?.0);
+    }
+    let write = move || {
+        sockets.iter().try_for_each(|socket| socket.set_nodelay(true))?;
+        let (frame, started, cpu) = (vec![0; bytes], Instant::now(), cpu_time::ThreadTime::now());
+        let mut ticks = 0.0;
+        while started.elapsed() < method.window {
+            sockets.iter_mut().try_for_each(|socket| socket.write_all(&frame))?;
+            std::thread::sleep(Duration::from_secs_f64(1.0 / TICKS_A_SECOND));
+            ticks += 1.0;
+        }
+        anyhow::Ok(1e3 * cpu.elapsed().as_secs_f64() / ticks)
+    };
+    tokio::task::spawn_blocking(write).await?
+}

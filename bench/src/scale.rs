@@ -1,0 +1,201 @@
+//! The workloads with no peer: many players, instances, servers and joins, and a long run.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures_util::future::try_join_all;
+use outrigger_client::Event;
+use outrigger_transport::Protocol::WebSocket;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::clients::{self, Clients};
+use crate::fleet::{self, Fleet};
+use crate::peers::{self, Contender::Direct};
+use crate::process::resident_bytes;
+use crate::topics::{self, Carrier, STANDARD, Traffic};
+use crate::{Method, compare, state};
+
+const MIB: f64 = (1 << 20) as f64;
+
+fn moving(parts: u64, moving: u64) -> Value {
+    json!({ "workload": "replication", "parts": parts, "moving": moving })
+}
+
+pub async fn crowd(method: Method) -> Result<()> {
+    let game = fleet::game(&json!({ "workload": "calls" }), 500)?;
+    let saved = game.path().join("figures.json");
+    let mut load = tokio::process::Command::new(fleet::program()?);
+    load.args(["load", "--nodes=4", "--bots=2000", "--direct", "--spawn"])
+        .arg(game.path())
+        .arg("--json")
+        .arg(&saved);
+    load.args([
+        format!("--ramp={:?}", method.warm_up),
+        format!("--for={:?}", method.warm_up + 2 * method.window),
+    ]);
+    load.output().await?;
+    let figures: Value = serde_json::from_slice(&std::fs::read(saved)?)?;
+    let ticks = figures["tickMs"].as_object().context("no tick times")?.values();
+    let p99 = ticks.filter_map(|node| node["p99"].as_f64()).fold(0.0, f64::max);
+    let is_whole = figures["passed"] == true
+        && figures["clientScriptErrors"] == 0
+        && figures["joinMs"]["count"] == 2000;
+    let is_whole = is_whole && figures["rejoins"] == 0 && figures["failures"] == json!({});
+    let ours = format!(
+        "p99 tick {p99:.1} ms, {}",
+        if is_whole { "nothing lost" } else { "something lost" }
+    );
+    state("2,000 bots on 4 nodes", &ours, "under 25 ms", p99 < 25.0 && is_whole);
+    Ok(())
+}
+
+pub async fn world(method: Method) -> Result<()> {
+    const CLIENTS: usize = 20;
+    let cost = async |parts: &u64| {
+        Ok([peers::measure(method, Direct(WebSocket), &moving(*parts, 100), CLIENTS)
+            .await?
+            .tick_cost(CLIENTS)])
+    };
+    let [[large], [small]] = method.medians([100_000, 1000], cost).await?;
+    compare("100,000 instances, CPU a tick", "ms", large, ("1,000 instances", small), Some(1.2));
+
+    let (_processes, server, fleet) =
+        peers::start(Direct(WebSocket), moving(100_000, 100), CLIENTS).await?;
+    let fleet = fleet.context("no fleet")?;
+    let slower_than = async |seconds: &str| {
+        let within =
+            fleet.metric(&format!("outrigger_tick_seconds_bucket{{le=\"{seconds}\"}}")).await?;
+        anyhow::Ok(fleet.metric("outrigger_tick_seconds_count").await? - within)
+    };
+    let before = slower_than("0.05").await?;
+    for _ in 0..10 {
+        Clients::join(server, 1, false).await?;
+    }
+    let missed = slower_than("0.05").await? - before;
+    state(
+        "100,000 instances, ten joins",
+        &format!("{missed} ticks over 50 ms"),
+        "none",
+        missed <= 0.0,
+    );
+    Ok(())
+}
+
+pub async fn servers(method: Method) -> Result<()> {
+    let (processes, server, fleet) =
+        peers::start(Direct(WebSocket), json!({ "workload": "calls" }), 4).await?;
+    let before = resident_bytes(&processes[2..])?;
+    let mut clients = Clients::join(server, 800, false).await?;
+    sleep(method.warm_up).await;
+    clients.check()?;
+    let servers = fleet.context("no fleet")?.metric("outrigger_servers").await?;
+    let each = (resident_bytes(&processes[2..])? - before) / MIB / (servers - 1.0);
+    state(
+        &format!("{servers} servers of 4 players on a node"),
+        &format!("{each:.2} MiB each"),
+        "2 MiB",
+        each <= 2.0,
+    );
+    Ok(())
+}
+
+/// Has `at_once` clients join, play for `stay` and leave, over and over. Returns how many joined.
+async fn churn(port: u16, at_once: usize, stay: Duration, until: Instant) -> Result<f64> {
+    let clients = (0..at_once).map(async |_| {
+        let mut joins = 0.0;
+        while Instant::now() < until {
+            let mut connection = clients::guest(port, WebSocket)?;
+            let Some(Event::Tick(_)) = connection.next().await else {
+                bail!("no welcome: {:?}", connection.close().await)
+            };
+            let _ =
+                tokio::time::timeout(stay, async { while connection.next().await.is_some() {} })
+                    .await;
+            connection.close().await?;
+            joins += 1.0;
+        }
+        Ok(joins)
+    });
+    Ok(try_join_all(clients).await?.into_iter().sum())
+}
+
+pub async fn joins(method: Method) -> Result<()> {
+    let rate = async |_: &()| {
+        let fleet =
+            Fleet::start(fleet::game(&json!({ "workload": "calls" }), 100)?, 1, true).await?;
+        let (started, span) = (Instant::now(), method.window / 2);
+        Ok([churn(fleet.gateway_port, 200, Duration::ZERO, started + span).await?
+            / started.elapsed().as_secs_f64()])
+    };
+    let [[rate]] = method.medians([()], rate).await?;
+    state(
+        "joins through one gateway, up to the welcome",
+        &format!("{rate:.0} a second"),
+        "1,000",
+        rate >= 1000.0,
+    );
+    Ok(())
+}
+
+/// Each is measured once: what matters is that the cost of a unit of work does not grow.
+pub async fn tenfold(method: Method) -> Result<()> {
+    let ours = async |settings: Value, clients| {
+        peers::measure(method, Direct(WebSocket), &settings, clients).await
+    };
+    let news = || json!({ "workload": "news" });
+    let (few, many) =
+        (ours(news(), 200).await?.message_cost(), ours(news(), 2000).await?.message_cost());
+    compare("2,000 players, CPU a delivery", "µs", many, ("200", few), Some(1.2));
+
+    let few = ours(moving(1000, 100), 200).await?.tick_cost(200) / 100.0;
+    let many = ours(moving(10_000, 1000), 200).await?.tick_cost(200) / 1000.0;
+    compare(
+        "1,000 of 10,000 parts moving, CPU a move",
+        "µs",
+        1e3 * many,
+        ("100 of 1,000", 1e3 * few),
+        Some(1.2),
+    );
+
+    let cost = async |traffic: Traffic| {
+        anyhow::Ok(
+            topics::publish_cost(method, Carrier::Outrigger, traffic).await? / traffic.nodes as f64,
+        )
+    };
+    let spread = |topics| Traffic { topics, ..STANDARD };
+    compare(
+        "10,000 topics, CPU a delivery",
+        "µs",
+        cost(spread(10_000)).await?,
+        ("1,000", cost(spread(1000)).await?),
+        Some(1.2),
+    );
+    let wide = |nodes| Traffic { nodes, per_second: 120, topics: 1 };
+    compare(
+        "40 nodes, CPU a delivery",
+        "µs",
+        cost(wide(40)).await?,
+        ("4", cost(wide(4)).await?),
+        Some(1.2),
+    );
+    Ok(())
+}
+
+pub async fn soak(method: Method) -> Result<()> {
+    let fleet = Fleet::start(fleet::game(&moving(1000, 100), 100)?, 2, false).await?;
+    let (fifth, started) = (method.window * 12, Instant::now());
+    let watch = async {
+        sleep(fifth).await;
+        let warm = resident_bytes(&fleet.processes)?;
+        sleep(4 * fifth).await;
+        anyhow::Ok((warm / MIB, resident_bytes(&fleet.processes)? / MIB))
+    };
+    let (joins, (warm, end)) = tokio::try_join!(
+        churn(fleet.gateway_port, 100, Duration::from_secs(2), started + 5 * fifth),
+        watch
+    )?;
+    let what = format!("memory after {} s and {joins} joins", (5 * fifth).as_secs());
+    compare(&what, "MiB", end, (&format!("after {} s", fifth.as_secs()), warm), Some(1.1));
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! The workloads between nodes, beside Colyseus's RedisPresence and NATS.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use tokio::process::Command;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::fleet::{self, Fleet};
+use crate::process::{Process, cpu_seconds, free_port};
+use crate::{Method, compare, state};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Carrier {
+    Outrigger,
+    RedisPresence,
+    Nats,
+}
+
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub nodes: u64,
+    /// From each node.
+    pub per_second: u64,
+    pub topics: u64,
+}
+
+pub const STANDARD: Traffic = Traffic { nodes: 4, per_second: 1250, topics: 1 };
+
+struct Run {
+    /// The message server first, and the nodes last.
+    processes: Vec<Process>,
+    port: u16,
+    nodes: usize,
+    /// When publishing begins.
+    start: Instant,
+    /// How many messages each node should hear.
+    due: u64,
+    _fleet: Option<Fleet>,
+}
+
+impl Run {
+    async fn start(carrier: Carrier, traffic: Traffic, seconds: u64) -> Result<Self> {
+        let lead = Duration::from_secs(2) + Duration::from_millis(100) * traffic.nodes as u32;
+        let (start, unix_start) = (Instant::now() + lead, SystemTime::UNIX_EPOCH.elapsed()? + lead);
+        let (total, nodes) = (traffic.per_second * seconds, traffic.nodes as usize);
+        let mut settings = json!({
+            "workload": "topics", "start": unix_start.as_secs_f64(), "total": total,
+            "nodes": nodes, "perSecond": traffic.per_second, "topics": traffic.topics,
+        });
+        let due = total * traffic.nodes;
+        if carrier == Carrier::Outrigger {
+            let mut fleet = Fleet::start(fleet::game(&settings, 1)?, nodes, true).await?;
+            let (processes, port) = (std::mem::take(&mut fleet.processes), fleet.redis_port);
+            return Ok(Self { processes, port, nodes, start, due, _fleet: Some(fleet) });
+        }
+        let port = free_port()?;
+        (settings["port"], settings["over"]) =
+            (port.into(), if carrier == Carrier::Nats { "nats" } else { "redis" }.into());
+        let mut processes = vec![message_server(carrier, port).await?];
+        for _ in 0..nodes {
+            let script = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/topics.js");
+            processes
+                .push(Process::start(Command::new("node").arg(script).arg(settings.to_string()))?);
+        }
+        Ok(Self { processes, port, nodes, start, due, _fleet: None })
+    }
+
+    /// How many deliveries were lost, duplicated and reordered.
+    async fn faults(&mut self) -> Result<[u64; 3]> {
+        let mut faults = [0; 3];
+        for node in self.processes.iter_mut().rev().take(self.nodes) {
+            let counts: Vec<u64> =
+                node.says("done").await?.split(' ').map(str::parse).collect::<Result<_, _>>()?;
+            let [heard, duplicated, reordered] =
+                counts.try_into().ok().context("a node's tally is malformed")?;
+            faults = [faults[0] + self.due - heard, faults[1] + duplicated, faults[2] + reordered];
+        }
+        Ok(faults)
+    }
+}
+
+async fn message_server(carrier: Carrier, port: u16) -> Result<Process> {
+    match carrier {
+        Carrier::Nats => {
+            Process::listening(
+                Command::new("nats-server").args(["-a", "127.0.0.1", "-p", &port.to_string()]),
+                port,
+            )
+            .await
+        }
+        _ => Process::redis(port).await,
+    }
+}
+
+/// Microseconds of CPU for each publish.
+pub async fn publish_cost(method: Method, carrier: Carrier, traffic: Traffic) -> Result<f64> {
+    let mut run =
+        Run::start(carrier, traffic, (method.warm_up + method.window).as_secs() + 1).await?;
+    sleep_until(run.start + method.warm_up).await;
+    let before = cpu_seconds(&run.processes)?;
+    sleep(method.window).await;
+    let cpu = cpu_seconds(&run.processes)? - before;
+    let [lost, duplicated, reordered] = run.faults().await?;
+    // No order is promised across topics.
+    ensure!(
+        lost + duplicated == 0 && (reordered == 0 || traffic.topics > 1),
+        "not everything arrived as it should"
+    );
+    Ok(1e6 * cpu / ((traffic.nodes * traffic.per_second) as f64 * method.window.as_secs_f64()))
+}
+
+pub async fn steady(method: Method) -> Result<()> {
+    let carriers = [Carrier::Outrigger, Carrier::RedisPresence, Carrier::Nats];
+    let [[ours], [redis], [nats]] = method
+        .medians(carriers, async |it| Ok([publish_cost(method, *it, STANDARD).await?]))
+        .await?;
+    compare("topics, CPU a publish", "µs", ours, ("RedisPresence", redis), Some(0.5));
+    compare("topics, CPU a publish", "µs", ours, ("NATS", nats), Some(0.5));
+    Ok(())
+}
+
+pub async fn outage() -> Result<()> {
+    let mut results = Vec::new();
+    for carrier in [Carrier::Outrigger, Carrier::RedisPresence, Carrier::Nats] {
+        let mut run = Run::start(carrier, STANDARD, 8).await?;
+        sleep_until(run.start + Duration::from_secs(3)).await;
+        run.processes[0].child.kill().await?;
+        sleep(Duration::from_secs(2)).await;
+        run.processes[0] = message_server(carrier, run.port).await?;
+        results.push(run.faults().await?);
+    }
+    let show = |[lost, duplicated, reordered]: [u64; 3]| {
+        format!("{lost} lost, {duplicated} duplicated, {reordered} reordered")
+    };
+    state("outage, of 160,000 deliveries", &show(results[0]), "none", results[0] == [0; 3]);
+    println!(
+        "| outage | | RedisPresence {} | | |\n| outage | | NATS {} | | |",
+        show(results[1]),
+        show(results[2])
+    );
+    Ok(())
+}

@@ -1,0 +1,227 @@
+//! Bots: each runs the game's client scripts, times round trips, and keeps a second mirror that no
+//! script writes to, for audits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use outrigger_client::{Connection, Event, JoinOptions, Observer, Traffic};
+use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
+use outrigger_runtime::{Log, Report, STACK_BYTES};
+use outrigger_transport::Url;
+use outrigger_tree::{InstanceId, Tree};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::LocalSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::Plan;
+use crate::tally::Tally;
+
+const ECHO_INTERVAL: Duration = Duration::from_secs(1);
+/// Where `--script` stands among the game's files.
+const SCRIPT_PATH: &str = "client/load-script.luau";
+
+pub struct Swarm {
+    pub plan: Plan,
+    pub gateways: Vec<Url>,
+    pub started: Instant,
+    pub tally: Mutex<Tally>,
+    pub traffic: Arc<Traffic>,
+    pub stop: CancellationToken,
+}
+
+impl Swarm {
+    /// Runs the bots on a thread for each core, until `stop`.
+    pub async fn run(self: &Arc<Self>) -> std::io::Result<()> {
+        let threads = std::thread::available_parallelism()?.get();
+        let mut endings = Vec::new();
+        for first in 0..threads.min(self.plan.bots) {
+            let (swarm, (alive, ended)) = (self.clone(), oneshot::channel::<()>());
+            let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+                let bots = LocalSet::new();
+                for index in (first..swarm.plan.bots).step_by(threads) {
+                    bots.spawn_local(swarm.clone().run_bot(index));
+                }
+                tokio.block_on(bots);
+                drop(alive);
+            })?;
+            endings.push(ended);
+        }
+        futures_util::future::join_all(endings).await;
+        Ok(())
+    }
+
+    async fn run_bot(self: Arc<Self>, index: usize) {
+        let due = self.started + self.plan.ramp.mul_f64(index as f64 / self.plan.bots as f64);
+        if self.stop.run_until_cancelled(tokio::time::sleep_until(due.into())).await.is_none() {
+            return;
+        }
+        let mut gateways = self.gateways.clone();
+        gateways.rotate_left(index % self.gateways.len());
+        let request = (self.plan.login)(&format!("bot-{}", index + 1));
+        let options = JoinOptions {
+            gateways,
+            request,
+            protocol: self.plan.protocol,
+            traffic: self.traffic.clone(),
+        };
+        let mut bot = Bot::new(&self.tally, self.plan.script.as_deref(), due);
+        let ending =
+            outrigger_client::play(options, mpsc::channel(1).1, &mut bot, self.stop.clone()).await;
+        let failure = match ending {
+            Err(error) => Some(error.to_string()),
+            Ok(()) => bot.stay.is_none().then(|| "not in the game when the test ended".to_owned()),
+        };
+        let mut tally = self.tally.lock();
+        tally.playing -= u64::from(bot.stay.is_some());
+        failure.into_iter().for_each(|why| *tally.failures.entry(why).or_default() += 1);
+    }
+}
+
+struct Bot<'a> {
+    tally: &'a Mutex<Tally>,
+    script: Option<&'a str>,
+    /// When its first join was due, until it has joined.
+    join_due: Option<Instant>,
+    stay: Option<Stay>,
+}
+
+struct Stay {
+    server_id: String,
+    mirror: Tree,
+    next_echo: Instant,
+    /// When each echo on its way was due, so that a stalled generator or server hides no delay.
+    echoes: VecDeque<Instant>,
+}
+
+impl<'a> Bot<'a> {
+    fn new(tally: &'a Mutex<Tally>, script: Option<&'a str>, due: Instant) -> Self {
+        Self { tally, script, join_due: Some(due), stay: None }
+    }
+
+    fn arrive(&mut self, welcome: &mut pb::Welcome, files: &mut Vec<pb::SourceFile>) {
+        if let Some(script) = self.script {
+            files.push(pb::SourceFile { path: SCRIPT_PATH.to_owned(), source: script.to_owned() });
+            welcome.main_script = SCRIPT_PATH.to_owned();
+        }
+        let mut tally = self.tally.lock();
+        tally.playing += 1;
+        self.join_due.take().into_iter().for_each(|due| tally.join_times.record(due.elapsed()));
+        let (server_id, next_echo) = (welcome.server_id.clone(), Instant::now());
+        self.stay =
+            Some(Stay { server_id, mirror: Tree::mirror(), next_echo, echoes: VecDeque::new() });
+    }
+
+    fn hear(&mut self, tick: &mut pb::ServerFrame) {
+        if let Some(welcome) = &mut tick.welcome {
+            self.arrive(welcome, &mut tick.files);
+        }
+        let Some(stay) = &mut self.stay else { return };
+        let mut changes = pb::ServerFrame {
+            added: tick.added.clone(),
+            moved: tick.moved.clone(),
+            columns: tick.columns.clone(),
+            removed: tick.removed.clone(),
+            ..Default::default()
+        };
+        for id in stay.mirror.apply(&mut changes).map(|applied| applied.doomed).unwrap_or_default()
+        {
+            let _ = stay.mirror.remove(id);
+        }
+        if let Some(digest) = tick.digest {
+            let (is_wrong, crowd) =
+                (stay.mirror.digest() != digest, stay.mirror.children(InstanceId::PLAYERS).count());
+            let mut tally = self.tally.lock();
+            tally.mirrors_checked += 1;
+            tally.mirrors_wrong += u64::from(is_wrong);
+            let most = tally.crowds.entry(stay.server_id.clone()).or_default();
+            *most = (*most).max(crowd as u32);
+        }
+        let echoes =
+            tick.messages.iter().filter(|message| matches!(message.kind, Some(Kind::Echo(_))));
+        for due in echoes.filter_map(|_| stay.echoes.pop_front()) {
+            let mut tally = self.tally.lock();
+            tally.round_trips.record(due.elapsed());
+            tally.recent_round_trips.record(due.elapsed());
+        }
+    }
+}
+
+impl Observer for Bot<'_> {
+    fn report(&mut self, _: &str, report: Report) {
+        if report.errors > 0 {
+            let mut tally = self.tally.lock();
+            tally.script_errors += report.errors;
+            let first = report
+                .logs
+                .into_iter()
+                .find_map(|log| if let Log::Error(text) = log { Some(text) } else { None });
+            tally.first_script_error = tally.first_script_error.take().or(first);
+        }
+    }
+
+    fn event(&mut self, event: &mut Event) {
+        match event {
+            Event::Tick(tick) => self.hear(tick),
+            Event::Resumed => self.tally.lock().resumes += 1,
+            Event::Left(goodbye) => {
+                let mut tally = self.tally.lock();
+                tally.playing -= u64::from(self.stay.take().is_some());
+                match goodbye.as_ref().map(pb::Goodbye::reason) {
+                    Some(Reason::Transferred) => tally.transfers += 1,
+                    _ => tally.rejoins += 1,
+                }
+            }
+        }
+    }
+
+    fn tick(&mut self, due: Instant, connection: &Connection) {
+        let Some(stay) = &mut self.stay else { return };
+        while stay.next_echo <= due {
+            // An echo is due at the first tick after its time, unless that tick was missed.
+            let is_missed = due - stay.next_echo > ECHO_INTERVAL / 10;
+            stay.echoes.push_back(if is_missed { stay.next_echo } else { due });
+            stay.next_echo += ECHO_INTERVAL;
+            let messages = vec![pb::Message { kind: Some(Kind::Echo(0)) }];
+            connection.send(pb::ClientFrame { messages, ..Default::default() });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use outrigger_tree::{Class, Value};
+    use prost::Message;
+
+    use super::*;
+
+    #[test]
+    fn a_mirror_that_has_missed_a_change_fails_its_audit() {
+        let (tally, mut tree) = (Mutex::default(), Tree::server());
+        let mut bot = Bot::new(&tally, None, Instant::now());
+        let score = tree.create(Class::NumberValue);
+        tree.set_parent(score, Some(InstanceId::WORLD)).unwrap();
+        let mut audit = |value, is_delivered: bool, welcome| {
+            tree.set(score, "value", Value::Number(value)).unwrap();
+            let delta = tree.take_delta().remove(0).bytes;
+            let changes = if is_delivered {
+                Message::decode(delta).unwrap()
+            } else {
+                pb::ServerFrame::default()
+            };
+            let digest = tree.digests([InstanceId(9)].into_iter()).pop();
+            bot.hear(&mut pb::ServerFrame { welcome, digest, ..changes });
+            tally.lock().mirrors_wrong
+        };
+        assert_eq!(
+            [
+                audit(1.0, true, Some(pb::Welcome::default())),
+                audit(2.0, true, None),
+                audit(3.0, false, None)
+            ],
+            [0, 0, 1]
+        );
+    }
+}

@@ -1,0 +1,19 @@
+//! Loads a fleet with bots that run the game's own client scripts, and checks it as well as timing it.
+//!
+//! [`run`] drives the `bots`, samples the fleet each second, and feeds the `checks`. With a
+//! [`Spawned`] fleet it also injures that. This crate knows the fleet only as a client and through
+//! the admin API.
+
+mod bots;
+mod checks;
+mod faults;
+mod html;
+mod run;
+mod spawn;
+mod summary;
+mod tally;
+
+pub use faults::Fault;
+pub use run::{Login, Plan, Target, run};
+pub use spawn::{SpawnError, SpawnPlan, Spawned};
+pub use summary::Summary;
