@@ -33,7 +33,7 @@ impl GatewayCommand {
             start_gateway(self.flags.into_config(backend, secret, record_metrics()?, false).await?)
                 .await?;
         signals.next().await;
-        stop_gateway(&gateway).await
+        Ok(gateway.stop().await?)
     }
 }
 
@@ -42,11 +42,6 @@ pub async fn start_gateway(config: GatewayConfig) -> Result<Arc<Gateway>> {
     let gateway = Gateway::start(config).await?;
     tracing::info!(%listen, %admin, "the gateway is listening");
     Ok(gateway)
-}
-
-pub async fn stop_gateway(gateway: &Gateway) -> Result<()> {
-    ensure!(gateway.stop().await, "what was published could not be sent to Redis within 30 s");
-    Ok(())
 }
 
 #[derive(Args)]

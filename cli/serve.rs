@@ -70,7 +70,8 @@ impl Serve {
         let mut signals = Signals::new()?;
         let fleet = self.shared.start(self.nodes, false).await?;
         let drained = parts::run_nodes(&fleet.nodes, &mut signals).await;
-        drained.and(parts::stop_gateway(&fleet.gateway).await)
+        let stopped = fleet.gateway.stop().await;
+        drained.and(Ok(stopped?))
     }
 }
 
@@ -86,7 +87,7 @@ impl Dev {
         let (bot_errors, ()) = tokio::join!(fleet.run_bots(self.bots, &stop), wait);
         fleet.nodes.iter().for_each(|node| node.drain(Pace::Abrupt));
         parts::run_nodes(&fleet.nodes, &mut signals).await?;
-        parts::stop_gateway(&fleet.gateway).await?;
+        fleet.gateway.stop().await?;
         let errors = bot_errors + fleet.nodes.iter().map(|node| node.script_errors()).sum::<u64>();
         ensure!(
             errors == 0 || self.duration.is_none(),

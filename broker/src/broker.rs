@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
@@ -20,6 +20,14 @@ const LANE_HISTORY_BYTES: usize = 8 << 20;
 /// A batch takes no more messages once it has this many bytes.
 const BATCH_BYTES: usize = 64 << 10;
 
+/// How long closing waits for Redis, with something to send and with nothing.
+const FLUSH_TIME: Duration = Duration::from_secs(30);
+const PARTING_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("what was published could not be sent to Redis within {FLUSH_TIME:?}")]
+pub struct Unflushed;
+
 #[derive(Clone)]
 pub struct Broker(Arc<Shared>);
 
@@ -36,6 +44,7 @@ impl Broker {
             metrics::counter!(format!("outrigger_topic_messages_{name}_total")).increment(0);
         }
         metrics::counter!("outrigger_topic_gaps_total").increment(0);
+        metrics::counter!("outrigger_topic_garbage_total").increment(0);
 
         let (origin, count) = (rand::random(), backend.lanes.count());
         let (tasks, waiting) = (TaskTracker::new(), Arc::new(AtomicUsize::new(0)));
@@ -67,12 +76,14 @@ impl Broker {
         self.room() == QUEUE_BYTES
     }
 
-    /// Sends what has been published and leaves the fleet. That takes as long as Redis is away.
-    pub async fn close(&self) {
+    /// Sends what has been published and leaves the fleet.
+    pub async fn close(&self) -> Result<(), Unflushed> {
+        let limit = if self.is_flushed() { PARTING_TIME } else { FLUSH_TIME };
         for lane in &self.0.lanes {
             let _ = lane.send((Instant::now(), Command::Leave));
         }
-        self.0.tasks.wait().await;
+        let _ = tokio::time::timeout(limit, self.0.tasks.wait()).await;
+        if self.is_flushed() { Ok(()) } else { Err(Unflushed) }
     }
 
     pub(crate) fn publish(&self, topic: Topic, from: Arc<str>, messages: Vec<Bytes>) {

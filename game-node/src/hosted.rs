@@ -46,7 +46,7 @@ pub struct SessionHandle {
 pub struct Seat {
     pub session: SessionId,
     pub identity: pb::Identity,
-    pub commands: UnboundedSender<Command>,
+    commands: UnboundedSender<Command>,
     left: CancellationToken,
     server: Arc<Hosted>,
 }
@@ -131,6 +131,11 @@ impl Hosted {
 }
 
 impl Seat {
+    pub fn send(&self, command: Command) {
+        // The session may have ended first.
+        let _ = self.commands.send(command);
+    }
+
     /// The session's name throughout the fleet.
     pub fn name(&self) -> String {
         format!("{}.{}", self.server.id, self.session.0)
@@ -149,9 +154,7 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         // A session that has been given a better reason, or has ended, ignores this one.
-        let _ = self
-            .commands
-            .send(Command::End(pb::Goodbye::new(Reason::ServerClosed, "the server has closed")));
+        self.send(Command::End(pb::Goodbye::new(Reason::ServerClosed, "the server has closed")));
         self.set_presence(None);
         self.server.seats.lock().release(&self.identity.id);
         self.server.news.departed(self.presence(0));

@@ -27,13 +27,23 @@ pub static METERS: LazyLock<Meters> = LazyLock::new(|| Meters {
     frames_sent: counter!("outrigger_sent_frames_total"),
 });
 
+/// Starts each series with a label at 0, so that an alert sees its first increase.
+pub fn start() {
+    for reason in ["refused", "over_rate", "unheard", "gone", "congested"] {
+        counter!("outrigger_messages_dropped_total", "reason" => reason).increment(0);
+    }
+    (1..)
+        .map_while(|number| Reason::try_from(number).ok())
+        .for_each(|reason| goodbyes(reason).increment(0));
+}
+
 pub fn count_dropped(reason: &'static str, messages: u64) {
     if messages > 0 {
         counter!("outrigger_messages_dropped_total", "reason" => reason).increment(messages);
     }
 }
 
-pub fn count_goodbye(reason: Reason) {
+pub fn goodbyes(reason: Reason) -> Counter {
     let reason = reason.as_str_name().trim_start_matches("REASON_").to_lowercase();
-    counter!("outrigger_goodbyes_total", "reason" => reason).increment(1);
+    counter!("outrigger_goodbyes_total", "reason" => reason)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use outrigger_broker::{Backend, Broker};
+use outrigger_broker::{Backend, Broker, Unflushed};
 use outrigger_proto::{MAIN_PLACE, node_server};
 use outrigger_runtime::Log;
 use outrigger_transport::{self as transport, Health, Listener, Secret, Url};
@@ -17,12 +17,11 @@ use tonic::service::Routes;
 use crate::host::{Pace, Purpose, Services};
 use crate::rpc::NodeService;
 use crate::servers::Servers;
-use crate::uplink::{Gateways, Standing, Uplink};
+use crate::uplink::{Gateways, Reporter, Standing, Uplink};
 use crate::{LoadedGame, session};
 
 /// A server that has not finished a tick for this long makes the node unhealthy.
 const STALL_TIME: Duration = Duration::from_secs(5);
-const FLUSH_TIME: Duration = Duration::from_secs(30);
 /// How long the last report and the last goodbyes may take.
 const PARTING_TIME: Duration = Duration::from_secs(3);
 
@@ -61,8 +60,8 @@ pub enum NodeError {
     Refused(String),
     #[error("bindToClose did not finish within 30 s")]
     CutShort,
-    #[error("what was published could not be sent to Redis within 30 s")]
-    Unflushed,
+    #[error(transparent)]
+    Unflushed(#[from] Unflushed),
 }
 
 pub struct Node {
@@ -79,6 +78,7 @@ pub struct Node {
 impl Node {
     /// Opens the standing servers, and registers in the background once they have ticked.
     pub fn start(config: NodeConfig) -> Result<Arc<Self>, NodeError> {
+        crate::meters::start();
         let gateways = Gateways::new(&config.gateways, &config.secret);
         let services = Services {
             game: config.game,
@@ -110,10 +110,14 @@ impl Node {
             stop_listening,
         });
 
-        let addresses =
-            (config.fleet, config.advertise.unwrap_or(config.admin.url()), config.public_url);
-        let uplink =
-            Uplink::new(node.servers.clone(), addresses, report_standing, node.finish.clone());
+        let admin_url = config.advertise.unwrap_or(config.admin.url());
+        let reporter = Arc::new(Reporter::new(
+            node.servers.clone(),
+            config.fleet,
+            admin_url,
+            config.public_url,
+        ));
+        let uplink = Uplink::new(reporter.clone(), report_standing, node.finish.clone());
         let servers = node.servers.clone();
         node.tasks.spawn(async move {
             while servers.all().iter().any(|server| server.ticked.lock().is_none()) {
@@ -121,7 +125,7 @@ impl Node {
             }
             uplink.run().await;
         });
-        node.listen(config.listen, config.admin, config.secret);
+        node.listen(config.listen, config.admin, config.secret, reporter);
         Ok(node)
     }
 
@@ -168,28 +172,31 @@ impl Node {
         self.finish.cancel();
         self.tasks.close();
         let services = &self.servers.services;
-        // With nothing to send, the node need not wait long for Redis just to say that it is leaving.
-        let flush_time = if services.broker.is_flushed() { PARTING_TIME } else { FLUSH_TIME };
-        let _ = tokio::join!(
-            timeout(flush_time, services.broker.close()),
-            timeout(PARTING_TIME, self.tasks.wait())
-        );
+        let (flushed, _) =
+            tokio::join!(services.broker.close(), timeout(PARTING_TIME, self.tasks.wait()));
         self.stop_listening.cancel();
-        match (services.cut_short.load(Ordering::Relaxed), services.broker.is_flushed()) {
-            (true, _) => Err(NodeError::CutShort),
-            (_, false) => Err(NodeError::Unflushed),
-            _ => Ok(()),
+        if services.cut_short.load(Ordering::Relaxed) {
+            Err(NodeError::CutShort)
+        } else {
+            Ok(flushed?)
         }
     }
 
     /// Gateways relay through the admin port, so that one address is all that they need.
-    fn listen(self: &Arc<Self>, players: Listener, admin: Listener, secret: Secret) {
+    fn listen(
+        self: &Arc<Self>,
+        players: Listener,
+        admin: Listener,
+        secret: Secret,
+        reporter: Arc<Reporter>,
+    ) {
         const PLAY: &str = "outrigger.v1.Play";
         let (servers, tasks) = (self.servers.clone(), self.tasks.clone());
         let play = transport::play_routes(move |link| {
             drop(tasks.spawn(session::accept(servers.clone(), link)))
         });
-        let service = node_server::NodeServer::new(NodeService(self.servers.clone()));
+        let service =
+            node_server::NodeServer::new(NodeService { servers: self.servers.clone(), reporter });
         let routes = Routes::new(service).into_axum_router().reset_fallback().merge(play.clone());
         let services = [node_server::SERVICE_NAME, PLAY];
         admin.serve(

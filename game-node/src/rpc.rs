@@ -8,8 +8,12 @@ use tonic::{Request, Response, Status};
 use crate::host::{Pace, Purpose};
 use crate::servers::Servers;
 use crate::session::Command;
+use crate::uplink::Reporter;
 
-pub struct NodeService(pub Arc<Servers>);
+pub struct NodeService {
+    pub servers: Arc<Servers>,
+    pub reporter: Arc<Reporter>,
+}
 
 #[tonic::async_trait]
 impl node_server::Node for NodeService {
@@ -17,7 +21,7 @@ impl node_server::Node for NodeService {
         &self,
         request: Request<pb::ReserveRequest>,
     ) -> Result<Response<pb::ReserveResponse>, Status> {
-        self.0.reserve(request.get_ref()).map(Response::new)
+        self.servers.reserve(request.get_ref()).map(Response::new)
     }
 
     async fn open(
@@ -25,7 +29,7 @@ impl node_server::Node for NodeService {
         request: Request<pb::OpenRequest>,
     ) -> Result<Response<pb::ServerInfo>, Status> {
         let request = request.into_inner();
-        let server = self.0.open(&request.place.clone(), Purpose::Private(request))?;
+        let server = self.servers.open(&request.place.clone(), Purpose::Private(request))?;
         Ok(Response::new(server.describe()))
     }
 
@@ -35,7 +39,7 @@ impl node_server::Node for NodeService {
     ) -> Result<Response<pb::EvictResponse>, Status> {
         let pb::EvictRequest { session: name, goodbye } = request.into_inner();
         if let Some(session) =
-            self.0.get(pb::server_of(&name)).and_then(|server| server.session(&name))
+            self.servers.get(pb::server_of(&name)).and_then(|server| server.session(&name))
         {
             let _ = session.commands.send(Command::Evict(goodbye.unwrap_or_default()));
             session.left.cancelled().await;
@@ -47,14 +51,25 @@ impl node_server::Node for NodeService {
         &self,
         request: Request<pb::InspectRequest>,
     ) -> Result<Response<pb::Inspection>, Status> {
-        Ok(Response::new(crate::inspector::inspect(&self.0, request.into_inner())))
+        Ok(Response::new(crate::inspector::inspect(&self.servers, request.into_inner())))
+    }
+
+    async fn describe(
+        &self,
+        _: Request<pb::DescribeRequest>,
+    ) -> Result<Response<pb::NodeReport>, Status> {
+        Ok(Response::new(self.reporter.describe()))
     }
 
     async fn drain(
         &self,
-        _: Request<pb::DrainRequest>,
+        request: Request<pb::DrainRequest>,
     ) -> Result<Response<pb::DrainResponse>, Status> {
-        self.0.drain(Pace::Graceful);
+        // This node may have taken over the address of the one that was meant.
+        if request.get_ref().node_id != self.servers.node_id {
+            return Err(Status::not_found("that node is gone"));
+        }
+        self.servers.drain(Pace::Graceful);
         Ok(Response::new(pb::DrainResponse {}))
     }
 }

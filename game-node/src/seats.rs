@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_proto as pb;
 
-const TICKET_TIME: Duration = Duration::from_secs(10);
+pub const TICKET_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {

@@ -1,10 +1,9 @@
 //! A gateway from its start to its exit.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::http::HeaderValue;
-use outrigger_broker::{Backend, Broker};
+use outrigger_broker::{Backend, Broker, Unflushed};
 use outrigger_proto::{admin_server, gateway_server, membership_server};
 use outrigger_transport::{self as transport, Health, Listener, Secret};
 use tokio_util::sync::CancellationToken;
@@ -20,8 +19,6 @@ use crate::{relay, web};
 
 /// Room for a report from a node with hundreds of thousands of players.
 const MAX_REPORT_BYTES: usize = 64 << 20;
-const FLUSH_TIME: Duration = Duration::from_secs(30);
-const PARTING_TIME: Duration = Duration::from_secs(2);
 
 /// Says why scripts could not be handed a topic, or a message on it.
 pub type MessageCheck = fn(topic: &str, json: Option<&[u8]>) -> Result<(), String>;
@@ -50,6 +47,8 @@ pub struct Gateway {
 
 impl Gateway {
     pub async fn start(config: GatewayConfig) -> Result<Arc<Self>, AuthError> {
+        metrics::gauge!("outrigger_relayed_players").increment(0);
+        metrics::counter!("outrigger_relay_refusals_total").increment(0);
         let auth = Auth::new(config.auth).await?;
         let router = Arc::new(Router::new(config.backend.directory(), config.secret.clone()));
         let (broker, stop) = (Broker::start(&config.backend), CancellationToken::new());
@@ -74,17 +73,15 @@ impl Gateway {
 
         let public = PublicService::new(router.clone(), auth, Limiter::new(config.join_limit));
         config.listen.serve(gateway.public_routes(public, config.origins), stop.clone());
-        tokio::spawn(stop.run_until_cancelled_owned(async move { router.keep_fresh().await }));
+        tokio::spawn(stop.run_until_cancelled_owned(router.keep_fresh()));
         Ok(gateway)
     }
 
     /// Drops every connection, so that relayed players resume elsewhere, and sends what the backend
-    /// has published. Returns whether all of that was sent.
-    pub async fn stop(&self) -> bool {
+    /// has published.
+    pub async fn stop(&self) -> Result<(), Unflushed> {
         self.stop.cancel();
-        let limit = if self.broker.is_flushed() { PARTING_TIME } else { FLUSH_TIME };
-        let _ = tokio::time::timeout(limit, self.broker.close()).await;
-        self.broker.is_flushed()
+        self.broker.close().await
     }
 
     fn public_routes(

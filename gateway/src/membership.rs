@@ -35,8 +35,8 @@ impl Membership for MembershipService {
     ) -> Result<Response<Self::RegisterStream>, Status> {
         let (router, fleet) = (self.router.clone(), self.fleet.clone());
         let (to_share, reports) = mpsc::channel(QUEUED_REPORTS);
-        let superseded = Arc::default();
-        tokio::spawn(share(router.clone(), reports, Arc::clone(&superseded)));
+        let next_ack = Arc::default();
+        tokio::spawn(share(router.clone(), reports, Arc::clone(&next_ack)));
         let acks = request.into_inner().map(move |report| {
             let mut report = report?;
             if report.fleet != fleet {
@@ -50,7 +50,7 @@ impl Membership for MembershipService {
                 (std::mem::take(&mut report.players), std::mem::take(&mut report.departed));
             let _ = to_share.try_send((report.clone(), players));
             router.view.lock().learn(report, Instant::now() + LEASE);
-            Ok(pb::ReportAck { superseded: std::mem::take(&mut superseded.lock()) })
+            Ok(std::mem::take(&mut *next_ack.lock()))
         });
         Ok(Response::new(acks.boxed()))
     }
@@ -93,15 +93,18 @@ type Players = (Vec<pb::Presence>, Vec<pb::Presence>);
 async fn share(
     router: Arc<Router>,
     mut reports: mpsc::Receiver<(pb::NodeReport, Players)>,
-    superseded: Arc<Mutex<Vec<String>>>,
+    next_ack: Arc<Mutex<pb::ReportAck>>,
 ) {
     while let Some((report, (players, departed))) = reports.recv().await {
         let lease =
             router.directory.put_lease(&report.node_id, report.encode_to_vec().into(), LEASE);
-        if lease.await.is_ok()
-            && let Ok(sessions) = presence::record(&router, &players, &departed).await
-        {
-            superseded.lock().extend(sessions);
+        let recorded = async {
+            lease.await?;
+            presence::record(&router, &players, &departed).await
+        };
+        match recorded.await {
+            Ok(superseded) => next_ack.lock().superseded.extend(superseded),
+            Err(_) => next_ack.lock().unshared = true,
         }
     }
 }

@@ -57,7 +57,10 @@ pub async fn find(router: &Router, player_id: &str) -> Result<Option<String>, St
     let Some(session) = holder.map_err(|error| Status::unavailable(error.to_string()))? else {
         return Ok(None);
     };
-    Ok(router.locate(pb::node_of(pb::server_of(&session))).await.map(|_| session))
+    let node_id = pb::node_of(pb::server_of(&session));
+    let is_in_fleet =
+        router.locate(node_id).await.is_some() && router.view.lock().node(node_id).is_some();
+    Ok(is_in_fleet.then_some(session))
 }
 
 pub async fn evict(router: &Router, session: String, goodbye: pb::Goodbye) -> Result<(), Status> {

@@ -41,7 +41,9 @@ async fn connect(router: &Router, player: &mut Link) -> Result<Link, Option<pb::
         false => pb::Goodbye::new(Reason::ServerClosed, "the server is gone"),
     };
     let url = router.locate(pb::node_of(hello.server_id())).await;
-    let url = url.ok_or_else(|| router.is_complete().then(gone))?;
+    // A node that this gateway has not heard of may be about to register again, with the session whole.
+    let url =
+        url.ok_or_else(|| (hello.resume_token.is_empty() && router.is_complete()).then(gone))?;
     let dialled = transport::dial(&url, Protocol::WebSocket, Some(&router.secret)).await;
     let mut node = dialled.map_err(|error| matches!(error, LinkError::Refused).then(gone))?;
     let first = pb::ClientFrame { hello: Some(hello), ..Default::default() };

@@ -9,7 +9,7 @@ use outrigger_proto::{self as pb, node_client::NodeClient};
 use outrigger_transport::{Authorized, Secret, Url};
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tonic::{Code, Response, Status};
 
 use crate::placement::{self, Prospect, Target, Want};
@@ -47,14 +47,37 @@ impl Router {
         }
     }
 
-    pub async fn keep_fresh(&self) {
+    pub async fn keep_fresh(self: Arc<Self>) {
+        let read_directory = async {
+            loop {
+                self.refresh().await;
+                sleep(REFRESH_INTERVAL).await;
+            }
+        };
+        tokio::join!(read_directory, self.ask_quiet_nodes());
+    }
+
+    async fn ask_quiet_nodes(self: &Arc<Self>) {
         loop {
-            self.refresh().await;
-            tokio::time::sleep(REFRESH_INTERVAL).await;
+            sleep(REFRESH_INTERVAL / 2).await;
+            let mut view = self.view.lock();
+            view.expire(Instant::now());
+            self.channels.lock().retain(|node_id, _| view.address(node_id).is_some());
+            for node_id in view.take_quiet(Instant::now()) {
+                let router = self.clone();
+                tokio::spawn(async move {
+                    let described = router.call(&node_id, |mut node| async move {
+                        node.describe(pb::DescribeRequest {}).await
+                    });
+                    if let Ok(report) = described.await {
+                        router.view.lock().learn(report, Instant::now() + LEASE);
+                    }
+                });
+            }
         }
     }
 
-    /// Whether a node that is not in the view can be taken to be gone.
+    /// Whether the view has had the chance to learn of every node.
     pub fn is_complete(&self) -> bool {
         Instant::now() >= *self.complete_at.lock()
     }
@@ -74,24 +97,19 @@ impl Router {
         let began = Instant::now();
         let leases = self.directory.leases().await;
         *refreshed = began;
+        let Ok(leases) = leases else { return };
+        *self.complete_at.lock() = began;
         let mut view = self.view.lock();
-        match leases {
-            Err(_) => view.hold(Instant::now()),
-            Ok(leases) => {
-                *self.complete_at.lock() = began;
-                let reports = leases
-                    .into_iter()
-                    .filter_map(|it| Some((Message::decode(it.value).ok()?, it.time_left)));
-                reports.for_each(|(report, time_left)| view.learn(report, began + time_left));
+        for lease in leases {
+            if let Ok(report) = Message::decode(lease.value) {
+                view.learn(report, began + lease.time_left);
             }
         }
-        view.expire(Instant::now());
-        self.channels.lock().retain(|node_id, _| view.node(node_id).is_some());
     }
 
-    /// Where a node's admin port is, if the node is in the fleet.
+    /// Where a node's admin port is, if the node is in the fleet or lately was.
     pub async fn locate(&self, node_id: &str) -> Option<Url> {
-        let find = || self.view.lock().node(node_id).and_then(|node| node.admin_url.parse().ok());
+        let find = || self.view.lock().address(node_id).and_then(|url| url.parse().ok());
         if find().is_none() {
             self.catch_up().await;
         }
@@ -137,9 +155,14 @@ impl Router {
         want: Want,
     ) -> Result<Vec<pb::JoinResponse>, Status> {
         if !request.server_id.is_empty() {
-            self.check(|view| match view.nodes().next() {
+            self.check(|view| match view.node(pb::node_of(&request.server_id)) {
                 Some(_) => Ok(()),
-                None => Err(Status::unavailable("no node is taking players")),
+                None if view.nodes().next().is_none() => {
+                    Err(Status::unavailable("no node is taking players"))
+                }
+                None => {
+                    Err(Status::not_found(format!("there is no server {:?}", request.server_id)))
+                }
             })
             .await?;
             return self.reserve(Target::Server(request.server_id.clone()), request).await;

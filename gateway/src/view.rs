@@ -7,8 +7,11 @@ use outrigger_proto as pb;
 
 /// How long a node stays in the fleet after a report.
 pub const LEASE: Duration = Duration::from_secs(6);
-/// After the directory has been away, how long nodes have to turn up in it again.
-const GRACE: Duration = Duration::from_secs(4);
+/// A node of which there has been no news for this long is asked directly. That keeps the view whole
+/// while the directory is away or empty.
+const QUIET: Duration = Duration::from_secs(2);
+/// How long a node that has left the fleet is still asked, and its players' resumes passed on.
+const LINGER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 pub struct Known {
@@ -16,11 +19,14 @@ pub struct Known {
     /// Whether it has failed to answer since its last report.
     pub suspect: bool,
     expires: Instant,
+    asked: Option<Instant>,
 }
 
 #[derive(Default)]
 pub struct View {
     nodes: BTreeMap<String, Known>,
+    /// Those whose leases have run out. They may only be paused.
+    lapsed: BTreeMap<String, Known>,
 }
 
 impl View {
@@ -38,23 +44,43 @@ impl View {
         all.filter(|server| place.is_empty() || server.place == place).cloned().collect()
     }
 
+    /// Where a node's admin port is, even if the node has lately left the fleet.
+    pub fn address(&self, node_id: &str) -> Option<&str> {
+        self.nodes
+            .get(node_id)
+            .or(self.lapsed.get(node_id))
+            .map(|known| known.report.admin_url.as_str())
+    }
+
     /// Takes a report, unless a later one from that node is known.
     pub fn learn(&mut self, report: pb::NodeReport, expires: Instant) {
-        if self.node(&report.node_id).is_none_or(|known| known.sequence < report.sequence) {
-            self.nodes.insert(report.node_id.clone(), Known { report, suspect: false, expires });
+        let known = self.nodes.get(&report.node_id).or(self.lapsed.get(&report.node_id));
+        if known.is_none_or(|known| known.report.sequence < report.sequence) {
+            self.lapsed.remove(&report.node_id);
+            self.nodes.insert(
+                report.node_id.clone(),
+                Known { report, suspect: false, expires, asked: None },
+            );
         }
     }
 
     pub fn expire(&mut self, now: Instant) {
-        self.nodes.retain(|_, known| known.expires > now);
+        self.lapsed.extend(self.nodes.extract_if(.., |_, known| known.expires <= now));
+        self.lapsed.retain(|_, known| known.expires + LINGER > now);
     }
 
-    /// While the directory is away, routing goes on from what was last known. Only a node that has
-    /// failed to answer is left to expire.
-    pub fn hold(&mut self, now: Instant) {
-        for known in self.nodes.values_mut().filter(|known| !known.suspect) {
-            known.expires = known.expires.max(now + GRACE);
+    /// The nodes that are due to be asked for a report. One that has drained has nothing more to say.
+    pub fn take_quiet(&mut self, now: Instant) -> Vec<String> {
+        let mut quiet = Vec::new();
+        for known in self.nodes.values_mut().chain(self.lapsed.values_mut()) {
+            let has_drained = known.report.draining && known.report.servers.is_empty();
+            let is_quiet = now + LEASE >= known.expires + QUIET;
+            if is_quiet && !has_drained && known.asked.is_none_or(|asked| now >= asked + QUIET) {
+                known.asked = Some(now);
+                quiet.push(known.report.node_id.clone());
+            }
         }
+        quiet
     }
 
     /// Returns whether that is news.

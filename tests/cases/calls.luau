@@ -224,3 +224,33 @@ task.wait()
 same(results, { [7] = "too many calls", [8] = "too many calls" })
 task.wait(1.5)
 same({ results[1], results[6] }, { 1, 1 })
+
+--- an answer that was given arrives, even if its remote function is destroyed in that tick
+--: server
+local chest = world:add("RemoteFunction", { name = "chest" })
+chest.onServerInvoke = function()
+	task.defer(chest.destroy, chest)
+	return "gold"
+end
+--: client
+same(world.chest:invokeServer(), "gold")
+
+--- a caller learns no address or module path, and a call with no handler is counted
+--@ error table: 0x
+--@ error cannot require
+--: server
+local ask = world:add("RemoteFunction", { name = "ask", accepts = "bool" })
+ask.onServerInvoke = function(_, withTable)
+	if withTable then
+		error({})
+	end
+	ask.onServerInvoke = nil
+	require("@server/anticheat")
+end
+task.wait(1)
+same(ask.dropped, 1)
+--: client
+local ask = world.ask
+same({ pcall(ask.invokeServer, ask, true) }, { false, "an error that is a table" })
+same({ pcall(ask.invokeServer, ask, false) }, { false, "cannot require a module" })
+fails("no handler", ask.invokeServer, ask, true)

@@ -283,6 +283,17 @@ humanoid.health = 80
 world:add("Character"):add("Humanoid").health = 1
 same(log, { { ann, 30, 100 }, { ann, 70, 70 } })
 
+--- damage that a handler does adds to the damage that it is handling
+--: server
+local humanoid = player("ann").character.humanoid
+Event.Add("OnPlayerDamage", function(_, amount)
+	if amount == 10 then
+		humanoid.health -= 50
+	end
+end)
+humanoid.health -= 10
+same(humanoid.health, 40)
+
 --- under dev, players hear of the server's errors
 --@ dev
 --@ error boom

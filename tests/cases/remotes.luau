@@ -63,25 +63,25 @@ end)
 
 --- accepts holds in both directions, and is empty by default
 --: server
-local aim = world:add("Remote", { name = "aim", accepts = " vec3 , number? " })
+local throw = world:add("Remote", { name = "throw", accepts = " vec3 , number? " })
 local bare = world:add("Remote", { name = "bare" })
-fails('"aim" refuses the message: argument 1 must be vec3, got nil', aim.fireAllClients, aim)
+fails('"throw" refuses the message: argument 1 must be vec3, got nil', throw.fireAllClients, throw)
 fails("argument 1 (number) is one too many", bare.fireAllClients, bare, 1)
 for _, accepts in { "strnig", "string,", "number??", "string number", "?", string.rep("bool,", 16) .. "bool" } do
 	fails("accepts is malformed", function()
-		aim.accepts = accepts
+		throw.accepts = accepts
 	end)
 end
 fails('"Vector3" is not one of bool, number', world.add, world, "Remote", { accepts = "Vector3" })
-local heard = record(aim.onServerPlayer)
+local heard = record(throw.onServerPlayer)
 task.wait(0.5)
 same(heard, { { player("ann"), vec3(1, 2, 3) }, { player("ann"), vec3(1, 2, 3), 4 } })
 --: client
-local aim = world.aim
-aim:fireServer(vec3(1, 2, 3))
-aim:fireServer(vec3(1, 2, 3), 4)
-fails("argument 2 must be number, got string", aim.fireServer, aim, vec3(1, 2, 3), "4")
-fails("argument 3 (bool) is one too many", aim.fireServer, aim, vec3(1, 2, 3), 4, true)
+local throw = world.throw
+throw:fireServer(vec3(1, 2, 3))
+throw:fireServer(vec3(1, 2, 3), 4)
+fails("argument 2 must be number, got string", throw.fireServer, throw, vec3(1, 2, 3), "4")
+fails("argument 3 (bool) is one too many", throw.fireServer, throw, vec3(1, 2, 3), 4, true)
 
 --- the receiver checks accepts again, and counts what it refuses
 --: server

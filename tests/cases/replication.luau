@@ -117,3 +117,19 @@ same(pointed, world:find("private"))
 if game.players.localPlayer.name == "ann" then
 	same(pointed.onClient:wait():upper(), "WHISPER")
 end
+
+--- a message is for those who could see its remote when it was sent
+--@ players ann bob
+--@ secret bob plans
+--: server
+local ann, bob = player("ann"), player("bob")
+local radio = world:add("Remote", { name = "radio", accepts = "string" })
+radio:setVisibleTo({ ann })
+radio:fireAllClients("plans")
+radio:fireClient(bob, "plans")
+radio:setVisibleTo(nil)
+radio:fireAllClients("public")
+--: client
+local heard = record(world.radio.onClient)
+task.wait(0.2)
+same(#heard, if game.players.localPlayer.name == "ann" then 2 else 1)

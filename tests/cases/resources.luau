@@ -190,3 +190,27 @@ same(Resources.GetAll()[1]:GetStatus(), "running")
 --: client
 task.wait()
 same(world:find("half"), nil)
+
+--- the game's own hooks come back when a resource that replaced them fails
+--@ error boom
+--@ goodbye ann banned
+--: resources/r/server/main.luau
+game.players.onAdmit = nil
+world.ask.onServerInvoke = print
+error("boom")
+--: server
+game.players.onAdmit = function()
+	return false, "banned"
+end
+world:add("RemoteFunction", { name = "ask", onServerInvoke = tostring })
+task.wait(0.2)
+same(world.ask.onServerInvoke, tostring)
+
+--- a resource that is asked to stop by a call still answers it
+--: resources/r/server/main.luau
+world:add("RemoteFunction", { name = "quit" }).onServerInvoke = function()
+	task.wait()
+	return Resources.Stop("r")
+end
+--: client
+same(world.quit:invokeServer(), true)

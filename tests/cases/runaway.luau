@@ -195,3 +195,45 @@ end
 for _ = 1, 30 do
 	same(world.ask:invokeServer(), "alive")
 end
+
+--- a runaway handler is logged with its line, and neither its firer nor the other handlers end
+--@ timeout
+--@ error server/spin.luau:2: script timeout
+--: server/spin.luau
+local function spin()
+	repeat until false
+end
+Event.Add("e", spin)
+return spin
+--: server
+local spin, heard = require("./spin"), 0
+Event.Add("e", function()
+	heard += 1
+end)
+task.wait()
+same({ Event.Fire("e"), heard }, { true, 1 })
+Timer.Set(function()
+	heard += 1
+	spin()
+end, 50, 2)
+task.wait(0.5)
+same(heard, 3)
+
+--- many runaway threads do not hold up one tick, and a costly sort is stopped
+--@ timeout
+--@ error script timeout
+--: server
+local ticks, long = {}, string.rep("x", 4e6)
+local words = { long .. "b", long .. "a" }
+for index = 3, 100_000 do
+	words[index] = words[index % 2 + 1]
+end
+task.wait()
+for _ = 1, 3 do
+	task.defer(function()
+		table.insert(ticks, game.tick)
+		table.sort(words)
+	end)
+end
+task.wait(0.5)
+same({ ticks[2] - ticks[1], ticks[3] - ticks[2] }, { 1, 1 })

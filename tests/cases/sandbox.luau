@@ -71,6 +71,7 @@ fails("expected a string, got number", world.find, world, 5)
 fails("expected function, got nil", game.stepped.connect, game.stepped)
 fails("colon", world.find, "x")
 fails("colon", messaging.publish, "topic")
+same(fails("invalid argument", string.find):sub(1, 7), "invalid")
 local own = {}
 assert(select(2, pcall(error, own)) == own)
 

@@ -141,6 +141,8 @@ end)
 same(world:waitForChild("added"), added)
 same(world:waitForChild("renamed"), added)
 same(world:waitForChild("never", 0.1), nil)
+task.defer(there.destroy, there)
+same(there:waitForChild("never"), nil)
 
 --- attributes hold copies, and announce changes
 --: server

@@ -23,7 +23,10 @@ async fn a_rolling_update_drops_no_player_and_moves_each_once() {
         node.signal("TERM");
         assert_eq!(node.exit_code().await, 0);
         let log = node.stdout();
-        assert!(log.find("draining") < log.find("leaving") && log.ends_with("closed"), "{log}");
+        assert!(
+            log.find("draining").unwrap() < log.find("leaving").unwrap() && log.ends_with("closed"),
+            "{log}"
+        );
         assert_eq!(farewells.message().await.unwrap().unwrap().from, server);
     }
     for (n, bot) in bots.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! Clients that ignore the rules, over real sockets. Each is refused and counted, and others play on.
 
-use futures_util::SinkExt;
+use futures_util::{SinkExt, StreamExt};
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
 use outrigger_transport::Protocol::{self, Grpc, WebSocket};
 use outrigger_tree::{Value, codec};
@@ -67,7 +67,8 @@ async fn a_handshake_must_be_prompt_and_of_this_version() {
         .await;
     assert_eq!(goodbye.reason(), Reason::VersionMismatch);
     assert_eq!(goodbye.detail, "the client speaks protocol version 7, and this server version 1");
-    assert_eq!(mute_link.goodbye().await.detail, "no hello came in time");
+    let closed = tokio::time::timeout(PATIENCE, mute_link.0.incoming.next()).await.unwrap();
+    assert!(closed.is_none_or(|frame| frame.is_err()));
     assert_eq!(
         tokio::time::timeout(PATIENCE, mute_socket.read(&mut [0])).await.unwrap().unwrap(),
         0

@@ -50,9 +50,12 @@ async fn a_node_paused_past_its_lease_comes_back_and_its_stale_session_ends() {
     let mut old = Raw::with_ticket(&paused.url, WebSocket, &ticket).await;
     old.until(|frame| frame.welcome).await;
 
+    let patient = fleet.bot_on("cat", 0).await;
     paused.process.signal("STOP");
     let new = fleet.bot(login("ann")).await;
     until("the node to be gone", async || gateway.servers().await.len() == 1).await;
+    // By then the patient player has given its link up for dead.
+    tokio::time::sleep(Duration::from_secs(2)).await;
     paused.process.signal("CONT");
     let resumed = Instant::now();
     assert_eq!(old.goodbye().await.reason(), Reason::Replaced);
@@ -60,6 +63,8 @@ async fn a_node_paused_past_its_lease_comes_back_and_its_stale_session_ends() {
     until("the node to be back", async || gateway.servers().await.len() == 2).await;
     assert_eq!(gateway.find("ann").await, new.server(0).await);
     fleet.bot_on("bob", 0).await;
+    patient.ask("tick", &[]).await.unwrap();
+    assert_eq!(patient.seen().servers.len(), 1);
     fleet.assert_no_script_errors();
 }
 
@@ -150,4 +155,47 @@ async fn servers_keep_running_while_every_gateway_is_away() {
     let restarted = Fleet::gateway(&fleet.redis, &format!("--admin {admin}")).await;
     until("the node to register", async || fleet.nodes[0].get("/readyz").await.0 == 200).await;
     assert_eq!(restarted.servers().await[0].players, 1);
+}
+
+#[tokio::test]
+async fn while_redis_is_away_a_dead_node_still_leaves_and_a_paused_one_returns() {
+    let mut fleet = Fleet::start(&["", ""]).await;
+    fleet.redis.process.kill();
+    fleet.nodes[0].process.kill();
+    fleet.nodes[1].process.signal("STOP");
+    for gateway in &fleet.gateways {
+        until("both to be gone", async || gateway.servers().await.is_empty()).await;
+    }
+    fleet.nodes[1].process.signal("CONT");
+    for gateway in &fleet.gateways {
+        until("one to be back", async || gateway.servers().await.len() == 1).await;
+    }
+}
+
+#[tokio::test]
+async fn a_node_leaves_a_gateway_that_cannot_reach_redis() {
+    let fleet = Fleet::start(&[]).await;
+    let cut_off =
+        Part::start(&mut outrigger(&format!("gateway --redis redis://127.0.0.1:{}", free_port())))
+            .await;
+    let flags = format!(
+        "--gateway {},{} --redis {}",
+        cut_off.admin,
+        fleet.gateways[0].admin,
+        fleet.redis.url()
+    );
+    let _node = Part::start(&mut outrigger(&format!("node {PROBE} {flags}"))).await;
+    until("the others to list it", async || fleet.gateways[1].servers().await.len() == 1).await;
+}
+
+#[tokio::test]
+async fn draining_a_node_that_is_gone_spares_the_one_at_its_address() {
+    let flags = format!("--admin {}", free_port());
+    let mut fleet = Fleet::start(&[&flags]).await;
+    let node_id = fleet.nodes[0].process.announced("node").await;
+    fleet.nodes[0].process.kill();
+    fleet.add_node(&flags).await;
+    let drained = fleet.gateways[0].admin().drain(outrigger_proto::DrainRequest { node_id }).await;
+    assert!(drained.is_err());
+    assert_eq!(fleet.nodes[1].get("/readyz").await.0, 200);
 }

@@ -5,6 +5,7 @@ mod commands;
 mod drain;
 mod harness;
 mod hostile;
+mod load;
 mod logins;
 mod membership;
 mod operations;

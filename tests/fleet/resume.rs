@@ -104,3 +104,38 @@ async fn a_player_who_says_goodbye_leaves_at_once_and_one_who_vanishes_later() {
     proxy.set(Line::Working);
     vanishes.server(1).await;
 }
+
+#[tokio::test]
+async fn players_resume_through_a_gateway_that_returns_after_the_leases_have_run_out() {
+    let (redis, [listen, admin]) = (Redis::start().await, [(); 2].map(|()| free_port()));
+    let flags = format!("--listen {listen} --admin {admin}");
+    let mut gateway = Fleet::gateway(&redis, &flags).await;
+    let node = Part::start(&mut outrigger(&format!(
+        "node {PROBE} --redis {} --gateway {}",
+        redis.url(),
+        gateway.admin
+    )))
+    .await;
+    let bots: Vec<_> =
+        (0..20).map(|n| Bot::start(&[&gateway.url], login(&format!("p{n}")), WebSocket)).collect();
+    futures_util::future::join_all(bots.iter().map(|bot| bot.server(0))).await;
+
+    gateway.process.kill();
+    until("the lease to run out", async || {
+        redis.ask::<Vec<String>>("KEYS *leases").await.is_empty()
+    })
+    .await;
+    // The players reach the new gateway before the node does.
+    node.process.signal("STOP");
+    let _gateway = Fleet::gateway(&redis, &flags).await;
+    tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+    node.process.signal("CONT");
+    for bot in &bots {
+        until("it to go on", async || {
+            let seen = bot.seen();
+            seen.resumes + seen.left.len() > 0
+        })
+        .await;
+        assert!(bot.seen().left.is_empty());
+    }
+}

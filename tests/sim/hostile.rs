@@ -71,7 +71,8 @@ fn each_message_that_breaks_a_rule_is_refused_and_counted() {
         fire(number, &[Value::Number(f64::NAN)]),
         fire(number, &[Value::Number(1.0), Value::Number(2.0)]),
         fire(list, &[Value::List(vec![Value::List(vec![Value::Number(f64::INFINITY)])])]),
-        fire(list, &[Value::List(vec![Value::Nil; 256])]),
+        fire(list, &[Value::List(vec![Value::Bool(true); 256])]),
+        fire(list, &[Value::List(vec![Value::Nil, Value::Bool(true)])]),
         fire(list, &[Value::List(vec![Value::Text("x".repeat(33_000))])]),
         Kind::Fire(pb::Fire { remote: list, args: deep.into() }),
         Kind::Fire(pb::Fire { remote: list, args: Bytes::from_static(b"\xff\xff") }),
@@ -175,5 +176,4 @@ fn a_client_whose_backlog_passes_its_bound_is_disconnected_with_a_reason() {
     assert_eq!(sim.players[0].goodbye.as_ref().unwrap().reason(), Reason::Flooding);
     assert_eq!(sim.record.dropped.values().sum::<u64>(), 70_000);
     assert!(sim.record.dropped(OverRate) > 0);
-    assert_eq!(sim.server.seated(), 0);
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use outrigger_proto as pb;
 use outrigger_runtime::{
     Admission, Client, Clock, DropReason, Game, Log, Place, Report, Server, ServerConfig,
-    SessionId, TopicCommand,
+    SessionId, TopicChanges,
 };
 use prost::Message;
 
@@ -64,7 +64,8 @@ pub struct Player {
 pub struct Sim {
     pub server: Server,
     pub record: Record,
-    pub topics: Vec<TopicCommand>,
+    /// As of the last tick.
+    pub topics: TopicChanges,
     /// By session id.
     pub players: Vec<Player>,
     clock: Clock,
@@ -98,7 +99,13 @@ impl Sim {
     pub fn new(config: ServerConfig) -> Self {
         let clock = Clock { elapsed: Duration::ZERO, unix: Duration::from_secs(1_800_000_000) };
         let server = Server::new(config, clock).unwrap();
-        Self { server, record: Record::default(), topics: Vec::new(), players: Vec::new(), clock }
+        Self {
+            server,
+            record: Record::default(),
+            topics: TopicChanges::default(),
+            players: Vec::new(),
+            clock,
+        }
     }
 
     pub fn with_scripts(server: &str, client: &str) -> Self {
@@ -145,7 +152,7 @@ impl Sim {
         self.clock = Clock { elapsed: self.clock.elapsed + TICK, unix: self.clock.unix + TICK };
         let tick = self.server.tick(self.clock);
         self.record.add(tick.report);
-        self.topics.extend(tick.topics);
+        self.topics = tick.topics;
         for (session, batch) in tick.batches {
             let frames: Vec<_> = batch.collect();
             assert!(frames.iter().all(|frame| frame.len() <= pb::MAX_SERVER_FRAME));

@@ -1,6 +1,6 @@
 //! What a server in a fleet asks of the broker, and what it does with the broker's messages.
 
-use outrigger_runtime::{ServerConfig, TopicCommand};
+use outrigger_runtime::{ServerConfig, TopicChanges};
 
 use super::{Sim, config};
 
@@ -12,28 +12,29 @@ fn in_fleet(script: &str) -> Sim {
     sim
 }
 
-fn publish(topic: &str, json: &'static str) -> TopicCommand {
-    TopicCommand::Publish { topic: topic.to_owned(), json: json.into() }
-}
-
 #[test]
-fn the_broker_is_asked_in_order_and_once_for_each_topic() {
-    let sim = in_fleet(
+fn the_broker_is_asked_once_for_each_topic_and_gets_copies() {
+    let mut sim = in_fleet(
         "local a, b = messaging:subscribe('t', print), messaging:subscribe('t', print)
+         messaging:subscribe('brief', print):unsubscribe()
          local message = { n = 1 }
          messaging:publish('out', message)
          message.n = 2
          messaging:publishLocal('out', message)
-         a:unsubscribe()
          messaging:publish('out')
+         task.wait()
+         a:unsubscribe()
+         task.wait()
          b:unsubscribe()",
     );
-    let (subscribe, unsubscribe) = (TopicCommand::Subscribe, TopicCommand::Unsubscribe);
-    let sent = [publish("out", r#"{"n":1}"#), publish("out", "null")];
     assert_eq!(
-        sim.topics,
-        [&[subscribe("t".into())][..], &sent, &[unsubscribe("t".into())]].concat()
+        sim.topics.published,
+        [("out".into(), vec![r#"{"n":1}"#.into(), "null".into()])].into()
     );
+    for expected in [vec![("t".to_owned(), true)], vec![], vec![("t".to_owned(), false)]] {
+        assert_eq!(Vec::from_iter(sim.topics.subscribed.clone()), expected);
+        sim.step();
+    }
 }
 
 #[test]
@@ -41,7 +42,10 @@ fn a_server_that_is_in_no_fleet_asks_nothing() {
     let mut sim =
         Sim::with_scripts("messaging:subscribe('t', print); messaging:publish('t', 1)", "");
     sim.step();
-    assert_eq!((sim.topics, sim.record.prints), (vec![], vec!["1 server-1".to_owned()]));
+    assert_eq!(
+        (sim.topics, sim.record.prints),
+        (TopicChanges::default(), vec!["1 server-1".to_owned()])
+    );
 }
 
 #[test]
@@ -57,7 +61,7 @@ fn other_servers_hear_exactly_what_was_published_and_from_whom() {
              print(1 / got[7], next(got[11]), got[12].a[1], from)
          end)"
     ));
-    let [TopicCommand::Publish { json, .. }] = &publisher.topics[..] else { panic!() };
+    let json = &publisher.topics.published["t"][0];
     listener.server.hear("t".into(), json.clone(), "server-2".into());
     listener.step();
     listener.assert_no_errors();
@@ -81,9 +85,9 @@ fn publish_raises_once_the_brokers_queue_is_full() {
         "task.wait()
          for _ = 1, 2 do print(pcall(messaging.publish, messaging, 't', string.rep('x', 600))) end",
     );
-    sim.server.set_publish_room(1000);
+    sim.server.set_publish_room(1500);
     sim.step();
     let refusal = "false cannot publish: the queue of messages for other servers is full";
     assert_eq!(sim.record.prints, ["true", refusal]);
-    assert_eq!(sim.topics.len(), 1);
+    assert_eq!(sim.topics.published["t"].len(), 1);
 }

@@ -72,12 +72,15 @@ fn with_status(frame: Bytes) -> impl Stream<Item = Result<Bytes, Status>> {
     futures_util::stream::iter([Ok(frame)].into_iter().chain(status.map(Err)))
 }
 
-/// Reads a link's first frame, or says why it is no good.
-pub async fn read_hello(link: &mut Link) -> Result<pb::Hello, pb::Goodbye> {
+/// Reads a link's first frame, or says why it is no good. A link that is only slow or broken gets no
+/// goodbye, since its client may well try again.
+pub async fn read_hello(link: &mut Link) -> Result<pb::Hello, Option<pb::Goodbye>> {
     let bad_frame = |why: &str| pb::Goodbye::new(Reason::BadFrame, why);
-    let frame = timeout(HELLO_TIME, link.incoming.next()).await.ok().flatten();
-    let frame = frame.ok_or_else(|| bad_frame("no hello came in time"))?;
-    let frame = pb::ClientFrame::decode(frame.map_err(|error| bad_frame(&error.to_string()))?).ok();
+    let frame = match timeout(HELLO_TIME, link.incoming.next()).await {
+        Ok(Some(Ok(frame))) => pb::ClientFrame::decode(frame).ok(),
+        Ok(Some(Err(LinkError::BadFrame(why)))) => return Err(Some(bad_frame(&why))),
+        _ => return Err(None),
+    };
     let hello = frame.filter(|frame| frame.messages.is_empty()).and_then(|frame| frame.hello);
     let hello =
         hello.ok_or_else(|| bad_frame("the first frame must be a hello, with no messages"))?;
@@ -85,7 +88,7 @@ pub async fn read_hello(link: &mut Link) -> Result<pb::Hello, pb::Goodbye> {
     if theirs != ours {
         let why =
             format!("the client speaks protocol version {theirs}, and this server version {ours}");
-        return Err(pb::Goodbye::new(Reason::VersionMismatch, why));
+        return Err(Some(pb::Goodbye::new(Reason::VersionMismatch, why)));
     }
     Ok(hello)
 }

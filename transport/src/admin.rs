@@ -1,4 +1,4 @@
-//! What every port serves besides its own services: health, reflection and metrics.
+//! What a port serves besides its own services: health, reflection, and on an admin port metrics.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -3,7 +3,7 @@
 //! An origin joins an epoch's roster only once it has stored its history again. So a lane that has
 //! missed the change of epoch is whole when all the origins that it knew have joined in time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::clock::ShardClock;
 use super::{Micros, Origin, REPAIRABLE};
@@ -12,6 +12,8 @@ use super::{Micros, Origin, REPAIRABLE};
 pub struct Roster {
     /// The origins that may be publishing, and since when each has been missing from the roster.
     known: HashMap<Origin, Option<Micros>>,
+    /// Those that have left. They are known until every topic has been read up to their leaving.
+    gone: HashSet<Origin>,
     /// When each origin joined this epoch, for as long as anybody is awaited.
     joined: HashMap<Origin, Micros>,
     /// By when each must have joined.
@@ -54,19 +56,19 @@ impl Roster {
         self.probed = Some((shard_time, now));
         for (origin, at) in joined {
             self.known.insert(origin, None);
+            self.gone.remove(&origin);
             if self.awaited.contains_key(&origin) {
                 self.joined.entry(origin).or_insert(clock.to_local(at));
             }
         }
-        for origin in gone {
-            self.known.remove(&origin);
-        }
-        self.known.retain(|_, missing| missing.is_none_or(|since| now - since <= REPAIRABLE));
+        self.gone.extend(gone);
     }
 
     /// Call after an update, once every topic is live. Returns whether an origin has failed to join
     /// in time, so that what it published may be lost.
     pub fn settle(&mut self, now: Micros) -> bool {
+        self.gone.drain().for_each(|origin| _ = self.known.remove(&origin));
+        self.known.retain(|_, missing| missing.is_none_or(|since| now - since <= REPAIRABLE));
         let joined = std::mem::take(&mut self.joined);
         self.awaited.retain(|origin, deadline| joined.get(origin).is_none_or(|at| at > deadline));
         let overdue = self.awaited.extract_if(|_, deadline| now > *deadline);

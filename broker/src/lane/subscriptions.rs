@@ -23,7 +23,8 @@ enum Phase {
     Subscribing,
     /// Pushes are ignored, since the stream has them.
     Behind,
-    /// Pushes are held, since the stream may have been read before they were added.
+    /// Pushes are held, since the stream may have been read before they were added. That lasts one
+    /// request, which has a timeout.
     Reading(Vec<Bytes>),
     Live,
 }

@@ -66,10 +66,11 @@ impl Joiner {
                 Code::Unavailable => {}
                 _ if cause.is_some() => {}
                 Code::ResourceExhausted if self.has_joined => {}
-                Code::NotFound
-                    if self.has_joined && !self.options.request.filter_json.is_empty() =>
+                Code::NotFound | Code::PermissionDenied
+                    if self.has_joined && self.is_particular() =>
                 {
                     self.options.request.filter_json.clear();
+                    self.options.request.place.clear();
                 }
                 Code::Unimplemented => return Err(ClientError::NotAGateway(gateway.clone())),
                 _ => return Err(ClientError::Join(status)),
@@ -99,6 +100,10 @@ impl Joiner {
 
     pub fn reset_delay(&mut self) {
         self.delay = FIRST_DELAY;
+    }
+
+    fn is_particular(&self) -> bool {
+        !self.options.request.filter_json.is_empty() || !self.options.request.place.is_empty()
     }
 
     async fn ask(&self) -> Result<pb::JoinResponse, Status> {

@@ -101,13 +101,13 @@ impl Scripts {
     fn start(first: pb::ServerFrame) -> Result<Self, Fault> {
         let own_id = first.welcome.as_ref().map(|welcome| welcome.player);
         let name = first.added.iter().find(|it| Some(it.id) == own_id).map(|it| it.name.clone());
-        let client = Client::new(first, rand::random(), Clock::at(Duration::ZERO))?;
+        let client = Client::new(first, rand::random(), clock_at(Duration::ZERO))?;
         let now = Instant::now();
         Ok(Self { client, name: name.unwrap_or_default(), started: now, next_tick: now })
     }
 
     fn clock(&self) -> Clock {
-        Clock::at(self.next_tick - self.started + self.client.tick_period())
+        clock_at(self.next_tick - self.started + self.client.tick_period())
     }
 
     fn tick(&mut self, connection: &Connection, observer: &mut impl Observer) -> Result<(), Fault> {
@@ -122,4 +122,8 @@ impl Scripts {
         self.next_tick = Instant::now().max(self.next_tick + step);
         Ok(())
     }
+}
+
+fn clock_at(elapsed: Duration) -> Clock {
+    Clock { elapsed, unix: std::time::UNIX_EPOCH.elapsed().unwrap_or_default() }
 }

@@ -9,6 +9,7 @@
 mod client;
 mod events;
 mod game;
+mod game_object;
 mod instances;
 mod output;
 mod players;
@@ -17,6 +18,7 @@ mod scripts;
 mod server;
 mod side;
 mod tasks;
+mod tick;
 mod topics;
 mod values;
 mod vm;
@@ -26,8 +28,9 @@ pub use game::{Game, Limits, Place, SyntaxError, is_for_clients};
 pub use output::{DropReason, Log, Report};
 pub use server::fleet::{FleetAnswer, FleetCall, FleetRequest};
 pub use server::{Admission, Server, ServerConfig, ServerTick, SessionId};
-pub use side::{Clock, Fault};
-pub use topics::{TopicCommand, check_message};
+pub use side::Fault;
+pub use tick::Clock;
+pub use topics::{TopicChanges, check_message};
 pub use vm::STACK_BYTES;
 
 /// An error of this kind reaches a script as a plain string.

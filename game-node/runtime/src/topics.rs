@@ -1,5 +1,7 @@
 //! `messaging`: topics between the scripts of one side, and between the servers of a fleet.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use mlua::{Function, Lua, Table, UserData, UserDataFields, UserDataMethods};
 
@@ -11,20 +13,22 @@ use crate::values::{Fresh, json};
 use crate::vm::{self, Text, refuse, state};
 
 const MAX_TOPIC_CHARS: usize = 1024;
-/// What a queued publish takes beyond its topic and its JSON.
-const PUBLISH_OVERHEAD: usize = 128;
+/// What the broker's queue counts for each batch and each message, beyond their bytes.
+const BATCH_OVERHEAD: usize = 512;
+const MESSAGE_OVERHEAD: usize = 64;
 
-/// What a server asks of the broker. They must be carried out in order.
-#[derive(Clone, Debug, PartialEq)]
-pub enum TopicCommand {
-    Subscribe(String),
-    Unsubscribe(String),
-    Publish { topic: String, json: Bytes },
+/// What a server asks of the broker after a tick. Subscriptions must be made before the publishes.
+#[derive(Debug, Default, PartialEq)]
+pub struct TopicChanges {
+    /// The topics that it has begun to hear, as `true`, and those that it no longer does.
+    pub subscribed: BTreeMap<String, bool>,
+    /// Each topic's messages as JSON, in order.
+    pub published: BTreeMap<String, Vec<Bytes>>,
 }
 
 #[derive(Default)]
 struct Topics {
-    commands: Vec<TopicCommand>,
+    changes: TopicChanges,
     /// How many more bytes the broker can queue.
     room: usize,
 }
@@ -55,24 +59,17 @@ pub(crate) fn set_room(lua: &Lua, bytes: usize) {
     state::<Topics>(lua).room = bytes;
 }
 
-pub(crate) fn take_commands(lua: &Lua) -> Vec<TopicCommand> {
-    std::mem::take(&mut state::<Topics>(lua).commands)
+pub(crate) fn take_changes(lua: &Lua) -> TopicChanges {
+    std::mem::take(&mut state::<Topics>(lua).changes)
 }
 
-pub(crate) fn first_subscribed(lua: &Lua, topic: &str) {
+/// Hears that a topic has got its first subscriber, or lost its last. Within a tick those cancel out.
+pub(crate) fn set_subscribed(lua: &Lua, topic: &str, is_subscribed: bool) {
     if in_fleet(lua) {
-        state::<Topics>(lua).commands.push(TopicCommand::Subscribe(topic.to_owned()));
-    }
-}
-
-pub(crate) fn last_unsubscribed(lua: &Lua, topic: &str) {
-    if !in_fleet(lua) {
-        return;
-    }
-    // Taking back a subscription that nothing has followed keeps a busy loop from growing the list.
-    let commands = &mut state::<Topics>(lua).commands;
-    if commands.pop_if(|last| matches!(last, TopicCommand::Subscribe(t) if t == topic)).is_none() {
-        commands.push(TopicCommand::Unsubscribe(topic.to_owned()));
+        let subscribed = &mut state::<Topics>(lua).changes.subscribed;
+        if subscribed.remove(topic).is_none() {
+            subscribed.insert(topic.to_owned(), is_subscribed);
+        }
     }
 }
 
@@ -101,12 +98,14 @@ fn publish(lua: &Lua, topic: &str, message: mlua::Value, to_fleet: bool) -> Resu
     if to_fleet {
         let json = json::encode(&message, "message")?;
         let mut topics = state::<Topics>(lua);
-        let Some(room) = topics.room.checked_sub(PUBLISH_OVERHEAD + topic.len() + json.len())
-        else {
+        let is_first = !topics.changes.published.contains_key(topic);
+        let cost =
+            MESSAGE_OVERHEAD + json.len() + if is_first { BATCH_OVERHEAD + topic.len() } else { 0 };
+        let Some(room) = topics.room.checked_sub(cost) else {
             return refuse!("cannot publish: the queue of messages for other servers is full");
         };
         topics.room = room;
-        topics.commands.push(TopicCommand::Publish { topic: topic.to_owned(), json });
+        topics.changes.published.entry(topic.to_owned()).or_default().push(json);
     }
     let side = Side::of(lua);
     let from = side.is_server().then_some(side.server_id.as_str());

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use crate::seats::TICKET_TIME;
+
 /// A server that was opened on demand closes after being empty for this long.
 const IDLE_TIME: Duration = Duration::from_secs(60);
 /// How long to look for other seats. It outlasts a ticket, so that late arrivals are moved too.
-const MOVING_TIME: Duration = Duration::from_secs(12);
+const MOVING_TIME: Duration = TICKET_TIME.saturating_add(Duration::from_secs(2));
 const CLOSING_TIME: Duration = Duration::from_secs(30);
 
 /// How quickly a node drains.
@@ -63,6 +65,11 @@ impl Lifecycle {
         };
         self.deadlines =
             Some(self.deadlines.map_or(new, |old| (old.0.min(new.0), old.1.min(new.1))));
+    }
+
+    /// Whether a drain has been asked for, as against closing because nobody came.
+    pub fn is_draining(&self) -> bool {
+        self.deadlines.is_some()
     }
 
     pub fn step(&mut self, now: Instant, is_empty: bool, scripts_are_done: bool) -> Step {

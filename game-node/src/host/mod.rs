@@ -3,17 +3,16 @@
 mod fleet;
 mod lifecycle;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use outrigger_broker::{Broker, Delivery, Endpoint};
 use outrigger_proto as pb;
 use outrigger_runtime::{
     Admission, Clock, Fault, FleetAnswer, FleetCall, Report, STACK_BYTES, Server, ServerConfig,
-    ServerTick, SessionId, TopicCommand,
+    ServerTick, SessionId, TopicChanges,
 };
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
@@ -39,7 +38,7 @@ pub struct Services {
     pub shares_errors: bool,
     pub tokio: tokio::runtime::Handle,
     pub script_errors: AtomicU64,
-    /// Whether a server has closed before its `bindToClose` had finished.
+    /// Whether a drain has closed a server before its `bindToClose` had finished.
     pub cut_short: AtomicBool,
 }
 
@@ -89,7 +88,7 @@ struct Host {
     services: Arc<Services>,
     endpoint: Endpoint,
     seats: HashMap<SessionId, Seat>,
-    /// Players for whom seats are being found or have been, and those who are being sent away.
+    /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
     lifecycle: Lifecycle,
 }
@@ -139,7 +138,7 @@ impl Host {
             seed: rand::random(),
         };
         let (runtime, endpoint) =
-            (Server::new(config, Clock::at(Duration::ZERO))?, services.broker.endpoint(&hosted.id));
+            (Server::new(config, clock_at(Duration::ZERO))?, services.broker.endpoint(&hosted.id));
         Ok(Self {
             runtime,
             hosted,
@@ -161,7 +160,7 @@ impl Host {
                 inputs.try_recv().into_iter().for_each(|input| self.take(input));
             }
             self.hear_topics();
-            let tick = self.runtime.tick(Clock::at(due - started + period));
+            let tick = self.runtime.tick(clock_at(due - started + period));
             self.send_on(tick);
             let now = Instant::now();
             METERS.tick_seconds.record(now - began);
@@ -212,14 +211,15 @@ impl Host {
         // A player who hears that something was published can then count on its being on its way.
         self.relay(tick.topics);
         for (session, batch) in tick.batches {
-            self.seats.get(&session).map(|seat| seat.commands.send(Command::Send(batch)));
+            if let Some(seat) = self.seats.get(&session) {
+                seat.send(Command::Send(batch));
+            }
         }
         for (session, goodbye) in tick.departures {
             self.moving.remove(&session);
-            self.seats
-                .remove(&session)
-                .zip(goodbye)
-                .map(|(seat, it)| seat.commands.send(Command::End(it)));
+            if let (Some(seat), Some(goodbye)) = (self.seats.remove(&session), goodbye) {
+                seat.send(Command::End(goodbye));
+            }
         }
         if let Some(info) = tick.info.filter(|info| *info != *self.hosted.info_json.lock()) {
             *self.hosted.info_json.lock() = info;
@@ -229,19 +229,16 @@ impl Host {
         self.report(tick.report);
     }
 
-    /// A tick's publishes on a topic go as one batch, after all its subscriptions.
-    fn relay(&mut self, commands: Vec<TopicCommand>) {
-        let mut batches: BTreeMap<String, Vec<Bytes>> = BTreeMap::new();
-        for command in commands {
-            match command {
-                TopicCommand::Subscribe(topic) => self.endpoint.subscribe(topic.into()),
-                TopicCommand::Unsubscribe(topic) => self.endpoint.unsubscribe(&topic),
-                TopicCommand::Publish { topic, json } => {
-                    batches.entry(topic).or_default().push(json)
-                }
+    fn relay(&mut self, changes: TopicChanges) {
+        for (topic, is_subscribed) in changes.subscribed {
+            match is_subscribed {
+                true => self.endpoint.subscribe(topic.into()),
+                false => self.endpoint.unsubscribe(&topic),
             }
         }
-        batches.into_iter().for_each(|(topic, batch)| self.endpoint.publish(topic.into(), batch));
+        for (topic, messages) in changes.published {
+            self.endpoint.publish(topic.into(), messages);
+        }
     }
 
     fn report(&self, report: Report) {
@@ -268,20 +265,30 @@ impl Host {
                 hosted.news.changed();
                 self.runtime.announce_draining();
             }
-            Step::MovePlayers => self.evacuate(),
+            Step::MovePlayers => {
+                drop(seats);
+                self.evacuate();
+            }
             Step::DismissPlayers => {
                 seats.void_tickets(now);
+                drop(seats);
                 self.dismiss_all();
             }
             Step::Close => self.runtime.close(),
             Step::End { finished } => {
                 if !finished {
                     tracing::error!(server = hosted.id, "bindToClose did not finish in time");
-                    self.services.cut_short.store(true, Ordering::Relaxed);
+                    self.services
+                        .cut_short
+                        .fetch_or(self.lifecycle.is_draining(), Ordering::Relaxed);
                 }
                 return std::ops::ControlFlow::Break(());
             }
         }
         std::ops::ControlFlow::Continue(())
     }
+}
+
+fn clock_at(elapsed: Duration) -> Clock {
+    Clock { elapsed, unix: std::time::UNIX_EPOCH.elapsed().unwrap_or_default() }
 }

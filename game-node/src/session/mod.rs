@@ -1,12 +1,13 @@
 //! One player's task, which moves frames between a link and the server's thread.
 
+mod handshake;
 mod outflow;
 mod state;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
@@ -14,13 +15,14 @@ use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_runtime::SessionId;
 use outrigger_transport::{Link, LinkError};
 use outrigger_tree::Batch;
-use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::host::Input;
-use crate::hosted::{Hosted, Seat};
+use crate::hosted::Hosted;
 use crate::meters::{self, METERS};
-use crate::servers::Servers;
+pub use handshake::accept;
+use handshake::{bad_ticket, refuse};
 use state::{Session, Timeout};
 
 /// What one client may hand its server between two ticks. Past that, its socket is left unread.
@@ -59,76 +61,6 @@ impl Drop for Debt {
     }
 }
 
-/// Serves a new link: it starts a session, resumes one, or is refused.
-pub async fn accept(servers: Arc<Servers>, mut link: Link) {
-    let hello = match outrigger_transport::read_hello(&mut link).await {
-        Ok(hello) => hello,
-        Err(goodbye) => return refuse(link, goodbye).await,
-    };
-    let Some(server) = servers.get(hello.server_id()) else {
-        return refuse(link, bad_ticket()).await;
-    };
-    if !hello.resume_token.is_empty() {
-        let Some(session) = server.session(&hello.resume_token) else {
-            return refuse(link, bad_ticket()).await;
-        };
-        return drop(session.commands.send(Command::Resume(Box::new(link), hello)));
-    }
-    let (sender, mut commands) = mpsc::unbounded_channel();
-    let Some((seat, data_json)) = server.redeem(&hello.ticket, sender) else {
-        return refuse(link, bad_ticket()).await;
-    };
-    let id = seat.session;
-    if let Err(goodbye) = arrive(&servers, &seat, &mut commands).await {
-        drop(seat);
-        server.forget_session(id);
-        return refuse(link, goodbye).await;
-    }
-    let token = hello.resumable.then(|| format!("{}.{:032x}", seat.name(), rand::random::<u128>()));
-    server.send(Input::Join(seat, data_json));
-    let mut checks = tokio::time::interval(CHECK_INTERVAL);
-    checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let session = Session::new(Instant::now(), token);
-    let mut task =
-        Task { id, server, session, link: Some(link), commands, checks, budget: Arc::default() };
-    std::future::poll_fn(|cx| task.poll(cx)).await;
-    task.server.send(Input::Leave(id));
-    task.server.forget_session(id);
-}
-
-/// Tells the fleet, which ends the player's other session. If it cannot say, the login goes ahead.
-async fn arrive(
-    servers: &Servers,
-    seat: &Seat,
-    commands: &mut UnboundedReceiver<Command>,
-) -> Result<(), pb::Goodbye> {
-    let presence =
-        seat.presence(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
-    let evicted = async {
-        loop {
-            if let Some(Command::Evict(goodbye)) = commands.recv().await {
-                return goodbye;
-            }
-        }
-    };
-    tokio::select! {
-        goodbye = evicted => Err(goodbye),
-        recorded = servers.services.gateways.arrive(presence.clone()) => {
-            seat.set_presence(Some(recorded.unwrap_or(presence)));
-            Ok(())
-        }
-    }
-}
-
-async fn refuse(link: Link, goodbye: pb::Goodbye) {
-    meters::count_goodbye(goodbye.reason());
-    outrigger_transport::refuse(link, goodbye).await;
-}
-
-fn bad_ticket() -> pb::Goodbye {
-    pb::Goodbye::new(Reason::BadTicket, "the ticket is unknown, used or expired")
-}
-
 struct Task {
     id: SessionId,
     server: Arc<Hosted>,
@@ -141,6 +73,25 @@ struct Task {
 }
 
 impl Task {
+    fn new(
+        id: SessionId,
+        server: Arc<Hosted>,
+        resume_token: Option<String>,
+        link: Link,
+        commands: UnboundedReceiver<Command>,
+    ) -> Self {
+        let mut checks = tokio::time::interval(CHECK_INTERVAL);
+        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let session = Session::new(Instant::now(), resume_token);
+        Self { id, server, session, link: Some(link), commands, checks, budget: Arc::default() }
+    }
+
+    async fn run(mut self) {
+        std::future::poll_fn(|cx| self.poll(cx)).await;
+        self.server.send(Input::Leave(self.id));
+        self.server.forget_session(self.id);
+    }
+
     /// Does all that can be done now. It is ready once the session is over.
     fn poll(&mut self, cx: &mut Context) -> Poll<()> {
         while let Poll::Ready(Some(command)) = self.commands.poll_recv(cx) {
@@ -254,7 +205,7 @@ impl Task {
     fn end(&mut self, goodbye: pb::Goodbye) {
         let reason = goodbye.reason();
         if self.session.end(Instant::now(), goodbye) {
-            meters::count_goodbye(reason);
+            meters::goodbyes(reason).increment(1);
         }
     }
 }

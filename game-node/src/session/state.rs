@@ -47,7 +47,8 @@ pub struct Session {
     received: u64,
     unacknowledged_bytes: usize,
     /// The last ping, and when it was sent unless it has been answered.
-    ping: (u32, Option<Instant>),
+    ping: u32,
+    pinged: Option<Instant>,
     /// The goodbye, and until when to try to deliver it.
     ending: Option<(pb::Goodbye, Instant)>,
 }
@@ -66,7 +67,8 @@ impl Session {
             connection: Connection::new(now),
             received: 0,
             unacknowledged_bytes: 0,
-            ping: (0, None),
+            ping: 0,
+            pinged: None,
             ending: None,
         }
     }
@@ -126,7 +128,7 @@ impl Session {
                 *next_status = now;
             }
         }
-        let pinged = self.ping.1.take_if(|_| frame.pong == self.ping.0);
+        let pinged = self.pinged.take_if(|_| frame.pong == self.ping);
         let round_trip = pinged.map(|sent| now - sent);
         Ok(Received {
             stamp: frame.tick,
@@ -138,25 +140,31 @@ impl Session {
 
     /// The next frame for the connection.
     pub fn poll_frame(&mut self, now: Instant) -> Option<Bytes> {
-        let Connection::Up { next_status, is_new, said_goodbye: said_goodbye @ false, .. } =
-            &mut self.connection
-        else {
-            return None;
-        };
-        if now >= *next_status {
-            *next_status = now + STATUS_INTERVAL;
-            let token = self.resume_token.as_ref().filter(|_| std::mem::take(is_new));
-            (self.ping, self.unacknowledged_bytes) =
-                ((self.ping.0.wrapping_add(1).max(1), Some(now)), 0);
-            let resume_token = token.cloned().unwrap_or_default();
-            let status = pb::Status { ping: self.ping.0, received: self.received, resume_token };
-            return Some(encode(pb::ServerFrame { status: Some(status), ..Default::default() }));
+        match self.connection {
+            Connection::Down { .. } | Connection::Up { said_goodbye: true, .. } => None,
+            Connection::Up { next_status, .. } if now >= next_status => self.status_frame(now),
+            Connection::Up { .. } => self.outflow.next_frame().or_else(|| self.goodbye_frame()),
         }
-        self.outflow.next_frame().or_else(|| {
-            let (goodbye, _) = self.ending.as_ref().filter(|_| self.outflow.is_empty())?;
-            *said_goodbye = true;
-            Some(encode(pb::ServerFrame { goodbye: Some(goodbye.clone()), ..Default::default() }))
-        })
+    }
+
+    fn status_frame(&mut self, now: Instant) -> Option<Bytes> {
+        let Connection::Up { next_status, is_new, .. } = &mut self.connection else { return None };
+        *next_status = now + STATUS_INTERVAL;
+        let resume_token =
+            if *is_new { self.resume_token.clone().unwrap_or_default() } else { String::new() };
+        *is_new = false;
+        self.unacknowledged_bytes = 0;
+        self.ping = self.ping.wrapping_add(1).max(1);
+        self.pinged = Some(now);
+        let status = pb::Status { ping: self.ping, received: self.received, resume_token };
+        Some(encode(pb::ServerFrame { status: Some(status), ..Default::default() }))
+    }
+
+    fn goodbye_frame(&mut self) -> Option<Bytes> {
+        let (goodbye, _) = self.ending.as_ref().filter(|_| self.outflow.is_empty())?;
+        let Connection::Up { said_goodbye, .. } = &mut self.connection else { return None };
+        *said_goodbye = true;
+        Some(encode(pb::ServerFrame { goodbye: Some(goodbye.clone()), ..Default::default() }))
     }
 
     pub fn has_said_goodbye(&self) -> bool {

@@ -1,12 +1,13 @@
 //! Keeps the node registered with one of its gateways.
 
 mod gateways;
+mod reporter;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use outrigger_proto::{self as pb, goodbye::Reason, membership_client::MembershipClient};
-use outrigger_transport::{Url, explain};
+use outrigger_transport::explain;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
@@ -17,6 +18,7 @@ use tonic::{Code, Status};
 use crate::servers::Servers;
 use crate::session::Command;
 pub use gateways::Gateways;
+pub use reporter::Reporter;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// Changes are reported at once, but no more often than this.
@@ -58,10 +60,16 @@ pub enum Standing {
     Refused(String),
 }
 
+/// Why the node has left a gateway that works.
+enum End {
+    Finished,
+    /// It cannot reach Redis, so other gateways do not hear of the node.
+    Unshared,
+}
+
 pub struct Uplink {
     servers: Arc<Servers>,
-    /// What is the same in every report.
-    template: pb::NodeReport,
+    reporter: Arc<Reporter>,
     standing: watch::Sender<Standing>,
     /// Asks for a last report.
     finish: CancellationToken,
@@ -72,28 +80,12 @@ pub struct Uplink {
 
 impl Uplink {
     pub fn new(
-        servers: Arc<Servers>,
-        (fleet, admin_url, public_url): (String, Url, Option<Url>),
+        reporter: Arc<Reporter>,
         standing: watch::Sender<Standing>,
         finish: CancellationToken,
     ) -> Self {
-        let game = &servers.services.game;
-        let place = |(name, settings): (&String, &crate::PlaceSettings)| pb::PlaceInfo {
-            name: name.clone(),
-            public: settings.public,
-            spread: settings.spread,
-        };
-        let template = pb::NodeReport {
-            node_id: servers.node_id.clone(),
-            fleet,
-            admin_url: admin_url.to_string(),
-            public_url: public_url.map(|url| url.to_string()).unwrap_or_default(),
-            game_version: game.version.clone(),
-            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
-            places: game.places.iter().map(place).collect(),
-            ..Default::default()
-        };
-        Self { servers, template, standing, finish, was_registered: false, has_warned: false }
+        let servers = reporter.servers.clone();
+        Self { servers, reporter, standing, finish, was_registered: false, has_warned: false }
     }
 
     /// Returns after the last report, or if the node is refused.
@@ -101,7 +93,14 @@ impl Uplink {
         let gateways = self.servers.services.gateways.clone();
         loop {
             let (url, channel) = gateways.current();
-            let Err(status) = self.register(MembershipClient::new(channel)).await else { return };
+            let status = match self.register(MembershipClient::new(channel)).await {
+                Ok(End::Finished) => return,
+                Ok(End::Unshared) => {
+                    gateways.rotate();
+                    continue;
+                }
+                Err(status) => status,
+            };
             let is_refusal = matches!(
                 status.code(),
                 Code::Unauthenticated | Code::FailedPrecondition | Code::Unimplemented
@@ -133,12 +132,12 @@ impl Uplink {
     async fn register(
         &mut self,
         mut gateway: MembershipClient<outrigger_transport::Authorized>,
-    ) -> Result<(), Status> {
+    ) -> Result<End, Status> {
         let silent = |_| Status::unavailable("it does not answer");
         let (reports, stream) = mpsc::channel(1);
         let opened = timeout(ACK_TIME, gateway.register(ReceiverStream::new(stream))).await;
         let mut acks = opened.map_err(silent)??.into_inner();
-        let mut roster_due = Instant::now();
+        let (opened_at, mut roster_due) = (Instant::now(), Instant::now());
         loop {
             let (is_last, with_roster) = (self.finish.is_cancelled(), Instant::now() >= roster_due);
             if with_roster {
@@ -146,9 +145,11 @@ impl Uplink {
             }
             let _ = reports.try_send(self.report(with_roster));
             let ack = timeout(ACK_TIME, acks.message()).await.map_err(silent)??;
-            self.acknowledged(ack.ok_or_else(|| Status::unavailable("it is stopping"))?);
-            if is_last {
-                return Ok(());
+            let ack = ack.ok_or_else(|| Status::unavailable("it is stopping"))?;
+            let is_unshared = ack.unshared && opened_at.elapsed() > ACK_TIME;
+            self.acknowledged(ack);
+            if is_last || is_unshared {
+                return Ok(if is_last { End::Finished } else { End::Unshared });
             }
             sleep(DEBOUNCE).await;
             let news =
@@ -157,20 +158,12 @@ impl Uplink {
         }
     }
 
-    fn report(&mut self, with_roster: bool) -> pb::NodeReport {
-        self.template.sequence += 1;
-        let servers = self.servers.all();
+    fn report(&self, with_roster: bool) -> pb::NodeReport {
+        let servers = if with_roster { self.servers.all() } else { Vec::new() };
         pb::NodeReport {
-            spare_servers: self.servers.spare() as u32,
-            draining: self.servers.draining.is_cancelled(),
-            servers: servers.iter().map(|server| server.describe()).collect(),
-            players: servers
-                .iter()
-                .filter(|_| with_roster)
-                .flat_map(|server| server.presences())
-                .collect(),
+            players: servers.iter().flat_map(|server| server.presences()).collect(),
             departed: std::mem::take(&mut self.servers.services.news.departed.lock()),
-            ..self.template.clone()
+            ..self.reporter.describe()
         }
     }
 

@@ -46,6 +46,8 @@ pub enum CodecError {
     TooLarge(Direction),
     #[error("NaN and infinity cannot be sent to the server")]
     NotFinite,
+    #[error("a list has a hole")]
+    Hole,
     #[error("the arguments are malformed")]
     Malformed(#[from] prost::DecodeError),
 }
@@ -154,7 +156,12 @@ impl Decoder {
             Wire::Instance(id) => Value::Instance(InstanceId(id)),
             Wire::Player(id) => Value::Player(InstanceId(id)),
             Wire::List(bytes) => {
-                let items = pb::Values::decode(bytes)?.values.into_iter();
+                let items = pb::Values::decode(bytes)?.values;
+                if self.direction == Direction::ToServer && items.iter().any(|it| it.kind.is_none())
+                {
+                    return Err(CodecError::Hole);
+                }
+                let items = items.into_iter();
                 Value::List(
                     items.map(|item| self.value(item, level + 1)).collect::<Result<_, _>>()?,
                 )

@@ -168,6 +168,15 @@ impl Tree {
         Ok(())
     }
 
+    /// Who may see `id` as the tree stands now.
+    pub fn audience(&self, id: InstanceId) -> Audience {
+        let limits = self.lineage(id).flat_map(|id| self.get(id)).map(|node| &node.visible_to);
+        let is_rooted = self.lineage(id).any(InstanceId::is_root);
+        limits.fold(if is_rooted { Audience::EVERYONE } else { Audience::NOBODY }, |all, it| {
+            all.and(it)
+        })
+    }
+
     /// Whether `player` may see `id` as the tree stands now.
     pub fn can_see(&self, player: InstanceId, id: InstanceId) -> bool {
         let allows = |id: &InstanceId| self.get(*id).is_some_and(|n| n.visible_to.contains(player));

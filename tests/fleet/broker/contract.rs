@@ -69,7 +69,7 @@ async fn no_character_in_a_topic_is_special_and_a_closing_broker_sends_first(bac
         leaving.endpoint("leaving").publish("unheard".into(), vec!["end".into()]);
         leaving.endpoint("leaving").publish(topic.into(), vec!["end".into()]);
         if topic == long {
-            leaving.close().await;
+            leaving.close().await.unwrap();
         }
         assert_eq!(heard(&listener).await, [format!("{topic} leaving end")]);
     }

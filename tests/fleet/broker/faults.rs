@@ -159,7 +159,7 @@ async fn a_publishers_first_and_last_message_sent_during_a_subscribers_outage() 
     members.settle().await;
     proxy.set(Line::Cut);
     members.with(2, |member| member.publish(0));
-    members.with(2, |member| member.broker.clone()).close().await;
+    members.with(2, |member| member.broker.clone()).close().await.unwrap();
     proxy.set(Line::Working);
     members.settle().await;
 }

@@ -56,7 +56,7 @@ async fn ten_thousand_topics_subscribed_and_dropped_leave_nothing_in_redis() {
     drop(listener);
     until("no channel", async || redis.ask::<Vec<String>>("PUBSUB CHANNELS").await.is_empty())
         .await;
-    tokio::join!(brokers[0].close(), brokers[1].close());
+    tokio::try_join!(brokers[0].close(), brokers[1].close()).unwrap();
     until("no key", async || redis.ask::<u64>("DBSIZE").await == 0).await;
 }
 

@@ -126,7 +126,8 @@ impl Run {
                     (Shard::default(), until.max(primary.down_until));
                 network.sever(notice, |_, at| at == current);
             }
-            4 => primary.shard = Shard::default(),
+            4 if notice => primary.shard = Shard::default(),
+            4 => network.flush_in = Some(node as u8),
             5 => primary.full_until = until,
             6 => network.publish(current, TOPICS[0].into(), "12 garbage".into()),
             7 => self.fail_over(until),
@@ -151,7 +152,8 @@ impl Run {
     /// Returns how many messages were lost with a gap.
     fn play(&mut self) -> usize {
         self.traffic(3 * SECOND);
-        for _ in 0..2 {
+        // With one spell of faults, no later gap can excuse an earlier loss.
+        for _ in 0..=self.random(2) {
             let longest = [SECOND, self.weather.longest_outage][self.random(2) as usize];
             let end = self.network.now + self.random(longest);
             for _ in 0..=self.random(4) {
@@ -194,6 +196,44 @@ fn whatever_cannot_be_repaired_is_reported() {
         assert_eq!(run.network.checker.faults, [""; 0], "seed {seed}");
     }
     assert!(reported > 2000, "the faults hardly bit: {reported} losses");
+}
+
+#[test]
+fn a_publisher_that_left_during_an_outage_is_still_awaited_if_the_shard_is_flushed_in_the_repair() {
+    let mut run = Run::new(0, REPAIRABLE);
+    run.advance(3 * SECOND);
+    let network = &mut run.network;
+    network.nodes[0].cut_until = 6 * SECOND;
+    network.sever(true, |node, _| node == 0);
+    let message = network.checker.publish(network.now, 1, "a".into());
+    network.nodes[1].lane.publish(network.now, "a".into(), "server", vec![message]);
+    network.nodes[1].lane.leave();
+    network.flush_in = Some(0);
+    run.advance(100 * SECOND);
+    assert_eq!(run.network.checker.finish(|node| node == 0, &run.crashed), 1);
+    assert_eq!(run.network.checker.faults, [""; 0]);
+}
+
+#[test]
+fn ten_thousand_topics_subscribed_and_dropped_leave_nothing_in_a_lane() {
+    let mut run = Run::new(0, Weather { history_bytes: 1 << 20, ..REPAIRABLE });
+    let topics: Vec<Topic> = (0..10_000).map(|number| number.to_string().into()).collect();
+    topics.iter().for_each(|topic| run.subscribe(0, topic.clone()));
+    run.advance(3 * SECOND);
+    for topic in &topics {
+        let message = run.network.checker.publish(3 * SECOND, 0, topic.clone());
+        run.network.nodes[0].lane.publish(3 * SECOND, topic.clone(), "server", vec![message]);
+    }
+    run.advance(6 * SECOND);
+    let Network { nodes, checker, .. } = &mut run.network;
+    for topic in &topics {
+        nodes[0].lane.unsubscribe(topic);
+        checker.unsubscribe(0, topic.clone());
+    }
+    assert!(topics.iter().all(|topic| std::sync::Arc::strong_count(topic) > 2));
+    run.advance(200 * SECOND);
+    // The checker's list of what was published holds the other reference.
+    assert!(topics.iter().all(|topic| std::sync::Arc::strong_count(topic) == 2));
 }
 
 #[test]

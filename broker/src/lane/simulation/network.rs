@@ -58,6 +58,8 @@ pub struct Network {
     pub nodes: Vec<Node>,
     pub primaries: Vec<Primary>,
     pub checker: Checker,
+    /// How many more requests pass before the shard is flushed in the middle of a repair.
+    pub flush_in: Option<u8>,
     connections: Vec<Connection>,
     queue: BTreeMap<(Micros, u64), Packet>,
     sent: u64,
@@ -80,6 +82,7 @@ impl Network {
             nodes: (0..nodes).map(node).collect(),
             primaries: Vec::new(),
             checker: Checker::default(),
+            flush_in: None,
             connections: Vec::new(),
             queue: BTreeMap::new(),
             sent: 0,
@@ -176,6 +179,14 @@ impl Network {
         let primary = &mut self.primaries[at];
         if self.now < primary.down_until || (connection.broken && self.rng.random_bool(0.8)) {
             return;
+        }
+        let is_repair =
+            matches!(request, Request::Subscribe(_) | Request::Call { op: Op::Read(_), .. });
+        if let Some(left) = self.flush_in.take_if(|_| is_repair) {
+            self.flush_in = left.checked_sub(1);
+            if left == 0 {
+                primary.shard = Shard::default();
+            }
         }
         let (epoch, op) = match request {
             Request::Call { epoch, op } => (epoch, op),

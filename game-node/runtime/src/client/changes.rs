@@ -10,7 +10,7 @@ use crate::instances::{class, edit, tree};
 use crate::output::or_log;
 use crate::players::{self, bodies, health};
 use crate::scripts::{self, resources};
-use crate::side::{self, Fault};
+use crate::side::Fault;
 
 pub fn apply(lua: &Lua, frame: &mut pb::ServerFrame) -> Result<Applied, Fault> {
     let applied = tree(lua).apply(frame).map_err(|error| Fault(error.to_string()))?;
@@ -54,7 +54,7 @@ pub fn announce(lua: &Lua, applied: Applied) {
 
     announce_all(lua, notices);
     // New scripts start before the tick's messages, so that they can hear them.
-    side::settle(lua);
+    scripts::settle(lua);
 }
 
 fn announce_all(lua: &Lua, notices: Vec<Notice>) {

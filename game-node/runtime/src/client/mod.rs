@@ -15,7 +15,8 @@ use crate::events::{self, BuiltIn, chat};
 use crate::output::{self, Report};
 use crate::remotes::inbox;
 use crate::remotes::outbox::{self, To};
-use crate::side::{self, Clock, Fault, Role, Side};
+use crate::side::{Fault, Role, Side};
+use crate::tick::{self, Clock};
 use crate::{Game, Limits, scripts};
 
 /// What a tick gives out.
@@ -90,14 +91,14 @@ impl Client {
 
     pub fn tick(&mut self, clock: Clock) -> Result<ClientTick, Fault> {
         let lua = &self.lua;
-        side::begin_tick(lua, clock);
+        tick::begin(lua, clock);
         for mut frame in self.arrived.drain(..) {
             match self.unstarted.take() {
                 Some(welcome) => {
                     let applied = changes::apply(lua, &mut frame)?;
                     scripts::run_main(lua, Some(&*welcome.main_script).filter(|it| !it.is_empty()));
                     changes::start_what_arrived(lua, &applied);
-                    side::settle(lua);
+                    tick::settle(lua);
                     output::or_log(lua, events::raise(lua, BuiltIn::ClientJoin, ()));
                 }
                 None => changes::announce(lua, changes::apply(lua, &mut frame)?),
@@ -112,7 +113,7 @@ impl Client {
         {
             output::or_log(lua, chat::say(lua, To::Server, None, line));
         }
-        side::finish_tick(lua);
+        tick::finish(lua);
         Ok(ClientTick { frames: frames(lua), report: output::take(lua) })
     }
 }
@@ -131,7 +132,7 @@ fn frames(lua: &Lua) -> Vec<pb::ClientFrame> {
                 frame.messages.push(message);
             }
             _ => {
-                let tick = side::tick(lua);
+                let tick = tick::count(lua);
                 frames.push(pb::ClientFrame {
                     tick,
                     messages: vec![message],

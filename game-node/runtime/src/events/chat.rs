@@ -12,7 +12,8 @@ use crate::instances::Lazy;
 use crate::output::{self, DropReason};
 use crate::remotes::outbox::{self, To};
 use crate::server::roster;
-use crate::side::{self, client_only, server_only};
+use crate::side::{client_only, server_only};
+use crate::tick;
 use crate::vm::{self, Text, refuse};
 
 const MAX_LINE_CHARS: usize = 1024;
@@ -76,7 +77,7 @@ pub fn receive(lua: &Lua, from: Option<InstanceId>, line: pb::Chat) -> Result<()
 
 /// Counts a line that is over the rate, and tells its speaker about the first in a row.
 fn within_rate(lua: &Lua, speaker: InstanceId) -> Result<bool> {
-    let now = side::now(lua);
+    let now = tick::now(lua);
     if roster::with(lua, speaker, |member| member.chat.spend(now, BURST_LINES)) == Some(true) {
         return Ok(true);
     }

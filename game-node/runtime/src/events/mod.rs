@@ -142,7 +142,7 @@ fn dispatch(
     let name: Rc<str> = name.into();
     state::<Events>(lua).under_way.push(Dispatch { name: name.clone(), cancelled: false });
     let result = signal::dispatch(lua, &Source::Event(name), |owner, mode| {
-        prepare(Context { may_cancel: true, ..Context::of(owner) }, mode)
+        prepare(Context { may_cancel: true, ..Context::handler(owner) }, mode)
     });
     let dispatch = state::<Events>(lua).under_way.pop();
     result.map(|()| !dispatch.is_some_and(|dispatch| dispatch.cancelled))

@@ -53,8 +53,8 @@ pub fn install(lua: &Lua) -> Result<()> {
 }
 
 pub fn library(lua: &Lua, add: Function, remove: Function) -> Result<Table> {
-    let [a, b, c, d, e] = state::<Senders>(lua).0.clone();
-    vm::library(lua, [a, b, c, d, e, ("AddEvent", add), ("RemoveEvent", remove)])
+    let senders = state::<Senders>(lua).0.clone();
+    vm::library(lua, senders.into_iter().chain([("AddEvent", add), ("RemoveEvent", remove)]))
 }
 
 /// Runs the handlers that were added with `Net.AddEvent`, and no others.

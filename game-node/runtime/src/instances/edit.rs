@@ -39,6 +39,9 @@ pub fn set_parent(lua: &Lua, id: InstanceId, to: Option<InstanceId>) -> Result<(
 
 pub fn announce_change(lua: &Lua, id: InstanceId, property: &str) -> Result<()> {
     scripts::instances::changed(lua, id, property);
+    if property == "restarts" {
+        return Ok(());
+    }
     signal::fire(lua, &Source::Of(id, InstanceSignal::Changed), property)?;
     if property == "name" { announce_name(lua, id) } else { Ok(()) }
 }

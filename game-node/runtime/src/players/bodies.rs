@@ -9,8 +9,9 @@ use outrigger_tree::{Class, InstanceId, TreeError, Value};
 
 use crate::instances::{Lazy, edit, refusal, tree};
 use crate::tasks::signal::{self, Source};
+use crate::tick;
 use crate::vm::state;
-use crate::{Result, output, side};
+use crate::{Result, output};
 
 pub struct Rules {
     pub auto_spawn: bool,
@@ -82,12 +83,12 @@ pub fn announce_spawn(lua: &Lua, player: InstanceId) -> Result<()> {
 }
 
 pub fn schedule_respawn(lua: &Lua, player: InstanceId) {
-    let due = side::now(lua).saturating_add(rules(lua).respawn_time);
+    let due = tick::now(lua).saturating_add(rules(lua).respawn_time);
     state::<Bodies>(lua).respawns.insert(player, due);
 }
 
 pub fn respawn_due(lua: &Lua) {
-    let now = side::now(lua);
+    let now = tick::now(lua);
     let due: Vec<_> = state::<Bodies>(lua).respawns.extract_if(.., |_, due| *due <= now).collect();
     for (player, _) in due {
         let wanted = rules(lua).auto_spawn && of(lua, player).is_none();

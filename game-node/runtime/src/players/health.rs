@@ -14,14 +14,18 @@ pub fn humanoid(lua: &Lua, body: InstanceId) -> Option<InstanceId> {
     tree.children(body).find(|&id| tree.get(id).is_some_and(|node| node.class() == Class::Humanoid))
 }
 
-pub fn set_health(lua: &Lua, humanoid: InstanceId, health: f64) -> Result<()> {
-    let damage = number(lua, humanoid, "health") - health.max(0.0);
+pub fn set_health(lua: &Lua, humanoid: InstanceId, mut health: f64) -> Result<()> {
+    let before = number(lua, humanoid, "health");
+    let damage = before - health.max(0.0);
     if let Some(player) = player_of(lua, humanoid).filter(|_| damage > 0.0 && side::is_server(lua))
     {
         let allowed = events::raise(lua, BuiltIn::PlayerDamage, (Lazy(player), damage))?;
         if !allowed || class(lua, humanoid).is_none() {
             return Ok(());
         }
+        // A handler may have healed or hurt the player meanwhile.
+        let after = number(lua, humanoid, "health");
+        health = if after == before { health } else { after - damage };
     }
     store_health(lua, humanoid, health)
 }

@@ -70,7 +70,7 @@ pub(super) fn ask(
 }
 
 /// Resumes the thread that asked. An answer counts only from whoever was asked.
-pub(super) fn answered(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer) -> Result<()> {
+pub(super) fn on_answer(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer) -> Result<()> {
     let (pending, was_asked) = {
         let calls = state::<Calls>(lua);
         let pending = calls.pending.get(&answer.call).map(|it| (it.wait, it.remote, it.asked));
@@ -94,7 +94,7 @@ pub(super) fn answered(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer) 
 }
 
 /// Runs the handler of a question, and answers once it ends.
-pub(super) fn answer(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<()> {
+pub(super) fn on_call(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<()> {
     let id = call.id;
     if let Err(why) = start_handler(lua, from, call) {
         refuse(lua, from, id, &why);
@@ -102,16 +102,19 @@ pub(super) fn answer(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Res
     Ok(())
 }
 
-/// Answers a call with an error, from which every file and line is taken out.
+/// Answers a call with an error, which must name no file or line.
 pub fn refuse(lua: &Lua, to: Option<InstanceId>, call: u64, why: &str) {
-    let error = Said::Error(vm::without_places(why, &Side::of(lua).game));
+    let error = Said::Error(why[..why.floor_char_boundary(vm::MAX_TOLD_BYTES)].to_owned());
     let answer = Kind::Answer(pb::Answer { call, outcome: Some(error) });
     outbox::send_anyway(lua, to.map_or(To::Server, To::Player), answer);
 }
 
+/// The caller hears later in the tick, unless an answer that is already on its way comes first.
 pub fn fail(lua: &Lua, call: u64, why: &str) {
-    let pending = state::<Calls>(lua).pending.remove(&call);
-    pending.into_iter().for_each(|it| scheduler::wake_soon(lua, it.wait, Due::Error(why.into())));
+    let wait = state::<Calls>(lua).pending.get(&call).map(|pending| pending.wait);
+    if let Some(wait) = wait {
+        scheduler::wake_soon(lua, wait, Due::Error(why.to_owned()));
+    }
 }
 
 pub fn fail_on_player(lua: &Lua, player: InstanceId) {
@@ -137,7 +140,7 @@ fn start_handler(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<
     let values = inbox::accept(lua, from, remote, true, call.args)?;
     let text = |error| vm::message(&error);
     let Some((owner, handler)) = members::handler(lua, remote).map_err(text)? else {
-        output::count_drop(lua, DropReason::Unheard);
+        count_drop(lua, Some(remote), DropReason::Unheard);
         let name = if from.is_some() { "onServerInvoke" } else { "onClientInvoke" };
         return Err(format!("there is no handler: nothing is assigned to {name}"));
     };
@@ -153,7 +156,7 @@ fn start_handler(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<
     *state::<Calls>(lua).in_flight.entry(from).or_default() += 1;
     let id = call.id;
     let then = move |lua: &Lua, outcome| conclude(lua, from, id, outcome);
-    scheduler::supervise(lua, &thread, Context::of(owner), args, then);
+    scheduler::supervise(lua, &thread, Context::handler(owner), args, then);
     Ok(())
 }
 
@@ -170,7 +173,7 @@ fn conclude(lua: &Lua, to: Option<InstanceId>, call: u64, outcome: Outcome) {
         },
         Outcome::Failed(failure) => {
             output::error(lua, failure.for_log());
-            failure.message
+            vm::without_places(&failure.message, &Side::of(lua).game)
         }
         Outcome::Stopped => "the script that was answering stopped".to_owned(),
     };

@@ -32,8 +32,8 @@ pub fn deliver(lua: &Lua, from: Option<InstanceId>, message: Kind) -> Result<()>
             };
             args.map_or(Ok(()), |args| fire_on_client(lua, remote, args))
         }
-        (Kind::Call(call), from) => calls::answer(lua, from, call),
-        (Kind::Answer(answer), from) => calls::answered(lua, from, answer),
+        (Kind::Call(call), from) => calls::on_call(lua, from, call),
+        (Kind::Answer(answer), from) => calls::on_answer(lua, from, answer),
         (Kind::NetEvent(event), from) => net::receive(lua, from, event),
         (Kind::Chat(line), from) => chat::receive(lua, from, line),
         (Kind::Echo(number), from) => {
@@ -47,15 +47,6 @@ pub fn deliver(lua: &Lua, from: Option<InstanceId>, message: Kind) -> Result<()>
             count_drop(lua, None, DropReason::Refused);
             Ok(())
         }
-    }
-}
-
-pub fn remote_of(message: &Kind) -> Option<InstanceId> {
-    match message {
-        Kind::Fire(pb::Fire { remote, .. }) | Kind::Call(pb::Call { remote, .. }) => {
-            Some(InstanceId(*remote))
-        }
-        _ => None,
     }
 }
 
@@ -103,7 +94,7 @@ pub(super) fn fire_on_client(lua: &Lua, remote: InstanceId, args: Bytes) -> Resu
     let Ok(values) = accept(lua, None, remote, false, args) else { return Ok(()) };
     let source = Source::Of(remote, InstanceSignal::OnClient);
     if !signal::is_heard(lua, &source) {
-        crate::output::count_drop(lua, DropReason::Unheard);
+        count_drop(lua, Some(remote), DropReason::Unheard);
         return Ok(());
     }
     signal::fire(lua, &source, fresh_all(lua, &values)?)
@@ -125,7 +116,7 @@ fn fire_on_server(lua: &Lua, player: InstanceId, fire: pb::Fire) -> Result<()> {
         }
     }
     if !heard {
-        crate::output::count_drop(lua, DropReason::Unheard);
+        count_drop(lua, Some(remote), DropReason::Unheard);
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use super::outbox::{self, To};
 use super::{Remotes, calls};
 use crate::instances::{self, Live};
 use crate::output::DropReason;
-use crate::scripts::Hook;
+use crate::scripts::Owner;
 use crate::side::{client_only, is_server, server_only};
 use crate::tasks::Signal;
 use crate::tasks::signal::{InstanceSignal, Source};
@@ -62,15 +62,11 @@ pub fn set(lua: &Lua, id: InstanceId, class: Class, name: &str, value: &Value) -
     if !value.is_nil() && !value.is_function() {
         return refuse!("{name} must be a function or nil, got {}", vm::type_name(value));
     }
-    let hook = Hook::new(lua, value.as_function().cloned())?;
-    super::with(lua, id, |remote| remote.handler = hook);
+    super::with(lua, id, |remote| remote.handler.assign(lua, value.as_function().cloned()))?;
     Ok(true)
 }
 
-pub(super) fn handler(
-    lua: &Lua,
-    id: InstanceId,
-) -> Result<Option<(crate::scripts::Owner, Function)>> {
+pub(super) fn handler(lua: &Lua, id: InstanceId) -> Result<Option<(Owner, Function)>> {
     state::<Remotes>(lua).all.get(&id).map_or(Ok(None), |remote| remote.handler.get(lua))
 }
 

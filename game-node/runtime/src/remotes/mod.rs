@@ -6,6 +6,7 @@
 pub mod calls;
 pub mod inbox;
 pub mod members;
+pub mod message;
 pub mod outbox;
 
 use std::collections::VecDeque;
@@ -30,6 +31,8 @@ const MAX_EARLY: usize = 64;
 struct Remote {
     dropped: u64,
     handler: Hook,
+    /// The text of `accepts` when it was last used, and what that means.
+    accepts: (String, Accepts),
     /// Whether anything has ever connected to `onClient`.
     connected: bool,
     early: VecDeque<(Bytes, Charge)>,
@@ -100,11 +103,15 @@ fn hold_if_early(lua: &Lua, id: InstanceId, args: Bytes) -> Option<Bytes> {
 /// Says why a remote does not take these arguments, if it does not.
 fn check_accepts(lua: &Lua, id: InstanceId, arguments: &[Value]) -> Result<(), String> {
     let tree = tree(lua);
-    let accepts: Accepts = tree.property(id, "accepts").as_text().parse().unwrap_or_default();
-    let name = tree.get(id).map_or("", |node| node.name());
-    accepts
-        .check(arguments)
-        .map_err(|why| format!("the remote \"{name}\" refuses the message: {why}"))
+    let text = tree.property(id, "accepts").as_text();
+    let checked = with(lua, id, |remote| {
+        if remote.accepts.0 != text {
+            remote.accepts = (text.to_owned(), text.parse().map_err(|error| format!("{error}"))?);
+        }
+        remote.accepts.1.check(arguments)
+    });
+    let name = || tree.get(id).map_or("", |node| node.name());
+    checked.map_err(|why| format!("the remote \"{}\" refuses the message: {why}", name()))
 }
 
 fn with<T>(lua: &Lua, id: InstanceId, use_it: impl FnOnce(&mut Remote) -> T) -> T {

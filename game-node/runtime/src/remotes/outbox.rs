@@ -3,7 +3,7 @@
 use mlua::{Lua, MultiValue};
 use outrigger_proto::message::Kind;
 use outrigger_tree::codec::Direction;
-use outrigger_tree::{InstanceId, Part, Value};
+use outrigger_tree::{Audience, InstanceId, Part, Value};
 
 use crate::instances::tree;
 use crate::values::capture::{self, Arguments};
@@ -24,6 +24,8 @@ pub struct Outgoing {
     pub serial: u64,
     pub to: To,
     pub kind: Kind,
+    /// Who could see its remote when it was sent. A later change must not let others hear it.
+    pub may_hear: Audience,
     /// The arguments as a list, if they refer to instances, which not every player may see.
     pub referring: Option<Value>,
     _charge: Charge,
@@ -66,7 +68,8 @@ pub fn send(lua: &Lua, to: To, kind: Kind, arguments: Vec<Value>) -> Result<()> 
 
 /// Queues a small message of the engine's own, even if memory is short.
 pub fn send_anyway(lua: &Lua, to: To, kind: Kind) {
-    push(lua, to, kind, None, memory::charge(lua, 0));
+    let charge = memory::charge(lua, size_of::<Outgoing>() + kind.encoded_len());
+    push(lua, to, kind, None, charge);
 }
 
 pub fn share_error(lua: &Lua, text: String) {
@@ -83,23 +86,32 @@ pub fn take(lua: &Lua) -> Vec<Outgoing> {
 }
 
 fn push(lua: &Lua, to: To, kind: Kind, referring: Option<Value>, _charge: Charge) {
+    let may_hear =
+        super::message::remote_of(&kind).map_or(Audience::EVERYONE, |id| tree(lua).audience(id));
     let mut outbox = state::<Outbox>(lua);
     let serial = outbox.sent;
     outbox.sent += 1;
-    outbox.queue.push(Outgoing { serial, to, kind, referring, _charge });
+    outbox.queue.push(Outgoing { serial, to, kind, may_hear, referring, _charge });
 }
 
 impl Outgoing {
     /// The remote that the message is on.
     pub fn remote(&self) -> Option<InstanceId> {
-        super::inbox::remote_of(&self.kind)
+        super::message::remote_of(&self.kind)
     }
 
     /// The same message for `player` alone, to be sent in a later tick.
     pub fn copy_for(&self, lua: &Lua, player: InstanceId) -> Self {
         let _charge = memory::charge(lua, size_of::<Self>() + self.kind.encoded_len());
         let (kind, referring) = (self.kind.clone(), self.referring.clone());
-        Self { serial: self.serial, to: To::Player(player), kind, referring, _charge }
+        Self {
+            serial: self.serial,
+            to: To::Player(player),
+            kind,
+            may_hear: self.may_hear.clone(),
+            referring,
+            _charge,
+        }
     }
 
     pub fn is_reliable(&self, lua: &Lua) -> bool {

@@ -136,21 +136,29 @@ fn release(lua: &Lua, owner: Owner) {
 }
 
 /// A handler that is assigned rather than connected. It is gone once its script has ended.
+///
+/// What another resource had assigned then comes back, so that a resource which stops or fails does
+/// not take the game's own `onAdmit` with it.
 #[derive(Default)]
-pub struct Hook(Option<(Owner, RegistryKey)>);
+pub struct Hook(Vec<(Owner, Option<RegistryKey>)>);
 
 impl Hook {
-    pub fn new(lua: &Lua, handler: Option<Function>) -> Result<Self> {
+    pub fn assign(&mut self, lua: &Lua, handler: Option<Function>) -> Result<()> {
         let key = handler.map(|handler| lua.create_registry_value(handler)).transpose()?;
-        Ok(Self(key.map(|key| (scheduler::context(lua).owner, key))))
+        let owner = scheduler::context(lua).owner;
+        self.0.retain(|(other, _)| other.run != owner.run && is_alive(lua, *other));
+        self.0.push((owner, key));
+        Ok(())
     }
 
     pub fn is_live(&self, lua: &Lua) -> bool {
-        self.0.as_ref().is_some_and(|(owner, _)| is_alive(lua, *owner))
+        self.0.iter().any(|(owner, _)| is_alive(lua, *owner))
     }
 
     pub fn get(&self, lua: &Lua) -> Result<Option<(Owner, Function)>> {
-        let live = self.0.as_ref().filter(|_| self.is_live(lua));
-        live.map(|(owner, key)| Ok((*owner, lua.registry_value(key)?))).transpose()
+        match self.0.iter().rfind(|(owner, _)| is_alive(lua, *owner)) {
+            Some((owner, Some(key))) => Ok(Some((*owner, lua.registry_value(key)?))),
+            _ => Ok(None),
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::{Run, modules, owners};
 use crate::events::{self, BuiltIn, Verdict};
 use crate::instances::tree;
 use crate::side::{self, Side};
-use crate::tasks::signal;
+use crate::tasks::{scheduler, signal};
 use crate::vm::{self, Text, state};
 use crate::{Result, output};
 
@@ -128,7 +128,7 @@ fn ask(lua: &Lua, request: Request, name: String) -> Result<(), String> {
     if !Side::of(lua).game.resources().contains(name.as_str()) {
         return Err(format!("there is no resource '{name}'"));
     }
-    if !signal::is_dispatching(lua) {
+    if !signal::is_dispatching(lua) && !scheduler::context(lua).is_handler {
         return carry_out(lua, request, &name);
     }
     let is_running = matches!(status(lua, &name), Some(Status::Starting | Status::Running));

@@ -14,6 +14,7 @@ use crate::players::{self, bodies};
 use crate::remotes::outbox;
 use crate::scripts::Hook;
 use crate::tasks::scheduler::{self, Context, Outcome};
+use crate::tick;
 use crate::vm::{self, state};
 use crate::{Result, output, side};
 
@@ -40,15 +41,13 @@ pub fn hook(lua: &Lua) -> Result<Option<Function>> {
 }
 
 pub fn set_hook(lua: &Lua, hook: Option<Function>) -> Result<()> {
-    let hook = Hook::new(lua, hook)?;
-    state::<Admissions>(lua).hook = hook;
-    Ok(())
+    state::<Admissions>(lua).hook.assign(lua, hook)
 }
 
 /// Asks the game about a player. Unless the hook waits, they are in or out when this returns.
 pub fn begin(lua: &Lua, admission: &Admission) {
     let Some(player) = roster::player_of(lua, admission.session) else { return };
-    let deadline = side::now(lua) + TIME_TO_DECIDE;
+    let deadline = tick::now(lua) + TIME_TO_DECIDE;
     state::<Admissions>(lua).cases.insert(player, Case::Open { deadline });
     if output::or_log(lua, ask(lua, player)).is_none() {
         decide(lua, player, Err(COULD_NOT_DECIDE.to_owned()));
@@ -69,7 +68,7 @@ fn ask(lua: &Lua, player: InstanceId) -> Result<()> {
         return Ok(());
     };
     let (thread, args) = (lua.create_thread(hook)?, Lazy(player).into_lua_multi(lua)?);
-    scheduler::supervise(lua, &thread, Context::of(owner), args, move |lua, outcome| {
+    scheduler::supervise(lua, &thread, Context::handler(owner), args, move |lua, outcome| {
         decide(lua, player, verdict(lua, outcome));
     });
     Ok(())
@@ -96,7 +95,7 @@ fn decide(lua: &Lua, player: InstanceId, verdict: Result<(), String>) {
 }
 
 fn conclude(lua: &Lua, player: InstanceId) {
-    let now = side::now(lua);
+    let now = tick::now(lua);
     let mut admissions = state::<Admissions>(lua);
     let verdict = match admissions.cases.get(&player) {
         Some(Case::Decided(verdict)) => verdict.clone(),

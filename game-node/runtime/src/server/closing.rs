@@ -24,7 +24,9 @@ pub fn install(lua: &Lua) {
 
 pub fn bind(lua: &Lua, function: Function) -> Result<()> {
     memory::make_room(lua, HOOK_BYTES)?;
-    let bound = (Hook::new(lua, Some(function))?, memory::charge(lua, HOOK_BYTES));
+    let mut hook = Hook::default();
+    hook.assign(lua, Some(function))?;
+    let bound = (hook, memory::charge(lua, HOOK_BYTES));
     let hooks = &mut state::<Closing>(lua).hooks;
     // Before the list grows, it loses the functions of scripts that have ended.
     if hooks.len() == hooks.capacity() {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use mlua::Lua;
-use outrigger_proto::{self as pb, answer::Outcome, message::Kind};
+use outrigger_proto::{self as pb, message::Kind};
 use outrigger_tree::{Audience, Batch, Class, InstanceId, Parcel, Part, Value, codec};
 use prost::Message;
 
@@ -14,9 +14,11 @@ use super::SessionId;
 use super::roster::{self, Stage};
 use crate::instances::tree;
 use crate::output::DropReason;
+use crate::remotes::message::arguments_of;
 use crate::remotes::outbox::{self, Outgoing, To};
 use crate::remotes::{self, calls};
-use crate::side::{self, Side};
+use crate::side::Side;
+use crate::tick;
 use crate::{Place, is_for_clients};
 
 pub struct Delivery {
@@ -62,7 +64,7 @@ impl Delivery {
 
     pub fn flush(&mut self, lua: &Lua) -> Vec<(SessionId, Batch)> {
         let mut recipients = Recipients::new();
-        let tick = side::tick(lua);
+        let tick = tick::count(lua);
         roster::for_each(lua, |player, member| {
             let joined_at = match member.stage {
                 Stage::Admitting => return,
@@ -109,7 +111,8 @@ impl Delivery {
     /// counted for those who were named and cannot have it.
     fn audience(&mut self, lua: &Lua, message: &Outgoing, recipients: &Recipients) -> Audience {
         let remote = message.remote();
-        let may_hear = remote.map_or(Audience::EVERYONE, |id| tree(lua).shown_to(id).clone());
+        let may_hear =
+            remote.map_or(Audience::EVERYONE, |id| message.may_hear.and(tree(lua).shown_to(id)));
         let named = match &message.to {
             To::Player(player) => std::slice::from_ref(player),
             To::Players(players) => players,
@@ -120,23 +123,27 @@ impl Delivery {
                 return may_hear;
             }
         };
-        Audience::only(named.iter().copied().filter(|&player| {
-            let why_not =
-                match (recipients.contains_key(&player), roster::with(lua, player, |_| ())) {
-                    (true, _) if may_hear.contains(player) => return true,
-                    (true, _) => calls::REMOTE_HIDDEN,
-                    (false, None) => calls::PLAYER_LEFT,
-                    (false, Some(())) => {
-                        self.held.push(message.copy_for(lua, player));
-                        return false;
-                    }
-                };
-            remotes::count_drop(lua, remote, DropReason::Gone);
-            if let Kind::Call(call) = &message.kind {
-                calls::fail(lua, call.id, why_not);
+        let mut reached = Vec::new();
+        for &player in named {
+            let is_admitted = recipients.contains_key(&player);
+            if is_admitted && may_hear.contains(player) {
+                reached.push(player);
+            } else if is_admitted {
+                give_up(lua, message, calls::REMOTE_HIDDEN);
+            } else if roster::contains(lua, player) {
+                self.held.push(message.copy_for(lua, player));
+            } else {
+                give_up(lua, message, calls::PLAYER_LEFT);
             }
-            false
-        }))
+        }
+        Audience::only(reached)
+    }
+}
+
+fn give_up(lua: &Lua, message: &Outgoing, why: &str) {
+    remotes::count_drop(lua, message.remote(), DropReason::Gone);
+    if let Kind::Call(call) = &message.kind {
+        calls::fail(lua, call.id, why);
     }
 }
 
@@ -189,16 +196,6 @@ fn share(
         None => (recipients.iter_mut())
             .filter(|(player, _)| audience.contains(**player))
             .for_each(|(_, recipient)| give(recipient)),
-    }
-}
-
-pub fn arguments_of(message: &mut Kind) -> Option<&mut Bytes> {
-    match message {
-        Kind::Fire(pb::Fire { args, .. })
-        | Kind::Call(pb::Call { args, .. })
-        | Kind::NetEvent(pb::NetEvent { args, .. })
-        | Kind::Answer(pb::Answer { outcome: Some(Outcome::Results(args)), .. }) => Some(args),
-        _ => None,
     }
 }
 

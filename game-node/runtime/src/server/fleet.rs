@@ -76,7 +76,7 @@ pub fn install(lua: &Lua) -> Result<()> {
     Ok(())
 }
 
-/// This tick's requests, and the server's info if it has changed.
+/// This tick's requests, and the server's info if it has been set.
 pub fn take(lua: &Lua) -> (Vec<(FleetCall, FleetRequest)>, Option<String>) {
     let mut fleet = state::<Fleet>(lua);
     (std::mem::take(&mut fleet.requests), fleet.new_info.take())

@@ -87,7 +87,7 @@ impl Intake {
             return Err(Refusal::Backlog);
         }
         // Arguments are slices of their frame, all of which they would keep alive uncounted.
-        if let Some(args) = super::delivery::arguments_of(&mut message) {
+        if let Some(args) = crate::remotes::message::arguments_of(&mut message) {
             *args = bytes::Bytes::copy_from_slice(args);
         }
         self.bytes += bytes;

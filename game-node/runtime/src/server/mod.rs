@@ -6,26 +6,26 @@ mod delivery;
 pub(crate) mod fleet;
 mod intake;
 pub(crate) mod roster;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use mlua::Lua;
-use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_tree::{Batch, InstanceId};
+use outrigger_proto as pb;
+use outrigger_tree::Batch;
 
 use crate::output::{self, DropReason, Report};
 use crate::players::bodies;
-use crate::remotes::{self, calls, inbox};
 use crate::scripts::{self, resources};
-use crate::side::{self, Clock, Fault, Role, Side};
+use crate::side::{Fault, Role, Side};
 use crate::tasks::signal::{self, Source};
+use crate::tick::{self, Clock};
 use crate::vm::memory;
-use crate::{Game, Place, TopicCommand, topics};
+use crate::{Game, Place, TopicChanges, topics};
 use delivery::Delivery;
 use fleet::{FleetAnswer, FleetCall, FleetRequest};
-use intake::{Lane, Refusal};
 
 /// The host's name for one player's stay on a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,7 +64,7 @@ pub struct ServerTick {
     pub fleet: Vec<(FleetCall, FleetRequest)>,
     /// The JSON that `game.fleet:setInfo` was given.
     pub info: Option<String>,
-    pub topics: Vec<TopicCommand>,
+    pub topics: TopicChanges,
     pub report: Report,
 }
 
@@ -124,14 +124,10 @@ impl Server {
         }
     }
 
-    /// How many players have a seat, admitted or not.
-    pub fn seated(&self) -> usize {
-        roster::len(&self.lua)
-    }
-
     pub fn set_latency(&mut self, session: SessionId, round_trip: Duration) {
-        let player = roster::player_of(&self.lua, session);
-        player.and_then(|player| roster::with(&self.lua, player, |it| it.latency = round_trip));
+        if let Some(player) = roster::player_of(&self.lua, session) {
+            roster::with(&self.lua, player, |member| member.latency = round_trip);
+        }
     }
 
     /// Takes messages that a client has stamped with its tick.
@@ -139,7 +135,7 @@ impl Server {
         let Some(player) = roster::player_of(&self.lua, session) else { return };
         for message in messages {
             match message.kind {
-                Some(message) => self.queue(player, stamp, message),
+                Some(message) => turns::queue(&self.lua, player, stamp, message),
                 None => output::count_drop(&self.lua, DropReason::Refused),
             }
         }
@@ -184,7 +180,7 @@ impl Server {
         topics::set_room(&self.lua, bytes);
     }
 
-    /// The bytes that count against the memory limit, once garbage has been collected.
+    /// The bytes that count against the memory limit, after a whole collection. For finding leaks.
     pub fn live_memory(&self) -> usize {
         memory::collect(&self.lua);
         memory::used(&self.lua)
@@ -192,17 +188,17 @@ impl Server {
 
     pub fn tick(&mut self, clock: Clock) -> ServerTick {
         let lua = &self.lua;
-        side::begin_tick(lua, clock);
+        tick::begin(lua, clock);
         if let Some(place) = self.unstarted.take() {
             scripts::run_main(lua, place.server_script.as_deref());
             // A failure has been logged, and the rest still start.
             place.resources.iter().for_each(|name| drop(resources::start(lua, name)));
-            side::settle(lua);
+            tick::settle(lua);
         }
         let departures = roster::remove_departed(lua);
         admission::advance(lua);
         self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
-        roster::players(lua).into_iter().for_each(|player| run_turn(lua, player));
+        roster::players(lua).into_iter().for_each(|player| turns::run(lua, player));
         for input in self.from_fleet.drain(..) {
             let heard = match input {
                 FromFleet::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
@@ -219,56 +215,15 @@ impl Server {
         if self.closing {
             closing::run(lua);
         }
-        side::finish_tick(lua);
+        tick::finish(lua);
         let (fleet, info) = fleet::take(lua);
         ServerTick {
             batches: self.delivery.flush(lua),
             departures,
             fleet,
             info,
-            topics: topics::take_commands(lua),
+            topics: topics::take_changes(lua),
             report: output::take(lua),
-        }
-    }
-
-    fn queue(&self, player: InstanceId, stamp: u64, message: pb::message::Kind) {
-        let lua = &self.lua;
-        let remote = inbox::remote_of(&message);
-        let call = if let pb::message::Kind::Call(call) = &message { Some(call.id) } else { None };
-        let refuse = |reason, why| {
-            remotes::count_drop(lua, remote, reason);
-            call.into_iter().for_each(|call| calls::refuse(lua, Some(player), call, why));
-        };
-        let lane = match remote.map(|id| (id, inbox::usable(lua, Some(player), id))) {
-            None => Lane::Unmetered,
-            Some((id, Some(class))) => Lane::of(id, class),
-            Some((_, None)) => return refuse(DropReason::Refused, calls::REMOTE_DESTROYED),
-        };
-        match roster::with(lua, player, |member| member.intake.push(stamp, lane, message)) {
-            Some(Err(Refusal::OverRate)) => refuse(DropReason::OverRate, calls::TOO_MANY_CALLS),
-            Some(Err(Refusal::Backlog)) => {
-                output::count_drop(lua, DropReason::OverRate);
-                let why = "the client sent more messages than the server could run";
-                roster::dismiss(lua, player, pb::Goodbye::new(Reason::Flooding, why));
-            }
-            Some(Ok(())) | None => {}
-        }
-    }
-}
-
-/// Runs as much of what a player has sent as one tick allows.
-fn run_turn(lua: &Lua, player: InstanceId) {
-    let turn = roster::with(lua, player, |it| it.is_heard().then(|| it.intake.take_turn()));
-    let Some(turn) = turn.flatten() else { return };
-    for remote in turn.skipped {
-        remotes::count_drop(lua, Some(remote), DropReason::OverRate);
-    }
-    for message in turn.messages {
-        // A handler may have kicked the player.
-        if roster::with(lua, player, |member| member.is_heard()) == Some(true) {
-            output::or_log(lua, inbox::deliver(lua, Some(player), message));
-        } else {
-            output::count_drop(lua, DropReason::Gone);
         }
     }
 }

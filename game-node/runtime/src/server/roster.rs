@@ -15,7 +15,7 @@ use crate::instances::{edit, tree};
 use crate::output::{self, DropReason};
 use crate::players::{self, bodies};
 use crate::remotes::calls;
-use crate::side;
+use crate::tick;
 use crate::values::json;
 use crate::vm::state;
 
@@ -93,6 +93,10 @@ pub fn for_each(lua: &Lua, mut use_it: impl FnMut(InstanceId, &mut Member)) {
     state::<Roster>(lua).members.iter_mut().for_each(|(player, member)| use_it(*player, member));
 }
 
+pub fn contains(lua: &Lua, player: InstanceId) -> bool {
+    state::<Roster>(lua).members.contains_key(&player)
+}
+
 pub fn len(lua: &Lua) -> usize {
     state::<Roster>(lua).members.len()
 }
@@ -137,7 +141,7 @@ pub fn seat(lua: &Lua, Admission { session, identity, data_json }: &Admission) {
 }
 
 pub fn hang_up(lua: &Lua, session: SessionId) {
-    let at = side::now(lua);
+    let at = tick::now(lua);
     let Some(player) = player_of(lua, session) else { return };
     with(lua, player, |member| {
         if member.is_connected() {
@@ -158,7 +162,7 @@ pub fn dismiss(lua: &Lua, player: InstanceId, mut goodbye: Goodbye) {
 
 /// Returns the sessions that have ended, each with its goodbye unless the player hung up.
 pub fn remove_departed(lua: &Lua) -> Vec<(SessionId, Option<Goodbye>)> {
-    let now = side::now(lua);
+    let now = tick::now(lua);
     let (mut players, mut departures) = (Vec::new(), Vec::new());
     for_each(lua, |player, member| {
         let has_more_to_run = member.is_heard() && member.intake.len() > 0;

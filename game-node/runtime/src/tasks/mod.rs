@@ -11,8 +11,9 @@ use mlua::{
     UserDataFields, UserDataMethods, UserDataRef, Value,
 };
 
+use crate::Result;
+use crate::tick;
 use crate::vm::{self, refuse};
-use crate::{Result, side};
 use scheduler::Context;
 use signal::{ListenerId, Mode, Source};
 pub use waits::{Due, ThreadId, WaitId};
@@ -38,7 +39,7 @@ pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
             ("wait", wait),
         ],
     )?;
-    let now = lua.create_function(|lua, ()| Ok(side::now(lua).as_secs_f64()))?;
+    let now = lua.create_function(|lua, ()| Ok(tick::now(lua).as_secs_f64()))?;
     globals.raw_set("Timer", vm::prelude(lua, "timers")?.call::<Table>((&task, now))?)?;
     globals.raw_set("task", task)?;
     lua.set_app_data(SignalWait(vm::waiting(lua, wait_for_signal)?));

@@ -10,8 +10,9 @@ use outrigger_tree::InstanceId;
 
 use super::waits::{Cleanup, Due, ThreadId, Wait, WaitId, Waits};
 use crate::scripts::{self, Owner};
+use crate::tick;
 use crate::vm::{self, Failure, memory, state, watchdog};
-use crate::{Result, output, side};
+use crate::{Result, output};
 
 /// On whose behalf a thread runs.
 #[derive(Clone, Copy, Debug)]
@@ -21,11 +22,16 @@ pub struct Context {
     pub sender: Option<InstanceId>,
     /// Whether `Event.Cancel` reaches the innermost dispatch. Waiting ends that.
     pub may_cancel: bool,
+    pub is_handler: bool,
 }
 
 impl Context {
     pub fn of(owner: Owner) -> Self {
-        Self { owner, sender: None, may_cancel: false }
+        Self { owner, sender: None, may_cancel: false, is_handler: false }
+    }
+
+    pub fn handler(owner: Owner) -> Self {
+        Self { is_handler: true, ..Self::of(owner) }
     }
 }
 
@@ -55,6 +61,9 @@ struct Scheduler {
     watchers: BTreeMap<ThreadId, Watcher>,
     /// Threads that were cancelled while they ran, and end at their next wait.
     doomed: BTreeMap<ThreadId, RegistryKey>,
+    /// The last tick in which a script ran out of time. Threads that are due in it wait for the next,
+    /// so that many such scripts cannot hold up one tick for long.
+    timed_out_in: u64,
 }
 
 pub fn install(lua: &Lua) {
@@ -184,7 +193,7 @@ pub fn end_owner(lua: &Lua, owner: Owner) {
 }
 
 pub fn run_due(lua: &Lua) {
-    let due = state::<Scheduler>(lua).waits.due(side::now(lua));
+    let due = state::<Scheduler>(lua).waits.due(tick::now(lua));
     due.into_iter().for_each(|id| run_when_due(lua, id));
 }
 
@@ -226,7 +235,7 @@ fn hold(
     {
         return Ok(None);
     }
-    let since = side::now(lua);
+    let since = tick::now(lua);
     let wait = Wait {
         thread: lua.create_registry_value(thread)?,
         thread_id,
@@ -268,9 +277,12 @@ fn close(lua: &Lua, thread: &Thread) {
 }
 
 fn run_when_due(lua: &Lua, id: WaitId) {
+    if state::<Scheduler>(lua).timed_out_in == tick::count(lua) {
+        return;
+    }
     let Some(wait) = unpark(lua, id) else { return };
     let values = match &wait.due {
-        Due::Elapsed => (side::now(lua) - wait.since).as_secs_f64().into_lua_multi(lua),
+        Due::Elapsed => (tick::now(lua) - wait.since).as_secs_f64().into_lua_multi(lua),
         Due::Nil => Value::Nil.into_lua_multi(lua),
         Due::Values { values, .. } => values.iter().map(|key| lua.registry_value(key)).collect(),
         Due::Error(message) => Err(mlua::Error::runtime(message)),
@@ -289,21 +301,19 @@ fn continue_wait(lua: &Lua, wait: &Wait, input: Result<MultiValue, String>) {
 fn run(lua: &Lua, thread: &Thread, context: Context, input: Result<MultiValue, String>) {
     let (id, outermost) = (ThreadId::of(thread), running(lua).is_none());
     state::<Scheduler>(lua).running.push((id, context));
-    if outermost {
-        watchdog::toggle(lua);
-    }
+    let timing = watchdog::enter(lua, outermost);
     let result = match input {
         Ok(args) => thread.resume::<MultiValue>(args),
         Err(message) => thread.resume_error(message),
     };
     state::<Scheduler>(lua).running.pop();
-    if outermost {
-        watchdog::toggle(lua);
+    if watchdog::leave(lua, timing) {
+        state::<Scheduler>(lua).timed_out_in = tick::count(lua);
     }
     match result {
         Ok(results) if thread.is_finished() => finish(lua, id, Outcome::Returned(results)),
         Ok(_) => {}
-        Err(error) => finish(lua, id, Outcome::Failed(post_mortem(lua, thread, &error))),
+        Err(error) => finish(lua, id, Outcome::Failed(Failure::of_thread(lua, thread, &error))),
     }
     if outermost {
         let doomed = std::mem::take(&mut state::<Scheduler>(lua).doomed);
@@ -311,21 +321,6 @@ fn run(lua: &Lua, thread: &Thread, context: Context, input: Result<MultiValue, S
             output::or_log(lua, lua.registry_value(key).and_then(|thread| cancel(lua, &thread)));
         }
     }
-}
-
-/// Describes a thread's error. After a memory error it also frees what the thread held.
-fn post_mortem(lua: &Lua, thread: &Thread, error: &mlua::Error) -> Failure {
-    let mut failure = Failure::new(error);
-    if failure.is_out_of_memory() {
-        let traceback = memory::beyond_limit(lua, || {
-            let traceback = vm::prelude(lua, "traceback").and_then(|f| f.call::<String>(thread));
-            close(lua, thread);
-            traceback
-        });
-        failure = failure.with_traceback(&traceback.unwrap_or_default());
-        memory::collect(lua);
-    }
-    failure
 }
 
 fn finish(lua: &Lua, thread: ThreadId, outcome: Outcome) {

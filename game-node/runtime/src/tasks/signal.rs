@@ -144,10 +144,14 @@ pub fn disconnect(lua: &Lua, id: ListenerId) {
     }
     drop(signals);
     if let (true, Source::Topic(topic)) = (was_last, &source) {
-        topics::last_unsubscribed(lua, topic);
+        topics::set_subscribed(lua, topic, false);
     }
-    if let Target::Thread(wait) = target {
-        scheduler::strand(lua, wait);
+    match (target, source) {
+        (Target::Thread(wait), Source::Of(_, InstanceSignal::Child(_))) => {
+            scheduler::wake_soon(lua, wait, Due::Nil)
+        }
+        (Target::Thread(wait), _) => scheduler::strand(lua, wait),
+        _ => {}
     }
 }
 
@@ -172,7 +176,7 @@ pub fn fire(lua: &Lua, source: &Source, args: impl IntoLuaMulti) -> Result<()> {
         return Ok(());
     }
     let args = args.into_lua_multi(lua)?;
-    dispatch(lua, source, |owner, _| Ok(Some((Context::of(owner), args.clone()))))
+    dispatch(lua, source, |owner, _| Ok(Some((Context::handler(owner), args.clone()))))
 }
 
 /// Fails if one more dispatch would nest too deep.
@@ -239,7 +243,7 @@ fn serve(
 
 fn listen(lua: &Lua, source: Source, owner: Owner, target: Target) -> ListenerId {
     match &source {
-        Source::Topic(topic) if !is_heard(lua, &source) => topics::first_subscribed(lua, topic),
+        Source::Topic(topic) if !is_heard(lua, &source) => topics::set_subscribed(lua, topic, true),
         Source::Of(remote, InstanceSignal::OnClient) => remotes::connected(lua, *remote),
         _ => {}
     }

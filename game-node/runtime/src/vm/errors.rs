@@ -1,15 +1,15 @@
 //! Errors as text: for scripts, for the log, and for the other side.
 
-use mlua::{Error, Lua, Value};
+use mlua::{Error, Lua, Thread, Value};
 
-use super::{PRELUDE_NAME, memory};
+use super::{PRELUDE_NAME, memory, prelude};
 use crate::{Game, Result};
 
 /// What Luau raises when an allocation is refused.
 const OUT_OF_MEMORY: &str = "not enough memory";
 const TRACEBACK: &str = "stack traceback:";
 /// The most bytes of an error that the other side is told.
-const MAX_TOLD_BYTES: usize = 1024;
+pub const MAX_TOLD_BYTES: usize = 1024;
 
 /// An error that ended a thread.
 #[derive(Clone, Debug)]
@@ -30,10 +30,27 @@ impl Failure {
             Error::CallbackError { traceback, .. } => (message(error), traceback.as_str()),
             _ => (message(error), ""),
         };
+        let message = after_prelude(&message).map_or(message.clone(), str::to_owned);
         Self { message, frames: Vec::new() }.with_traceback(traceback)
     }
 
-    pub fn with_traceback(mut self, traceback: &str) -> Self {
+    /// The error that `thread` has ended with. After a memory error this frees what the thread held.
+    pub fn of_thread(lua: &Lua, thread: &Thread, error: &Error) -> Self {
+        let mut failure = Self::new(error);
+        // Neither a memory error nor the watchdog's comes with a traceback.
+        if failure.frames.is_empty() {
+            let traceback =
+                memory::beyond_limit(lua, || prelude(lua, "traceback")?.call::<String>(thread));
+            failure = failure.with_traceback(&traceback.unwrap_or_default());
+        }
+        if failure.message == OUT_OF_MEMORY {
+            let _ = memory::beyond_limit(lua, || prelude(lua, "close")?.call::<()>(thread));
+            memory::collect(lua);
+        }
+        failure
+    }
+
+    fn with_traceback(mut self, traceback: &str) -> Self {
         let engine = format!("{PRELUDE_NAME}:");
         let is_script = |line: &&str| {
             !["[C]", "__mlua", TRACEBACK, &engine].iter().any(|start| line.starts_with(start))
@@ -41,10 +58,6 @@ impl Failure {
         };
         self.frames = traceback.lines().map(str::trim).filter(is_script).map(Into::into).collect();
         self
-    }
-
-    pub fn is_out_of_memory(&self) -> bool {
-        self.message == OUT_OF_MEMORY
     }
 
     /// The message, with its file and line in front, and the traceback.
@@ -89,6 +102,10 @@ pub fn plain(lua: &Lua, error: Value) -> Result<Value> {
     let text = match &error {
         Value::Error(error) => message(error),
         Value::String(text) if *text == OUT_OF_MEMORY => OUT_OF_MEMORY.to_owned(),
+        Value::String(text) if text.as_bytes().starts_with(PRELUDE_NAME.as_bytes()) => {
+            let text = text.to_string_lossy();
+            after_prelude(&text).unwrap_or(&text).to_owned()
+        }
         _ => return Ok(error),
     };
     if text == OUT_OF_MEMORY {
@@ -97,12 +114,27 @@ pub fn plain(lua: &Lua, error: Value) -> Result<Value> {
     lua.create_string(text).map(Value::String)
 }
 
+/// The rest of a message that starts with a line of the prelude, which means nothing to a script.
+fn after_prelude(message: &str) -> Option<&str> {
+    let line = message.strip_prefix(PRELUDE_NAME)?.strip_prefix(':')?;
+    line.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(": ")
+}
+
 /// `message` with no file, line or traceback left in it, and cut to a modest size.
 pub fn without_places(message: &str, game: &Game) -> String {
     let message = &message[..message.floor_char_boundary(16 * MAX_TOLD_BYTES)];
     let lines = message.lines().take_while(|line| line.trim() != TRACEBACK);
     let lines: Vec<_> = lines.filter_map(|line| strip_places(line, game)).collect();
     let mut text = lines.join("\n");
+    if let Some((before, _)) = text.split_once("cannot require \"") {
+        text = format!("{before}cannot require a module");
+    }
+    // A value that is not text shows as its address in memory.
+    if let Some((kind @ ("table" | "function" | "thread" | "userdata" | "buffer"), _)) =
+        text.split_once(": 0x")
+    {
+        text = format!("an error that is a {kind}");
+    }
     // Longest first, since one path may be the end of another.
     let mut named: Vec<_> = game.files.keys().filter(|path| text.contains(*path)).collect();
     named.sort_by_key(|path| std::cmp::Reverse(path.len()));

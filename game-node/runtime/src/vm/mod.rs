@@ -11,7 +11,7 @@ use mlua::{
     MetaMethod, MultiValue, Table, UserDataMethods, Value,
 };
 
-pub use errors::{Failure, message, without_places};
+pub use errors::{Failure, MAX_TOLD_BYTES, message, without_places};
 
 use crate::{Limits, Result};
 
@@ -117,7 +117,10 @@ pub fn parked(lua: &Lua) -> Result<MultiValue> {
 }
 
 /// A frozen table of functions.
-pub fn library<const N: usize>(lua: &Lua, functions: [(&str, Function); N]) -> Result<Table> {
+pub fn library<'a>(
+    lua: &Lua,
+    functions: impl IntoIterator<Item = (&'a str, Function)>,
+) -> Result<Table> {
     let library = lua.create_table_from(functions)?;
     library.set_readonly(true);
     Ok(library)

@@ -16,7 +16,7 @@ local libraries: any = _G
 local rawPcall: AnyFunction, rawXpcall: AnyFunction = pcall, xpcall
 local rawResume: AnyFunction, rawClose: AnyFunction = coroutine.resume, coroutine.close
 local rawFind: AnyFunction, rawSplit: AnyFunction = string.find, string.split
-local rawMove: AnyFunction = table.move
+local rawMove: AnyFunction, rawSort: AnyFunction = table.move, table.sort
 local status, yield, isYieldable = coroutine.status, coroutine.yield, coroutine.isyieldable
 
 -- An error raised in Rust is a userdata. Everything that catches errors turns it into a string.
@@ -61,6 +61,7 @@ end
 -- The watchdog cannot stop these library functions, so they must not be able to run for long.
 
 local SHORT_NEEDLE = 16
+local SHORT_LIST = 100_000
 local LONGEST_ARRAY = 2 ^ 26
 
 function libraries.string.find(text: any, pattern: any, from: any, isPlain: any): ...any
@@ -96,6 +97,16 @@ function libraries.table.move(source: any, first: any, last: any, ...: any): ...
 		error("too many elements to move", 2)
 	end
 	return rawMove(source, first, last, ...)
+end
+
+local function isLess(a: any, b: any): boolean
+	return a < b
+end
+
+-- A comparison in Luau can be interrupted. Comparing strings can take long however few they are.
+function libraries.table.sort(list: any, compare: any)
+	local isCostly = type(list) == "table" and (rawlen(list) > SHORT_LIST or type(rawget(list, 1)) == "string")
+	rawSort(list, compare or (if isCostly then isLess else nil))
 end
 
 -- Vector3 is Luau's native vector. This gives it a name and members.

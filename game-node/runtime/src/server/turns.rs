@@ -1,0 +1,55 @@
+//! Puts each client's messages through its [`Intake`](super::intake::Intake), and counts what that
+//! turns away.
+
+use mlua::Lua;
+use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_tree::InstanceId;
+
+use super::intake::{Lane, Refusal};
+use super::roster;
+use crate::output::{self, DropReason};
+use crate::remotes::message::remote_of;
+use crate::remotes::{self, calls, inbox};
+
+/// A remote is looked up now so that made-up ids take no room, and again in its turn.
+pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Kind) {
+    let remote = remote_of(&message);
+    let call = if let pb::message::Kind::Call(call) = &message { Some(call.id) } else { None };
+    let refuse = |reason, why| {
+        remotes::count_drop(lua, remote, reason);
+        if let Some(call) = call {
+            calls::refuse(lua, Some(player), call, why);
+        }
+    };
+    let lane = match remote.map(|id| (id, inbox::usable(lua, Some(player), id))) {
+        None => Lane::Unmetered,
+        Some((id, Some(class))) => Lane::of(id, class),
+        Some((_, None)) => return refuse(DropReason::Refused, calls::REMOTE_DESTROYED),
+    };
+    match roster::with(lua, player, |member| member.intake.push(stamp, lane, message)) {
+        Some(Err(Refusal::OverRate)) => refuse(DropReason::OverRate, calls::TOO_MANY_CALLS),
+        Some(Err(Refusal::Backlog)) => {
+            output::count_drop(lua, DropReason::OverRate);
+            let why = "the client sent more messages than the server could run";
+            roster::dismiss(lua, player, pb::Goodbye::new(Reason::Flooding, why));
+        }
+        Some(Ok(())) | None => {}
+    }
+}
+
+/// Runs as much of what a player has sent as one tick allows.
+pub fn run(lua: &Lua, player: InstanceId) {
+    let turn = roster::with(lua, player, |it| it.is_heard().then(|| it.intake.take_turn()));
+    let Some(turn) = turn.flatten() else { return };
+    for remote in turn.skipped {
+        remotes::count_drop(lua, Some(remote), DropReason::OverRate);
+    }
+    for message in turn.messages {
+        // A handler may have kicked the player.
+        if roster::with(lua, player, |member| member.is_heard()) == Some(true) {
+            output::or_log(lua, inbox::deliver(lua, Some(player), message));
+        } else {
+            output::count_drop(lua, DropReason::Gone);
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The time, and the order of a tick on either side.
+
+use std::time::Duration;
+
+use mlua::Lua;
+
+use crate::events::{self, BuiltIn};
+use crate::tasks::scheduler;
+use crate::tasks::signal::{self, Source};
+use crate::{output, remotes, scripts, vm};
+
+/// The time of a tick.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock {
+    /// Since any fixed moment. It never goes back.
+    pub elapsed: Duration,
+    /// Since the Unix epoch.
+    pub unix: Duration,
+}
+
+struct Ticks {
+    count: u64,
+    clock: Clock,
+    /// Since the tick before.
+    step: Duration,
+}
+
+pub(crate) fn install(lua: &Lua, clock: Clock) {
+    lua.set_app_data(Ticks { count: 0, clock, step: Duration::ZERO });
+}
+
+pub(crate) fn unix_time(lua: &Lua) -> Duration {
+    vm::state::<Ticks>(lua).clock.unix
+}
+
+pub(crate) fn count(lua: &Lua) -> u64 {
+    vm::state::<Ticks>(lua).count
+}
+
+pub(crate) fn now(lua: &Lua) -> Duration {
+    vm::state::<Ticks>(lua).clock.elapsed
+}
+
+pub(crate) fn begin(lua: &Lua, clock: Clock) {
+    let mut ticks = vm::state::<Ticks>(lua);
+    let step = clock.elapsed.saturating_sub(ticks.clock.elapsed);
+    *ticks = Ticks { count: ticks.count + 1, clock, step };
+    drop(ticks);
+    output::or_log(lua, events::raise(lua, BuiltIn::PreTick, ()));
+}
+
+/// The part of a tick that follows its messages.
+pub(crate) fn finish(lua: &Lua) {
+    scheduler::run_due(lua);
+    settle(lua);
+    let step = vm::state::<Ticks>(lua).step.as_secs_f64();
+    output::or_log(lua, signal::fire(lua, &Source::Stepped, step));
+    output::or_log(lua, events::raise(lua, BuiltIn::PostTick, ()));
+    settle(lua);
+    vm::memory::tidy(lua);
+}
+
+/// Does what scripts have asked to be done soon, but not inside their own call.
+pub(crate) fn settle(lua: &Lua) {
+    scheduler::run_deferred(lua);
+    scripts::settle(lua);
+    remotes::release_early(lua);
+}

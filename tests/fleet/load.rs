@@ -1,0 +1,97 @@
+//! `outrigger load`, against a fleet of its own and against a running one.
+
+use serde_json::Value;
+
+use super::harness::*;
+
+/// The test's figures, its exit code, and its report.
+async fn load(flags: &str, script: &str) -> (Value, i32, String) {
+    let folder = folder_with(&[("bot.luau", script)]);
+    let [json, report] = ["figures.json", "report.html"].map(|name| folder.path().join(name));
+    let mut command = outrigger(&format!("load {flags}"));
+    command
+        .env("PATH", std::env::var_os("PATH").unwrap())
+        .arg("--json")
+        .arg(&json)
+        .arg("--report")
+        .arg(&report);
+    command.args(
+        (!script.is_empty())
+            .then(|| format!("--script={}", folder.path().join("bot.luau").display())),
+    );
+    let (process, code) = Process::run(&mut command).await;
+    let figures = serde_json::from_slice(&std::fs::read(json).unwrap())
+        .unwrap_or_else(|_| panic!("{}", process.stderr()));
+    (figures, code, std::fs::read_to_string(report).unwrap())
+}
+
+fn with_verdict<'a>(figures: &'a Value, verdict: &str) -> Vec<&'a str> {
+    let checks =
+        figures["checks"].as_array().unwrap().iter().filter(|check| check["verdict"] == verdict);
+    checks.map(|check| check["name"].as_str().unwrap()).collect()
+}
+
+#[tokio::test]
+async fn a_spawned_fleet_passes_every_check_under_every_fault() {
+    let faults = "kill-node,drain-node,kill-gateway,restart-redis,cut-redis";
+    let (figures, code, report) = load(
+        &format!("--spawn examples/arena --nodes 3 --bots 12 --for 25s --faults {faults}"),
+        "",
+    )
+    .await;
+    assert_eq!((code, with_verdict(&figures, "passed").len()), (0, 6), "{}", figures["checks"]);
+    assert_eq!(
+        (&figures["joinMs"]["count"], &figures["failures"]),
+        (&12.into(), &serde_json::json!({}))
+    );
+    assert!(
+        figures["roundTripMs"]["count"].as_u64() > Some(100)
+            && figures["tickMs"].as_object().unwrap().len() == 5
+    );
+    assert!(faults.split(',').all(|fault| report.contains(&format!(">{fault}</text>"))));
+}
+
+#[tokio::test]
+async fn on_a_running_fleet_a_threshold_fails_the_test_and_game_text_stays_text() {
+    let fleet = Fleet::start(&[""]).await;
+    let flags = format!(
+        "--gateway {} --auth-secret {AUTH_SECRET} --bots 3 --for 4s --max-p99 1us",
+        fleet.gateways[0].url
+    );
+    let (figures, code, report) = load(&flags, "Chat.Send('scripted'); error('<img src=x>')").await;
+    assert_eq!(
+        (code, with_verdict(&figures, "failed")),
+        (1, vec!["the p99 round trip is within 1µs"])
+    );
+    assert_eq!(
+        (with_verdict(&figures, "skipped").len(), &figures["clientScriptErrors"]),
+        (4, &3.into())
+    );
+    assert!(report.contains("&lt;img src=x&gt;") && !report.contains("<img"));
+    fleet.nodes[0].process.line("chat bot-3 scripted").await;
+}
+
+#[tokio::test]
+async fn nodes_that_cannot_hear_each_other_fail_the_probes() {
+    let (mut fleet, other_redis) = (Fleet::start(&[""]).await, Redis::start().await);
+    fleet.add_node(&format!("--redis {}", other_redis.url())).await;
+    let gateway = &fleet.gateways[0];
+    let flags = format!(
+        "--gateway {} --admin {} --auth-secret {AUTH_SECRET} --bots 2 --for 4s",
+        gateway.url, gateway.admin
+    );
+    let (figures, code, _) = load(&flags, "").await;
+    assert_eq!(
+        (code, with_verdict(&figures, "failed")),
+        (1, vec!["probes across nodes arrive once and in order"])
+    );
+}
+
+#[tokio::test]
+async fn bots_that_are_all_refused_fail_the_test_with_the_reason() {
+    let fleet = Fleet::start(&[""]).await;
+    let (figures, code, _) =
+        load(&format!("--gateway {} --bots 2 --for 3s", fleet.gateways[0].url), "").await;
+    assert_eq!((code, with_verdict(&figures, "failed")), (1, vec!["bots get in"]));
+    assert_eq!(figures["failures"]["cannot join: this game does not allow guests"], 2);
+}
