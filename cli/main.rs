@@ -15,6 +15,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use output::LogFormat;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs a multiplayer game, written in Luau, as a fleet of servers.
 ///
 /// Every flag can also be set as OUTRIGGER_<FLAG>. Start with `outrigger dev GAME`.

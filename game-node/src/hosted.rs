@@ -154,7 +154,9 @@ impl Seat {
 impl Drop for Seat {
     fn drop(&mut self) {
         // A session that has been given a better reason, or has ended, ignores this one.
-        self.send(Command::End(pb::Goodbye::new(Reason::ServerClosed, "the server has closed")));
+        self.send(Command::End(
+            pb::Goodbye::new(Reason::ServerClosed, "the server has closed").into(),
+        ));
         self.set_presence(None);
         self.server.seats.lock().release(&self.identity.id);
         self.server.news.departed(self.presence(0));

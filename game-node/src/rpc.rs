@@ -41,7 +41,7 @@ impl node_server::Node for NodeService {
         if let Some(session) =
             self.servers.get(pb::server_of(&name)).and_then(|server| server.session(&name))
         {
-            let _ = session.commands.send(Command::Evict(goodbye.unwrap_or_default()));
+            let _ = session.commands.send(Command::Evict(goodbye.unwrap_or_default().into()));
             session.left.cancelled().await;
         }
         Ok(Response::new(pb::EvictResponse {}))

@@ -131,3 +131,16 @@ async fn a_client_that_never_reads_is_disconnected_with_a_reason() {
     }
     assert!(node.process.resident_megabytes() < memory + 100);
 }
+
+#[tokio::test]
+async fn websocket_pings_are_answered_and_text_is_refused() {
+    use tokio_tungstenite::tungstenite::Message as Ws;
+    let fleet = Fleet::start(&[]).await;
+    let url = fleet.gateways[0].url.replace("http", "ws") + "/play";
+    let (mut socket, _) = tokio_tungstenite::connect_async(url).await.unwrap();
+    socket.send(Ws::Ping("there?".into())).await.unwrap();
+    assert_eq!(socket.next().await.unwrap().unwrap(), Ws::Pong("there?".into()));
+    socket.send(Ws::text("hello")).await.unwrap();
+    let frame = pb::ServerFrame::decode(socket.next().await.unwrap().unwrap().into_data()).unwrap();
+    assert_eq!(frame.goodbye.unwrap().detail, "frames must be binary messages");
+}

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::extract::ws::{Message as Ws, WebSocketUpgrade};
 use axum::routing::{get, post};
 use bytes::Bytes;
 use futures_util::{SinkExt, Stream, StreamExt};
@@ -15,8 +14,8 @@ use tokio::time::timeout;
 use tonic::{Code, Status};
 
 use crate::codec::{PLAY_METHOD, Verbatim};
-use crate::link::{READ_BUFFER, grpc_queue};
-use crate::{Link, LinkError};
+use crate::link::grpc_queue;
+use crate::{Link, LinkError, socket};
 
 const HELLO_TIME: Duration = Duration::from_secs(5);
 /// How long a refused client has to read why.
@@ -26,18 +25,8 @@ const REFUSAL_TIME: Duration = Duration::from_secs(2);
 pub fn play_routes(accept: impl Fn(Link) + Send + Sync + 'static) -> Router {
     let accept = Arc::new(accept);
     let accept_socket = accept.clone();
-    let websocket = async move |upgrade: WebSocketUpgrade| {
-        let upgrade = upgrade.read_buffer_size(READ_BUFFER).write_buffer_size(0);
-        let upgrade =
-            upgrade.max_frame_size(pb::MAX_CLIENT_FRAME).max_message_size(pb::MAX_CLIENT_FRAME);
-        upgrade.on_upgrade(async move |socket| {
-            accept_socket(Link::over_websocket(socket, Ws::Binary, |message| match message {
-                Ws::Binary(frame) => Some(Ok(frame)),
-                Ws::Text(_) => Some(Err(LinkError::not_binary())),
-                _ => None,
-            }));
-        })
-    };
+    let websocket =
+        async move |request: Request| socket::upgrade(request, move |link| accept_socket(link));
     let grpc = async move |request: Request| {
         let connect = tower::service_fn(move |request: tonic::Request<_>| {
             let (sender, frames) = grpc_queue();
@@ -76,7 +65,11 @@ fn with_status(frame: Bytes) -> impl Stream<Item = Result<Bytes, Status>> {
 /// goodbye, since its client may well try again.
 pub async fn read_hello(link: &mut Link) -> Result<pb::Hello, Option<pb::Goodbye>> {
     let bad_frame = |why: &str| pb::Goodbye::new(Reason::BadFrame, why);
-    let frame = match timeout(HELLO_TIME, link.incoming.next()).await {
+    let mut frames = link
+        .incoming
+        .by_ref()
+        .filter(|it| std::future::ready(!it.as_ref().is_ok_and(Bytes::is_empty)));
+    let frame = match timeout(HELLO_TIME, frames.next()).await {
         Ok(Some(Ok(frame))) => pb::ClientFrame::decode(frame).ok(),
         Ok(Some(Err(LinkError::BadFrame(why)))) => return Err(Some(bad_frame(&why))),
         _ => return Err(None),

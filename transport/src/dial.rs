@@ -1,10 +1,12 @@
 //! The connecting end: of a player's link, and of gRPC calls.
 
 use std::fmt;
+use std::future::ready;
 use std::str::FromStr;
 use std::time::Duration;
 
 use axum::http::uri::{PathAndQuery, Uri};
+use futures_util::{SinkExt, StreamExt};
 use outrigger_proto as pb;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::{Message as Ws, WebSocketConfig};
@@ -115,9 +117,16 @@ async fn dial_websocket(url: &Url, secret: Option<&Secret>) -> Result<Link, Link
     let config = config.max_message_size(Some(pb::MAX_SERVER_FRAME));
     let connected = tokio_tungstenite::connect_async_with_config(request, Some(config), true).await;
     let (socket, _) = connected.map_err(|error| LinkError::of(&error))?;
-    Ok(Link::over_websocket(socket, Ws::Binary, |message| match message {
-        Ws::Binary(frame) => Some(Ok(frame)),
-        Ws::Text(_) => Some(Err(LinkError::not_binary())),
-        _ => None,
-    }))
+    let (sink, stream) = socket.split();
+    let frames = stream.filter_map(|message| {
+        ready(match message {
+            Ok(Ws::Binary(frame)) => Some(Ok(frame)),
+            Ok(Ws::Text(_)) => Some(Err(LinkError::not_binary())),
+            Ok(_) => None,
+            Err(error) => Some(Err(LinkError::of(&error))),
+        })
+    });
+    let sink =
+        sink.sink_map_err(|error| LinkError::of(&error)).with(|frame| ready(Ok(Ws::Binary(frame))));
+    Ok(Link { incoming: frames.boxed(), outgoing: Box::pin(sink) })
 }

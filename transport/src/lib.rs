@@ -10,6 +10,7 @@ mod dial;
 mod link;
 mod listener;
 mod secret;
+mod socket;
 
 pub use accept::{play_routes, read_hello, refuse};
 pub use admin::{Health, admin_routes, public_routes};

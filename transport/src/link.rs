@@ -4,7 +4,7 @@ use std::pin::Pin;
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
-use futures_util::{Sink, SinkExt, Stream, StreamExt};
+use futures_util::{Sink, SinkExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_tungstenite::tungstenite;
@@ -35,21 +35,6 @@ pub struct Link {
 }
 
 impl Link {
-    /// `read` picks the frames out of the socket's messages.
-    pub(crate) fn over_websocket<M: Send + 'static, E: std::error::Error + 'static>(
-        socket: impl Stream<Item = Result<M, E>> + Sink<M, Error = E> + Send + 'static,
-        write: fn(Bytes) -> M,
-        read: fn(M) -> Option<Result<Bytes, LinkError>>,
-    ) -> Self {
-        let (sink, stream) = socket.split();
-        let frames = stream.filter_map(move |message| {
-            std::future::ready(message.map_or_else(|error| Some(Err(LinkError::of(&error))), read))
-        });
-        let sink = sink.sink_map_err(|error| LinkError::of(&error));
-        let sink = sink.with(move |frame| std::future::ready(Ok(write(frame))));
-        Self { incoming: frames.boxed(), outgoing: Box::pin(sink) }
-    }
-
     pub(crate) fn over_grpc(
         incoming: tonic::Streaming<Bytes>,
         outgoing: mpsc::Sender<Bytes>,
@@ -86,7 +71,7 @@ impl LinkError {
         Self::Broken(crate::explain(error))
     }
 
-    fn too_large() -> Self {
+    pub(crate) fn too_large() -> Self {
         Self::BadFrame("the frame is too large".to_owned())
     }
 }

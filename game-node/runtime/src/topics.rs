@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use mlua::{Function, Lua, Table, UserData, UserDataFields, UserDataMethods};
+use mlua::{Function, IntoLuaMulti, Lua, Table, UserData, UserDataFields, UserDataMethods};
 
 use crate::Result;
 use crate::side::{Role, Side};
 use crate::tasks::signal::{self, ListenerId, Mode, Source};
 use crate::tasks::{Signal, scheduler};
 use crate::values::{Fresh, json};
-use crate::vm::{self, Text, refuse, state};
+use crate::vm::{self, Text, memory, refuse, state};
 
 const MAX_TOPIC_CHARS: usize = 1024;
 /// What the broker's queue counts for each batch and each message, beyond their bytes.
@@ -76,7 +76,10 @@ pub(crate) fn set_subscribed(lua: &Lua, topic: &str, is_subscribed: bool) {
 /// Runs the handlers of a message from another server. One that cannot be read is a gap.
 pub(crate) fn hear(lua: &Lua, topic: &str, json: &[u8], from: &str) -> Result<()> {
     match json::decode(json) {
-        Ok(message) => signal::fire(lua, &Source::Topic(topic.into()), (Fresh(&message), from)),
+        Ok(message) => {
+            let args = memory::beyond_limit(lua, || (Fresh(&message), from).into_lua_multi(lua))?;
+            signal::fire(lua, &Source::Topic(topic.into()), args)
+        }
         Err(_) => gap(lua, topic),
     }
 }

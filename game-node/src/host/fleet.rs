@@ -144,7 +144,11 @@ impl Host {
         target: pb::ReserveRequest,
     ) -> pb::ReserveRequest {
         self.moving.extend(party);
-        let party = party.iter().map(|session| self.seats[session].identity.clone()).collect();
+        let party = party
+            .iter()
+            .flat_map(|it| self.seats.get(it))
+            .map(|(seat, _)| seat.identity.clone())
+            .collect();
         pb::ReserveRequest { party, from_server_id: self.hosted.id.clone(), ..target }
     }
 

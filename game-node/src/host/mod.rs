@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 use crate::hosted::{Hosted, Seat};
 use crate::inspector::Inspector;
 use crate::meters::{self, METERS};
-use crate::session::{Command, Debt};
+use crate::session::{Command, Debt, Outlet};
 use crate::uplink::{Gateways, News};
 use crate::{LoadedGame, Output};
 pub use lifecycle::Pace;
@@ -61,7 +61,7 @@ impl Purpose {
 
 pub enum Input {
     /// With the player's transfer data.
-    Join(Seat, String),
+    Join(Box<Seat>, Outlet, String),
     Messages {
         session: SessionId,
         stamp: u64,
@@ -87,7 +87,7 @@ struct Host {
     hosted: Arc<Hosted>,
     services: Arc<Services>,
     endpoint: Endpoint,
-    seats: HashMap<SessionId, Seat>,
+    seats: HashMap<SessionId, (Seat, Outlet)>,
     /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
     lifecycle: Lifecycle,
@@ -177,10 +177,10 @@ impl Host {
 
     fn take(&mut self, input: Input) {
         match input {
-            Input::Join(seat, data_json) => {
+            Input::Join(seat, outlet, data_json) => {
                 let (session, identity) = (seat.session, seat.identity.clone());
                 self.runtime.join(Admission { session, identity, data_json });
-                self.seats.insert(session, seat);
+                self.seats.insert(session, (*seat, outlet));
             }
             Input::Messages { session, stamp, messages, .. } => {
                 self.runtime.receive(session, stamp, messages)
@@ -211,14 +211,16 @@ impl Host {
         // A player who hears that something was published can then count on its being on its way.
         self.relay(tick.topics);
         for (session, batch) in tick.batches {
-            if let Some(seat) = self.seats.get(&session) {
+            if let Some((seat, outlet)) = self.seats.get(&session)
+                && let Err(batch) = outlet.try_send(batch)
+            {
                 seat.send(Command::Send(batch));
             }
         }
         for (session, goodbye) in tick.departures {
             self.moving.remove(&session);
-            if let (Some(seat), Some(goodbye)) = (self.seats.remove(&session), goodbye) {
-                seat.send(Command::End(goodbye));
+            if let (Some((seat, _)), Some(goodbye)) = (self.seats.remove(&session), goodbye) {
+                seat.send(Command::End(Box::new(goodbye)));
             }
         }
         if let Some(info) = tick.info.filter(|info| *info != *self.hosted.info_json.lock()) {

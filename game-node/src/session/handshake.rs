@@ -7,17 +7,24 @@ use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_transport::Link;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::{Command, Task};
+use super::{Command, Outlet, Task};
 use crate::host::Input;
 use crate::hosted::Seat;
 use crate::meters;
 use crate::servers::Servers;
 
-pub async fn accept(servers: Arc<Servers>, mut link: Link) {
+pub async fn accept(servers: Arc<Servers>, link: Link) {
+    // The handshake is a large future, which an idle player should not go on paying for.
+    if let Some(outlet) = Box::pin(shake_hands(servers, link)).await {
+        outlet.run().await;
+    }
+}
+
+/// Returns the session, if the link starts one.
+async fn shake_hands(servers: Arc<Servers>, mut link: Link) -> Option<Outlet> {
     let hello = match outrigger_transport::read_hello(&mut link).await {
         Ok(hello) => hello,
-        Err(Some(goodbye)) => return refuse(link, goodbye).await,
-        Err(None) => return,
+        Err(goodbye) => return refuse(link, goodbye?).await,
     };
     let Some(server) = servers.get(hello.server_id()) else {
         return refuse(link, bad_ticket()).await;
@@ -26,7 +33,8 @@ pub async fn accept(servers: Arc<Servers>, mut link: Link) {
         let Some(session) = server.session(&hello.resume_token) else {
             return refuse(link, bad_ticket()).await;
         };
-        return drop(session.commands.send(Command::Resume(Box::new(link), hello)));
+        let _ = session.commands.send(Command::Resume(link, Box::new(hello)));
+        return None;
     }
     let (sender, mut commands) = mpsc::unbounded_channel();
     let Some((seat, data_json)) = server.redeem(&hello.ticket, sender) else {
@@ -39,8 +47,9 @@ pub async fn accept(servers: Arc<Servers>, mut link: Link) {
         return refuse(link, goodbye).await;
     }
     let token = hello.resumable.then(|| format!("{}.{:032x}", seat.name(), rand::random::<u128>()));
-    server.send(Input::Join(seat, data_json));
-    Task::new(id, server, token, link, commands).run().await;
+    let outlet = Outlet(Arc::new(Task::new(id, server.clone(), token, link, commands).into()));
+    server.send(Input::Join(Box::new(seat), outlet.clone(), data_json));
+    Some(outlet)
 }
 
 /// Tells the fleet, which ends the player's other session. If it cannot say, the login goes ahead.
@@ -54,7 +63,7 @@ async fn arrive(
     let evicted = async {
         while let Some(command) = commands.recv().await {
             if let Command::Evict(goodbye) = command {
-                return Some(goodbye);
+                return Some(*goodbye);
             }
         }
         None
@@ -68,9 +77,11 @@ async fn arrive(
     }
 }
 
-pub async fn refuse(link: Link, goodbye: pb::Goodbye) {
+/// There is then no session, so it returns `None`.
+pub async fn refuse(link: Link, goodbye: pb::Goodbye) -> Option<Outlet> {
     meters::goodbyes(goodbye.reason()).increment(1);
     outrigger_transport::refuse(link, goodbye).await;
+    None
 }
 
 pub fn bad_ticket() -> pb::Goodbye {

@@ -4,9 +4,10 @@ mod handshake;
 mod outflow;
 mod state;
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -15,8 +16,9 @@ use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_runtime::SessionId;
 use outrigger_transport::{Link, LinkError};
 use outrigger_tree::Batch;
+use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Interval, MissedTickBehavior};
+use tokio::time::Sleep;
 
 use crate::host::Input;
 use crate::hosted::Hosted;
@@ -30,15 +32,16 @@ use state::{Session, Timeout};
 const TICK_BUDGET: usize = 512 << 10;
 const FRAME_COST: usize = 1024;
 const MESSAGE_COST: usize = 128;
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// The timer is never set sooner than this, so that a deadline which cannot be met does not spin.
+const LEAST_SLEEP: Duration = Duration::from_millis(100);
 
 pub enum Command {
     Send(Batch),
     /// The player has left the game, and is to be told why.
-    End(pb::Goodbye),
+    End(Box<pb::Goodbye>),
     /// The player is to leave the game.
-    Evict(pb::Goodbye),
-    Resume(Box<Link>, pb::Hello),
+    Evict(Box<pb::Goodbye>),
+    Resume(Link, Box<pb::Hello>),
 }
 
 /// Part of a client's budget, which comes back when the server's thread drops it.
@@ -61,14 +64,46 @@ impl Drop for Debt {
     }
 }
 
+/// A session's task, as the server's thread shares it.
+#[derive(Clone)]
+pub struct Outlet(Arc<Mutex<Task>>);
+
+impl Outlet {
+    /// Writes a tick's batch from the calling thread, as far as the socket takes it at once. Waking
+    /// the task for that would cost as much as the write. Hands the batch back if the task is busy.
+    pub fn try_send(&self, batch: Batch) -> Result<(), Batch> {
+        let Some(mut task) = self.0.try_lock().filter(|task| task.commands.is_empty()) else {
+            return Err(batch);
+        };
+        task.obey(Command::Send(batch));
+        let waker = task.waker.clone();
+        if let Poll::Ready(Err(_)) = task.poll_write(&mut Context::from_waker(&waker)) {
+            task.disconnect();
+            waker.wake();
+        }
+        Ok(())
+    }
+
+    async fn run(self) {
+        std::future::poll_fn(|cx| self.0.lock().poll(cx)).await;
+        let mut task = self.0.lock();
+        task.disconnect();
+        task.commands.close();
+        task.server.send(Input::Leave(task.id));
+        task.server.forget_session(task.id);
+    }
+}
+
 struct Task {
     id: SessionId,
     server: Arc<Hosted>,
     session: Session,
     link: Option<Link>,
-    /// The server's thread adds a batch a tick, and this task never stops taking them.
+    /// This is emptied whenever the task runs, even while the link is full or down.
     commands: UnboundedReceiver<Command>,
-    checks: Interval,
+    timer: Pin<Box<Sleep>>,
+    /// Wakes the task, whichever thread finds the socket full.
+    waker: Waker,
     budget: Arc<Budget>,
 }
 
@@ -80,20 +115,25 @@ impl Task {
         link: Link,
         commands: UnboundedReceiver<Command>,
     ) -> Self {
-        let mut checks = tokio::time::interval(CHECK_INTERVAL);
-        checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let session = Session::new(Instant::now(), resume_token);
-        Self { id, server, session, link: Some(link), commands, checks, budget: Arc::default() }
-    }
-
-    async fn run(mut self) {
-        std::future::poll_fn(|cx| self.poll(cx)).await;
-        self.server.send(Input::Leave(self.id));
-        self.server.forget_session(self.id);
+        let (session, timer) = (
+            Session::new(Instant::now(), resume_token),
+            Box::pin(tokio::time::sleep(Duration::ZERO)),
+        );
+        Self {
+            id,
+            server,
+            session,
+            link: Some(link),
+            commands,
+            timer,
+            waker: Waker::noop().clone(),
+            budget: Arc::default(),
+        }
     }
 
     /// Does all that can be done now. It is ready once the session is over.
     fn poll(&mut self, cx: &mut Context) -> Poll<()> {
+        self.waker.clone_from(cx.waker());
         while let Poll::Ready(Some(command)) = self.commands.poll_recv(cx) {
             self.obey(command);
         }
@@ -110,11 +150,18 @@ impl Task {
         if let Poll::Ready(Err(_)) = self.poll_write(cx) {
             self.disconnect();
         }
-        while self.checks.poll_tick(cx).is_ready() {}
-        match self.session.poll_timeout(Instant::now()) {
-            Some(Timeout::Over) => return Poll::Ready(()),
-            Some(Timeout::Disconnect) => self.disconnect(),
-            None => {}
+        let now = Instant::now();
+        if self.session.poll_timeout(now) == Some(Timeout::Disconnect) {
+            self.disconnect();
+        }
+        if self.session.poll_timeout(now) == Some(Timeout::Over) {
+            return Poll::Ready(());
+        }
+        if self.timer.deadline() <= now.into() {
+            self.timer.as_mut().reset(self.session.next_check(now).max(now + LEAST_SLEEP).into());
+        }
+        if self.timer.as_mut().poll(cx).is_ready() {
+            cx.waker().wake_by_ref();
         }
         Poll::Pending
     }
@@ -125,13 +172,13 @@ impl Task {
                 Ok(dropped) => meters::count_dropped("congested", dropped as u64),
                 Err(goodbye) => self.expel(goodbye),
             },
-            Command::End(goodbye) => self.end(goodbye),
-            Command::Evict(goodbye) => self.server.send(Input::Kick(self.id, goodbye)),
+            Command::End(goodbye) => self.end(*goodbye),
+            Command::Evict(goodbye) => self.server.send(Input::Kick(self.id, *goodbye)),
             Command::Resume(link, hello) if self.session.resume(Instant::now(), &hello) => {
                 METERS.resumes.increment(1);
-                self.link = Some(*link);
+                self.link = Some(link);
             }
-            Command::Resume(link, _) => drop(tokio::spawn(refuse(*link, bad_ticket()))),
+            Command::Resume(link, _) => drop(tokio::spawn(refuse(link, bad_ticket()))),
         }
     }
 

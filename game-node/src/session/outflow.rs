@@ -86,6 +86,11 @@ impl Outflow {
             self.acknowledged += 1;
             self.sent = self.sent.saturating_sub(1);
         }
+        // An idle player should not keep the room that a busy spell took.
+        if let Some(kept) = self.kept.as_mut().filter(|kept| kept.is_empty()) {
+            kept.shrink_to(4);
+            self.waiting.shrink_to_fit();
+        }
     }
 
     /// Goes on from the frame after the last that the client has read, if that one is still here.

@@ -171,7 +171,19 @@ impl Session {
         matches!(self.connection, Connection::Up { said_goodbye: true, .. })
     }
 
-    /// What time has brought about. Ask at least once a second.
+    /// When to call [`Session::poll_frame`] and [`Session::poll_timeout`], if nothing happens before.
+    pub fn next_check(&self, now: Instant) -> Instant {
+        let due = match self.connection {
+            Connection::Up { next_status, heard, .. } if heard + SILENCE > now => {
+                next_status.min(heard + SILENCE)
+            }
+            Connection::Up { next_status, .. } => next_status,
+            Connection::Down { since } => since + RESUME_TIME,
+        };
+        due.min(now + STATUS_INTERVAL)
+    }
+
+    /// What time has brought about.
     pub fn poll_timeout(&self, now: Instant) -> Option<Timeout> {
         let can_resume = self.resume_token.is_some();
         match self.connection {

@@ -177,7 +177,7 @@ impl Uplink {
             let session =
                 self.servers.get(pb::server_of(&name)).and_then(|server| server.session(&name));
             let goodbye = pb::Goodbye::new(Reason::Replaced, "this player has logged in again");
-            session.map(|session| session.commands.send(Command::Evict(goodbye)));
+            session.map(|session| session.commands.send(Command::Evict(goodbye.into())));
         }
     }
 }

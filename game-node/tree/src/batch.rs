@@ -23,16 +23,37 @@ pub struct Batch {
     tick: Option<u64>,
     parts: VecDeque<Part>,
     bytes: usize,
+    /// Whether its one part is the whole frame, tick and all.
+    is_whole: bool,
 }
 
 impl Batch {
     pub fn new(tick: u64) -> Self {
-        Self { tick: Some(tick), parts: VecDeque::new(), bytes: 0 }
+        Self { tick: Some(tick), parts: VecDeque::new(), bytes: 0, is_whole: false }
     }
 
     pub fn push(&mut self, part: Part) {
         self.bytes += part.bytes.len();
         self.parts.push_back(part);
+    }
+
+    /// Makes one frame serve each run of batches that have the same parts, as most ticks' do.
+    pub fn share_frames<K>(batches: &mut [(K, Self)]) {
+        let is_same = |a: &Part, b: &Part| a.reliable && std::ptr::eq::<[u8]>(&*a.bytes, &*b.bytes);
+        let are_same = |(_, a): &(K, Self), (_, b): &(K, Self)| {
+            a.bytes <= FRAME_BYTES
+                && a.parts.len() == b.parts.len()
+                && a.parts.iter().zip(&b.parts).all(|(a, b)| is_same(a, b))
+        };
+        for run in batches.chunk_by_mut(are_same).filter(|run| run.len() > 1) {
+            let tick = run[0].1.tick;
+            let Some(frame) = run[0].1.next() else { continue };
+            for (_, batch) in run {
+                batch.parts.clear();
+                batch.parts.push_back(Part { bytes: frame.clone(), reliable: true });
+                (batch.tick, batch.bytes, batch.is_whole) = (tick, frame.len(), true);
+            }
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,6 +86,10 @@ impl Iterator for Batch {
         /// Room for the tick.
         const TRAILER_BYTES: usize = 11;
         let tick = self.tick?;
+        if self.is_whole {
+            (self.tick, self.bytes) = (None, 0);
+            return self.parts.pop_front().map(|part| part.bytes);
+        }
         if let Some(large) = self.parts.pop_front_if(|part| part.bytes.len() > FRAME_BYTES) {
             self.bytes -= large.bytes.len();
             return Some(large.bytes);

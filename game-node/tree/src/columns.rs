@@ -38,6 +38,8 @@ enum Packing {
 
 #[derive(Default)]
 struct Draft<'a> {
+    /// The added instances, encoded as they come since there may be very many.
+    added: Vec<u8>,
     frame: pb::ServerFrame,
     columns: IndexMap<(Heading<'a>, Packing), pb::Column, FxBuildHasher>,
     /// No less than the encoded size.
@@ -48,20 +50,25 @@ struct Draft<'a> {
 pub(crate) struct Packer<'a> {
     drafts: IndexMap<Audience, Draft<'a>, FxBuildHasher>,
     parcels: Vec<Parcel>,
+    /// Reused for each added instance.
+    scratch: Vec<pb::Added>,
 }
 
 impl<'a> Packer<'a> {
     pub fn added(&mut self, to: &Audience, id: InstanceId, node: &Node, link: Link) {
+        let mut frame =
+            pb::ServerFrame { added: std::mem::take(&mut self.scratch), ..Default::default() };
+        frame.added.resize_with(1, Default::default);
+        let added = &mut frame.added[0];
+        (added.id, added.parent) = (id.0, link.parent.0);
+        added.order = if link.order == id.0 { 0 } else { link.order };
+        node.class.name().clone_into(&mut added.class_name);
+        added.name.clone_from(&node.name);
         self.edit(to, |draft| {
             draft.bytes += node.name.len();
-            draft.frame.added.push(pb::Added {
-                id: id.0,
-                parent: link.parent.0,
-                order: if link.order == id.0 { 0 } else { link.order },
-                class_name: node.class.name().to_owned(),
-                name: node.name.clone(),
-            });
+            frame.encode_raw(&mut draft.added);
         });
+        self.scratch = frame.added;
     }
 
     pub fn moved(&mut self, to: &Audience, id: InstanceId, link: Link) {
@@ -125,7 +132,8 @@ impl<'a> Packer<'a> {
 impl Draft<'_> {
     fn close(mut self, audience: Audience) -> Parcel {
         self.frame.columns = self.columns.into_values().collect();
-        Parcel { audience, bytes: self.frame.encode_to_vec().into() }
+        self.added.extend(self.frame.encode_to_vec());
+        Parcel { audience, bytes: self.added.into() }
     }
 }
 

@@ -56,16 +56,18 @@ impl Tree {
         packer.finish()
     }
 
-    /// Everything that `joiners` may see. Call it right after [`Tree::take_delta`].
+    /// Everything that `joiners` may see, and nobody else may be sent it. Call it right after
+    /// [`Tree::take_delta`].
     pub fn snapshot(&self, joiners: &Audience) -> Vec<Parcel> {
         let mut packer = Packer::default();
-        let mut pending = vec![InstanceId::RESOURCES, InstanceId::PLAYERS, InstanceId::WORLD];
-        while let Some(id) = pending.pop() {
-            let node = &self.nodes[&id];
-            let to = node.shown_to.and(joiners);
-            if !to.is_nobody() {
-                self.pack_instance(&mut packer, &to, id, node);
-                pending.extend(self.children(id).rev());
+        if joiners.is_nobody() {
+            return Vec::new();
+        }
+        // A mirror takes instances in any order, so there is no need to walk the tree.
+        for (&id, node) in &self.nodes {
+            match node.shown_to == Audience::EVERYONE {
+                true => self.pack_instance(&mut packer, &Audience::EVERYONE, id, node),
+                false => self.pack_instance(&mut packer, &node.shown_to.and(joiners), id, node),
             }
         }
         packer.finish()

@@ -84,7 +84,10 @@ impl Delivery {
             send_message(lua, message, &audience, &mut recipients);
         }
         let spoken_to = recipients.into_values().filter(|recipient| !recipient.batch.is_empty());
-        spoken_to.map(|recipient| (recipient.session, recipient.batch)).collect()
+        let mut batches: Vec<_> =
+            spoken_to.map(|recipient| (recipient.session, recipient.batch)).collect();
+        Batch::share_frames(&mut batches);
+        batches
     }
 
     fn send_tree(&self, lua: &Lua, recipients: &mut Recipients) {
@@ -103,7 +106,9 @@ impl Delivery {
             joiners.push(*player);
         }
         for Parcel { audience, bytes } in tree.snapshot(&Audience::only(joiners)) {
-            share(recipients, &audience, &Part { bytes, reliable: true }, |_| true);
+            share(recipients, &audience, &Part { bytes, reliable: true }, |it| {
+                it.joined_at.is_some()
+            });
         }
     }
 

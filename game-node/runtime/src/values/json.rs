@@ -1,7 +1,10 @@
 //! Storable values as JSON, which is how they travel between servers.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use outrigger_tree::Value;
+use serde::de::{self, DeserializeSeed};
 use serde::{Serialize, Serializer};
 
 use super::capture::{self, Bound};
@@ -23,26 +26,76 @@ pub fn decode(json: &[u8]) -> Result<Value, String> {
     if json.len() > MAX_BYTES {
         return Err(TOO_LARGE.to_owned());
     }
-    convert(serde_json::from_slice(json).map_err(|error| format!("not JSON: {error}"))?, 0)
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let value = Level(0).deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
+    value.map_err(
+        |error| if error.is_data() { TOO_DEEP.to_owned() } else { format!("not JSON: {error}") },
+    )
 }
 
-fn convert(json: serde_json::Value, level: usize) -> Result<Value, String> {
-    use serde_json::Value as Parsed;
-    Ok(match json {
-        Parsed::Null => Value::Nil,
-        Parsed::Bool(flag) => Value::Bool(flag),
-        Parsed::Number(number) => Value::Number(number.as_f64().unwrap_or_default()),
-        Parsed::String(text) => Value::Text(text),
-        _ if level == MAX_LEVELS => return Err(TOO_DEEP.to_owned()),
-        Parsed::Array(items) => Value::List(
-            items.into_iter().map(|item| convert(item, level + 1)).collect::<Result<_, _>>()?,
-        ),
-        Parsed::Object(entries) => {
-            let entries =
-                entries.into_iter().map(|(key, item)| Ok((key, convert(item, level + 1)?)));
-            Value::Table(entries.collect::<Result<_, String>>()?)
+/// Reads a value that is inside this many tables.
+#[derive(Clone, Copy)]
+struct Level(usize);
+
+impl Level {
+    fn deeper<E: de::Error>(self) -> Result<Self, E> {
+        if self.0 == MAX_LEVELS { Err(E::custom(TOO_DEEP)) } else { Ok(Self(self.0 + 1)) }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Level {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        parser.deserialize_any(self)
+    }
+}
+
+impl<'de> de::Visitor<'de> for Level {
+    type Value = Value;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Nil)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(Value::Bool(flag))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(Value::Number(number as f64))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(Value::Number(number as f64))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(Value::Number(number))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::Text(text.to_owned()))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        let inner = self.deeper()?;
+        std::iter::from_fn(|| items.next_element_seed(inner).transpose())
+            .collect::<Result<_, _>>()
+            .map(Value::List)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let (inner, mut table) = (self.deeper()?, BTreeMap::new());
+        while let Some(key) = entries.next_key()? {
+            table.insert(key, entries.next_value_seed(inner)?);
         }
-    })
+        Ok(Value::Table(table))
+    }
 }
 
 struct Json<'a>(&'a Value);

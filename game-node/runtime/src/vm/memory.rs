@@ -13,6 +13,7 @@ use crate::Result;
 struct Memory {
     limit: usize,
     charged: Rc<Cell<usize>>,
+    is_thrifty: bool,
 }
 
 /// Counts bytes outside the VM against the limit until it is dropped.
@@ -29,9 +30,8 @@ impl Drop for Charge {
 }
 
 pub fn install(lua: &Lua, limit: usize) -> Result<()> {
-    // Luau does not collect when an allocation fails, so garbage must stay a small part of the heap.
-    lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().goal(125).step_multiplier(500)));
-    lua.set_app_data(Memory { limit, charged: Rc::default() });
+    lua.set_app_data(Memory { limit, charged: Rc::default(), is_thrifty: false });
+    pace_collector(lua, limit < 64 << 20);
     lua.set_memory_limit(limit).map(drop)
 }
 
@@ -61,10 +61,11 @@ pub fn used(lua: &Lua) -> usize {
     lua.used_memory() + outside(lua)
 }
 
-/// Lifts the VM's limit while the engine cleans up after a memory error.
-pub fn beyond_limit<T>(lua: &Lua, clean_up: impl FnOnce() -> T) -> T {
+/// Lifts the VM's limit while the engine does something small, and runs no script. mlua is much
+/// quicker when no allocation can fail.
+pub fn beyond_limit<T>(lua: &Lua, action: impl FnOnce() -> T) -> T {
     let _ = lua.set_memory_limit(0);
-    let result = clean_up();
+    let result = action();
     leave_for_vm(lua, 0);
     result
 }
@@ -80,7 +81,22 @@ pub fn collect(lua: &Lua) {
 /// Lets go of registry values that are no longer held, and gives the VM what the rest leaves.
 pub fn tidy(lua: &Lua) {
     lua.expire_registry_values();
+    let (limit, is_thrifty) = {
+        let memory = state::<Memory>(lua);
+        (memory.limit, memory.is_thrifty)
+    };
+    if !is_thrifty && used(lua) > limit / 16 {
+        pace_collector(lua, true);
+    }
     leave_for_vm(lua, 0);
+}
+
+/// Luau does not collect when an allocation fails, so near the limit garbage must stay a small part of
+/// the heap. Far from it, that would only waste time.
+fn pace_collector(lua: &Lua, is_thrifty: bool) {
+    let (goal, speed) = if is_thrifty { (125, 500) } else { (200, 200) };
+    lua.gc_set_mode(GcMode::Incremental(GcIncParams::default().goal(goal).step_multiplier(speed)));
+    state::<Memory>(lua).is_thrifty = is_thrifty;
 }
 
 fn fit(lua: &Lua, bytes: usize, ceiling: usize) -> Result<()> {
