@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite;
 use tokio_util::sync::PollSender;
 
 /// A small read buffer keeps an idle connection cheap, and larger frames still fit.
-pub(crate) const READ_BUFFER: usize = 2 << 10;
+pub(crate) const READ_BUFFER: usize = 1 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {

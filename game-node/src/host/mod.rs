@@ -214,7 +214,7 @@ impl Host {
             if let Some((seat, outlet)) = self.seats.get(&session)
                 && let Err(batch) = outlet.try_send(batch)
             {
-                seat.send(Command::Send(batch));
+                seat.send(Command::Send(Box::new(batch)));
             }
         }
         for (session, goodbye) in tick.departures {

@@ -33,7 +33,7 @@ async fn shake_hands(servers: Arc<Servers>, mut link: Link) -> Option<Outlet> {
         let Some(session) = server.session(&hello.resume_token) else {
             return refuse(link, bad_ticket()).await;
         };
-        let _ = session.commands.send(Command::Resume(link, Box::new(hello)));
+        let _ = session.commands.send(Command::Resume(Box::new((link, hello))));
         return None;
     }
     let (sender, mut commands) = mpsc::unbounded_channel();

@@ -35,13 +35,14 @@ const MESSAGE_COST: usize = 128;
 /// The timer is never set sooner than this, so that a deadline which cannot be met does not spin.
 const LEAST_SLEEP: Duration = Duration::from_millis(100);
 
+/// All is boxed, since each player's channel keeps room for 32 of these.
 pub enum Command {
-    Send(Batch),
+    Send(Box<Batch>),
     /// The player has left the game, and is to be told why.
     End(Box<pb::Goodbye>),
     /// The player is to leave the game.
     Evict(Box<pb::Goodbye>),
-    Resume(Link, Box<pb::Hello>),
+    Resume(Box<(Link, pb::Hello)>),
 }
 
 /// Part of a client's budget, which comes back when the server's thread drops it.
@@ -75,7 +76,7 @@ impl Outlet {
         let Some(mut task) = self.0.try_lock().filter(|task| task.commands.is_empty()) else {
             return Err(batch);
         };
-        task.obey(Command::Send(batch));
+        task.push(batch);
         let waker = task.waker.clone();
         if let Poll::Ready(Err(_)) = task.poll_write(&mut Context::from_waker(&waker)) {
             task.disconnect();
@@ -168,17 +169,26 @@ impl Task {
 
     fn obey(&mut self, command: Command) {
         match command {
-            Command::Send(batch) => match self.session.push(batch) {
-                Ok(dropped) => meters::count_dropped("congested", dropped as u64),
-                Err(goodbye) => self.expel(goodbye),
-            },
+            Command::Send(batch) => self.push(*batch),
             Command::End(goodbye) => self.end(*goodbye),
             Command::Evict(goodbye) => self.server.send(Input::Kick(self.id, *goodbye)),
-            Command::Resume(link, hello) if self.session.resume(Instant::now(), &hello) => {
-                METERS.resumes.increment(1);
-                self.link = Some(link);
-            }
-            Command::Resume(link, _) => drop(tokio::spawn(refuse(link, bad_ticket()))),
+            Command::Resume(offer) => self.resume(offer.0, &offer.1),
+        }
+    }
+
+    fn push(&mut self, batch: Batch) {
+        match self.session.push(batch) {
+            Ok(dropped) => meters::count_dropped("congested", dropped as u64),
+            Err(goodbye) => self.expel(goodbye),
+        }
+    }
+
+    fn resume(&mut self, link: Link, hello: &pb::Hello) {
+        if self.session.resume(Instant::now(), hello) {
+            METERS.resumes.increment(1);
+            self.link = Some(link);
+        } else {
+            tokio::spawn(refuse(link, bad_ticket()));
         }
     }
 
