@@ -54,7 +54,9 @@ async fn connect(router: &Router, player: &mut Link) -> Result<Link, Option<pb::
 /// Returns a goodbye if the player sent something that is not a frame.
 async fn pump(player: &mut Link, node: Link) -> Option<pb::Goodbye> {
     let up = player.incoming.by_ref().forward(node.outgoing);
-    let down = node.incoming.forward(&mut player.outgoing);
+    // However the node's link ends, what came over it is still delivered.
+    let frames = node.incoming.take_while(|frame| std::future::ready(frame.is_ok()));
+    let down = frames.forward(&mut player.outgoing);
     tokio::pin!(up, down);
     tokio::select! {
         ended = &mut up => match ended {

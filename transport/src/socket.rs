@@ -48,10 +48,14 @@ pub fn upgrade(mut request: Request, accept: impl FnOnce(Link) + Send + 'static)
             .write_buffer_size(0)
             .max_frame_size(Some(MAX_CLIENT_FRAME))
             .max_message_size(Some(MAX_CLIENT_FRAME));
-        let wire =
-            Wire { io: TokioIo::new(upgraded), queue: VecDeque::new(), headers: BytesMut::new() };
+        let wire = Wire {
+            io: TokioIo::new(upgraded),
+            queue: VecDeque::new(),
+            headers: BytesMut::new(),
+            is_closed: false,
+        };
         let reader = WebSocketStream::from_raw_socket(wire, Role::Server, Some(config)).await;
-        let (sink, stream) = Socket { reader, is_unreadable: false, is_closing: false }.split();
+        let (sink, stream) = Socket { reader, is_unreadable: false }.split();
         accept(Link { incoming: stream.boxed(), outgoing: Box::pin(sink) });
     });
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
@@ -60,7 +64,6 @@ pub fn upgrade(mut request: Request, accept: impl FnOnce(Link) + Send + 'static)
 struct Socket {
     reader: WebSocketStream<Wire>,
     is_unreadable: bool,
-    is_closing: bool,
 }
 
 impl Stream for Socket {
@@ -101,8 +104,9 @@ impl Sink<Bytes> for Socket {
     }
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), LinkError>> {
-        if !std::mem::replace(&mut self.is_closing, true) {
-            self.reader.get_mut().push(OpCode::Control(Control::Close), Bytes::new())?;
+        let wire = self.reader.get_mut();
+        if !std::mem::replace(&mut wire.is_closed, true) {
+            wire.push(OpCode::Control(Control::Close), Bytes::new())?;
         }
         self.poll_flush(cx)
     }
@@ -114,6 +118,8 @@ struct Wire {
     queue: VecDeque<Bytes>,
     /// Room for a frame's header, which is used again once that has been written.
     headers: BytesMut,
+    /// Whether our closing frame has been queued, which nothing may follow.
+    is_closed: bool,
 }
 
 impl Wire {
@@ -161,6 +167,9 @@ impl AsyncWrite for Wire {
         cx: &mut Context<'_>,
         frames: &[u8],
     ) -> Poll<io::Result<usize>> {
+        if self.is_closed {
+            return Poll::Ready(Ok(frames.len()));
+        }
         self.queue.push_back(Bytes::copy_from_slice(frames));
         // Anything ahead in the queue is being written by someone whose waker must stay in place.
         if self.queue.len() == 1 {
