@@ -67,6 +67,9 @@ pub struct LoadCommand {
     /// Fail if the 99th percentile of round trips is longer
     #[arg(long, value_name = "DURATION")]
     max_p99: Option<humantime::Duration>,
+    /// Fail if more bots than this lose their session. A resume or a transfer loses none
+    #[arg(long, value_name = "N")]
+    max_drops: Option<u64>,
     /// Save the figures
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -119,7 +122,7 @@ impl LoadCommand {
         let login = login(auth, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
         let (bots, protocol, max_p99) =
             (self.bots.get(), self.transport.into(), self.max_p99.map(Into::into));
-        let plan = Plan { bots, ramp, duration, script, login, protocol, max_p99 };
+        let plan = Plan { bots, ramp, duration, script, login, protocol, max_p99, max_drops: self.max_drops };
         let summary = outrigger_load::run(plan, target, interrupt).await?;
 
         summary.lines().iter().for_each(|line| output::line(&output::plain(line)));

@@ -1,6 +1,7 @@
 //! The `outrigger` command. It reads flags and wires the libraries together.
 
 mod client;
+mod deploy;
 mod flags;
 mod fleet;
 mod load;
@@ -49,6 +50,10 @@ enum Command {
     Load(load::LoadCommand),
     /// Sign a player's login token
     Token(client::TokenCommand),
+    /// Print a game as values for the Helm chart
+    Pack(deploy::PackCommand),
+    /// Exit 0 if a gateway or a node is ready, for a container's health check
+    Probe(deploy::ProbeCommand),
 }
 
 fn main() -> ExitCode {
@@ -81,6 +86,8 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Fleet(command) => command.run().await,
             Command::Load(command) => command.run().await,
             Command::Token(command) => command.run(),
+            Command::Pack(command) => command.run(),
+            Command::Probe(command) => command.run().await,
         }
     });
     tokio.shutdown_background();

@@ -45,6 +45,8 @@ impl Broker {
         }
         metrics::counter!("outrigger_topic_gaps_total").increment(0);
         metrics::counter!("outrigger_topic_garbage_total").increment(0);
+        metrics::gauge!("outrigger_topic_queued_bytes").increment(0);
+        metrics::gauge!("outrigger_topic_lanes_down").increment(0);
 
         let (origin, count) = (rand::random(), backend.lanes.count());
         let (tasks, waiting) = (TaskTracker::new(), Arc::new(AtomicUsize::new(0)));
@@ -96,7 +98,9 @@ impl Broker {
                 bytes += message.len();
                 batch.push(message);
             }
-            self.0.waiting.fetch_add(lane::weight(&topic, &batch), Ordering::Relaxed);
+            let weight = lane::weight(&topic, &batch);
+            self.0.waiting.fetch_add(weight, Ordering::Relaxed);
+            metrics::gauge!("outrigger_topic_queued_bytes").increment(weight as f64);
             self.send(&topic, Command::Publish(topic.clone(), from.clone(), batch));
         }
     }

@@ -40,6 +40,8 @@ pub struct Driver {
     /// The bytes that wait for Redis in all lanes.
     waiting: Arc<AtomicUsize>,
     started: Instant,
+    /// Whether the connection has failed, and no request has been answered since.
+    is_down: bool,
 }
 
 impl Driver {
@@ -48,7 +50,7 @@ impl Driver {
         commands: UnboundedReceiver<(Instant, Command)>,
         waiting: Arc<AtomicUsize>,
     ) -> Self {
-        Self { lane, commands, inboxes: HashMap::new(), waiting, started: Instant::now() }
+        Self { lane, commands, inboxes: HashMap::new(), waiting, started: Instant::now(), is_down: false }
     }
 
     pub async fn run(mut self, backend: Arc<dyn Lanes>, index: usize) {
@@ -61,6 +63,7 @@ impl Driver {
             };
             let Break(End::Lost(why)) = end else { return };
             tracing::debug!(lane = index, "reconnecting: {why}");
+            self.set_down(true);
             self.lane.disconnected();
             if self.obey_during(sleep(RECONNECT_DELAY)).await.is_break() {
                 return;
@@ -103,6 +106,7 @@ impl Driver {
                 Ok(reply) => self.releasing(|lane| lane.handle_reply(now, reply)),
                 Err(why) => return Break(End::Lost(why)),
             }
+            self.set_down(false);
             self.hand_out();
         }
         Break(End::Done)
@@ -173,8 +177,18 @@ impl Driver {
     fn releasing<T>(&mut self, action: impl FnOnce(&mut Lane) -> T) -> T {
         let before = self.lane.waiting_bytes();
         let result = action(&mut self.lane);
-        self.waiting.fetch_sub(before - self.lane.waiting_bytes(), Ordering::Relaxed);
+        let freed = before - self.lane.waiting_bytes();
+        if freed > 0 {
+            self.waiting.fetch_sub(freed, Ordering::Relaxed);
+            metrics::gauge!("outrigger_topic_queued_bytes").decrement(freed as f64);
+        }
         result
+    }
+
+    fn set_down(&mut self, is_down: bool) {
+        if std::mem::replace(&mut self.is_down, is_down) != is_down {
+            metrics::gauge!("outrigger_topic_lanes_down").increment(if is_down { 1 } else { -1 });
+        }
     }
 
     fn now(&self) -> Micros {

@@ -56,6 +56,7 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
             .map(|it| (it.session, it.player_id))
             .collect(),
         script_errors: servers.services.script_errors.load(std::sync::atomic::Ordering::Relaxed),
+        is_draining: servers.draining.is_cancelled(),
         ..found
     }
 }

@@ -31,6 +31,10 @@ pub struct PublicService {
 
 impl PublicService {
     pub fn new(router: Arc<Router>, auth: Auth, limiter: Limiter) -> Self {
+        // An alert misses the first increase of a series that did not start at 0.
+        for result in ["ok", "full", "unknown", "refused", "unavailable"] {
+            metrics::counter!("outrigger_joins_total", "result" => result).increment(0);
+        }
         let (joiner, rate) = (Arc::new((router.clone(), auth)), limiter.clone());
         let joins = ServiceBuilder::new()
             .filter(move |(client, request)| match rate.allows(client, Instant::now()) {

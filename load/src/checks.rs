@@ -129,9 +129,13 @@ impl Judge {
         ]
     }
 
+    fn is_founder(&self, node_id: &str) -> bool {
+        self.founders.iter().any(|founders| founders.contains(node_id))
+    }
+
     fn broken_probes(&self) -> Option<String> {
         self.nodes.iter().find_map(|(listener, node)| {
-            let is_founder = self.founders.iter().any(|founders| founders.contains(listener));
+            let is_founder = self.is_founder(listener);
             let (from, _) = node
                 .probes_heard
                 .iter()
@@ -141,13 +145,18 @@ impl Judge {
     }
 
     fn missing_probes(&self) -> Option<String> {
-        let mut pairs =
-            self.answering.iter().flat_map(|a| self.answering.iter().map(move |b| (a, b)));
+        // A node that drained owes all that it published. One that crashed does not.
+        let has_drained = |id: &&String| self.nodes[*id].is_draining;
+        let owing = || self.nodes.keys().filter(|id| self.answering.contains(*id) || has_drained(id));
+        let mut pairs = self.answering.iter().flat_map(|a| owing().map(move |b| (a, b)));
         pairs.find_map(|(listener, from)| {
             let last = self.nodes[listener].probes_heard.get(from).map_or(0, |heard| heard.last);
             let published = self.nodes[from].probes_published;
             // A node that came after the last probe has missed nothing.
-            let was_there = self.nodes[listener].probes_published > 0;
+            let was_there = match self.answering.contains(from) {
+                true => self.nodes[listener].probes_published > 0,
+                false => last > 0 || self.is_founder(listener),
+            };
             (listener != from && was_there && last < published)
                 .then(|| format!("{listener} heard {last} of the {published} probes from {from}"))
         })
@@ -206,6 +215,17 @@ mod tests {
         assert_eq!(failing(0, |node, _| node.probes_heard.clear()), [1]);
         assert_eq!(failing(1, |node, _| node.servers[0].reserved = 1), [2]);
         assert_eq!(failing(0, |_, tally| tally.crowds = [("b-1".into(), 3)].into()), [2]);
+    }
+
+    #[test]
+    fn the_last_probes_of_a_node_that_has_gone_are_owed_only_if_it_drained() {
+        for (is_draining, verdict) in [(true, Verdict::Failed), (false, Verdict::Passed)] {
+            let (mut judge, (mut nodes, tally)) = (Judge::default(), healthy());
+            (nodes[1].probes_published, nodes[1].is_draining) = (10, is_draining);
+            judge.take(Duration::ZERO, nodes.clone());
+            judge.take(Duration::from_secs(1), nodes[..1].into());
+            assert_eq!(judge.checks(&tally)[1].verdict, verdict);
+        }
     }
 
     #[test]

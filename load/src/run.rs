@@ -38,6 +38,8 @@ pub struct Plan {
     pub protocol: Protocol,
     /// For round trips.
     pub max_p99: Option<Duration>,
+    /// How often bots may lose their session, or fail to get one.
+    pub max_drops: Option<u64>,
 }
 
 pub enum Target {
@@ -64,7 +66,7 @@ struct Watch {
     has_answered: bool,
 }
 
-/// `interrupt` ends the test early.
+/// `interrupt` ends the test early, with its checks made all the same.
 pub async fn run(
     plan: Plan,
     target: Target,
@@ -103,7 +105,7 @@ pub async fn run(
     let observe = async {
         let _stop = swarm.stop.clone().drop_guard();
         let (timeline, struck) = tokio::join!(sample(&swarm, &mut watch, &interrupt), injure);
-        interrupt.run_until_cancelled(watch.finish(&swarm)).await;
+        watch.finish(&swarm).await;
         struck.map(|struck| (timeline, struck))
     };
     let (ran, observed) = tokio::join!(swarm.run(), observe);
@@ -272,6 +274,11 @@ impl Watch {
                 is_over.then(|| detail.clone()),
                 detail,
             )
+        }));
+        checks.extend(swarm.plan.max_drops.map(|limit| {
+            let drops = tally.rejoins + tally.failures.values().sum::<u64>();
+            let detail = format!("{drops} were");
+            Check::new(&format!("at most {limit} bots are dropped"), (drops > limit).then(|| detail.clone()), detail)
         }));
         checks
     }

@@ -2,6 +2,7 @@
 
 mod broker;
 mod commands;
+mod deploy;
 mod drain;
 mod harness;
 mod hostile;

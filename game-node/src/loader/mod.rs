@@ -34,6 +34,8 @@ pub struct LoadedGame {
     pub name: String,
     /// A hash of the scripts and settings.
     pub version: String,
+    /// The text of `game.toml`.
+    pub manifest: String,
     pub game: Arc<Game>,
     pub places: BTreeMap<String, PlaceSettings>,
 }
@@ -69,6 +71,7 @@ pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
     Ok(LoadedGame {
         name: settings.name.or_else(folder_name).unwrap_or_default(),
         version: format!("{:.12x}", hash.finalize()),
+        manifest,
         game: Arc::new(game),
         places: settings.places,
     })

@@ -81,7 +81,8 @@ impl Gateways {
     ) -> Result<T, Status> {
         let first = self.current.load(Ordering::Relaxed);
         let attempts = async {
-            for index in first..first + self.all.len() {
+            // The first gets a second try, since one address may stand for many gateways.
+            for index in first..=first + self.all.len() {
                 match call(self.all[index % self.all.len()].1.clone(), request.clone()).await {
                     Err(status) if std::error::Error::source(&status).is_some() => {}
                     answered => return Some(answered.map(Response::into_inner)),

@@ -1,0 +1,61 @@
+//! `pack` and `probe`: what a deployment needs of the binary.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::Args;
+use outrigger_transport::{Url, explain};
+use serde_json::{Map, json};
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+
+use crate::output;
+
+/// Helm keeps a release, with two copies of these files, in a Secret of at most 1 MiB.
+const MAX_PACKED_BYTES: usize = 400 << 10;
+
+#[derive(Args)]
+pub struct PackCommand {
+    /// The game's folder
+    game: PathBuf,
+}
+
+impl PackCommand {
+    pub fn run(self) -> Result<()> {
+        let loaded = outrigger_node::load(&self.game)?;
+        let mut files = loaded.game.files.clone();
+        files.insert("game.toml".to_owned(), loaded.manifest);
+        let bytes: usize = files.iter().map(|(path, text)| path.len() + text.len()).sum();
+        ensure!(
+            bytes <= MAX_PACKED_BYTES,
+            "the game has {} KiB of scripts, and a Helm release holds {}: put it in an image, and set game.image",
+            bytes.div_ceil(1024),
+            MAX_PACKED_BYTES >> 10
+        );
+        let files: Map<_, _> =
+            files.into_iter().map(|(path, text)| (path, BASE64_STANDARD.encode(text).into())).collect();
+        let grace = loaded.places.values().map(|place| place.drain_grace).max().unwrap_or_default();
+        let drain_seconds = grace.as_secs_f64().ceil() as u64;
+        let values = json!({ "game": { "files": files, "drainSeconds": drain_seconds } });
+        output::line(&format!("{values:#}"));
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct ProbeCommand {
+    /// Any port of a gateway or a node
+    url: Url,
+}
+
+impl ProbeCommand {
+    pub async fn run(self) -> Result<()> {
+        let answer = HealthClient::new(self.url.channel()?).check(HealthCheckRequest::default()).await;
+        let answer = answer.map_err(|status| {
+            anyhow!("cannot reach {}: {}", self.url, explain(std::error::Error::source(&status).unwrap_or(&status)))
+        })?;
+        ensure!(answer.get_ref().status() == ServingStatus::Serving, "{} is not ready", self.url);
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+{{/* Each of these takes the root context and a component: gateway, node or redis. */}}
+
+{{- define "outrigger.name" -}}
+{{ (index . 0).Release.Name | trunc 45 | trimSuffix "-" }}-{{ index . 1 }}
+{{- end }}
+
+{{- define "outrigger.selector" -}}
+app.kubernetes.io/name: outrigger
+app.kubernetes.io/instance: {{ (index . 0).Release.Name | quote }}
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end }}
+
+{{- define "outrigger.metadata" -}}
+name: {{ include "outrigger.name" . }}
+namespace: {{ (index . 0).Release.Namespace | quote }}
+labels:
+  {{- include "outrigger.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "outrigger.secretName" -}}
+{{ .Values.existingSecret | default (include "outrigger.name" (list . "secrets")) }}
+{{- end }}
+
+{{/* The name changes with the files, so that each pod keeps the game that it started with. */}}
+{{- define "outrigger.gameName" -}}
+{{ include "outrigger.name" (list . "game") }}-{{ .Values.game.files | toJson | sha256sum | trunc 10 }}
+{{- end }}

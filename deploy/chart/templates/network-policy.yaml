@@ -1,0 +1,36 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $callers := dict "gateway" (list "node") "node" (list "gateway") }}
+{{- if .Values.redis.bundled }}
+{{- $_ := set $callers "redis" (list "gateway" "node") }}
+{{- end }}
+{{- range $component, $from := $callers }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "outrigger.metadata" (list $ $component) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "outrigger.selector" (list $ $component) | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    {{- if eq $component "gateway" }}
+    - ports: [{ port: players }]
+    {{- end }}
+    - ports: [{ port: {{ ternary "redis" "admin" (eq $component "redis") }} }]
+      from:
+        {{- range $from }}
+        - podSelector:
+            matchLabels:
+              {{- include "outrigger.selector" (list $ .) | nindent 14 }}
+        {{- end }}
+        {{- if ne $component "redis" }}
+        - podSelector:
+            matchLabels: { outrigger-admin: {{ $.Release.Name | quote }} }
+        {{- range $.Values.networkPolicy.adminFrom }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,61 @@
+{{- $node := list . "node" }}
+{{- $game := .Values.game }}
+{{- if eq (empty $game.image) (empty $game.files) }}
+{{- fail "give the game in exactly one way: --values <(outrigger pack GAME), or --set game.image=IMAGE" }}
+{{- end }}
+{{- if gt (int .Values.node.servers) (int .Values.node.maxServers) }}
+{{- fail "node.servers is more than node.maxServers" }}
+{{- end }}
+{{- include "outrigger.deployment" $node }}
+      terminationGracePeriodSeconds: {{ add $game.drainSeconds 75 }}
+      containers:
+        - name: node
+          image: {{ $game.image | default .Values.image | quote }}
+          {{- include "outrigger.container" . | nindent 10 }}
+          args:
+            - node
+            - /game
+            - --gateway={{ include "outrigger.name" (list . "admin") }}:7771
+            - --admin=0.0.0.0:7781
+            - --advertise=$(POD_IP):7781
+            - --servers={{ int .Values.node.servers }}
+            - --max-servers={{ int .Values.node.maxServers }}
+          env:
+            {{- include "outrigger.env" . | nindent 12 }}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: { fieldPath: status.podIP }
+            {{- range .Values.node.env }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - { name: admin, containerPort: 7781 }
+          {{- include "outrigger.probes" . | nindent 10 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson .Values.node.resources }}
+      {{- if $game.files }}
+          volumeMounts:
+            - { name: game, mountPath: /game, readOnly: true }
+      volumes:
+        - name: game
+          configMap:
+            name: {{ include "outrigger.gameName" . }}
+            items:
+              {{- range $path, $_ := $game.files }}
+              - { key: {{ sha1sum $path | quote }}, path: {{ toJson $path }} }
+              {{- end }}
+---
+# A key cannot hold a slash, so each is the hash of a path.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "outrigger.gameName" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "outrigger.selector" (list . "game") | nindent 4 }}
+immutable: true
+binaryData:
+  {{- range $path, $contents := $game.files }}
+  {{ sha1sum $path | quote }}: {{ quote $contents }}
+  {{- end }}
+      {{- end }}
