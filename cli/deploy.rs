@@ -33,8 +33,10 @@ impl PackCommand {
             bytes.div_ceil(1024),
             MAX_PACKED_BYTES >> 10
         );
-        let files: Map<_, _> =
-            files.into_iter().map(|(path, text)| (path, BASE64_STANDARD.encode(text).into())).collect();
+        let files: Map<_, _> = files
+            .into_iter()
+            .map(|(path, text)| (path, BASE64_STANDARD.encode(text).into()))
+            .collect();
         let grace = loaded.places.values().map(|place| place.drain_grace).max().unwrap_or_default();
         let drain_seconds = grace.as_secs_f64().ceil() as u64;
         let values = json!({ "game": { "files": files, "drainSeconds": drain_seconds } });
@@ -51,9 +53,14 @@ pub struct ProbeCommand {
 
 impl ProbeCommand {
     pub async fn run(self) -> Result<()> {
-        let answer = HealthClient::new(self.url.channel()?).check(HealthCheckRequest::default()).await;
+        let answer =
+            HealthClient::new(self.url.channel()?).check(HealthCheckRequest::default()).await;
         let answer = answer.map_err(|status| {
-            anyhow!("cannot reach {}: {}", self.url, explain(std::error::Error::source(&status).unwrap_or(&status)))
+            anyhow!(
+                "cannot reach {}: {}",
+                self.url,
+                explain(std::error::Error::source(&status).unwrap_or(&status))
+            )
         })?;
         ensure!(answer.get_ref().status() == ServingStatus::Serving, "{} is not ready", self.url);
         Ok(())

@@ -170,6 +170,8 @@ impl GatewayFlags {
                 trusted_proxies: self.trusted_proxy,
             },
             origins: self.allow_origin,
+            pages: axum::Router::new(),
+            console_key: None,
             check_message: outrigger_runtime::check_message,
             metrics,
         })

@@ -122,7 +122,16 @@ impl LoadCommand {
         let login = login(auth, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
         let (bots, protocol, max_p99) =
             (self.bots.get(), self.transport.into(), self.max_p99.map(Into::into));
-        let plan = Plan { bots, ramp, duration, script, login, protocol, max_p99, max_drops: self.max_drops };
+        let plan = Plan {
+            bots,
+            ramp,
+            duration,
+            script,
+            login,
+            protocol,
+            max_p99,
+            max_drops: self.max_drops,
+        };
         let summary = outrigger_load::run(plan, target, interrupt).await?;
 
         summary.lines().iter().for_each(|line| output::line(&output::plain(line)));

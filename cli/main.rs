@@ -4,11 +4,15 @@ mod client;
 mod deploy;
 mod flags;
 mod fleet;
+mod folder;
+mod help;
 mod load;
 mod output;
+mod pages;
 mod parts;
 mod process;
 mod serve;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -20,8 +24,6 @@ use output::LogFormat;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs a multiplayer game, written in Luau, as a fleet of servers.
-///
-/// Every flag can also be set as OUTRIGGER_<FLAG>. Start with `outrigger dev GAME`.
 #[derive(Parser)]
 #[command(name = "outrigger", version)]
 struct Cli {
@@ -34,7 +36,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a game for working on it, with guests and bots
+    /// Make a small game to start from
+    New(folder::NewCommand),
+    /// Find a game's syntax and configuration errors, without running it
+    Check(folder::CheckCommand),
+    /// Run a game for working on it, with guests and bots, and reload it on save
     Dev(serve::Dev),
     /// Run a gateway and nodes in one process
     Serve(serve::Serve),
@@ -54,10 +60,12 @@ enum Command {
     Pack(deploy::PackCommand),
     /// Exit 0 if a gateway or a node is ready, for a container's health check
     Probe(deploy::ProbeCommand),
+    /// Print the script that makes a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
-    let matches = with_environment(Cli::command()).get_matches();
+    let matches = with_environment(help::with_examples(Cli::command())).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     output::start(cli.log_format, matches!(cli.command, Command::Load(_)));
     // Loading a game compiles it, and bots run scripts, on this thread.
@@ -75,9 +83,15 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     // Each player takes a file descriptor, and a relayed one two.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let tokio = tokio::runtime::Runtime::new()?;
+    let tokio = process::runtime(matches!(command, Command::Gateway(_) | Command::Node(_)))?;
     let outcome = tokio.block_on(async {
         match command {
+            Command::New(command) => command.run(),
+            Command::Check(command) => command.run(),
+            Command::Completions { shell } => {
+                output::line(&help::completions(shell, Cli::command()));
+                Ok(())
+            }
             Command::Dev(command) => command.run().await,
             Command::Serve(command) => command.run().await,
             Command::Gateway(command) => command.run().await,

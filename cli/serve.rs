@@ -9,7 +9,7 @@ use clap::Args;
 use futures_util::future::join_all;
 use outrigger_broker::Backend;
 use outrigger_client::JoinOptions;
-use outrigger_gateway::Gateway;
+use outrigger_gateway::{Gateway, GatewayConfig};
 use outrigger_node::{Node, NodeConfig, Pace};
 use outrigger_proto::{self as pb, join_request::Login};
 use outrigger_transport::{Listener, Protocol, Url};
@@ -19,7 +19,8 @@ use tokio_util::sync::CancellationToken;
 use crate::client::Terminal;
 use crate::flags::{self, GatewayFlags};
 use crate::process::{Signals, record_metrics};
-use crate::{output, parts};
+use crate::watch::Watch;
+use crate::{output, pages, parts};
 
 #[derive(Args)]
 struct Shared {
@@ -63,6 +64,8 @@ struct Fleet {
     gateway: Arc<Gateway>,
     nodes: Vec<Arc<Node>>,
     url: Url,
+    /// The version of the game that they started with.
+    version: String,
 }
 
 impl Serve {
@@ -78,13 +81,16 @@ impl Serve {
 impl Dev {
     pub async fn run(self) -> Result<()> {
         let mut signals = Signals::new()?;
+        // Watching starts first, so that no save slips in between.
+        let watch = Watch::start(&self.shared.game)?;
         let fleet = self.shared.start(self.nodes, true).await?;
         let stop = CancellationToken::new();
         let wait = async {
             signals.next_within(self.duration).await;
             stop.cancel();
         };
-        let (bot_errors, ()) = tokio::join!(fleet.run_bots(self.bots, &stop), wait);
+        let reload = stop.run_until_cancelled(watch.reload(&fleet.nodes, fleet.version.clone()));
+        let (bot_errors, ..) = tokio::join!(fleet.run_bots(self.bots, &stop), wait, reload);
         fleet.nodes.iter().for_each(|node| node.drain(Pace::Abrupt));
         parts::run_nodes(&fleet.nodes, &mut signals).await?;
         fleet.gateway.stop().await?;
@@ -103,12 +109,25 @@ impl Shared {
         let (secret, metrics) = (flags::secret_or_new()?, record_metrics()?);
         let backend =
             self.redis.map_or(Ok(Backend::in_memory()), |url| self.gateway.fleet.on_redis(&url))?;
-        let config =
-            self.gateway.into_config(backend.clone(), secret.clone(), metrics.clone(), dev).await?;
+        // The console's link has a key of its own, so that the fleet's secret is never printed.
+        let (web, key) =
+            (self.game.join("web"), dev.then(|| uuid::Uuid::new_v4().simple().to_string()));
+        let config = GatewayConfig {
+            pages: pages::routes(&web),
+            console_key: key.as_deref().map(str::parse).transpose()?,
+            ..self
+                .gateway
+                .into_config(backend.clone(), secret.clone(), metrics.clone(), dev)
+                .await?
+        };
         let (url, admin_url, name) =
             (config.listen.url(), config.admin.url(), config.fleet.clone());
-        let mut fleet =
-            Fleet { gateway: parts::start_gateway(config).await?, nodes: Vec::new(), url };
+        let mut fleet = Fleet {
+            gateway: parts::start_gateway(config).await?,
+            nodes: Vec::new(),
+            url,
+            version: game.version.clone(),
+        };
         for _ in 0..if self.solo { 1 } else { nodes.get() } {
             let node = Node::start(NodeConfig {
                 game: game.clone(),
@@ -130,6 +149,13 @@ impl Shared {
             tracing::info!(node = node.id(), game = game.name, "a node has started");
             fleet.nodes.push(node);
         }
+        if web.join("index.html").exists() {
+            tracing::info!("play in a browser at {}/", fleet.url);
+        }
+        tracing::info!(
+            "the console is at {admin_url}/{}",
+            key.map_or(String::new(), |key| format!("#{key}"))
+        );
         Ok(fleet)
     }
 }

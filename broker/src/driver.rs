@@ -50,7 +50,14 @@ impl Driver {
         commands: UnboundedReceiver<(Instant, Command)>,
         waiting: Arc<AtomicUsize>,
     ) -> Self {
-        Self { lane, commands, inboxes: HashMap::new(), waiting, started: Instant::now(), is_down: false }
+        Self {
+            lane,
+            commands,
+            inboxes: HashMap::new(),
+            waiting,
+            started: Instant::now(),
+            is_down: false,
+        }
     }
 
     pub async fn run(mut self, backend: Arc<dyn Lanes>, index: usize) {

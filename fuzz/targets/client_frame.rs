@@ -34,6 +34,7 @@ fn start() -> Server {
         shares_errors: false,
         data_json: String::new(),
         seed: 0,
+        run: 0,
     };
     let mut server = Server::new(config, Clock::default()).unwrap();
     server.tick(Clock::default());

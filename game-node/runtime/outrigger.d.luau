@@ -127,11 +127,11 @@ declare extern type Connection with
 	function disconnect(self): ()
 end
 
-declare extern type Signal with
-	function connect(self, handler: Handler): Connection
-	function once(self, handler: Handler): Connection
-	function wait(self, timeout: number?): ...any
-end
+export type Signal<Args... = ...any> = {
+	connect: (self: any, handler: (Args...) -> ...any) -> Connection,
+	once: (self: any, handler: (Args...) -> ...any) -> Connection,
+	wait: (self: any, timeout: number?) -> ...any,
+}
 
 declare task: {
 	spawn: <A...>(action: ((A...) -> ...any) | thread, A...) -> thread,
@@ -144,20 +144,37 @@ declare task: {
 declare function require(path: string): any
 declare function warn(...: any): ()
 
--- The tree. An instance's class properties, remote members and children are reached by name.
+-- The tree. A child is reached by its name, as `any`: say what it is with `world.door :: Part`.
+
+type Properties = { [string]: any }
 
 declare extern type Instance with
 	name: string
 	className: string
 	parent: Instance?
 	destroyed: boolean
-	changed: Signal
-	attributeChanged: Signal
-	childAdded: Signal
-	childRemoved: Signal
-	destroying: Signal
+	changed: Signal<string>
+	attributeChanged: Signal<string>
+	childAdded: Signal<Instance>
+	childRemoved: Signal<Instance>
+	destroying: Signal<()>
 	[string]: any
-	function add(self, class: string, properties: { [string]: any }?): Instance
+	function add(self, class: "Part", properties: Properties?): Part
+	function add(self, class: "Humanoid", properties: Properties?): Humanoid
+	function add(self, class: "Character", properties: Properties?): Character
+	function add(self, class: "BoolValue", properties: Properties?): BoolValue
+	function add(self, class: "NumberValue", properties: Properties?): NumberValue
+	function add(self, class: "StringValue", properties: Properties?): StringValue
+	function add(self, class: "Vector3Value", properties: Properties?): Vector3Value
+	function add(self, class: "ColorValue", properties: Properties?): ColorValue
+	function add(self, class: "ObjectValue", properties: Properties?): ObjectValue
+	function add(self, class: "Remote", properties: Properties?): Remote
+	function add(self, class: "UnreliableRemote", properties: Properties?): UnreliableRemote
+	function add(self, class: "RemoteFunction", properties: Properties?): RemoteFunction
+	function add(self, class: "Script", properties: Properties?): Script
+	function add(self, class: "LocalScript", properties: Properties?): LocalScript
+	function add(self, class: "Folder", properties: Properties?): Folder
+	function add(self, class: "ServerStorage", properties: Properties?): ServerStorage
 	function find(self, name: string): Instance?
 	function waitForChild(self, name: string, timeout: number?): Instance
 	function children(self): { Instance }
@@ -172,6 +189,89 @@ declare extern type Instance with
 	function setVisibleTo(self, players: { any }?): ()
 end
 
+declare extern type Part extends Instance with
+	position: Vector3
+	rotation: Quat
+	cframe: CFrame
+	size: Vector3
+	color: Color
+end
+
+declare extern type Humanoid extends Instance with
+	health: number
+	maxHealth: number
+	died: Signal<()>
+end
+
+declare extern type Character extends Part with
+	owner: string
+	humanoid: Humanoid
+end
+
+declare extern type BoolValue extends Instance with
+	value: boolean
+end
+
+declare extern type NumberValue extends Instance with
+	value: number
+end
+
+declare extern type StringValue extends Instance with
+	value: string
+end
+
+declare extern type Vector3Value extends Instance with
+	value: Vector3
+end
+
+declare extern type ColorValue extends Instance with
+	value: Color
+end
+
+declare extern type ObjectValue extends Instance with
+	value: any
+end
+
+declare extern type Remote extends Instance with
+	accepts: string
+	dropped: number
+	onServer: Signal<(Character?, ...any)>
+	onServerPlayer: Signal<(Player, ...any)>
+	onClient: Signal
+	function fireServer(self, ...: any): ()
+	function fireClient(self, to: Player | Character, ...: any): ()
+	function fireAllClients(self, ...: any): ()
+end
+
+declare extern type UnreliableRemote extends Remote with
+end
+
+declare extern type RemoteFunction extends Instance with
+	accepts: string
+	dropped: number
+	timeout: number
+	onServerInvoke: ((player: Player, ...any) -> ...any)?
+	onClientInvoke: Handler?
+	function invokeServer(self, ...: any): ...any
+	function invokeClient(self, to: Player | Character, ...: any): ...any
+end
+
+declare extern type Script extends Instance with
+	source: string
+	code: string
+	enabled: boolean
+end
+
+declare extern type LocalScript extends Script with
+	restarts: number
+end
+
+declare extern type Folder extends Instance with
+end
+
+declare extern type ServerStorage extends Instance with
+end
+
 declare world: Instance
 declare script: Instance
 
@@ -180,10 +280,10 @@ declare script: Instance
 declare extern type Player with
 	id: string
 	name: string
-	character: Instance?
+	character: Character?
 	claims: { [string]: any }
 	transferData: any
-	function spawn(self, position: Vector3?): Instance
+	function spawn(self, position: Vector3?): Character
 	function kick(self, reason: string?): ()
 	function ping(self): number
 	function GetName(self): string
@@ -194,9 +294,9 @@ declare extern type Player with
 end
 
 declare extern type Players with
-	joined: Signal
-	spawned: Signal
-	leaving: Signal
+	joined: Signal<Player>
+	spawned: Signal<Player, Character>
+	leaving: Signal<Player>
 	autoSpawn: boolean
 	respawnTime: number
 	onAdmit: ((player: Player) -> ...any)?
@@ -204,7 +304,7 @@ declare extern type Players with
 	function list(self): { Player }
 	function byId(self, id: string): Player?
 	function playerOf(self, body: Instance?): Player?
-	function me(self): Instance?
+	function me(self): Character?
 end
 
 -- The game and its fleet
@@ -237,8 +337,8 @@ declare extern type Game with
 	place: string
 	tick: number
 	reservedData: any
-	stepped: Signal
-	draining: Signal
+	stepped: Signal<number>
+	draining: Signal<()>
 	function now(self): number
 	function bindToClose(self, action: () -> ...any): ()
 end
@@ -252,7 +352,7 @@ declare extern type Subscription with
 end
 
 declare extern type Messaging with
-	gap: Signal
+	gap: Signal<string>
 	function subscribe(self, topic: string, handler: Handler): Subscription
 	function publish(self, topic: string, message: any?): ()
 	function publishLocal(self, topic: string, message: any?): ()
@@ -287,15 +387,23 @@ declare Timer: {
 	Kill: (timer: Timer) -> (),
 }
 
-declare Chat: { Send: (text: string) -> (), Broadcast: (text: string) -> () }
-declare World: { GetPlayers: () -> { Player } }
+declare Chat: {
+	Send: (text: string) -> (),
+	Broadcast: (text: string) -> (),
+}
+
+declare World: {
+	GetPlayers: () -> { Player },
+}
 
 declare extern type ResourceHandle with
 	function GetName(self): string
 	function GetStatus(self): "stopped" | "starting" | "running" | "stopping"
 end
 
-declare Resource: { Name: string }
+declare Resource: {
+	Name: string,
+}
 
 declare Resources: {
 	Start: (name: string) -> (boolean, string?),

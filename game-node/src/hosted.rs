@@ -14,13 +14,14 @@ use tokio_util::sync::CancellationToken;
 use crate::PlaceSettings;
 use crate::host::Input;
 use crate::meters::METERS;
+use crate::overview::Traffic;
 use crate::seats::Seats;
 use crate::session::Command;
 use crate::uplink::News;
 
 pub struct Hosted {
     pub id: String,
-    pub settings: PlaceSettings,
+    pub place: String,
     pub private: bool,
     pub seats: Mutex<Seats>,
     /// Each session bounds what it has in here, and so does each caller of the fleet.
@@ -29,6 +30,7 @@ pub struct Hosted {
     /// When the last tick ended, once one has.
     pub ticked: Mutex<Option<Instant>>,
     pub news: Arc<News>,
+    pub traffic: Traffic,
     sessions: Mutex<HashMap<SessionId, SessionHandle>>,
     last_session: AtomicU64,
 }
@@ -40,6 +42,7 @@ pub struct SessionHandle {
     pub left: CancellationToken,
     /// `None` until the fleet has been told of the arrival, and again once the player has left.
     presence: Option<pb::Presence>,
+    name: String,
 }
 
 /// A session's hold on its seat. Whoever drops it, and why, the player is then gone.
@@ -54,7 +57,7 @@ pub struct Seat {
 impl Hosted {
     pub fn new(
         id: String,
-        settings: PlaceSettings,
+        settings: &PlaceSettings,
         invited: Option<HashSet<String>>,
         inputs: UnboundedSender<Input>,
         news: Arc<News>,
@@ -64,7 +67,8 @@ impl Hosted {
         let (info_json, ticked, sessions, last_session) = Default::default();
         Self {
             id,
-            settings,
+            place: settings.place.name.clone(),
+            traffic: Traffic::default(),
             private,
             seats,
             inputs,
@@ -86,9 +90,9 @@ impl Hosted {
         pb::ServerInfo {
             server_id: self.id.clone(),
             node_id: pb::node_of(&self.id).to_owned(),
-            place: self.settings.place.name.clone(),
+            place: self.place.clone(),
             players: seats.present() as u32,
-            max_players: self.settings.max_players,
+            max_players: seats.capacity(),
             state: if seats.is_open() { State::Open } else { State::Draining }.into(),
             reserved: (seats.taken() - seats.present()) as u32,
             private: self.private,
@@ -105,8 +109,12 @@ impl Hosted {
         let reservation = self.seats.lock().redeem(Instant::now(), ticket.split_once('.')?.1)?;
         let session = SessionId(self.last_session.fetch_add(1, Ordering::Relaxed) + 1);
         let left = CancellationToken::new();
-        let handle =
-            SessionHandle { commands: commands.clone(), left: left.clone(), presence: None };
+        let handle = SessionHandle {
+            commands: commands.clone(),
+            left: left.clone(),
+            presence: None,
+            name: reservation.identity.name.clone(),
+        };
         self.sessions.lock().insert(session, handle);
         METERS.players.increment(1);
         self.news.changed();
@@ -123,6 +131,20 @@ impl Hosted {
 
     pub fn forget_session(&self, session: SessionId) {
         self.sessions.lock().remove(&session);
+    }
+
+    pub fn players(&self) -> Vec<pb::PlayerInfo> {
+        let describe = |session: &SessionHandle| {
+            let presence = session.presence.as_ref()?;
+            let (id, name) = (presence.player_id.clone(), session.name.clone());
+            Some(pb::PlayerInfo {
+                id,
+                name,
+                server_id: self.id.clone(),
+                since: presence.since / 1_000_000,
+            })
+        };
+        self.sessions.lock().values().filter_map(describe).collect()
     }
 
     pub fn presences(&self) -> Vec<pb::Presence> {

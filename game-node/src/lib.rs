@@ -10,6 +10,7 @@ mod inspector;
 mod loader;
 mod meters;
 mod node;
+mod overview;
 mod rpc;
 mod seats;
 mod servers;
@@ -17,5 +18,5 @@ mod session;
 mod uplink;
 
 pub use host::Pace;
-pub use loader::{LoadError, LoadedGame, PlaceSettings, load, load_script};
+pub use loader::{LoadError, LoadedGame, PlaceSettings, check, load, load_script};
 pub use node::{Node, NodeConfig, NodeError, Output};

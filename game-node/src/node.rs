@@ -81,11 +81,11 @@ impl Node {
         crate::meters::start();
         let gateways = Gateways::new(&config.gateways, &config.secret);
         let services = Services {
-            game: config.game,
             broker: Broker::start(&config.backend),
             gateways: gateways.map_err(|error| NodeError::Start(error.to_string()))?,
             news: Arc::default(),
             inspector: Default::default(),
+            recent: Default::default(),
             output: config.output,
             in_fleet: config.in_fleet,
             shares_errors: config.shares_errors,
@@ -93,7 +93,7 @@ impl Node {
             script_errors: 0.into(),
             cut_short: false.into(),
         };
-        let servers = Arc::new(Servers::new(services, config.max_servers));
+        let servers = Arc::new(Servers::new(config.game, services, config.max_servers));
         for _ in 0..config.standing_servers {
             servers
                 .open(MAIN_PLACE, Purpose::Standing)
@@ -152,6 +152,11 @@ impl Node {
     /// It may be called again with a quicker pace.
     pub fn drain(&self, pace: Pace) {
         self.servers.drain(pace);
+    }
+
+    /// Has each server start over with `game`. Its players stay connected, and join it afresh.
+    pub fn reload(&self, game: Arc<LoadedGame>) {
+        self.servers.reload(game);
     }
 
     pub fn is_draining(&self) -> bool {

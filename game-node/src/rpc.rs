@@ -5,7 +5,7 @@ use std::sync::Arc;
 use outrigger_proto::{self as pb, node_server};
 use tonic::{Request, Response, Status};
 
-use crate::host::{Pace, Purpose};
+use crate::host::{Input, Pace, Purpose};
 use crate::servers::Servers;
 use crate::session::Command;
 use crate::uplink::Reporter;
@@ -52,6 +52,27 @@ impl node_server::Node for NodeService {
         request: Request<pb::InspectRequest>,
     ) -> Result<Response<pb::Inspection>, Status> {
         Ok(Response::new(crate::inspector::inspect(&self.servers, request.into_inner())))
+    }
+
+    async fn overview(
+        &self,
+        request: Request<pb::OverviewRequest>,
+    ) -> Result<Response<pb::NodeOverview>, Status> {
+        Ok(Response::new(crate::overview::overview(&self.servers, request.get_ref())))
+    }
+
+    async fn browse(
+        &self,
+        request: Request<pb::BrowseRequest>,
+    ) -> Result<Response<pb::Browsed>, Status> {
+        let closed = || Status::not_found("that server has closed");
+        let server = self.servers.get(&request.get_ref().server_id).ok_or_else(closed)?;
+        let (reply, browsed) = tokio::sync::oneshot::channel();
+        server.send(Input::Browse(request.into_inner(), reply));
+        let browsed = browsed.await.map_err(|_| closed())?;
+        browsed
+            .map(Response::new)
+            .ok_or_else(|| Status::not_found("that instance has been destroyed"))
     }
 
     async fn describe(

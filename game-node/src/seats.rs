@@ -54,6 +54,15 @@ impl Seats {
         }
     }
 
+    pub fn capacity(&self) -> u32 {
+        self.capacity as u32
+    }
+
+    /// Those who have a seat keep it.
+    pub fn set_capacity(&mut self, capacity: u32) {
+        self.capacity = capacity as usize;
+    }
+
     /// Returns a ticket's secret for each of the party.
     pub fn reserve(
         &mut self,

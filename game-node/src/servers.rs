@@ -11,11 +11,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::Status;
 
-use crate::PlaceSettings;
 use crate::host::{self, Input, Pace, Purpose, Services};
 use crate::hosted::Hosted;
 use crate::meters::METERS;
 use crate::seats::Refusal;
+use crate::{LoadedGame, PlaceSettings};
 
 /// Keeps a server that fails at once from being reopened in a tight loop.
 const REOPEN_DELAY: Duration = Duration::from_secs(1);
@@ -31,21 +31,21 @@ pub struct Servers {
     table: Mutex<Table>,
 }
 
-#[derive(Default)]
 struct Table {
+    game: Arc<LoadedGame>,
     all: BTreeMap<String, Arc<Hosted>>,
     opened: u64,
 }
 
 impl Servers {
-    pub fn new(services: Services, max_servers: usize) -> Self {
+    pub fn new(game: Arc<LoadedGame>, services: Services, max_servers: usize) -> Self {
         Self {
             node_id: format!("{:012x}", rand::random::<u64>() >> 16),
             services: Arc::new(services),
             draining: CancellationToken::new(),
             running: TaskTracker::new(),
             max_servers,
-            table: Mutex::default(),
+            table: Mutex::new(Table { game, all: BTreeMap::new(), opened: 0 }),
         }
     }
 
@@ -62,7 +62,7 @@ impl Servers {
     }
 
     pub fn open(self: &Arc<Self>, place: &str, purpose: Purpose) -> Result<Arc<Hosted>, Status> {
-        self.open_in(&mut self.table.lock(), self.place(place)?, purpose)
+        self.open_in(&mut self.table.lock(), place, purpose)
     }
 
     /// Holds seats on the server that the request names, or on one of its place.
@@ -75,7 +75,8 @@ impl Servers {
                 || Status::not_found(format!("there is no server {:?}", request.server_id));
             return reserve_on(&*self.get(&request.server_id).ok_or_else(unknown)?, request);
         }
-        let settings = self.place(&request.place)?;
+        let game = self.game();
+        let settings = settings_of(&game, &request.place)?;
         if !settings.public {
             return Err(Status::permission_denied(format!(
                 "the place {:?} is private",
@@ -90,9 +91,7 @@ impl Servers {
         // The table stays locked, so that a rush of joins opens one server and not one each.
         let mut table = self.table.lock();
         let will_do = |it: &&Arc<Hosted>| {
-            it.settings.place.name == request.place
-                && it.id != request.from_server_id
-                && !it.private
+            it.place == request.place && it.id != request.from_server_id && !it.private
         };
         let mut candidates: Vec<_> = table.all.values().filter(will_do).collect();
         candidates.sort_by_cached_key(|it| {
@@ -100,7 +99,9 @@ impl Servers {
         });
         match candidates.into_iter().find_map(|server| reserve_on(server, request).ok()) {
             Some(response) => Ok(response),
-            None => reserve_on(&*self.open_in(&mut table, settings, Purpose::OnDemand)?, request),
+            None => {
+                reserve_on(&*self.open_in(&mut table, &request.place, Purpose::OnDemand)?, request)
+            }
         }
     }
 
@@ -116,17 +117,31 @@ impl Servers {
         self.services.news.changed();
     }
 
-    fn place(&self, name: &str) -> Result<&PlaceSettings, Status> {
-        let unknown = || Status::not_found(format!("there is no place {name:?}"));
-        self.services.game.places.get(name).ok_or_else(unknown)
+    pub fn game(&self) -> Arc<LoadedGame> {
+        self.table.lock().game.clone()
+    }
+
+    /// Has each server start over with `game`. One whose place is no longer in it closes.
+    pub fn reload(&self, game: Arc<LoadedGame>) {
+        let mut table = self.table.lock();
+        for server in table.all.values() {
+            server.send(match game.places.contains_key(&server.place) {
+                true => Input::Reload(game.clone()),
+                false => Input::Drain(Pace::Hurried),
+            });
+        }
+        table.game = game;
+        self.services.news.changed();
     }
 
     fn open_in(
         self: &Arc<Self>,
         table: &mut Table,
-        settings: &PlaceSettings,
+        place: &str,
         purpose: Purpose,
     ) -> Result<Arc<Hosted>, Status> {
+        let game = table.game.clone();
+        let settings = settings_of(&game, place)?;
         if self.draining.is_cancelled() {
             return Err(Status::unavailable("the node is draining"));
         }
@@ -138,11 +153,11 @@ impl Servers {
         let id = format!("{}-{}", self.node_id, table.opened);
         let (inputs, receiver) = mpsc::unbounded_channel();
         let news = self.services.news.clone();
-        let server =
-            Arc::new(Hosted::new(id.clone(), settings.clone(), purpose.invited(), inputs, news));
-        let ended = host::spawn(server.clone(), self.services.clone(), purpose, receiver).map_err(
-            |error| Status::unavailable(format!("the node cannot start a server: {error}")),
-        )?;
+        let server = Arc::new(Hosted::new(id.clone(), settings, purpose.invited(), inputs, news));
+        let ended = host::spawn(server.clone(), self.services.clone(), game, purpose, receiver)
+            .map_err(|error| {
+                Status::unavailable(format!("the node cannot start a server: {error}"))
+            })?;
         table.all.insert(id.clone(), server.clone());
         METERS.servers.increment(1);
         self.services.news.changed();
@@ -160,6 +175,10 @@ impl Servers {
         });
         Ok(server)
     }
+}
+
+fn settings_of<'a>(game: &'a LoadedGame, place: &str) -> Result<&'a PlaceSettings, Status> {
+    game.places.get(place).ok_or_else(|| Status::not_found(format!("there is no place {place:?}")))
 }
 
 fn reserve_on(

@@ -11,6 +11,7 @@ use tonic::service::Routes;
 
 use crate::admin::AdminService;
 use crate::auth::{Auth, AuthConfig, AuthError};
+use crate::console::{self, Console};
 use crate::limit::{JoinLimit, Limiter};
 use crate::membership::MembershipService;
 use crate::public::{MAX_REQUEST_BYTES, PublicService};
@@ -33,6 +34,10 @@ pub struct GatewayConfig {
     pub join_limit: JoinLimit,
     /// The sites whose pages may join, or `*` for any.
     pub origins: Vec<HeaderValue>,
+    /// What else the players' port serves.
+    pub pages: axum::Router,
+    /// Opens the console, as the secret does, and nothing else.
+    pub console_key: Option<Secret>,
     pub check_message: MessageCheck,
     /// Renders the process's metrics.
     pub metrics: Arc<dyn Fn() -> String + Send + Sync>,
@@ -59,20 +64,28 @@ impl Gateway {
             stop: stop.clone(),
         });
 
-        let admin = AdminService::new(router.clone(), gateway.broker.clone(), config.check_message);
+        let admin = Arc::new(AdminService::new(
+            router.clone(),
+            gateway.broker.clone(),
+            config.check_message,
+        ));
+        let console =
+            Console { fleet: config.fleet.clone(), router: router.clone(), admin: admin.clone() };
+        let keys = config.console_key.into_iter().chain([config.secret.clone()]).collect();
         let membership = MembershipService { router: router.clone(), fleet: config.fleet };
         let membership = membership_server::MembershipServer::new(membership)
             .max_decoding_message_size(MAX_REPORT_BYTES);
-        let routes = Routes::new(admin_server::AdminServer::new(admin)).add_service(membership);
+        let routes =
+            Routes::new(admin_server::AdminServer::from_arc(admin)).add_service(membership);
         let services = [admin_server::SERVICE_NAME, membership_server::SERVICE_NAME];
         let routes = routes.into_axum_router().reset_fallback();
-        config.admin.serve(
-            transport::admin_routes(routes, &services, &gateway, config.secret),
-            stop.clone(),
-        );
+        let routes = transport::admin_routes(routes, &services, &gateway, config.secret);
+        config.admin.serve(console::routes(console, keys).merge(routes), stop.clone());
 
         let public = PublicService::new(router.clone(), auth, Limiter::new(config.join_limit));
-        config.listen.serve(gateway.public_routes(public, config.origins), stop.clone());
+        config
+            .listen
+            .serve(gateway.public_routes(public, config.origins).merge(config.pages), stop.clone());
         tokio::spawn(stop.run_until_cancelled_owned(router.keep_fresh()));
         Ok(gateway)
     }

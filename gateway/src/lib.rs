@@ -6,6 +6,7 @@
 
 mod admin;
 mod auth;
+mod console;
 mod gateway;
 mod limit;
 mod membership;

@@ -92,13 +92,18 @@ pub fn server_json(server: &pb::ServerInfo) -> Value {
 }
 
 fn failure(status: &Status) -> Response {
-    let (http, code) = match status.code() {
+    let (http, code) = http_status(status);
+    (http, Json(json!({ "code": code, "message": status.message() }))).into_response()
+}
+
+/// The HTTP status that matches, and the gRPC code's name.
+pub fn http_status(status: &Status) -> (StatusCode, &'static str) {
+    match status.code() {
         Code::Unauthenticated => (StatusCode::UNAUTHORIZED, "UNAUTHENTICATED"),
         Code::PermissionDenied => (StatusCode::FORBIDDEN, "PERMISSION_DENIED"),
         Code::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
         Code::ResourceExhausted => (StatusCode::CONFLICT, "RESOURCE_EXHAUSTED"),
         Code::InvalidArgument => (StatusCode::BAD_REQUEST, "INVALID_ARGUMENT"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
-    };
-    (http, Json(json!({ "code": code, "message": status.message() }))).into_response()
+    }
 }

@@ -107,7 +107,7 @@ impl<'a> Bot<'a> {
             welcome.main_script = SCRIPT_PATH.to_owned();
         }
         let mut tally = self.tally.lock();
-        tally.playing += 1;
+        tally.playing += u64::from(self.stay.is_none());
         self.join_due.take().into_iter().for_each(|due| tally.join_times.record(due.elapsed()));
         let (server_id, next_echo) = (welcome.server_id.clone(), Instant::now());
         self.stay =

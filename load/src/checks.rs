@@ -147,7 +147,8 @@ impl Judge {
     fn missing_probes(&self) -> Option<String> {
         // A node that drained owes all that it published. One that crashed does not.
         let has_drained = |id: &&String| self.nodes[*id].is_draining;
-        let owing = || self.nodes.keys().filter(|id| self.answering.contains(*id) || has_drained(id));
+        let owing =
+            || self.nodes.keys().filter(|id| self.answering.contains(*id) || has_drained(id));
         let mut pairs = self.answering.iter().flat_map(|a| owing().map(move |b| (a, b)));
         pairs.find_map(|(listener, from)| {
             let last = self.nodes[listener].probes_heard.get(from).map_or(0, |heard| heard.last);

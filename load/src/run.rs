@@ -278,7 +278,11 @@ impl Watch {
         checks.extend(swarm.plan.max_drops.map(|limit| {
             let drops = tally.rejoins + tally.failures.values().sum::<u64>();
             let detail = format!("{drops} were");
-            Check::new(&format!("at most {limit} bots are dropped"), (drops > limit).then(|| detail.clone()), detail)
+            Check::new(
+                &format!("at most {limit} bots are dropped"),
+                (drops > limit).then(|| detail.clone()),
+                detail,
+            )
         }));
         checks
     }

@@ -46,3 +46,20 @@ impl Goodbye {
         Self { reason: reason.into(), detail: detail.into(), transfer: None }
     }
 }
+
+impl Sample {
+    /// Takes in the same second of another server or node.
+    pub fn add(&mut self, other: &Self) {
+        self.second = other.second;
+        self.players += other.players;
+        self.ticks += other.ticks;
+        self.total_tick_ms += other.total_tick_ms;
+        self.slowest_tick_ms = self.slowest_tick_ms.max(other.slowest_tick_ms);
+        self.bytes_sent += other.bytes_sent;
+        self.bytes_received += other.bytes_received;
+    }
+
+    pub fn mean_tick_ms(&self) -> f64 {
+        self.total_tick_ms / f64::from(self.ticks.max(1))
+    }
+}

@@ -190,3 +190,17 @@ Timer.Set(function()
 end, 50, 3)
 task.wait(1)
 same(runs, 3)
+
+--- a handler's thread that a script has kept is never another handler's
+--: server
+local kept, resumed = nil, false
+messaging:subscribe("keep", function()
+	kept = coroutine.running()
+end)
+messaging:subscribe("wait", function()
+	coroutine.yield()
+	resumed = true
+end)
+messaging:publish("keep")
+messaging:publish("wait")
+same({ coroutine.status(kept), (coroutine.resume(kept)), resumed }, { "dead", false, false })

@@ -8,18 +8,28 @@ use super::harness::*;
 #[tokio::test]
 async fn a_packed_game_has_every_script_and_its_longest_grace() {
     let manifest = "[places.match]\ndrain_grace = '90s 1ms'";
-    let game = folder_with(&[("game.toml", manifest), ("server/é x.luau", "print('\u{7f}')"), (".env", "")]);
+    let game = folder_with(&[
+        ("game.toml", manifest),
+        ("server/é x.luau", "print('\u{7f}')"),
+        (".env", ""),
+    ]);
     let (process, code) = Process::run(outrigger("pack").arg(game.path())).await;
     let values: Value = serde_json::from_str(&process.stdout()).unwrap();
     assert_eq!((code, &values["game"]["drainSeconds"]), (0, &91.into()));
     let files = values["game"]["files"].as_object().unwrap().iter();
-    let files = files.map(|(path, it)| (path.as_str(), BASE64_STANDARD.decode(it.as_str().unwrap()).unwrap()));
-    assert_eq!(Vec::from_iter(files), [("game.toml", manifest.into()), ("server/é x.luau", "print('\u{7f}')".into())]);
+    let files = files
+        .map(|(path, it)| (path.as_str(), BASE64_STANDARD.decode(it.as_str().unwrap()).unwrap()));
+    assert_eq!(
+        Vec::from_iter(files),
+        [("game.toml", manifest.into()), ("server/é x.luau", "print('\u{7f}')".into())]
+    );
 }
 
 #[tokio::test]
 async fn a_game_that_is_broken_or_too_large_is_not_packed() {
-    for (source, why) in [("if".to_owned(), "server/main.luau:1"), ("-".repeat(500_000), "set game.image")] {
+    for (source, why) in
+        [("if".to_owned(), "server/main.luau:1"), ("-".repeat(500_000), "set game.image")]
+    {
         let game = folder_with(&[("server/main.luau", &source)]);
         let (process, code) = Process::run(outrigger("pack").arg(game.path())).await;
         assert!(code == 1 && process.stdout().is_empty() && process.stderr().contains(why));
@@ -42,7 +52,8 @@ async fn a_probe_passes_only_on_a_part_that_is_ready() {
 #[tokio::test]
 async fn the_dashboard_and_the_alerts_name_only_what_is_exported_from_the_start() {
     let fleet = Fleet::start(&[""]).await;
-    let exported = fleet.gateways[0].get("/metrics").await.1 + &fleet.nodes[0].get("/metrics").await.1;
+    let exported =
+        fleet.gateways[0].get("/metrics").await.1 + &fleet.nodes[0].get("/metrics").await.1;
     let alerts = include_str!("../../deploy/chart/files/alerts.yaml");
     let queries = format!("{alerts}{}", include_str!("../../deploy/chart/files/dashboard.json"));
     let words = |text: &str| {

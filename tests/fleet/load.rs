@@ -91,7 +91,11 @@ async fn nodes_that_cannot_hear_each_other_fail_the_probes() {
 async fn bots_that_are_all_refused_fail_the_test_with_the_reason() {
     let fleet = Fleet::start(&[""]).await;
     let (figures, code, _) =
-        load(&format!("--gateway {} --bots 2 --for 3s --max-drops 1", fleet.gateways[0].url), "").await;
-    assert_eq!((code, with_verdict(&figures, "failed")), (1, vec!["bots get in", "at most 1 bots are dropped"]));
+        load(&format!("--gateway {} --bots 2 --for 3s --max-drops 1", fleet.gateways[0].url), "")
+            .await;
+    assert_eq!(
+        (code, with_verdict(&figures, "failed")),
+        (1, vec!["bots get in", "at most 1 bots are dropped"])
+    );
     assert_eq!(figures["failures"]["cannot join: this game does not allow guests"], 2);
 }

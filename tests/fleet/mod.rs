@@ -13,4 +13,5 @@ mod operations;
 mod playing;
 mod resume;
 mod routing;
+mod tooling;
 mod transfer;

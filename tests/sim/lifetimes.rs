@@ -4,16 +4,15 @@ use outrigger_runtime::ServerConfig;
 
 use super::{Sim, config};
 
-/// Runs `churn` twice, and checks that the second time leaves no more memory in use.
+/// A leak grows in every round of `churn`. A table that doubles does so in one.
 fn assert_no_growth(sim: &mut Sim, mut churn: impl FnMut(&mut Sim)) {
-    // Tables that have grown keep their size, which depends a little on timing.
-    const SLACK: usize = 16 << 10;
-    churn(sim);
-    let before = sim.server.live_memory();
-    churn(sim);
-    let after = sim.server.live_memory();
+    const SLACK: usize = 8 << 10;
+    let sizes = [(); 3].map(|()| {
+        churn(sim);
+        sim.server.live_memory()
+    });
     sim.assert_no_errors();
-    assert!(after <= before + SLACK, "it grew from {before} to {after} bytes");
+    assert!(sizes.windows(2).any(|pair| pair[1] <= pair[0] + SLACK), "it grew: {sizes:?}");
 }
 
 #[test]
@@ -127,4 +126,23 @@ fn a_flood_of_output_is_cut_short_and_says_so() {
     let prints = &sim.record.prints;
     assert_eq!(prints[0], "warning: a 1 nil");
     assert_eq!(prints.last().unwrap(), "warning: 37 lines were left out of this tick's output");
+}
+
+#[test]
+fn a_large_world_is_encoded_over_several_ticks_and_its_joiner_still_gets_it_whole() {
+    let server = "local parts = {}
+        for i = 1, 40000 do parts[i] = world:add('NumberValue') end
+        game.stepped:connect(function()
+            for i = 1 + game.tick % 400, #parts, 400 do parts[i].value += 1 end
+        end)";
+    let client = "local sum = 0
+        for _, it in world:children() do sum += if it:isA('NumberValue') then it.value else 0 end
+        print(sum)";
+    let mut sim = Sim::with_scripts(server, client);
+    sim.step();
+    let ann = sim.join("ann");
+    sim.run(6);
+    let first_tick = sim.players[ann].received[0].tick;
+    assert!(first_tick > 2);
+    assert_eq!(sim.players[ann].record.prints, [(100 * first_tick).to_string()]);
 }

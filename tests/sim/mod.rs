@@ -1,6 +1,7 @@
 //! A server and its clients on a virtual clock, joined by encoded frames.
 
 mod cases;
+mod definitions;
 mod hostile;
 mod lifetimes;
 mod manual;
@@ -92,6 +93,7 @@ pub fn config(files: &[(&str, &str)]) -> ServerConfig {
         shares_errors: false,
         data_json: String::new(),
         seed: 1,
+        run: 0,
     }
 }
 

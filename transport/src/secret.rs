@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
-use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
@@ -35,8 +35,8 @@ impl FromStr for Secret {
     fn from_str(secret: &str) -> Result<Self, WeakSecret> {
         let secret =
             Some(secret.trim()).filter(|it| it.chars().count() >= MIN_CHARS).ok_or(WeakSecret)?;
-        let mut header =
-            HeaderValue::try_from(format!("Bearer {secret}")).map_err(|_| WeakSecret)?;
+        let mut header = HeaderValue::from_bytes(format!("Bearer {secret}").as_bytes())
+            .map_err(|_| WeakSecret)?;
         header.set_sensitive(true);
         Ok(Self(header))
     }
@@ -51,6 +51,13 @@ impl fmt::Debug for Secret {
 impl Secret {
     pub fn authorize(&self, channel: Channel) -> Authorized {
         InterceptedService::new(channel, self.clone())
+    }
+
+    /// Whether a request's headers carry it.
+    pub fn is_in(&self, headers: &HeaderMap) -> bool {
+        headers
+            .get(AUTHORIZATION)
+            .is_some_and(|given| given.as_bytes().ct_eq(self.0.as_bytes()).into())
     }
 
     pub(crate) fn header(&self) -> (HeaderName, HeaderValue) {
@@ -71,12 +78,14 @@ pub(crate) async fn require(
     request: Request,
     next: Next,
 ) -> Response {
-    let headers = request.headers();
-    let header = |name| headers.get(name).map_or(&[][..], HeaderValue::as_bytes);
-    if header(AUTHORIZATION).ct_eq(secret.0.as_bytes()).into() {
+    if secret.is_in(request.headers()) {
         return next.run(request).await;
     }
-    match header(CONTENT_TYPE).starts_with(b"application/grpc") {
+    match request
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
+    {
         true => Status::unauthenticated(REFUSAL).into_http(),
         false => (StatusCode::UNAUTHORIZED, REFUSAL).into_response(),
     }

@@ -31,6 +31,9 @@ use crate::{Link, LinkError};
 /// Each ping queues a pong, so a client that does not read may send only so many.
 const MAX_QUEUED: usize = 64;
 
+/// A frame up to this size is copied behind its header, which costs less than the kernel's gathering.
+const JOINED_BYTES: usize = 2 << 10;
+
 /// Answers a request for a WebSocket, and hands `accept` the link once it is open.
 pub fn upgrade(mut request: Request, accept: impl FnOnce(Link) + Send + 'static) -> Response {
     let Some(key) = request.headers().get(SEC_WEBSOCKET_KEY) else {
@@ -135,7 +138,14 @@ impl Wire {
     fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.queue.is_empty() {
             let slices = [0, 1].map(|at| IoSlice::new(self.queue.get(at).map_or(&[], |it| it)));
-            let mut written = ready!(Pin::new(&mut self.io).poll_write_vectored(cx, &slices))?;
+            let (io, mut joined) = (Pin::new(&mut self.io), [0; JOINED_BYTES]);
+            let mut written = ready!(match slices[0].len() + slices[1].len() {
+                ..=JOINED_BYTES => {
+                    let length = io::Write::write_vectored(&mut &mut joined[..], &slices)?;
+                    io.poll_write(cx, &joined[..length])
+                }
+                _ => io.poll_write_vectored(cx, &slices),
+            })?;
             while let Some(done) = self.queue.pop_front_if(|next| next.len() <= written) {
                 written -= done.len();
             }

@@ -37,7 +37,7 @@ pub enum ClientError {
 
 #[derive(Debug)]
 pub enum Event {
-    /// One whole tick. One with a `welcome` starts a new server, and a new mirror.
+    /// One whole tick. One with a `welcome` starts a new mirror: of a new server, or of a reloaded one.
     Tick(Box<pb::ServerFrame>),
     /// A dropped link has been replaced, and nothing was lost.
     Resumed,
@@ -51,6 +51,8 @@ pub struct Connection {
     /// Each frame comes with the number of the stay that it is for.
     frames: UnboundedSender<(u64, pb::ClientFrame)>,
     stays_left: u64,
+    /// From the last welcome that was taken.
+    run: u32,
     task: JoinHandle<Result<(), ClientError>>,
 }
 
@@ -69,6 +71,7 @@ impl Connection {
             events: event_receiver,
             frames: frame_sender,
             stays_left: 0,
+            run: 0,
             task: tokio::spawn(task.run()),
         }
     }
@@ -77,12 +80,15 @@ impl Connection {
     pub async fn next(&mut self) -> Option<Event> {
         let event = self.events.recv().await;
         self.stays_left += u64::from(matches!(event, Some(Event::Left(_))));
+        if let Some(Event::Tick(tick)) = &event {
+            self.run = tick.welcome.as_ref().map_or(self.run, |welcome| welcome.run);
+        }
         event
     }
 
     /// Sends messages to the server whose ticks [`Connection::next`] is giving.
     pub fn send(&self, frame: pb::ClientFrame) {
-        let _ = self.frames.send((self.stays_left, frame));
+        let _ = self.frames.send((self.stays_left, pb::ClientFrame { run: self.run, ..frame }));
     }
 
     /// Sends what is queued, and says goodbye.

@@ -74,8 +74,10 @@ fn handle(
 ) -> Result<(), Fault> {
     observer.event(&mut event);
     match (event, scripts.as_mut()) {
-        (Event::Tick(tick), Some(scripts)) => scripts.client.receive(*tick),
-        (Event::Tick(first), None) => *scripts = Some(Scripts::start(*first)?),
+        (Event::Tick(tick), Some(scripts)) if tick.welcome.is_none() => {
+            scripts.client.receive(*tick)
+        }
+        (Event::Tick(first), _) => finish(scripts.replace(Scripts::start(*first)?), observer)?,
         (Event::Resumed, _) => tracing::info!("the connection dropped, and has been resumed"),
         (Event::Left(goodbye), _) => {
             if goodbye.as_ref().is_none_or(|goodbye| goodbye.reason() != Reason::Transferred) {

@@ -67,10 +67,10 @@ impl Game {
     }
 
     /// Compiles every file and runs none. It needs a stack of [`crate::STACK_BYTES`].
-    pub fn check_syntax(&self) -> Result<(), SyntaxError> {
-        self.files.iter().try_for_each(|(path, source)| match vm::compiler().compile(source) {
-            Ok(_) => Ok(()),
-            Err(error) => Err(SyntaxError { path: path.clone(), detail: vm::message(&error) }),
+    pub fn syntax_errors(&self) -> impl Iterator<Item = SyntaxError> {
+        self.files.iter().filter_map(|(path, source)| {
+            let error = vm::compiler().compile(source).err()?;
+            Some(SyntaxError { path: path.clone(), detail: vm::message(&error) })
         })
     }
 }

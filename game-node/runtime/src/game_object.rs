@@ -1,6 +1,6 @@
 //! `game`, as scripts see it.
 
-use mlua::{IntoLua, UserData, UserDataFields, UserDataMethods};
+use mlua::{UserData, UserDataFields, UserDataMethods};
 use outrigger_tree::InstanceId;
 
 use crate::server::closing;
@@ -30,8 +30,7 @@ impl UserData for GameObject {
         });
         fields.add_field_method_get("reservedData", |lua, _| {
             server_only(lua, "game.reservedData")?;
-            let data = values::json::decode(Side::of(lua).data_json.as_bytes());
-            values::Fresh(&data.unwrap_or_default()).into_lua(lua)
+            values::json::decode(lua, Side::of(lua).data_json.as_bytes())
         });
     }
 

@@ -33,5 +33,8 @@ pub use tick::Clock;
 pub use topics::{TopicChanges, check_message};
 pub use vm::STACK_BYTES;
 
+/// The script API, for editors and type checkers.
+pub const TYPE_DEFINITIONS: &str = include_str!("../outrigger.d.luau");
+
 /// An error of this kind reaches a script as a plain string.
 type Result<T, E = mlua::Error> = std::result::Result<T, E>;

@@ -58,6 +58,7 @@ pub(crate) fn finish(lua: &Lua) {
     output::or_log(lua, events::raise(lua, BuiltIn::PostTick, ()));
     settle(lua);
     vm::memory::tidy(lua);
+    vm::memory::relax(lua);
 }
 
 /// Does what scripts have asked to be done soon, but not inside their own call.

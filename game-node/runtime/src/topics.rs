@@ -9,7 +9,7 @@ use crate::Result;
 use crate::side::{Role, Side};
 use crate::tasks::signal::{self, ListenerId, Mode, Source};
 use crate::tasks::{Signal, scheduler};
-use crate::values::{Fresh, json};
+use crate::values::json;
 use crate::vm::{self, Text, memory, refuse, state};
 
 const MAX_TOPIC_CHARS: usize = 1024;
@@ -47,7 +47,7 @@ fn check_topic(topic: &str) -> Result<(), String> {
 /// Says why scripts could not be handed this topic, or this message on it, if they could not.
 pub fn check_message(topic: &str, json: Option<&[u8]>) -> Result<(), String> {
     check_topic(topic)?;
-    json.map_or(Ok(()), |json| json::decode(json).map(drop))
+    json.map_or(Ok(()), json::check)
 }
 
 pub(crate) fn install(lua: &Lua, globals: &Table) -> Result<()> {
@@ -75,12 +75,11 @@ pub(crate) fn set_subscribed(lua: &Lua, topic: &str, is_subscribed: bool) {
 
 /// Runs the handlers of a message from another server. One that cannot be read is a gap.
 pub(crate) fn hear(lua: &Lua, topic: &str, json: &[u8], from: &str) -> Result<()> {
-    match json::decode(json) {
-        Ok(message) => {
-            let args = memory::beyond_limit(lua, || (Fresh(&message), from).into_lua_multi(lua))?;
+    match memory::beyond_limit(lua, || (json::decode(lua, json)?, from).into_lua_multi(lua)) {
+        Ok(args) if (1..=json::MAX_BYTES).contains(&json.len()) => {
             signal::fire(lua, &Source::Topic(topic.into()), args)
         }
-        Err(_) => gap(lua, topic),
+        _ => gap(lua, topic),
     }
 }
 

@@ -147,18 +147,14 @@ impl Host {
         let party = party
             .iter()
             .flat_map(|it| self.seats.get(it))
-            .map(|(seat, _)| seat.identity.clone())
+            .map(|guest| guest.seat.identity.clone())
             .collect();
         pb::ReserveRequest { party, from_server_id: self.hosted.id.clone(), ..target }
     }
 
     /// Where players go if nobody says: to this server's own place, unless the server is private.
     fn fallback_place(&self) -> String {
-        if self.hosted.private {
-            pb::MAIN_PLACE.to_owned()
-        } else {
-            self.hosted.settings.place.name.clone()
-        }
+        if self.hosted.private { pb::MAIN_PLACE.to_owned() } else { self.hosted.place.clone() }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::seats::TICKET_TIME;
 const IDLE_TIME: Duration = Duration::from_secs(60);
 /// How long to look for other seats. It outlasts a ticket, so that late arrivals are moved too.
 const MOVING_TIME: Duration = TICKET_TIME.saturating_add(Duration::from_secs(2));
-const CLOSING_TIME: Duration = Duration::from_secs(30);
+pub const CLOSING_TIME: Duration = Duration::from_secs(30);
 
 /// How quickly a node drains.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +54,10 @@ pub struct Lifecycle {
 impl Lifecycle {
     pub fn new(now: Instant, is_standing: bool, grace: Duration) -> Self {
         Self { stage: Stage::Open { last_occupied: now }, is_standing, grace, deadlines: None }
+    }
+
+    pub fn set_grace(&mut self, grace: Duration) {
+        self.grace = grace;
     }
 
     /// A later call can bring the deadlines forward, and never puts them back.

@@ -2,6 +2,8 @@
 
 mod fleet;
 mod lifecycle;
+mod outputs;
+mod reload;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,8 +13,7 @@ use std::time::{Duration, Instant};
 use outrigger_broker::{Broker, Delivery, Endpoint};
 use outrigger_proto as pb;
 use outrigger_runtime::{
-    Admission, Clock, Fault, FleetAnswer, FleetCall, Report, STACK_BYTES, Server, ServerConfig,
-    ServerTick, SessionId, TopicChanges,
+    Admission, Clock, Fault, FleetAnswer, FleetCall, STACK_BYTES, Server, ServerConfig, SessionId,
 };
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
@@ -20,19 +21,21 @@ use tokio::sync::oneshot;
 use crate::hosted::{Hosted, Seat};
 use crate::inspector::Inspector;
 use crate::meters::{self, METERS};
-use crate::session::{Command, Debt, Outlet};
+use crate::overview::{Recent, Second};
+use crate::session::{Debt, Outlet, Stamped};
 use crate::uplink::{Gateways, News};
 use crate::{LoadedGame, Output};
 pub use lifecycle::Pace;
 use lifecycle::{Lifecycle, Step};
+use reload::Reload;
 
 /// What a node's servers share.
 pub struct Services {
-    pub game: Arc<LoadedGame>,
     pub broker: Broker,
     pub gateways: Gateways,
     pub news: Arc<News>,
     pub inspector: Inspector,
+    pub recent: Recent,
     pub output: Output,
     pub in_fleet: bool,
     pub shares_errors: bool,
@@ -64,8 +67,7 @@ pub enum Input {
     Join(Box<Seat>, Outlet, String),
     Messages {
         session: SessionId,
-        stamp: u64,
-        messages: Vec<pb::Message>,
+        frame: Stamped,
         _debt: Debt,
     },
     Latency(SessionId, Duration),
@@ -80,23 +82,50 @@ pub enum Input {
     },
     Drain(Pace),
     Audit,
+    Browse(pb::BrowseRequest, oneshot::Sender<Option<pb::Browsed>>),
+    Reload(Arc<LoadedGame>),
+}
+
+/// A player whom the runtime has been told of.
+struct Guest {
+    seat: Seat,
+    outlet: Outlet,
+    /// For `player.transferData`.
+    data_json: String,
+    has_hung_up: bool,
+}
+
+impl Guest {
+    fn admission(&self) -> Admission {
+        let Seat { session, identity, .. } = &self.seat;
+        Admission {
+            session: *session,
+            identity: identity.clone(),
+            data_json: self.data_json.clone(),
+        }
+    }
 }
 
 struct Host {
     runtime: Server,
+    /// What the runtime was started with.
+    config: ServerConfig,
     hosted: Arc<Hosted>,
     services: Arc<Services>,
     endpoint: Endpoint,
-    seats: HashMap<SessionId, (Seat, Outlet)>,
+    seats: HashMap<SessionId, Guest>,
     /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
     lifecycle: Lifecycle,
+    reload: Option<Reload>,
+    second: Second,
 }
 
 /// Starts the thread. The receiver fails if the server ends by a fault rather than by closing.
 pub fn spawn(
     hosted: Arc<Hosted>,
     services: Arc<Services>,
+    game: Arc<LoadedGame>,
     purpose: Purpose,
     inputs: UnboundedReceiver<Input>,
 ) -> std::io::Result<oneshot::Receiver<()>> {
@@ -104,7 +133,7 @@ pub fn spawn(
     let thread = std::thread::Builder::new().name(hosted.id.clone()).stack_size(STACK_BYTES);
     thread.spawn(move || {
         let (started, server) = (Instant::now(), hosted.id.clone());
-        match Host::new(hosted, services, purpose, started) {
+        match Host::new(hosted, services, &game, purpose, started) {
             Ok(host) => {
                 host.run(inputs, started);
                 let _ = closed.send(());
@@ -119,14 +148,16 @@ impl Host {
     fn new(
         hosted: Arc<Hosted>,
         services: Arc<Services>,
+        game: &LoadedGame,
         purpose: Purpose,
         now: Instant,
     ) -> Result<Self, Fault> {
+        let settings = &game.places[&hosted.place];
         let lifecycle =
-            Lifecycle::new(now, matches!(purpose, Purpose::Standing), hosted.settings.drain_grace);
+            Lifecycle::new(now, matches!(purpose, Purpose::Standing), settings.drain_grace);
         let config = ServerConfig {
-            game: services.game.game.clone(),
-            place: hosted.settings.place.clone(),
+            game: game.game.clone(),
+            place: settings.place.clone(),
             server_id: hosted.id.clone(),
             in_fleet: services.in_fleet,
             shares_errors: services.shares_errors,
@@ -136,25 +167,30 @@ impl Host {
                 String::new()
             },
             seed: rand::random(),
+            run: 0,
         };
-        let (runtime, endpoint) =
-            (Server::new(config, clock_at(Duration::ZERO))?, services.broker.endpoint(&hosted.id));
+        let (runtime, endpoint) = (
+            Server::new(config.clone(), clock_at(Duration::ZERO))?,
+            services.broker.endpoint(&hosted.id),
+        );
         Ok(Self {
             runtime,
+            config,
             hosted,
             services,
             endpoint,
             seats: HashMap::new(),
             moving: HashSet::new(),
             lifecycle,
+            reload: None,
+            second: Second::default(),
         })
     }
 
     fn run(mut self, mut inputs: UnboundedReceiver<Input>, started: Instant) {
-        let period = self.services.game.game.limits.tick_period();
         let mut due = started;
         loop {
-            let began = Instant::now();
+            let (began, period) = (Instant::now(), self.config.game.limits.tick_period());
             // What arrives meanwhile is left for the next tick, so that no flood can hold this one up.
             for _ in 0..inputs.len() {
                 inputs.try_recv().into_iter().for_each(|input| self.take(input));
@@ -165,8 +201,11 @@ impl Host {
             let now = Instant::now();
             METERS.tick_seconds.record(now - began);
             self.services.inspector.record_tick(now - began);
+            self.second.record(&self.services.recent, &self.hosted, now - began, self.seats.len());
             *self.hosted.ticked.lock() = Some(now);
-            if self.advance(now).is_break() {
+            if self.reload.is_some() {
+                self.advance_reload(now, clock_at(due - started + period));
+            } else if self.advance(now).is_break() {
                 return;
             }
             // Ticks that have been missed are skipped, and not run in a rush.
@@ -176,21 +215,30 @@ impl Host {
     }
 
     fn take(&mut self, input: Input) {
+        let Some(input) = self.unless_reloading(input) else { return };
         match input {
             Input::Join(seat, outlet, data_json) => {
-                let (session, identity) = (seat.session, seat.identity.clone());
-                self.runtime.join(Admission { session, identity, data_json });
-                self.seats.insert(session, (*seat, outlet));
+                let guest = Guest { seat: *seat, outlet, data_json, has_hung_up: false };
+                self.runtime.join(guest.admission());
+                self.seats.insert(guest.seat.session, guest);
             }
-            Input::Messages { session, stamp, messages, .. } => {
-                self.runtime.receive(session, stamp, messages)
+            Input::Messages { session, frame, .. } if frame.run == self.config.run => {
+                self.runtime.receive(session, frame.tick, frame.messages)
+            }
+            Input::Messages { frame, .. } => {
+                meters::count_dropped("gone", frame.messages.len() as u64)
             }
             Input::Latency(session, round_trip) => self.runtime.set_latency(session, round_trip),
-            Input::Leave(session) => self.runtime.leave(session),
+            Input::Leave(session) => {
+                self.seats.entry(session).and_modify(|guest| guest.has_hung_up = true);
+                self.runtime.leave(session);
+            }
             Input::Kick(session, goodbye) => self.runtime.kick(session, goodbye),
             Input::Answer(call, answer) => self.runtime.answer(call, answer),
             Input::Moved { party, seats, call } => self.moved(party, seats, call),
             Input::Audit => self.runtime.audit(),
+            Input::Browse(request, reply) => drop(reply.send(self.runtime.browse(&request))),
+            Input::Reload(game) => self.begin_reload(game),
             Input::Drain(pace) => self.lifecycle.drain(Instant::now(), pace),
         }
     }
@@ -205,52 +253,6 @@ impl Host {
                 Delivery::Gap(topic) => self.runtime.gap(topic),
             }
         }
-    }
-
-    fn send_on(&mut self, tick: ServerTick) {
-        // A player who hears that something was published can then count on its being on its way.
-        self.relay(tick.topics);
-        for (session, batch) in tick.batches {
-            if let Some((seat, outlet)) = self.seats.get(&session)
-                && let Err(batch) = outlet.try_send(batch)
-            {
-                seat.send(Command::Send(Box::new(batch)));
-            }
-        }
-        for (session, goodbye) in tick.departures {
-            self.moving.remove(&session);
-            if let (Some((seat, _)), Some(goodbye)) = (self.seats.remove(&session), goodbye) {
-                seat.send(Command::End(Box::new(goodbye)));
-            }
-        }
-        if let Some(info) = tick.info.filter(|info| *info != *self.hosted.info_json.lock()) {
-            *self.hosted.info_json.lock() = info;
-            self.hosted.news.changed();
-        }
-        tick.fleet.into_iter().for_each(|(call, request)| self.ask_fleet(call, request));
-        self.report(tick.report);
-    }
-
-    fn relay(&mut self, changes: TopicChanges) {
-        for (topic, is_subscribed) in changes.subscribed {
-            match is_subscribed {
-                true => self.endpoint.subscribe(topic.into()),
-                false => self.endpoint.unsubscribe(&topic),
-            }
-        }
-        for (topic, messages) in changes.published {
-            self.endpoint.publish(topic.into(), messages);
-        }
-    }
-
-    fn report(&self, report: Report) {
-        METERS.script_errors.increment(report.errors);
-        self.services.script_errors.fetch_add(report.errors, Ordering::Relaxed);
-        report
-            .dropped
-            .into_iter()
-            .for_each(|(why, count)| meters::count_dropped(why.label(), count));
-        report.logs.into_iter().for_each(|log| (self.services.output)(&self.hosted.id, log));
     }
 
     fn advance(&mut self, now: Instant) -> std::ops::ControlFlow<()> {

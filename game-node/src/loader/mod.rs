@@ -60,7 +60,7 @@ pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
     let manifest = if manifest_path.exists() { read_text(&manifest_path)? } else { String::new() };
     let settings = manifest::read(&manifest, &game)?;
     game.limits = settings.limits;
-    game.check_syntax()?;
+    game.syntax_errors().next().map_or(Ok(()), Err)?;
 
     let mut hash = Sha256::new_with_prefix(&manifest);
     for (path, source) in &game.files {
@@ -77,12 +77,20 @@ pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
     })
 }
 
+/// Every fault that can be found without running the game, where [`load`] stops at the first.
+pub fn check(folder: &Path) -> Vec<LoadError> {
+    let Err(first) = load(folder) else { return Vec::new() };
+    let game = Game { files: read_scripts(folder).unwrap_or_default(), ..Game::default() };
+    let other = Some(first).filter(|fault| !matches!(fault, LoadError::Syntax(_)));
+    other.into_iter().chain(game.syntax_errors().map(LoadError::Syntax)).collect()
+}
+
 /// Loads and checks one script that is in no game.
 pub fn load_script(path: &Path) -> Result<String, LoadError> {
     let source = read_text(path)?;
-    Game { files: [(path.display().to_string(), source.clone())].into(), ..Game::default() }
-        .check_syntax()?;
-    Ok(source)
+    let game =
+        Game { files: [(path.display().to_string(), source.clone())].into(), ..Game::default() };
+    game.syntax_errors().next().map_or(Ok(source), |error| Err(error.into()))
 }
 
 fn read_scripts(folder: &Path) -> Result<BTreeMap<String, String>, LoadError> {

@@ -25,6 +25,7 @@ use crate::hosted::Hosted;
 use crate::meters::{self, METERS};
 pub use handshake::accept;
 use handshake::{bad_ticket, refuse};
+pub use state::Stamped;
 use state::{Session, Timeout};
 
 /// What one client may hand its server between two ticks. Past that, its socket is left unread.
@@ -205,6 +206,7 @@ impl Task {
     /// Returns whether the client has said goodbye.
     fn receive(&mut self, frame: &Bytes) -> bool {
         METERS.bytes_received.increment(frame.len() as u64);
+        self.server.traffic.received.fetch_add(frame.len() as u64, Ordering::Relaxed);
         let received = match self.session.handle_frame(Instant::now(), frame.clone()) {
             Ok(received) => received,
             Err(goodbye) => {
@@ -215,13 +217,11 @@ impl Task {
         if let Some(round_trip) = received.round_trip {
             self.server.send(Input::Latency(self.id, round_trip));
         }
-        let cost = FRAME_COST + frame.len() + MESSAGE_COST * received.messages.len();
+        let cost = FRAME_COST + frame.len() + MESSAGE_COST * received.stamped.messages.len();
         self.budget.spent.fetch_add(cost, Ordering::AcqRel);
-        let (session, stamp, messages) = (self.id, received.stamp, received.messages);
         self.server.send(Input::Messages {
-            session,
-            stamp,
-            messages,
+            session: self.id,
+            frame: received.stamped,
             _debt: Debt { cost, budget: self.budget.clone() },
         });
         received.goodbye
@@ -236,6 +236,7 @@ impl Task {
             };
             METERS.bytes_sent.increment(frame.len() as u64);
             METERS.frames_sent.increment(1);
+            self.server.traffic.sent.fetch_add(frame.len() as u64, Ordering::Relaxed);
             outgoing.start_send_unpin(frame)?;
         }
         outgoing.poll_close_unpin(cx)

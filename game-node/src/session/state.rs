@@ -29,11 +29,18 @@ pub enum Timeout {
     Over,
 }
 
+/// A frame's messages, with the client's tick and the run of the game that they are for.
+#[derive(Debug, Default)]
+pub struct Stamped {
+    pub run: u32,
+    pub tick: u64,
+    pub messages: Vec<pb::Message>,
+}
+
 /// What a frame brought.
 #[derive(Debug, Default)]
 pub struct Received {
-    pub stamp: u64,
-    pub messages: Vec<pb::Message>,
+    pub stamped: Stamped,
     pub round_trip: Option<Duration>,
     pub goodbye: bool,
 }
@@ -131,8 +138,7 @@ impl Session {
         let pinged = self.pinged.take_if(|_| frame.pong == self.ping);
         let round_trip = pinged.map(|sent| now - sent);
         Ok(Received {
-            stamp: frame.tick,
-            messages: frame.messages,
+            stamped: Stamped { run: frame.run, tick: frame.tick, messages: frame.messages },
             round_trip,
             goodbye: frame.goodbye,
         })

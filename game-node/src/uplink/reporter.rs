@@ -23,20 +23,12 @@ impl Reporter {
         admin_url: Url,
         public_url: Option<Url>,
     ) -> Self {
-        let game = &servers.services.game;
-        let place = |(name, settings): (&String, &PlaceSettings)| pb::PlaceInfo {
-            name: name.clone(),
-            public: settings.public,
-            spread: settings.spread,
-        };
         let template = pb::NodeReport {
             node_id: servers.node_id.clone(),
             fleet,
             admin_url: admin_url.to_string(),
             public_url: public_url.map(|url| url.to_string()).unwrap_or_default(),
-            game_version: game.version.clone(),
             started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64,
-            places: game.places.iter().map(place).collect(),
             ..Default::default()
         };
         Self { servers, template: Mutex::new(template) }
@@ -44,9 +36,17 @@ impl Reporter {
 
     /// A report with no players in it.
     pub fn describe(&self) -> pb::NodeReport {
+        let game = self.servers.game();
+        let place = |(name, settings): (&String, &PlaceSettings)| pb::PlaceInfo {
+            name: name.clone(),
+            public: settings.public,
+            spread: settings.spread,
+        };
         let mut template = self.template.lock();
         template.sequence += 1;
         pb::NodeReport {
+            game_version: game.version.clone(),
+            places: game.places.iter().map(place).collect(),
             spare_servers: self.servers.spare() as u32,
             draining: self.servers.draining.is_cancelled(),
             servers: self.servers.all().iter().map(|server| server.describe()).collect(),

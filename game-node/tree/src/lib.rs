@@ -7,6 +7,7 @@
 mod accepts;
 mod audience;
 mod batch;
+mod browse;
 mod class;
 pub mod codec;
 mod columns;
@@ -18,6 +19,7 @@ mod mirror;
 mod node;
 mod replicate;
 mod slots;
+mod snapshot;
 mod tree;
 mod value;
 

@@ -27,15 +27,15 @@ impl Tree {
         let placements = self.update_audiences(&journal);
         let mut gained = FxHashMap::default();
         let mut packer = Packer::default();
-        for Placement { id, was_shown_to, moved } in placements {
+        for &Placement { id, ref was_shown_to, moved } in &placements {
             let node = &self.nodes[&id];
             packer.removed(&was_shown_to.without(&node.shown_to), id);
             if let (true, Some(link)) = (moved, node.link) {
                 packer.moved(&was_shown_to.and(&node.shown_to), id, link);
             }
-            if was_shown_to != node.shown_to {
+            if *was_shown_to != node.shown_to {
                 journal.written.extend(self.slots_referring_to(id));
-                let newcomers = node.shown_to.without(&was_shown_to);
+                let newcomers = node.shown_to.without(was_shown_to);
                 self.pack_instance(&mut packer, &newcomers, id, node);
                 gained.insert(id, newcomers);
             }
@@ -53,24 +53,11 @@ impl Tree {
             let to = node.shown_to.without(gained.get(id).unwrap_or(&Audience::NOBODY));
             self.pack_slot(&mut packer, &to, *id, node, slot);
         }
-        packer.finish()
-    }
-
-    /// Everything that `joiners` may see, and nobody else may be sent it. Call it right after
-    /// [`Tree::take_delta`].
-    pub fn snapshot(&self, joiners: &Audience) -> Vec<Parcel> {
-        let mut packer = Packer::default();
-        if joiners.is_nobody() {
-            return Vec::new();
-        }
-        // A mirror takes instances in any order, so there is no need to walk the tree.
-        for (&id, node) in &self.nodes {
-            match node.shown_to == Audience::EVERYONE {
-                true => self.pack_instance(&mut packer, &Audience::EVERYONE, id, node),
-                false => self.pack_instance(&mut packer, &node.shown_to.and(joiners), id, node),
-            }
-        }
-        packer.finish()
+        let parcels = packer.finish();
+        let (placed, removed) =
+            (placements.iter().map(|it| it.id), journal.removed.iter().map(|it| it.id));
+        self.outdate_pages(placed.chain(removed).chain(journal.written.iter().map(|(id, _)| *id)));
+        parcels
     }
 
     /// The players who have `id`, as of the last delta.
@@ -147,7 +134,7 @@ impl Tree {
             .map(|(_, holder, slot)| (*holder, slot.clone()))
     }
 
-    fn pack_instance<'a>(
+    pub(crate) fn pack_instance<'a>(
         &self,
         packer: &mut Packer<'a>,
         to: &Audience,

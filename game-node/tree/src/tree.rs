@@ -7,6 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::journal::Journal;
 use crate::node::Link;
+use crate::snapshot::Pages;
 use crate::{Audience, Class, InstanceId, Node, Slot, TreeError};
 
 /// A server's tree, or a client's mirror of one.
@@ -23,6 +24,7 @@ pub struct Tree {
     pub(crate) referrers: BTreeSet<(InstanceId, InstanceId, Slot)>,
     /// Only a server's tree keeps one.
     pub(crate) journal: Option<Journal>,
+    pub(crate) pages: Pages,
     /// In a mirror, where the server has the instances that the client has moved.
     pub(crate) displaced: FxHashMap<InstanceId, Link>,
     /// The last number given out as an id or an order.
@@ -57,6 +59,7 @@ impl Tree {
             names: BTreeMap::new(),
             referrers: BTreeSet::new(),
             journal,
+            pages: Pages::default(),
             displaced: FxHashMap::default(),
             counter,
         }

@@ -4,14 +4,14 @@ use mlua::{
     AnyUserData, IntoLua, Lua, MetaMethod, UserData, UserDataFields, UserDataMethods, Vector,
 };
 use outrigger_proto::{Goodbye, goodbye::Reason};
-use outrigger_tree::{InstanceId, Value};
+use outrigger_tree::InstanceId;
 
 use super::bodies;
 use crate::Result;
 use crate::instances::{Handle, Lazy};
 use crate::server::roster;
 use crate::side::{self, server_only};
-use crate::values::{self, Fresh};
+use crate::values::{self, Fresh, json};
 use crate::vm::{self, Text, refuse};
 
 pub struct Player(pub Handle);
@@ -41,13 +41,13 @@ impl UserData for Player {
         });
         fields.add_field_method_get("transferData", |lua, this| {
             server_only(lua, "player.transferData")?;
-            let data = roster::with(lua, this.0.id, |member| member.transfer_data.clone());
-            Fresh(&data.unwrap_or_default()).into_lua(lua)
+            let data = roster::with(lua, this.0.id, |member| member.transfer_json.clone());
+            json::decode(lua, data.unwrap_or_default().as_bytes())
         });
         fields.add_field_method_get("claims", |lua, this| {
             server_only(lua, "player.claims")?;
-            let claims = roster::with(lua, this.0.id, |member| member.claims.clone());
-            Fresh(&claims.unwrap_or(Value::List(Vec::new()))).into_lua(lua)
+            let claims = roster::with(lua, this.0.id, |member| member.claims_json.clone());
+            json::decode_table(lua, &claims.unwrap_or_default())
         });
     }
 

@@ -152,12 +152,13 @@ fn start_handler(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<
         Some(_) => inbox::with_sender(lua, from, &values),
         None => fresh_all(lua, &values),
     };
-    let (args, thread) = (args.map_err(text)?, lua.create_thread(handler).map_err(text)?);
-    *state::<Calls>(lua).in_flight.entry(from).or_default() += 1;
-    let id = call.id;
+    let (args, id) = (args.map_err(text)?, call.id);
     let then = move |lua: &Lua, outcome| conclude(lua, from, id, outcome);
-    scheduler::supervise(lua, &thread, Context::handler(owner), args, then);
-    Ok(())
+    let started = crate::tasks::spares::lend(lua, handler, |thread| {
+        *state::<Calls>(lua).in_flight.entry(from).or_default() += 1;
+        scheduler::supervise(lua, thread, Context::handler(owner), args, then);
+    });
+    started.map_err(text)
 }
 
 fn conclude(lua: &Lua, to: Option<InstanceId>, call: u64, outcome: Outcome) {

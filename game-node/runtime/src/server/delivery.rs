@@ -22,8 +22,9 @@ use crate::tick;
 use crate::{Place, is_for_clients};
 
 pub struct Delivery {
-    /// The part of a first tick that is the same for every player.
-    greeting: Vec<Bytes>,
+    /// What a first tick starts with.
+    files: Vec<Bytes>,
+    welcome: pb::Welcome,
     /// Messages for players who have not been admitted yet.
     held: Vec<Outgoing>,
     /// Whether the next tick ends with each player's digest.
@@ -40,7 +41,7 @@ struct Recipient {
 type Recipients = BTreeMap<InstanceId, Recipient>;
 
 impl Delivery {
-    pub fn new(side: &Side, place: &Place) -> Self {
+    pub fn new(side: &Side, place: &Place, run: u32) -> Self {
         let limits = side.game.limits;
         let welcome = pb::Welcome {
             server_id: side.server_id.clone(),
@@ -51,15 +52,19 @@ impl Delivery {
             script_timeout_ms: limits.script_timeout.as_millis() as u64,
             memory_limit: limits.memory as u64,
             classes: Class::all().map(Class::describe).collect(),
+            run,
         };
         let files = side.game.files.iter().filter(|(path, _)| is_for_clients(path));
         let files = files.map(|(path, source)| pb::ServerFrame {
             files: vec![pb::SourceFile { path: path.clone(), source: source.clone() }],
             ..Default::default()
         });
-        let greeting =
-            files.map(|frame| frame.encode_to_vec().into()).chain([encode_welcome(welcome)]);
-        Self { greeting: greeting.collect(), held: Vec::new(), audit: false }
+        Self {
+            files: files.map(|frame| frame.encode_to_vec().into()).collect(),
+            welcome,
+            held: Vec::new(),
+            audit: false,
+        }
     }
 
     pub fn flush(&mut self, lua: &Lua) -> Vec<(SessionId, Batch)> {
@@ -98,17 +103,18 @@ impl Delivery {
         }
         let mut joiners = Vec::new();
         for (player, joiner) in recipients.iter_mut().filter(|(_, it)| it.joined_at.is_some()) {
-            // This is merged into the greeting's welcome when the client decodes them.
-            let own = encode_welcome(pb::Welcome { player: player.0, ..Default::default() });
-            for bytes in self.greeting.iter().cloned().chain([own]) {
+            let welcome = Some(pb::Welcome { player: player.0, ..self.welcome.clone() });
+            let welcome = pb::ServerFrame { welcome, ..Default::default() }.encode_to_vec().into();
+            for bytes in self.files.iter().cloned().chain([welcome]) {
                 joiner.batch.push(Part { bytes, reliable: true });
             }
             joiners.push(*player);
         }
-        for Parcel { audience, bytes } in tree.snapshot(&Audience::only(joiners)) {
-            share(recipients, &audience, &Part { bytes, reliable: true }, |it| {
-                it.joined_at.is_some()
-            });
+        let parcels = tree.snapshot(&Audience::only(joiners));
+        for (player, joiner) in recipients.iter_mut().filter(|(_, it)| it.joined_at.is_some()) {
+            for parcel in parcels.iter().filter(|parcel| parcel.audience.contains(*player)) {
+                joiner.batch.push(Part { bytes: parcel.bytes.clone(), reliable: true });
+            }
         }
     }
 
@@ -202,8 +208,4 @@ fn share(
             .filter(|(player, _)| audience.contains(**player))
             .for_each(|(_, recipient)| give(recipient)),
     }
-}
-
-fn encode_welcome(welcome: pb::Welcome) -> Bytes {
-    pb::ServerFrame { welcome: Some(welcome), ..Default::default() }.encode_to_vec().into()
 }

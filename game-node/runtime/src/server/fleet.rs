@@ -1,6 +1,7 @@
 //! `game.fleet`: what a server's scripts ask of the rest of the fleet. The host does the asking.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use mlua::{
@@ -11,7 +12,7 @@ use outrigger_proto as pb;
 
 use super::{SessionId, roster};
 use crate::tasks::{WaitId, scheduler};
-use crate::values::{Fresh, json};
+use crate::values::json;
 use crate::vm::{self, Text, refuse, state};
 use crate::{Result, players};
 
@@ -19,6 +20,9 @@ use crate::{Result, players};
 const MAX_INFO_BYTES: usize = 4 << 10;
 const MAX_CALLS_IN_FLIGHT: usize = 1024;
 const MAX_INVITED: usize = 10_000;
+
+/// It is shared by all VMs, so that one that has been reloaded takes no answer meant for the last.
+static LAST_CALL: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FleetCall(u64);
@@ -50,7 +54,6 @@ pub enum FleetAnswer {
 }
 
 struct Fleet {
-    last_call: u64,
     requests: Vec<(FleetCall, FleetRequest)>,
     /// The thread that waits for each answer, unless it has ended.
     waiting: BTreeMap<FleetCall, Option<WaitId>>,
@@ -66,13 +69,7 @@ pub fn install(lua: &Lua) -> Result<()> {
         ("transfer", asking(lua, transfer)?),
     ];
     let (requests, waiting) = Default::default();
-    lua.set_app_data(Fleet {
-        last_call: 0,
-        requests,
-        waiting,
-        new_info: None,
-        methods: methods.into(),
-    });
+    lua.set_app_data(Fleet { requests, waiting, new_info: None, methods: methods.into() });
     Ok(())
 }
 
@@ -115,8 +112,7 @@ fn asking<A: mlua::FromLuaMulti>(
         }
         let wait = scheduler::park(lua, None)?;
         let mut fleet = state::<Fleet>(lua);
-        fleet.last_call += 1;
-        let call = FleetCall(fleet.last_call);
+        let call = FleetCall(LAST_CALL.fetch_add(1, Ordering::Relaxed));
         fleet.waiting.insert(call, wait);
         fleet.requests.push((call, request));
         vm::parked(lua)
@@ -195,8 +191,7 @@ fn describe(lua: &Lua, server: &pb::ServerInfo) -> Result<Table> {
         lua.create_table_from([("serverId", &*server.server_id), ("place", &server.place)])?;
     table.raw_set("players", server.players)?;
     table.raw_set("maxPlayers", server.max_players)?;
-    let info = json::decode(server.info_json.as_bytes());
-    table.raw_set("info", Fresh(&info.unwrap_or(outrigger_tree::Value::List(Vec::new()))))?;
+    table.raw_set("info", json::decode_table(lua, &server.info_json)?)?;
     Ok(table)
 }
 

@@ -14,8 +14,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use mlua::Lua;
 use outrigger_proto as pb;
-use outrigger_tree::Batch;
+use outrigger_tree::{Batch, InstanceId};
 
+use crate::instances::tree;
 use crate::output::{self, DropReason, Report};
 use crate::players::bodies;
 use crate::scripts::{self, resources};
@@ -26,6 +27,9 @@ use crate::vm::memory;
 use crate::{Game, Place, TopicChanges, topics};
 use delivery::Delivery;
 use fleet::{FleetAnswer, FleetCall, FleetRequest};
+
+/// A world may change faster than it is encoded, so joiners wait only this long.
+const MAX_HELD_TICKS: u32 = 40;
 
 /// The host's name for one player's stay on a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -40,6 +44,7 @@ pub struct Admission {
     pub data_json: String,
 }
 
+#[derive(Clone)]
 pub struct ServerConfig {
     pub game: Arc<Game>,
     pub place: Place,
@@ -52,6 +57,8 @@ pub struct ServerConfig {
     pub data_json: String,
     /// For `math.random`.
     pub seed: i32,
+    /// How often this server's game has been reloaded.
+    pub run: u32,
 }
 
 /// What a tick gives out.
@@ -81,6 +88,8 @@ pub struct Server {
     /// `None` once its scripts have started.
     unstarted: Option<Place>,
     joining: Vec<Admission>,
+    /// How many ticks they have waited for a large world to be encoded.
+    held_for: u32,
     from_fleet: Vec<FromFleet>,
     delivery: Delivery,
     closing: bool,
@@ -88,11 +97,11 @@ pub struct Server {
 
 impl Server {
     pub fn new(config: ServerConfig, clock: Clock) -> Result<Self, Fault> {
-        let ServerConfig { game, place, server_id, in_fleet, shares_errors, data_json, seed } =
+        let ServerConfig { game, place, server_id, in_fleet, shares_errors, data_json, seed, run } =
             config;
         let role = Role::Server { in_fleet, shares_errors };
         let side = Side { role, server_id, place: place.name.clone(), data_json, game };
-        let delivery = Delivery::new(&side, &place);
+        let delivery = Delivery::new(&side, &place, run);
         let lua = side.start(seed, clock)?;
         roster::install(&lua);
         admission::install(&lua);
@@ -102,6 +111,7 @@ impl Server {
             lua,
             unstarted: Some(place),
             joining: Vec::new(),
+            held_for: 0,
             from_fleet: Vec::new(),
             delivery,
             closing: false,
@@ -175,6 +185,15 @@ impl Server {
         self.closing && self.unstarted.is_none() && closing::is_done(&self.lua)
     }
 
+    /// Whether every player has gone, `leaving` handlers and all.
+    pub fn is_empty(&self) -> bool {
+        roster::len(&self.lua) == 0
+    }
+
+    pub fn browse(&self, request: &pb::BrowseRequest) -> Option<pb::Browsed> {
+        tree(&self.lua).browse(InstanceId(request.instance), request.skip as usize)
+    }
+
     /// Says how many bytes may be published from now on. Past that, `publish` raises an error.
     pub fn set_publish_room(&mut self, bytes: usize) {
         topics::set_room(&self.lua, bytes);
@@ -197,7 +216,13 @@ impl Server {
         }
         let departures = roster::remove_departed(lua);
         admission::advance(lua);
-        self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
+        let may_join = self.joining.is_empty()
+            || self.held_for >= MAX_HELD_TICKS
+            || tree(lua).is_snapshot_cheap();
+        self.held_for = if may_join { 0 } else { self.held_for + 1 };
+        if may_join {
+            self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
+        }
         roster::players(lua).into_iter().for_each(|player| turns::run(lua, player));
         for input in self.from_fleet.drain(..) {
             let heard = match input {
@@ -217,8 +242,12 @@ impl Server {
         }
         tick::finish(lua);
         let (fleet, info) = fleet::take(lua);
+        let batches = self.delivery.flush(lua);
+        if !may_join {
+            tree(lua).prepare_snapshot();
+        }
         ServerTick {
-            batches: self.delivery.flush(lua),
+            batches,
             departures,
             fleet,
             info,

@@ -16,7 +16,6 @@ use crate::output::{self, DropReason};
 use crate::players::{self, bodies};
 use crate::remotes::calls;
 use crate::tick;
-use crate::values::json;
 use crate::vm::state;
 
 /// How long a player who has hung up stays, while what they sent is still waiting to run.
@@ -49,8 +48,8 @@ pub struct Member {
     pub session: SessionId,
     pub stage: Stage,
     pub intake: Intake,
-    pub claims: Value,
-    pub transfer_data: Value,
+    pub claims_json: String,
+    pub transfer_json: String,
     pub latency: Duration,
     pub chat: chat::Allowance,
     connection: Connection,
@@ -124,8 +123,8 @@ pub fn seat(lua: &Lua, Admission { session, identity, data_json }: &Admission) {
         session: *session,
         stage: Stage::Admitting,
         intake: Intake::default(),
-        claims: json::decode(identity.claims_json.as_bytes()).unwrap_or(Value::List(Vec::new())),
-        transfer_data: json::decode(data_json.as_bytes()).unwrap_or_default(),
+        claims_json: identity.claims_json.clone(),
+        transfer_json: data_json.clone(),
         latency: Duration::ZERO,
         chat: chat::Allowance::default(),
         connection: Connection::Open,

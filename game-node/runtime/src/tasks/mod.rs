@@ -2,6 +2,7 @@
 
 pub mod scheduler;
 pub mod signal;
+pub mod spares;
 mod waits;
 
 use std::time::Duration;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use mlua::{Function, IntoLuaMulti, Lua, MultiValue, RegistryKey, Thread, Value};
 use outrigger_tree::InstanceId;
 
+use super::spares;
 use super::waits::{Cleanup, Due, ThreadId, Wait, WaitId, Waits};
 use crate::scripts::{self, Owner};
 use crate::tick;
@@ -47,8 +48,8 @@ type Continuation = Box<dyn FnOnce(&Lua, Outcome)>;
 
 /// Hears how a thread ends.
 struct Watcher {
-    /// Keeps the thread's id from being reused.
-    _thread: RegistryKey,
+    /// Keeps the thread's id from being reused, once its first resume has returned.
+    _thread: Option<RegistryKey>,
     owner: Owner,
     then: Continuation,
 }
@@ -68,6 +69,7 @@ struct Scheduler {
 
 pub fn install(lua: &Lua) {
     lua.set_app_data(Scheduler::default());
+    spares::install(lua);
 }
 
 pub fn context(lua: &Lua) -> Context {
@@ -85,8 +87,7 @@ pub fn running(lua: &Lua) -> Option<ThreadId> {
 /// Runs `function` in a new thread, until it waits or ends. Its errors are logged.
 pub fn spawn(lua: &Lua, context: Context, function: Function, args: MultiValue) -> Result<()> {
     watchdog::check(lua)?;
-    run(lua, &lua.create_thread(function)?, context, Ok(args));
-    Ok(())
+    spares::lend(lua, function, |thread| run(lua, thread, context, Ok(args)))
 }
 
 /// Runs `thread` as [`spawn`] does, and calls `then` once when it ends, however much later.
@@ -97,13 +98,14 @@ pub fn supervise(
     args: MultiValue,
     then: impl FnOnce(&Lua, Outcome) + 'static,
 ) {
-    match lua.create_registry_value(thread) {
-        Ok(key) => {
-            let watcher = Watcher { _thread: key, owner: context.owner, then: Box::new(then) };
-            state::<Scheduler>(lua).watchers.insert(ThreadId::of(thread), watcher);
-            run(lua, thread, context, Ok(args));
-        }
-        Err(error) => then(lua, Outcome::Failed(Failure::new(&error))),
+    let (id, watcher) = (
+        ThreadId::of(thread),
+        Watcher { _thread: None, owner: context.owner, then: Box::new(then) },
+    );
+    state::<Scheduler>(lua).watchers.insert(id, watcher);
+    run(lua, thread, context, Ok(args));
+    if let Some(watcher) = state::<Scheduler>(lua).watchers.get_mut(&id) {
+        watcher._thread = memory::beyond_limit(lua, || lua.create_registry_value(thread)).ok();
     }
 }
 
@@ -117,6 +119,7 @@ pub fn resume(lua: &Lua, thread: &Thread, context: Context, args: MultiValue) ->
 
 /// Parks the calling thread, which must then yield. `None` means that it will never be resumed.
 pub fn park(lua: &Lua, timeout: Option<(Duration, Due)>) -> Result<Option<WaitId>> {
+    spares::note_escape(lua);
     let (after, due) = timeout.map_or((None, Due::Nil), |(after, due)| (Some(after), due));
     hold(lua, &lua.current_thread(), context(lua), after, due)
 }
@@ -302,10 +305,16 @@ fn run(lua: &Lua, thread: &Thread, context: Context, input: Result<MultiValue, S
     let (id, outermost) = (ThreadId::of(thread), running(lua).is_none());
     state::<Scheduler>(lua).running.push((id, context));
     let timing = watchdog::enter(lua, outermost);
+    if outermost {
+        memory::enforce(lua);
+    }
     let result = match input {
         Ok(args) => thread.resume::<MultiValue>(args),
         Err(message) => thread.resume_error(message),
     };
+    if outermost {
+        memory::relax(lua);
+    }
     state::<Scheduler>(lua).running.pop();
     if watchdog::leave(lua, timing) {
         state::<Scheduler>(lua).timed_out_in = tick::count(lua);

@@ -164,25 +164,28 @@ impl Capture {
             _ => self.open.push(table.to_pointer()),
         }
         let (mut items, mut entries) = (Vec::new(), BTreeMap::new());
-        for pair in table.pairs::<mlua::Value, mlua::Value>() {
-            let (key, item) = pair.or_else(|error| refusal(vm::message(&error)))?;
-            match key {
-                mlua::Value::Integer(index @ 1..) if entries.is_empty() => {
-                    items.push((index, self.within(&item, || format!("[{index}]"))?));
-                }
-                mlua::Value::String(key) if items.is_empty() => {
-                    let key = self.text(&key)?;
-                    let item = self.within(&item, || format!(".{key}"))?;
-                    entries.insert(key, item);
-                }
-                _ => {
-                    let allowed = self.allowed();
-                    return refusal(format!(
-                        "a table's keys must be all text, or 1, 2, 3 and so on, not mixed or of another kind; {allowed}"
-                    ));
-                }
+        let mut refused = None;
+        let mut take = |key, item| match key {
+            mlua::Value::Integer(index @ 1..) if entries.is_empty() => {
+                self.within(&item, || format!("[{index}]")).map(|item| items.push((index, item)))
             }
-        }
+            mlua::Value::String(key) if items.is_empty() => {
+                let key = self.text(&key)?;
+                let item = self.within(&item, || format!(".{key}"))?;
+                entries.insert(key, item);
+                Ok(())
+            }
+            _ => refusal(format!(
+                "a table's keys must be all text, or 1, 2, 3 and so on, not mixed or of another kind; {}",
+                self.allowed()
+            )),
+        };
+        // This is several times as quick as `pairs`, and only an error of mlua's own kind stops it.
+        let walked = table.for_each(|key, item| {
+            refused = take(key, item).err();
+            if refused.is_some() { Err(mlua::Error::StackError) } else { Ok(()) }
+        });
+        walked.or_else(|error| refused.map_or_else(|| refusal(vm::message(&error)), Err))?;
         self.open.pop();
         if entries.is_empty() { list(items) } else { Ok(Value::Table(entries)) }
     }

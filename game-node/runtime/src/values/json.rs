@@ -1,8 +1,9 @@
 //! Storable values as JSON, which is how they travel between servers.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 
 use bytes::Bytes;
+use mlua::{IntoLua, Lua, Table};
 use outrigger_tree::Value;
 use serde::de::{self, DeserializeSeed};
 use serde::{Serialize, Serializer};
@@ -22,79 +23,138 @@ pub fn encode(value: &mlua::Value, name: &str) -> mlua::Result<Bytes> {
     if json.len() > MAX_BYTES { refuse!("{name}: {TOO_LARGE}") } else { Ok(json.into()) }
 }
 
-pub fn decode(json: &[u8]) -> Result<Value, String> {
+/// Says why scripts could not be handed this text, if they could not.
+pub fn check(json: &[u8]) -> Result<(), String> {
+    fn levels(value: &serde_json::Value) -> usize {
+        match value {
+            serde_json::Value::Array(items) => 1 + items.iter().map(levels).max().unwrap_or(0),
+            serde_json::Value::Object(entries) => {
+                1 + entries.values().map(levels).max().unwrap_or(0)
+            }
+            _ => 0,
+        }
+    }
     if json.len() > MAX_BYTES {
         return Err(TOO_LARGE.to_owned());
     }
-    let mut parser = serde_json::Deserializer::from_slice(json);
-    let value = Level(0).deserialize(&mut parser).and_then(|value| parser.end().map(|()| value));
-    value.map_err(
-        |error| if error.is_data() { TOO_DEEP.to_owned() } else { format!("not JSON: {error}") },
-    )
+    let value = serde_json::from_slice(json).map_err(|error| format!("not JSON: {error}"))?;
+    if levels(&value) > MAX_LEVELS { Err(TOO_DEEP.to_owned()) } else { Ok(()) }
 }
 
-/// Reads a value that is inside this many tables.
-#[derive(Clone, Copy)]
-struct Level(usize);
-
-impl Level {
-    fn deeper<E: de::Error>(self) -> Result<Self, E> {
-        if self.0 == MAX_LEVELS { Err(E::custom(TOO_DEEP)) } else { Ok(Self(self.0 + 1)) }
+/// Builds the value in the VM as it reads, with no copy on the way. Empty text is `nil`.
+pub fn decode(lua: &Lua, json: &[u8]) -> mlua::Result<mlua::Value> {
+    if json.is_empty() {
+        return Ok(mlua::Nil);
+    }
+    let mut parser = serde_json::Deserializer::from_str(str::from_utf8(json)?);
+    let read =
+        Reader { lua, level: 0 }.deserialize(&mut parser).and_then(|it| parser.end().map(|()| it));
+    match read.map_err(mlua::Error::runtime)? {
+        Read::Text(text) => text.into_lua(lua),
+        Read::Value(value) => Ok(value),
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Level {
-    type Value = Value;
+/// Text is left where it lies, so that it can go straight into its table.
+enum Read<'json> {
+    Text(Cow<'json, str>),
+    Value(mlua::Value),
+}
 
-    fn deserialize<D: de::Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+impl Read<'_> {
+    fn put_in<E: de::Error>(self, table: &Table, key: impl IntoLua) -> Result<(), E> {
+        let set = match self {
+            Self::Text(text) => table.raw_set(key, &*text),
+            Self::Value(value) => table.raw_set(key, value),
+        };
+        set.map_err(E::custom)
+    }
+}
+
+/// Reads a value that is inside `level` tables.
+#[derive(Clone, Copy)]
+struct Reader<'lua> {
+    lua: &'lua Lua,
+    level: usize,
+}
+
+impl Reader<'_> {
+    /// A new table with room for some keys, and the reader of what is in it.
+    fn open<E: de::Error>(self, keys: usize) -> Result<(Table, Self), E> {
+        if self.level == MAX_LEVELS {
+            return Err(E::custom(TOO_DEEP));
+        }
+        let table = self.lua.create_table_with_capacity(0, keys).map_err(E::custom)?;
+        Ok((table, Self { level: self.level + 1, ..self }))
+    }
+}
+
+impl<'json> DeserializeSeed<'json> for Reader<'_> {
+    type Value = Read<'json>;
+
+    fn deserialize<D: de::Deserializer<'json>>(self, parser: D) -> Result<Self::Value, D::Error> {
         parser.deserialize_any(self)
     }
 }
 
-impl<'de> de::Visitor<'de> for Level {
-    type Value = Value;
+impl<'json> de::Visitor<'json> for Reader<'_> {
+    type Value = Read<'json>;
 
     fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_str("JSON")
     }
 
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Nil)
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(Read::Value(mlua::Nil))
     }
 
-    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
-        Ok(Value::Bool(flag))
+    fn visit_bool<E>(self, flag: bool) -> Result<Self::Value, E> {
+        Ok(Read::Value(mlua::Value::Boolean(flag)))
     }
 
-    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
-        Ok(Value::Number(number as f64))
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self::Value, E> {
+        self.visit_f64(number as f64)
     }
 
-    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
-        Ok(Value::Number(number as f64))
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {
+        self.visit_f64(number as f64)
     }
 
-    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
-        Ok(Value::Number(number))
+    fn visit_f64<E>(self, number: f64) -> Result<Self::Value, E> {
+        Ok(Read::Value(mlua::Value::Number(number)))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(Value::Text(text.to_owned()))
+    fn visit_borrowed_str<E>(self, text: &'json str) -> Result<Self::Value, E> {
+        Ok(Read::Text(text.into()))
     }
 
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let inner = self.deeper()?;
-        std::iter::from_fn(|| items.next_element_seed(inner).transpose())
-            .collect::<Result<_, _>>()
-            .map(Value::List)
+    fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+        Ok(Read::Text(text.to_owned().into()))
     }
 
-    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let (inner, mut table) = (self.deeper()?, BTreeMap::new());
-        while let Some(key) = entries.next_key()? {
-            table.insert(key, entries.next_value_seed(inner)?);
+    fn visit_seq<A: de::SeqAccess<'json>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let ((list, inner), mut length) = (self.open(0)?, 0);
+        while let Some(item) = items.next_element_seed(inner)? {
+            length += 1;
+            item.put_in(&list, length)?;
         }
-        Ok(Value::Table(table))
+        Ok(Read::Value(mlua::Value::Table(list)))
+    }
+
+    fn visit_map<A: de::MapAccess<'json>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+        let (table, inner) = self.open(4)?;
+        while let Some(Read::Text(key)) = entries.next_key_seed(inner)? {
+            entries.next_value_seed(inner)?.put_in(&table, &*key)?;
+        }
+        Ok(Read::Value(mlua::Value::Table(table)))
+    }
+}
+
+/// As [`decode`], but what is missing or cannot be read is an empty table.
+pub fn decode_table(lua: &Lua, json: &str) -> mlua::Result<Table> {
+    match decode(lua, json.as_bytes()) {
+        Ok(mlua::Value::Table(table)) => Ok(table),
+        _ => lua.create_table(),
     }
 }
 

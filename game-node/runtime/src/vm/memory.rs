@@ -14,6 +14,8 @@ struct Memory {
     limit: usize,
     charged: Rc<Cell<usize>>,
     is_thrifty: bool,
+    /// What the rest leaves for the VM.
+    for_vm: usize,
 }
 
 /// Counts bytes outside the VM against the limit until it is dropped.
@@ -30,7 +32,7 @@ impl Drop for Charge {
 }
 
 pub fn install(lua: &Lua, limit: usize) -> Result<()> {
-    lua.set_app_data(Memory { limit, charged: Rc::default(), is_thrifty: false });
+    lua.set_app_data(Memory { limit, charged: Rc::default(), is_thrifty: false, for_vm: limit });
     pace_collector(lua, limit < 64 << 20);
     lua.set_memory_limit(limit).map(drop)
 }
@@ -61,13 +63,25 @@ pub fn used(lua: &Lua) -> usize {
     lua.used_memory() + outside(lua)
 }
 
-/// Lifts the VM's limit while the engine does something small, and runs no script. mlua is much
-/// quicker when no allocation can fail.
+/// Lifts the VM's limit while the engine does something small that must not fail, and runs no script.
 pub fn beyond_limit<T>(lua: &Lua, action: impl FnOnce() -> T) -> T {
-    let _ = lua.set_memory_limit(0);
+    let limit = lua.set_memory_limit(0).unwrap_or_default();
     let result = action();
-    leave_for_vm(lua, 0);
+    let _ = lua.set_memory_limit(limit);
     result
+}
+
+/// Puts the limit in force, for a script that is about to run.
+pub fn enforce(lua: &Lua) {
+    let _ = lua.set_memory_limit(state::<Memory>(lua).for_vm);
+}
+
+/// Lifts the limit until a script next runs, if it is far off. mlua is much quicker when no
+/// allocation can fail, and what the engine makes between two scripts is one message's worth.
+pub fn relax(lua: &Lua) {
+    if lua.used_memory() < state::<Memory>(lua).for_vm / 2 {
+        let _ = lua.set_memory_limit(0);
+    }
 }
 
 pub fn collect(lua: &Lua) {
@@ -112,9 +126,10 @@ fn fit(lua: &Lua, bytes: usize, ceiling: usize) -> Result<()> {
 }
 
 fn leave_for_vm(lua: &Lua, coming: usize) {
-    let limit = state::<Memory>(lua).limit;
+    let (taken, mut memory) = (outside(lua) + coming, state::<Memory>(lua));
     // A limit of 0 would mean none.
-    let _ = lua.set_memory_limit(limit.saturating_sub(outside(lua) + coming).max(1));
+    memory.for_vm = memory.limit.saturating_sub(taken).max(1);
+    let _ = lua.set_memory_limit(memory.for_vm);
 }
 
 fn outside(lua: &Lua) -> usize {

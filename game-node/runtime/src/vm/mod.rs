@@ -42,6 +42,11 @@ pub fn create(limits: &Limits, seed: i32) -> Result<Lua> {
     native.raw_set("park", Parked)?;
     native.raw_set("plain", lua.create_function(errors::plain)?)?;
     native.raw_set("ended", lua.create_function(crate::tasks::scheduler::ended_elsewhere)?)?;
+    let escape = |lua: &Lua, ()| {
+        crate::tasks::spares::note_escape(lua);
+        Ok(())
+    };
+    native.raw_set("escape", lua.create_function(escape)?)?;
     native.raw_set("locate", lua.create_function(search::locate)?)?;
     let prelude = lua.load(include_str!("prelude.luau")).set_name(format!("={PRELUDE_NAME}"));
     let prelude: Table = prelude.call(native)?;

@@ -6,6 +6,7 @@ type Native = {
 	park: unknown,
 	plain: (unknown) -> unknown,
 	ended: (thread, boolean, ...unknown) -> (),
+	escape: () -> (),
 	locate: (string, string, number) -> number?,
 }
 type AnyFunction = (...any) -> ...any
@@ -56,6 +57,15 @@ function libraries.coroutine.close(thread: thread): ...any
 		return true
 	end
 	return false, plain(problem)
+end
+
+-- The engine must not give a thread to another handler once a script has had hold of it.
+
+local rawRunning = coroutine.running
+
+function libraries.coroutine.running(): thread?
+	native.escape()
+	return rawRunning()
 end
 
 -- The watchdog cannot stop these library functions, so they must not be able to run for long.

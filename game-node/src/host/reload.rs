@@ -1,0 +1,74 @@
+//! Swaps a server's game for a changed one, under players who stay connected.
+//!
+//! The old scripts see everybody leave and the server close, so that they save what they would at any
+//! other end. The new ones then see everybody join.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use outrigger_runtime::{Clock, Server, ServerConfig};
+
+use super::lifecycle::CLOSING_TIME;
+use super::{Host, Input};
+use crate::LoadedGame;
+
+pub struct Reload {
+    game: Arc<LoadedGame>,
+    /// When to stop waiting for the old scripts.
+    deadline: Instant,
+    /// What has come meanwhile, for the new ones.
+    held: Vec<Input>,
+}
+
+impl Host {
+    /// A server that is closing is left to close.
+    pub(super) fn begin_reload(&mut self, game: Arc<LoadedGame>) {
+        if self.hosted.seats.lock().is_open() {
+            self.seats.keys().for_each(|&session| self.runtime.leave(session));
+            self.reload =
+                Some(Reload { game, deadline: Instant::now() + CLOSING_TIME, held: Vec::new() });
+        }
+    }
+
+    /// Gives an input back, unless it has to wait for the new scripts.
+    pub(super) fn unless_reloading(&mut self, input: Input) -> Option<Input> {
+        match (&mut self.reload, input) {
+            (None, input) | (_, input @ (Input::Answer(..) | Input::Browse(..))) => {
+                return Some(input);
+            }
+            (Some(reload), input) => reload.held.push(input),
+        }
+        None
+    }
+
+    pub(super) fn advance_reload(&mut self, now: Instant, clock: Clock) {
+        if self.runtime.is_empty() {
+            self.runtime.close();
+        }
+        let is_done = |reload: &mut Reload| self.runtime.is_closed() || now >= reload.deadline;
+        let Some(Reload { game, held, .. }) = self.reload.take_if(is_done) else { return };
+        let settings = &game.places[&self.hosted.place];
+        self.config = ServerConfig {
+            game: game.game.clone(),
+            place: settings.place.clone(),
+            seed: rand::random(),
+            run: self.config.run + 1,
+            ..self.config.clone()
+        };
+        match Server::new(self.config.clone(), clock) {
+            Ok(runtime) => self.runtime = runtime,
+            Err(fault) => tracing::error!(server = self.hosted.id, "cannot reload: {fault}"),
+        }
+        self.endpoint = self.services.broker.endpoint(&self.hosted.id);
+        self.lifecycle.set_grace(settings.drain_grace);
+        self.hosted.seats.lock().set_capacity(settings.max_players);
+        self.hosted.info_json.lock().clear();
+        self.hosted.news.changed();
+
+        self.seats.retain(|_, guest| !guest.has_hung_up);
+        let mut admissions: Vec<_> = self.seats.values().map(|guest| guest.admission()).collect();
+        admissions.sort_by_key(|admission| admission.session);
+        admissions.into_iter().for_each(|admission| self.runtime.join(admission));
+        held.into_iter().for_each(|input| self.take(input));
+    }
+}
