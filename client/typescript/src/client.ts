@@ -1,0 +1,180 @@
+import { OutriggerError } from "./error.js";
+import { Game } from "./game.js";
+import { type JoinOptions, join } from "./gateway.js";
+import type { JoinResponse } from "./generated/outrigger/v1/gateway.js";
+import * as pb from "./generated/outrigger/v1/play.js";
+import { carry } from "./link.js";
+import { Session } from "./session.js";
+import { Signal } from "./signal.js";
+
+const RESUME_TIME = 15_000;
+const FIRST_DELAY = 100;
+const LONGEST_DELAY = 1000;
+/** How long a first join goes on trying. A player who has been in never gives up. */
+const PATIENCE = 15_000;
+
+const Reason = pb.Goodbye_Reason;
+const WORTH_GOING_ON: pb.Goodbye_Reason[] = [
+  Reason.REASON_TRANSFERRED,
+  Reason.REASON_SERVER_CLOSED,
+  Reason.REASON_BAD_TICKET,
+];
+
+export interface ClientOptions extends JoinOptions {
+  /** The URL of a gateway's port for players, or of several. */
+  gateway: string | string[];
+}
+
+/** While it is `resuming`, what you send is kept, and the {@link Game} stays the same. */
+export type Status = "joining" | "playing" | "resuming" | "closed";
+
+/** Keeps one player in the fleet, through dropped connections, transfers and deploys. */
+export class Client {
+  /** The player is on a server: the first, or a later one. Its messages follow once the handlers have run. */
+  readonly arrived = new Signal<[game: Game]>();
+  readonly statusChanged = new Signal<[status: Status]>();
+  /** The end, with the cause unless that was {@link leave}. */
+  readonly closed = new Signal<[cause: Error | undefined]>();
+
+  readonly #options: JoinOptions;
+  readonly #gateways: string[];
+  readonly #leave = new AbortController();
+  #status: Status | undefined;
+  #game: Game | undefined;
+  #hasPlayed = false;
+  #delay = FIRST_DELAY;
+
+  constructor({ gateway, ...options }: ClientOptions) {
+    this.#options = options;
+    this.#gateways = [gateway].flat().map((url) => (url.includes("://") ? url : `http://${url}`));
+  }
+
+  get status(): Status {
+    return this.#status ?? "closed";
+  }
+
+  /** The game on the current server, if the player is on one. */
+  get game(): Game | undefined {
+    return this.#game;
+  }
+
+  /** Gives the first server's game. To follow the player to later ones, use {@link arrived}. */
+  connect(): Promise<Game> {
+    if (this.#status) throw new Error("a client connects only once");
+    return new Promise((resolve, reject) => {
+      const close = (cause: Error | undefined): void => {
+        this.#endGame();
+        this.#setStatus("closed");
+        reject(cause ?? new OutriggerError("CANCELLED", "left before arriving"));
+        this.closed.fire(cause);
+      };
+      this.arrived.once(resolve);
+      this.#run().then(
+        () => close(this.#leave.signal.reason instanceof OutriggerError ? this.#leave.signal.reason : undefined),
+        close,
+      );
+    });
+  }
+
+  /** Sends what is queued, and says goodbye. */
+  leave(): void {
+    this.#game?.flush();
+    this.#leave.abort();
+  }
+
+  async #run(): Promise<void> {
+    let seat: JoinResponse | undefined;
+    while (!this.#leave.signal.aborted) {
+      this.#setStatus("joining");
+      seat ??= await this.#join();
+      const goodbye = seat && (await this.#stay(new Session(seat)));
+      this.#endGame();
+      if (goodbye && !WORTH_GOING_ON.includes(goodbye.reason)) {
+        const [name = "UNKNOWN"] = Object.entries(Reason).find(([, reason]) => reason === goodbye.reason) ?? [];
+        throw new OutriggerError(name.replace("REASON_", ""), goodbye.detail);
+      }
+      seat = goodbye?.transfer;
+      if (!seat) await this.#backOff();
+    }
+  }
+
+  /** A player who has lost a server takes any other, and waits while all are full. */
+  async #join(): Promise<JoinResponse | undefined> {
+    const [options, deadline] = [this.#options, performance.now() + PATIENCE];
+    while (!this.#leave.signal.aborted) {
+      try {
+        const seat = await join(this.#gateways[0] ?? "", options);
+        delete options.serverId;
+        return seat;
+      } catch (error) {
+        const code = error instanceof OutriggerError ? error.code : "";
+        const isParticular = Boolean(options.place ?? options.filter);
+        if (this.#hasPlayed && isParticular && ["NOT_FOUND", "PERMISSION_DENIED"].includes(code)) {
+          options.place = options.filter = undefined;
+        } else if (
+          this.#hasPlayed
+            ? !["UNAVAILABLE", "RESOURCE_EXHAUSTED"].includes(code)
+            : code !== "UNAVAILABLE" || performance.now() > deadline
+        ) {
+          throw error;
+        }
+      }
+      await this.#backOff();
+    }
+    return undefined;
+  }
+
+  /** Carries a session over one socket after another, until it ends or cannot be resumed in time. */
+  async #stay(session: Session): Promise<pb.Goodbye | undefined> {
+    let deadline = performance.now() + RESUME_TIME;
+    for (let attempt = 0; !this.#leave.signal.aborted && performance.now() < deadline; attempt++) {
+      // A gateway can relay to any node, and knows whether that node is gone.
+      const address = (attempt % 2 === 0 && session.seat.url) || (this.#gateways[0] ?? "");
+      const goodbye = await carry(session, address, this.#leave.signal, {
+        onOpen: () => {
+          [this.#delay, deadline] = [FIRST_DELAY, Infinity];
+          if (this.#game) this.#setStatus("playing");
+        },
+        onTick: (tick) => this.#take(tick, session),
+      });
+      if (goodbye || this.#leave.signal.aborted) return goodbye;
+      if (this.#game) this.#setStatus("resuming");
+      if (deadline === Infinity) deadline = performance.now() + RESUME_TIME;
+      else await this.#backOff();
+    }
+    return undefined;
+  }
+
+  #take(tick: pb.ServerFrame, session: Session): void {
+    const { welcome } = tick;
+    if (welcome) {
+      this.#endGame();
+      this.#game = new Game(welcome, tick, (frame) => {
+        if (session.send({ ...frame, run: welcome.run })) return;
+        this.#leave.abort(new OutriggerError("FLOODING", "more was sent than the server could take"));
+      });
+      this.#hasPlayed = true;
+      this.#setStatus("playing");
+      this.arrived.fire(this.#game);
+    }
+    this.#game?.take(tick);
+  }
+
+  #endGame(): void {
+    const game = this.#game;
+    this.#game = undefined;
+    game?.end();
+  }
+
+  /** Waits longer each time, unevenly so that clients do not return in step, and moves to the next gateway. */
+  async #backOff(): Promise<void> {
+    if (this.#leave.signal.aborted) return;
+    this.#gateways.push(...this.#gateways.splice(0, 1));
+    await new Promise((resolve) => setTimeout(resolve, (this.#delay * (1 + Math.random())) / 2));
+    this.#delay = Math.min(LONGEST_DELAY, 2 * this.#delay);
+  }
+
+  #setStatus(status: Status): void {
+    if (this.#status !== status) this.statusChanged.fire((this.#status = status));
+  }
+}

@@ -1,0 +1,57 @@
+// A gateway's JSON calls.
+
+import { OutriggerError } from "./error.js";
+import type { JoinResponse } from "./generated/outrigger/v1/gateway.js";
+
+const REQUEST_TIME = 10_000;
+
+export interface JoinOptions {
+  /** A JWT from your login service. A function is asked at each join, so that it can renew one. */
+  token?: string | (() => string | Promise<string>);
+  /** In place of a token, where guests are allowed. */
+  name?: string;
+  /** `main` if it is left out. */
+  place?: string;
+  /** This server and no other, for the first join. */
+  serverId?: string;
+  /** Only a server whose `info` has these values. */
+  filter?: Record<string, unknown>;
+}
+
+export interface ServerListing {
+  serverId: string;
+  place: string;
+  players: number;
+  maxPlayers: number;
+  /** What the game gave `game.fleet:setInfo`. */
+  info: Record<string, unknown>;
+}
+
+/** The public servers that take players. */
+export async function listServers(gateway: string, place = ""): Promise<ServerListing[]> {
+  const url = new URL(`/v1/servers?${new URLSearchParams({ place }).toString()}`, gateway);
+  return ((await ask(url, {})) as { servers: ServerListing[] }).servers;
+}
+
+export async function join(gateway: string, options: JoinOptions): Promise<JoinResponse> {
+  const { name: guestName, place, serverId, filter } = options;
+  const token = typeof options.token === "function" ? await options.token() : options.token;
+  const body = JSON.stringify({ token, guestName, place, serverId, filter });
+  const headers = { "content-type": "application/json" };
+  return (await ask(new URL("/v1/join", gateway), { method: "POST", headers, body })) as JoinResponse;
+}
+
+async function ask(url: URL, request: RequestInit): Promise<unknown> {
+  const unavailable = (): never => {
+    throw new OutriggerError("UNAVAILABLE", `cannot reach ${url.origin}; from a page, it may need --allow-origin`);
+  };
+  const response = await fetch(url, { ...request, signal: AbortSignal.timeout(REQUEST_TIME) }).catch(unavailable);
+  const body = (await response.json().catch(() => undefined)) as { code?: string; message?: string } | undefined;
+  if (response.ok && body) return body;
+  // A proxy in front of the gateways answers in its own way while they are away.
+  if (!body?.code && response.status >= 500) unavailable();
+  throw new OutriggerError(
+    body?.code ?? "UNIMPLEMENTED",
+    body?.message ?? `${url.origin} is not a gateway's port for players`,
+  );
+}
