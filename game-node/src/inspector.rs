@@ -66,6 +66,7 @@ fn start(servers: &Arc<Servers>, name: String) -> Run {
         (servers.services.clone(), Arc::<str>::from(format!("outrigger probe {name}")));
     let mut endpoint = services.broker.endpoint(&servers.node_id);
     endpoint.subscribe(topic.clone());
+    let running = servers.running.clone();
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(PROBE_INTERVAL).await;
@@ -73,7 +74,8 @@ fn start(servers: &Arc<Servers>, name: String) -> Run {
             let Some(run) = runs.get_mut(&name).filter(|run| run.asked.elapsed() < RUN_TIME) else {
                 return drop(runs.remove(&name));
             };
-            if run.is_probing {
+            // Probes stand for scripts, and so stop once a drain has closed the last server.
+            if run.is_probing && !(running.is_closed() && running.is_empty()) {
                 run.found.probes_published += 1;
                 run.endpoint
                     .publish(topic.clone(), vec![run.found.probes_published.to_string().into()]);

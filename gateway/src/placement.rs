@@ -17,7 +17,7 @@ pub struct Want {
     /// Only servers whose info has these values will do, so none is opened.
     pub filter: Map<String, Value>,
     pub avoid_server: String,
-    /// Whether to prefer the node that started last.
+    /// Whether to prefer the node that started last, among those that have less than their share.
     pub newest_first: bool,
 }
 
@@ -53,12 +53,15 @@ pub fn check_place(view: &View, place: &str, must_be_public: bool) -> Result<(),
 
 /// The best target that has not been tried.
 pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
-    let mut best = None;
+    let (mut best, share) = (None, want.newest_first.then(|| share(view)));
     for known in view.nodes().filter(|known| !known.report.draining) {
         let Some(settings) = settings_of(known, &want.place).filter(|it| it.public) else {
             continue;
         };
-        let age = Reverse(if want.newest_first { known.report.started } else { 0 });
+        let age = share.map(|share| match load(known) {
+            load if load < share => (0, Reverse(known.report.started)),
+            load => (load, Reverse(0)),
+        });
         let mut consider = |prospect, cost: i64, target: &dyn Fn() -> Target| {
             let rank = (known.suspect, prospect == Prospect::LooksFull, age, prospect, cost);
             if best.as_ref().is_none_or(|(best, _)| rank < *best) && !tried.contains(&target()) {
@@ -100,7 +103,19 @@ fn settings_of<'a>(known: &'a Known, place: &str) -> Option<&'a pb::PlaceInfo> {
 
 /// Each server counts as one more player, since it ticks even when it is empty.
 fn load(known: &Known) -> i64 {
-    known.report.servers.iter().map(|it| 1 + i64::from(it.players) + i64::from(it.reserved)).sum()
+    let servers =
+        known.report.servers.iter().map(|it| 1 + i64::from(it.players) + i64::from(it.reserved));
+    servers.sum::<i64>() + i64::from(known.expected)
+}
+
+/// How much load a drain may bring a node to. With no such bound, an update that replaces every node
+/// at once would move the whole fleet's players to one.
+fn share(view: &View) -> i64 {
+    const SMALL_LOAD: i64 = 50;
+    let staying = view.nodes().filter(|known| !known.report.draining).count().max(1) as i64;
+    let mean = view.nodes().map(load).sum::<i64>() / staying;
+    let heaviest_leaving = view.nodes().filter(|known| known.report.draining).map(load).max();
+    mean.max(heaviest_leaving.unwrap_or(0)).max(SMALL_LOAD)
 }
 
 fn will_do(server: &pb::ServerInfo, want: &Want) -> bool {
@@ -185,6 +200,16 @@ mod tests {
             order(&view(false, &FLEET), Want { newest_first: true, ..Want::default() }),
             "c-0 c b-1 b-0 b a"
         );
+    }
+
+    #[test]
+    fn a_drain_gives_the_newest_node_no_more_than_its_share() {
+        let mut view = view(false, &[&[], &[], &[]]);
+        let first = |view: &View| order(view, Want { newest_first: true, ..Want::default() });
+        view.expect(&Target::Node("c".into()), 49);
+        assert_eq!(first(&view), "c b a");
+        view.expect(&Target::Node("c".into()), 1);
+        assert_eq!(first(&view), "b a c");
     }
 
     #[test]

@@ -220,8 +220,8 @@ impl Router {
     fn choose(&self, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
         let mut view = self.view.lock();
         let choice = placement::choose(&view, want, tried)?;
-        if let (Target::Server(id), Prospect::HasSeats) = &choice {
-            view.expect(id, want.seats);
+        if choice.1 != Prospect::LooksFull {
+            view.expect(&choice.0, want.seats);
         }
         Some(choice)
     }

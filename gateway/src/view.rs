@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use outrigger_proto as pb;
 
+use crate::placement::Target;
+
 /// How long a node stays in the fleet after a report.
 pub const LEASE: Duration = Duration::from_secs(6);
 /// A node of which there has been no news for this long is asked directly. That keeps the view whole
@@ -18,6 +20,8 @@ pub struct Known {
     pub report: pb::NodeReport,
     /// Whether it has failed to answer since its last report.
     pub suspect: bool,
+    /// Players who have been sent to it since, for servers that it has yet to open.
+    pub expected: u32,
     expires: Instant,
     asked: Option<Instant>,
 }
@@ -59,7 +63,7 @@ impl View {
             self.lapsed.remove(&report.node_id);
             self.nodes.insert(
                 report.node_id.clone(),
-                Known { report, suspect: false, expires, asked: None },
+                Known { report, suspect: false, expected: 0, expires, asked: None },
             );
         }
     }
@@ -101,10 +105,12 @@ impl View {
     }
 
     /// Counts seats as taken until the node says otherwise, so that a rush is spread as it should be.
-    pub fn expect(&mut self, server_id: &str, players: u32) {
-        self.server_mut(server_id)
-            .into_iter()
-            .for_each(|it| it.reserved = it.reserved.saturating_add(players));
+    pub fn expect(&mut self, target: &Target, players: u32) {
+        let count = match target {
+            Target::Server(id) => self.server_mut(id).map(|server| &mut server.reserved),
+            Target::Node(id) => self.nodes.get_mut(id).map(|known| &mut known.expected),
+        };
+        count.into_iter().for_each(|count| *count = count.saturating_add(players));
     }
 
     fn server_mut(&mut self, server_id: &str) -> Option<&mut pb::ServerInfo> {
