@@ -12,7 +12,7 @@ Redis carries messages between them. `dev` and `serve` do all three in one proce
 
 Each command's --help has examples. Every flag can also be set as OUTRIGGER_<FLAG>.";
 
-const EXAMPLES: [(&str, &str); 13] = [
+const EXAMPLES: [(&str, &str); 14] = [
     ("new", "\
   outrigger new mygame
 
@@ -64,6 +64,13 @@ The exit code is 1 if a check or a threshold fails."),
   OUTRIGGER_AUTH_SECRET=... outrigger token player-17 --name Ann --ttl 10m
 
 In production your own login service signs these."),
+    ("store", "\
+  export OUTRIGGER_STORE=sqlite:mygame/.outrigger/store.db
+  outrigger store list players
+  outrigger store get players ann
+  outrigger store set players ann '{\"coins\": 50}'
+
+A player who is playing has their key locked: `outrigger fleet kick` them first."),
     ("pack", "  helm upgrade --install mygame deploy/chart --values <(outrigger pack mygame)"),
     ("probe", "  outrigger probe 127.0.0.1:7781"),
     ("completions", "\

@@ -12,6 +12,7 @@ mod pages;
 mod parts;
 mod process;
 mod serve;
+mod store;
 mod watch;
 
 use std::process::ExitCode;
@@ -52,6 +53,8 @@ enum Command {
     Client(client::ClientCommand),
     /// Look at a running fleet, and act on it
     Fleet(fleet::FleetCommand),
+    /// Read and change a game's saved data
+    Store(store::StoreCommand),
     /// Load a fleet with bots, injure it, and check that it stays correct
     Load(load::LoadCommand),
     /// Sign a player's login token
@@ -67,7 +70,7 @@ enum Command {
 fn main() -> ExitCode {
     let matches = with_environment(help::with_examples(Cli::command())).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    output::start(cli.log_format, matches!(cli.command, Command::Load(_)));
+    output::start(cli.log_format, matches!(cli.command, Command::Load(_) | Command::Store(_)));
     // Loading a game compiles it, and bots run scripts, on this thread.
     let thread = std::thread::Builder::new().stack_size(outrigger_runtime::STACK_BYTES);
     let outcome = thread.spawn(move || run(cli.command)).map(std::thread::JoinHandle::join);
@@ -98,6 +101,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Node(command) => command.run().await,
             Command::Client(command) => command.run().await,
             Command::Fleet(command) => command.run().await,
+            Command::Store(command) => command.run().await,
             Command::Load(command) => command.run().await,
             Command::Token(command) => command.run(),
             Command::Pack(command) => command.run(),

@@ -15,10 +15,14 @@ pub enum LogFormat {
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
-/// With `many_players`, what befalls each one is counted and not logged.
-pub fn start(format: LogFormat, many_players: bool) {
+/// `is_quiet` is for commands that say for themselves what has failed.
+pub fn start(format: LogFormat, is_quiet: bool) {
     FORMAT.get_or_init(|| format);
-    let default = if many_players { "warn,outrigger_client=off" } else { "warn,outrigger=info" };
+    let default = if is_quiet {
+        "warn,outrigger_client=off,outrigger_store=off,sqlx=off"
+    } else {
+        "warn,outrigger=info,sqlx=off"
+    };
     let filter =
         EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let logs = tracing_subscriber::fmt()
@@ -57,10 +61,6 @@ pub fn fatal(error: &anyhow::Error) {
 
 /// Text that cannot move a terminal's cursor, colour it, or start a line of its own.
 pub fn plain(text: &str) -> String {
-    let is_special = |c: char| {
-        (c.is_control() && c != '\t')
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     text.chars().fold(String::new(), |mut plain, c| {
         if is_special(c) {
             plain.extend(c.escape_default())
@@ -69,6 +69,10 @@ pub fn plain(text: &str) -> String {
         }
         plain
     })
+}
+
+pub fn is_special(c: char) -> bool {
+    (c.is_control() && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Each line gets the label, so that no text can pose as another source's.

@@ -66,6 +66,9 @@ pub struct NodeCommand {
     /// How players reach --listen [default: gateways relay]
     #[arg(long, value_name = "URL")]
     public_url: Option<Url>,
+    /// Where saved data is: postgres://…, or sqlite:FILE if all nodes share a machine
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
     /// Standing servers of the place `main`
     #[arg(long, value_name = "N", default_value_t = 1)]
     servers: usize,
@@ -89,6 +92,7 @@ impl NodeCommand {
         let node = Node::start(NodeConfig {
             backend: self.fleet.on_redis(&self.redis)?,
             game: game.clone(),
+            store: self.store.as_deref().map(crate::store::open).transpose()?,
             fleet: self.fleet.name,
             secret,
             gateways: self.gateway,

@@ -12,6 +12,7 @@ use outrigger_client::JoinOptions;
 use outrigger_gateway::{Gateway, GatewayConfig};
 use outrigger_node::{Node, NodeConfig, Pace};
 use outrigger_proto::{self as pb, join_request::Login};
+use outrigger_store::{Database, StoreUrl};
 use outrigger_transport::{Listener, Protocol, Url};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -32,6 +33,9 @@ struct Shared {
     /// Use this Redis and not this process's memory
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
+    /// Where saved data is: postgres://… or sqlite:FILE [default: sqlite:GAME/.outrigger/store.db]
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
     #[command(flatten)]
     gateway: GatewayFlags,
 }
@@ -109,6 +113,13 @@ impl Shared {
         let (secret, metrics) = (flags::secret_or_new()?, record_metrics()?);
         let backend =
             self.redis.map_or(Ok(Backend::in_memory()), |url| self.gateway.fleet.on_redis(&url))?;
+        let store = match &self.store {
+            Some(url) => crate::store::open(url)?,
+            // Nothing is written in the game's folder until a script uses the store.
+            None => {
+                Arc::new(Database::new(StoreUrl::sqlite(&self.game.join(".outrigger/store.db"))?))
+            }
+        };
         // The console's link has a key of its own, so that the fleet's secret is never printed.
         let (web, key) =
             (self.game.join("web"), dev.then(|| uuid::Uuid::new_v4().simple().to_string()));
@@ -132,6 +143,7 @@ impl Shared {
             let node = Node::start(NodeConfig {
                 game: game.clone(),
                 backend: backend.clone(),
+                store: Some(store.clone()),
                 fleet: name.clone(),
                 secret: secret.clone(),
                 gateways: vec![admin_url.clone()],

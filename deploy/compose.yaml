@@ -23,6 +23,7 @@ x-node: &node
     <<: *environment
     OUTRIGGER_GATEWAY: gateway:7771
     OUTRIGGER_ADMIN: 0.0.0.0:7781
+    OUTRIGGER_STORE: postgres://outrigger:${STORE_PASSWORD:-outrigger}@store/postgres
   volumes:
     - type: bind
       source: ${GAME:-../examples/arena}
@@ -31,9 +32,10 @@ x-node: &node
   healthcheck:
     <<: *timing
     test: [CMD, outrigger, probe, "127.0.0.1:7781"]
-  # Compose stops these first, so the gateway and Redis are there for the whole drain.
+  # Compose stops these first, so the rest are there for the whole drain.
   depends_on:
     gateway: { condition: service_healthy }
+    store: { condition: service_healthy }
   # The longest drain_grace in game.toml, and 75 s.
   stop_grace_period: 6m15s
 
@@ -45,6 +47,23 @@ services:
     healthcheck:
       <<: *timing
       test: [CMD, redis-cli, ping]
+
+  # Only the other services can reach it.
+  store:
+    image: ${POSTGRES_IMAGE:-postgres:17}
+    user: postgres
+    entrypoint: [sh, /postgres.sh]
+    environment:
+      PGDATA: /var/lib/postgresql/outrigger
+      STORE_PASSWORD: ${STORE_PASSWORD:-outrigger}
+    volumes:
+      - ./chart/files/postgres.sh:/postgres.sh:ro
+      - store:/var/lib/postgresql
+    restart: unless-stopped
+    stop_signal: SIGINT
+    healthcheck:
+      <<: *timing
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=outrigger, --dbname=postgres]
 
   gateway:
     <<: *part
@@ -72,3 +91,6 @@ services:
   node-2:
     <<: *node
     command: [node, /game, --advertise, "node-2:7781"]
+
+volumes:
+  store:

@@ -3,7 +3,9 @@
 
 missing=()
 command -v c++ >/dev/null || missing+=(g++)
+command -v "${CHROMIUM:-chromium}" >/dev/null || missing+=(chromium)
 command -v luacheck >/dev/null || missing+=(lua-check)
+command -v postgres >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || missing+=(postgresql)
 command -v ps >/dev/null || missing+=(procps)
 command -v redis-server >/dev/null || missing+=(redis-server)
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
@@ -11,9 +13,9 @@ python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if ((${#missing[@]})); then
     if ! command -v apt-get >/dev/null; then
         echo "The tests need what Debian calls: ${missing[*]}. Install them and run this again." >&2
-        echo "  Fedora: dnf install gcc-c++ luacheck procps-ng redis python3" >&2
-        echo "  Arch:   pacman -S gcc luacheck procps-ng valkey python" >&2
-        echo "  macOS:  brew install luacheck redis python" >&2
+        echo "  Fedora: dnf install gcc-c++ chromium luacheck postgresql-server procps-ng redis python3" >&2
+        echo "  Arch:   pacman -S gcc chromium luacheck postgresql procps-ng valkey python" >&2
+        echo "  macOS:  brew install chromium luacheck postgresql redis python" >&2
         exit 1
     fi
     echo "Installing with apt-get: ${missing[*]}"
@@ -21,6 +23,19 @@ if ((${#missing[@]})); then
     ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+fi
+
+# Debian keeps PostgreSQL's server off the path.
+for folder in /usr/lib/postgresql/*/bin; do PATH=$PATH:$folder; done
+
+if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null; then
+    echo "The tests need Node 20 or later, with npm. Install it and run this again." >&2
+    exit 1
+fi
+if ! cmp -s package-lock.json node_modules/.installed; then
+    echo "Installing into node_modules: what package-lock.json lists"
+    npm ci --silent --no-audit --no-fund
+    cp package-lock.json node_modules/.installed
 fi
 
 tools=target/tools/python

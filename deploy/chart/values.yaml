@@ -72,6 +72,21 @@ redis:
   # Your own, with `bundled: false`. It is kept in the Secret.
   url: ""
 
+# Saved data. With neither `bundled` nor `url`, scripts have no store.
+store:
+  # One PostgreSQL on a volume, which uninstalling leaves in place.
+  bundled: true
+  image: postgres:17
+  # The id of the image's `postgres` user.
+  user: 999
+  size: 8Gi
+  storageClass: ""
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 1Gi }
+  # Your own, with `bundled: false`. It is kept in the Secret.
+  url: ""
+
 networkPolicy:
   enabled: true
   # Who else may reach the admin ports, such as your backend and Prometheus, as a policy's `from`.

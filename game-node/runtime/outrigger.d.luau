@@ -275,6 +275,26 @@ end
 declare world: Instance
 declare script: Instance
 
+-- Saved data
+
+declare extern type Session with
+	data: any
+	active: boolean
+	lost: Signal<()>
+	function save(self): ()
+	function release(self): ()
+end
+
+declare extern type Store with
+	function get(self, key: string): any
+	function set(self, key: string, value: any): ()
+	function update(self, key: string, change: (old: any) -> any): any
+	function remove(self, key: string): ()
+	function session(self, key: string, default: any?): Session
+end
+
+declare function store(name: string): Store
+
 -- Players
 
 declare extern type Player with
@@ -286,6 +306,7 @@ declare extern type Player with
 	function spawn(self, position: Vector3?): Character
 	function kick(self, reason: string?): ()
 	function ping(self): number
+	function session(self, storeName: string, default: any?): Session
 	function GetName(self): string
 	function GetUserId(self): string
 	function GetNetId(self): number

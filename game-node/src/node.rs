@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use outrigger_broker::{Backend, Broker, Unflushed};
 use outrigger_proto::{MAIN_PLACE, node_server};
 use outrigger_runtime::Log;
+use outrigger_store::{Database, Store, Unsaved};
 use outrigger_transport::{self as transport, Health, Listener, Secret, Url};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -31,6 +33,7 @@ pub type Output = Arc<dyn Fn(&str, Log) + Send + Sync>;
 pub struct NodeConfig {
     pub game: Arc<LoadedGame>,
     pub backend: Backend,
+    pub store: Option<Arc<Database>>,
     pub fleet: String,
     pub secret: Secret,
     /// Their admin ports. There must be at least one.
@@ -62,6 +65,8 @@ pub enum NodeError {
     CutShort,
     #[error(transparent)]
     Unflushed(#[from] Unflushed),
+    #[error(transparent)]
+    Unsaved(#[from] Unsaved),
 }
 
 pub struct Node {
@@ -82,6 +87,7 @@ impl Node {
         let gateways = Gateways::new(&config.gateways, &config.secret);
         let services = Services {
             broker: Broker::start(&config.backend),
+            store: config.store.map(Store::new),
             gateways: gateways.map_err(|error| NodeError::Start(error.to_string()))?,
             news: Arc::default(),
             inspector: Default::default(),
@@ -177,9 +183,11 @@ impl Node {
         self.finish.cancel();
         self.tasks.close();
         let services = &self.servers.services;
-        let (flushed, _) =
-            tokio::join!(services.broker.close(), timeout(PARTING_TIME, self.tasks.wait()));
+        let saved = OptionFuture::from(services.store.as_ref().map(Store::close));
+        let (flushed, saved, _) =
+            tokio::join!(services.broker.close(), saved, timeout(PARTING_TIME, self.tasks.wait()));
         self.stop_listening.cancel();
+        saved.transpose()?;
         if services.cut_short.load(Ordering::Relaxed) {
             Err(NodeError::CutShort)
         } else {

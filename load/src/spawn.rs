@@ -182,6 +182,7 @@ impl Spawned {
         let mut command = self.outrigger("node", ports);
         command
             .arg(&self.plan.game)
+            .arg(format!("--store=sqlite:{}", self.folder.path().join("store.db").display()))
             .args(self.plan.direct.then(|| format!("--public-url={}", ports[0])));
         command.args(
             [0, 1].map(|turn| format!("--gateway={}", self.ports[(self.started + turn) % 2][1])),

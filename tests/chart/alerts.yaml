@@ -5,6 +5,8 @@ tests:
   - interval: 1m
     input_series:
       - { series: outrigger_topic_gaps_total, values: 0x20 1+1x20 }
+      - { series: outrigger_store_failures_total, values: 0x20 9+9x20 }
+      - { series: outrigger_store_sessions_lost_total, values: 0x20 1+1x20 }
       - { series: outrigger_topic_lanes_down, values: 0x20 1x20 }
       - { series: outrigger_topic_queued_bytes, values: 900x20 20000000x20 }
       - { series: 'outrigger_joins_total{result="ok"}', values: 0+100x41 }
@@ -21,4 +23,4 @@ tests:
         exp_samples: [{ labels: "{}", value: 0 }]
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 40m
-        exp_samples: [{ labels: "{}", value: 7 }]
+        exp_samples: [{ labels: "{}", value: 9 }]

@@ -17,6 +17,7 @@ node:
   tolerations: [{ key: games, operator: Exists }]
   affinity: { nodeAffinity: {} }
 redis: { bundled: false, url: "rediss://:pass@redis.example.com" }
+store: { bundled: false, url: "postgres://game:pass@db.example.com/game" }
 networkPolicy:
   adminFrom: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: monitoring } } }]
 ingress: { enabled: true, className: nginx, host: play.example.com, tlsSecret: play, annotations: { example.com/a: b } }

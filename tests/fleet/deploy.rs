@@ -51,7 +51,8 @@ async fn a_probe_passes_only_on_a_part_that_is_ready() {
 
 #[tokio::test]
 async fn the_dashboard_and_the_alerts_name_only_what_is_exported_from_the_start() {
-    let fleet = Fleet::start(&[""]).await;
+    let database = Database::sqlite().await;
+    let fleet = Fleet::start(&[&database.flag()]).await;
     let exported =
         fleet.gateways[0].get("/metrics").await.1 + &fleet.nodes[0].get("/metrics").await.1;
     let alerts = include_str!("../../deploy/chart/files/alerts.yaml");

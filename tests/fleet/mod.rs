@@ -13,5 +13,6 @@ mod operations;
 mod playing;
 mod resume;
 mod routing;
+mod store;
 mod tooling;
 mod transfer;

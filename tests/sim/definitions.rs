@@ -18,7 +18,7 @@ local samples = {
 	UDim2 = udim2(1, 2, 3, 4), Quat = quat.identity(), CFrame = cframe.identity(),
 	Signal = game.stepped, Connection = game.stepped:connect(type), Instance = world:add("Folder"),
 	Player = player, Players = game.players, Fleet = game.fleet, Game = game, Messaging = messaging,
-	Subscription = messaging:subscribe("t", type), ResourceHandle = Resources.GetAll()[1],
+	Store = store("s"), Session = store("s"):session("k"), Subscription = messaging:subscribe("t", type), ResourceHandle = Resources.GetAll()[1],
 }
 for class in string.gmatch(CLASSES, "%w+") do
 	samples[class] = world:add(class)
@@ -100,10 +100,14 @@ fn the_definitions_declare_all_that_scripts_have_and_nothing_else() {
     let classes =
         Vec::from_iter(Class::all().filter(|it| it.is_creatable()).map(Class::name)).join(" ");
     let probe = format!("local WORDS, CLASSES = '{words}', '{classes}'\n{PROBE}");
-    let mut sim =
-        Sim::new(config(&[("server/main.luau", &probe), ("resources/r/server/a.luau", "")]));
+    let mut sim = Sim::new(outrigger_runtime::ServerConfig {
+        has_store: true,
+        ..config(&[("server/main.luau", &probe), ("resources/r/server/a.luau", "")])
+    });
     sim.join("ann");
-    sim.run(3);
+    sim.run(2);
+    sim.answer_store();
+    sim.step();
     sim.assert_no_errors();
     let found = BTreeSet::from_iter(sim.record.prints);
     assert_eq!(Vec::from_iter(found.difference(&declared)), [""; 0], "these are not declared");

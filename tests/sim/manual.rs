@@ -20,9 +20,13 @@ fn run_page(page: &str) {
         let (files, heading): (Vec<_>, _) = (files.collect(), section.lines().next().unwrap());
         assert_eq!(files.len(), section.matches("```luau").count(), "{heading}");
 
-        let mut sim = Sim::new(config(&files));
+        let mut sim =
+            Sim::new(outrigger_runtime::ServerConfig { has_store: true, ..config(&files) });
         sim.join("ann");
-        sim.run(100);
+        for _ in 0..100 {
+            sim.step();
+            sim.answer_store();
+        }
         sim.assert_no_errors();
         for (side, record) in [("server/", &sim.record), ("client/", &sim.players[0].record)] {
             let lines =
@@ -50,4 +54,9 @@ fn remotes() {
 #[test]
 fn events() {
     run_page(include_str!("../../docs/events.md"));
+}
+
+#[test]
+fn store() {
+    run_page(include_str!("../../docs/store.md"));
 }

@@ -6,6 +6,7 @@ mod hostile;
 mod lifetimes;
 mod manual;
 mod rate;
+mod store;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -15,7 +16,7 @@ use std::time::Duration;
 use outrigger_proto as pb;
 use outrigger_runtime::{
     Admission, Client, Clock, DropReason, Game, Log, Place, Report, Server, ServerConfig,
-    SessionId, TopicChanges,
+    SessionId, TopicChanges, saved,
 };
 use prost::Message;
 
@@ -67,6 +68,8 @@ pub struct Sim {
     pub record: Record,
     /// As of the last tick.
     pub topics: TopicChanges,
+    /// What the server has asked of its store, and no test has answered.
+    pub store: Vec<(saved::Call, saved::Request)>,
     /// By session id.
     pub players: Vec<Player>,
     clock: Clock,
@@ -91,6 +94,7 @@ pub fn config(files: &[(&str, &str)]) -> ServerConfig {
         server_id,
         in_fleet: false,
         shares_errors: false,
+        has_store: false,
         data_json: String::new(),
         seed: 1,
         run: 0,
@@ -105,6 +109,7 @@ impl Sim {
             server,
             record: Record::default(),
             topics: TopicChanges::default(),
+            store: Vec::new(),
             players: Vec::new(),
             clock,
         }
@@ -155,6 +160,7 @@ impl Sim {
         let tick = self.server.tick(self.clock);
         self.record.add(tick.report);
         self.topics = tick.topics;
+        self.store.extend(tick.store);
         for (session, batch) in tick.batches {
             let frames: Vec<_> = batch.collect();
             assert!(frames.iter().all(|frame| frame.len() <= pb::MAX_SERVER_FRAME));
@@ -176,6 +182,29 @@ impl Sim {
             let player = &mut self.players[session.0 as usize];
             (player.goodbye, player.gone) = (goodbye, true);
         }
+    }
+
+    /// Answers as an empty database would. Gives each save as `key=value` for what has changed, and
+    /// `-key` for what is released.
+    pub fn answer_store(&mut self) -> Vec<String> {
+        let mut saves = Vec::new();
+        for (call, request) in self.store.drain(..) {
+            let is_read = matches!(request, saved::Request::Read(_) | saved::Request::Lock(_));
+            let answer = if is_read { saved::Answer::Value(None) } else { saved::Answer::Done };
+            self.server.hear_store(saved::Event::Answered(call, Ok(answer)));
+            if let saved::Request::Save(it) = request {
+                let changed = it.changed.iter().map(|(key, json)| {
+                    format!("{}={}", key.key, String::from_utf8_lossy(json.as_ref().unwrap()))
+                });
+                saves.push(
+                    Vec::from_iter(
+                        changed.chain(it.released.iter().map(|key| format!("-{}", key.key))),
+                    )
+                    .join(" "),
+                );
+            }
+        }
+        saves
     }
 
     pub fn assert_no_errors(&self) {

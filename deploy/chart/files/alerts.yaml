@@ -21,6 +21,19 @@ groups:
         annotations:
           summary: Redis is full or too slow. At 64 MiB queued, publish raises errors.
 
+      - alert: OutriggerStoreAway
+        expr: sum by (namespace) (rate(outrigger_store_failures_total[2m])) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: Nodes cannot use the store's database. What players earn is unsaved until they can.
+
+      - alert: OutriggerSessionsLost
+        expr: sum by (namespace) (increase(outrigger_store_sessions_lost_total[5m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A server stalled or was cut off, and its sessions have gone back to their last save.
+
       - alert: OutriggerJoinsFailing
         expr: >-
           sum by (namespace) (rate(outrigger_joins_total{result=~"full|unavailable"}[5m]))

@@ -1,4 +1,4 @@
-{{/* Each of these takes the root context and a component: gateway, node or redis. */}}
+{{/* Each of these takes the root context and a component, such as gateway or node. */}}
 
 {{- define "outrigger.name" -}}
 {{ (index . 0).Release.Name | trunc 45 | trimSuffix "-" }}-{{ index . 1 }}

@@ -85,7 +85,7 @@ spec:
       labels:
         {{- include "outrigger.selector" . | nindent 8 }}
       annotations:
-        {{- $secrets := list $root.Values.redis.url (ternary $root.Values.auth.secret "" (eq (index . 1) "gateway")) }}
+        {{- $secrets := list $root.Values.redis.url (ternary $root.Values.auth.secret $root.Values.store.url (eq (index . 1) "gateway")) }}
         # A change replaces the pods. The hash is too short to guess a secret by.
         checksum/secrets: {{ $secrets | toJson | sha256sum | trunc 4 | quote }}
         {{- with $values.podAnnotations }}

@@ -3,7 +3,11 @@
 {{- if .Values.redis.bundled }}
 {{- $_ := set $callers "redis" (list "gateway" "node") }}
 {{- end }}
+{{- if .Values.store.bundled }}
+{{- $_ := set $callers "store" (list "node") }}
+{{- end }}
 {{- range $component, $from := $callers }}
+{{- $isOurs := has $component (list "gateway" "node") }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -18,14 +22,14 @@ spec:
     {{- if eq $component "gateway" }}
     - ports: [{ port: players }]
     {{- end }}
-    - ports: [{ port: {{ ternary "redis" "admin" (eq $component "redis") }} }]
+    - ports: [{ port: {{ ternary "admin" $component $isOurs }} }]
       from:
         {{- range $from }}
         - podSelector:
             matchLabels:
               {{- include "outrigger.selector" (list $ .) | nindent 14 }}
         {{- end }}
-        {{- if ne $component "redis" }}
+        {{- if $isOurs }}
         - podSelector:
             matchLabels: { outrigger-admin: {{ $.Release.Name | quote }} }
         {{- range $.Values.networkPolicy.adminFrom }}

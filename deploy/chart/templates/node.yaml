@@ -22,6 +22,15 @@
             - --max-servers={{ int .Values.node.maxServers }}
           env:
             {{- include "outrigger.env" . | nindent 12 }}
+            {{- if .Values.store.bundled }}
+            {{- include "outrigger.fromSecret" (list . "STORE_PASSWORD" "store-password") | nindent 12 }}
+            - name: OUTRIGGER_STORE
+              value: postgres://outrigger:$(STORE_PASSWORD)@{{ include "outrigger.name" (list . "store") }}/postgres
+            {{- else }}
+            - name: OUTRIGGER_STORE
+              valueFrom:
+                secretKeyRef: { name: {{ include "outrigger.secretName" . | quote }}, key: store-url, optional: true }
+            {{- end }}
             - name: POD_IP
               valueFrom:
                 fieldRef: { fieldPath: status.podIP }

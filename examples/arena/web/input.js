@@ -14,7 +14,8 @@ addEventListener("keydown", ({ code, target }) => target instanceof HTMLInputEle
 addEventListener("keyup", ({ code }) => held.delete(code));
 addEventListener("blur", () => held.clear());
 addEventListener("pointerup", () => (pointer = undefined));
-canvas.onpointerdown = canvas.onpointermove = (event) => (pointer = event.buttons ? event : undefined);
+canvas.onpointerdown = (event) => (pointer = event);
+canvas.onpointermove = (event) => (pointer &&= event);
 
 /** @param {Game} game */
 export function direction(game) {

@@ -8,7 +8,7 @@ import { direction } from "./input.js";
 const MAX_SCORES = 8;
 const MAX_LINES = 200;
 
-const [enter, say] = [document.forms.namedItem("enter"), document.forms.namedItem("say")];
+const [enter, say] = document.querySelectorAll("form");
 const [main, canvas] = [document.querySelector("main"), document.querySelector("canvas")];
 if (!enter || !say || !main || !canvas) throw new Error("the page is incomplete");
 
@@ -69,7 +69,7 @@ function play(game) {
   });
 }
 
-enter.onsubmit = (event) => {
+enter.onsubmit = (/** @type {SubmitEvent} */ event) => {
   event.preventDefault();
   const client = new Client({ gateway: location.origin, name: String(new FormData(enter).get("name")) });
   client.arrived.connect(play);
@@ -81,7 +81,7 @@ enter.onsubmit = (event) => {
   // `closed` tells of any failure.
   client.connect().catch(() => undefined);
 
-  say.onsubmit = (event) => {
+  say.onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     client.game?.chat(String(new FormData(say).get("text")));
     if (client.game) say.reset();

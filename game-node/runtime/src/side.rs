@@ -26,7 +26,7 @@ impl From<mlua::Error> for Fault {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
-    Server { in_fleet: bool, shares_errors: bool },
+    Server { in_fleet: bool, shares_errors: bool, has_store: bool },
     Client { player: InstanceId },
 }
 
@@ -64,6 +64,7 @@ impl Side {
         remotes::install(&lua)?;
         events::install(&lua, &globals)?;
         topics::install(&lua, &globals)?;
+        crate::store::install_global(&lua, &globals)?;
         globals.raw_set("game", GameObject)?;
         scripts::install(&lua, globals)?;
         Ok(lua)

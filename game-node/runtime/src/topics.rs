@@ -9,7 +9,7 @@ use crate::Result;
 use crate::side::{Role, Side};
 use crate::tasks::signal::{self, ListenerId, Mode, Source};
 use crate::tasks::{Signal, scheduler};
-use crate::values::json;
+use crate::values::json::{self, Size};
 use crate::vm::{self, Text, memory, refuse, state};
 
 const MAX_TOPIC_CHARS: usize = 1024;
@@ -47,7 +47,7 @@ fn check_topic(topic: &str) -> Result<(), String> {
 /// Says why scripts could not be handed this topic, or this message on it, if they could not.
 pub fn check_message(topic: &str, json: Option<&[u8]>) -> Result<(), String> {
     check_topic(topic)?;
-    json.map_or(Ok(()), json::check)
+    json.map_or(Ok(()), |json| json::check(json, Size::Message))
 }
 
 pub(crate) fn install(lua: &Lua, globals: &Table) -> Result<()> {
@@ -76,7 +76,7 @@ pub(crate) fn set_subscribed(lua: &Lua, topic: &str, is_subscribed: bool) {
 /// Runs the handlers of a message from another server. One that cannot be read is a gap.
 pub(crate) fn hear(lua: &Lua, topic: &str, json: &[u8], from: &str) -> Result<()> {
     match memory::beyond_limit(lua, || (json::decode(lua, json)?, from).into_lua_multi(lua)) {
-        Ok(args) if (1..=json::MAX_BYTES).contains(&json.len()) => {
+        Ok(args) if (1..=Size::Message.max_bytes()).contains(&json.len()) => {
             signal::fire(lua, &Source::Topic(topic.into()), args)
         }
         _ => gap(lua, topic),
@@ -98,7 +98,7 @@ fn publish(lua: &Lua, topic: &str, message: mlua::Value, to_fleet: bool) -> Resu
     check_topic(topic).map_err(mlua::Error::runtime)?;
     signal::check_nesting(lua)?;
     if to_fleet {
-        let json = json::encode(&message, "message")?;
+        let json = json::encode(&message, "message", Size::Message)?;
         let mut topics = state::<Topics>(lua);
         let is_first = !topics.changes.published.contains_key(topic);
         let cost =

@@ -15,6 +15,7 @@ use outrigger_proto as pb;
 use outrigger_runtime::{
     Admission, Clock, Fault, FleetAnswer, FleetCall, STACK_BYTES, Server, ServerConfig, SessionId,
 };
+use outrigger_store::{Link, Store};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
@@ -32,6 +33,7 @@ use reload::Reload;
 /// What a node's servers share.
 pub struct Services {
     pub broker: Broker,
+    pub store: Option<Store>,
     pub gateways: Gateways,
     pub news: Arc<News>,
     pub inspector: Inspector,
@@ -113,6 +115,7 @@ struct Host {
     hosted: Arc<Hosted>,
     services: Arc<Services>,
     endpoint: Endpoint,
+    store: Option<Link>,
     seats: HashMap<SessionId, Guest>,
     /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
@@ -161,6 +164,7 @@ impl Host {
             server_id: hosted.id.clone(),
             in_fleet: services.in_fleet,
             shares_errors: services.shares_errors,
+            has_store: services.store.is_some(),
             data_json: if let Purpose::Private(request) = purpose {
                 request.data_json
             } else {
@@ -176,6 +180,7 @@ impl Host {
         Ok(Self {
             runtime,
             config,
+            store: services.store.as_ref().map(Store::link),
             hosted,
             services,
             endpoint,
@@ -196,6 +201,10 @@ impl Host {
                 inputs.try_recv().into_iter().for_each(|input| self.take(input));
             }
             self.hear_topics();
+            self.store
+                .iter_mut()
+                .flat_map(Link::events)
+                .for_each(|event| self.runtime.hear_store(event));
             let tick = self.runtime.tick(clock_at(due - started + period));
             self.send_on(tick);
             let now = Instant::now();
@@ -206,7 +215,7 @@ impl Host {
             if self.reload.is_some() {
                 self.advance_reload(now, clock_at(due - started + period));
             } else if self.advance(now).is_break() {
-                return;
+                return self.end_runtime();
             }
             // Ticks that have been missed are skipped, and not run in a rush.
             due = now.max(due + period);

@@ -12,6 +12,7 @@ impl Host {
     pub(super) fn send_on(&mut self, tick: ServerTick) {
         // A player who hears that something was published can then count on its being on its way.
         self.relay(tick.topics);
+        self.store.iter().zip([tick.store]).for_each(|(store, requests)| store.send(requests));
         for (session, batch) in tick.batches {
             if let Some(guest) = self.seats.get(&session)
                 && let Err(batch) = guest.outlet.try_send(batch)
@@ -35,6 +36,12 @@ impl Host {
         }
         tick.fleet.into_iter().for_each(|(call, request)| self.ask_fleet(call, request));
         self.report(tick.report);
+    }
+
+    /// Has its sessions saved, whether or not its scripts have finished.
+    pub(super) fn end_runtime(&mut self) {
+        let last = self.runtime.end();
+        self.send_on(last);
     }
 
     fn relay(&mut self, changes: TopicChanges) {

@@ -47,6 +47,8 @@ impl Host {
         }
         let is_done = |reload: &mut Reload| self.runtime.is_closed() || now >= reload.deadline;
         let Some(Reload { game, held, .. }) = self.reload.take_if(is_done) else { return };
+        self.end_runtime();
+        self.store = self.services.store.as_ref().map(outrigger_store::Store::link);
         let settings = &game.places[&self.hosted.place];
         self.config = ServerConfig {
             game: game.game.clone(),

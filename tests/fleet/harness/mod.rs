@@ -1,6 +1,7 @@
 //! Starts fleets, and waits for things to become true of them.
 
 mod bot;
+mod postgres;
 mod process;
 mod proxy;
 mod redis;
@@ -18,6 +19,7 @@ use tonic::Status;
 
 pub use self::redis::{Cluster, Redis, Sentinels};
 pub use bot::{Bot, Raw, net_frame, text};
+pub use postgres::{Database, Postgres};
 pub use process::{Process, outrigger};
 pub use proxy::{Line, Proxy};
 

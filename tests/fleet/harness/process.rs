@@ -75,16 +75,25 @@ impl Process {
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }
 
+    pub fn stop_with(&mut self, signal: &str) {
+        self.signal(signal);
+        let _ = self.child.wait();
+    }
+
     pub fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
 
-    pub async fn exit_code(&mut self) -> i32 {
+    pub async fn ending(&mut self) -> std::process::ExitStatus {
         let status =
             eventually("the process to exit", async || self.child.try_wait().unwrap()).await;
         self.readers.drain(..).for_each(|reader| reader.join().unwrap());
-        status.code().expect("it was killed by a signal")
+        status
+    }
+
+    pub async fn exit_code(&mut self) -> i32 {
+        self.ending().await.code().expect("it was killed by a signal")
     }
 
     pub fn resident_megabytes(&self) -> u64 {

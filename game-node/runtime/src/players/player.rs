@@ -39,6 +39,7 @@ impl UserData for Player {
         fields.add_field_method_get("character", |lua, this| {
             Ok(bodies::of(lua, this.0.id).map(Lazy))
         });
+        fields.add_field_function_get("session", |lua, _| Ok(crate::store::player_session(lua)));
         fields.add_field_method_get("transferData", |lua, this| {
             server_only(lua, "player.transferData")?;
             let data = roster::with(lua, this.0.id, |member| member.transfer_json.clone());

@@ -12,7 +12,7 @@ use outrigger_proto as pb;
 
 use super::{SessionId, roster};
 use crate::tasks::{WaitId, scheduler};
-use crate::values::json;
+use crate::values::json::{self, Size};
 use crate::vm::{self, Text, refuse, state};
 use crate::{Result, players};
 
@@ -179,7 +179,11 @@ fn read_options<const N: usize>(options: Option<Table>, names: [&str; N]) -> Res
 }
 
 fn data_json(data: &Value) -> Result<String> {
-    if data.is_nil() { Ok(String::new()) } else { json::encode(data, "data").map(text) }
+    if data.is_nil() {
+        Ok(String::new())
+    } else {
+        json::encode(data, "data", Size::Message).map(text)
+    }
 }
 
 fn text(json: Bytes) -> String {
@@ -208,7 +212,7 @@ impl UserData for FleetObject {
 
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
         methods.add_method("setInfo", |lua, _, info: Table| {
-            let json = json::encode(&Value::Table(info), "info")?;
+            let json = json::encode(&Value::Table(info), "info", Size::Message)?;
             if json.len() > MAX_INFO_BYTES {
                 return refuse!("info: too large: the limit is 4 KB as JSON");
             }

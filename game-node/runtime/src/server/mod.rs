@@ -24,12 +24,15 @@ use crate::side::{Fault, Role, Side};
 use crate::tasks::signal::{self, Source};
 use crate::tick::{self, Clock};
 use crate::vm::memory;
-use crate::{Game, Place, TopicChanges, topics};
+use crate::{Game, Place, TopicChanges, saved, store, topics};
 use delivery::Delivery;
 use fleet::{FleetAnswer, FleetCall, FleetRequest};
 
 /// A world may change faster than it is encoded, so joiners wait only this long.
 const MAX_HELD_TICKS: u32 = 40;
+
+/// How long closing waits for writes to stores, which a script may never stop making.
+const SETTLING_TIME: Duration = Duration::from_secs(15);
 
 /// The host's name for one player's stay on a server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -53,6 +56,7 @@ pub struct ServerConfig {
     pub in_fleet: bool,
     /// Whether players are sent uncaught errors, files and lines included.
     pub shares_errors: bool,
+    pub has_store: bool,
     /// For `game.reservedData`, or empty.
     pub data_json: String,
     /// For `math.random`.
@@ -72,6 +76,7 @@ pub struct ServerTick {
     /// The JSON that `game.fleet:setInfo` was given.
     pub info: Option<String>,
     pub topics: TopicChanges,
+    pub store: Vec<(saved::Call, saved::Request)>,
     pub report: Report,
 }
 
@@ -79,6 +84,7 @@ enum FromFleet {
     Message { topic: Arc<str>, json: Bytes, from: Arc<str> },
     Gap(Arc<str>),
     Answer(FleetCall, Result<FleetAnswer, String>),
+    Store(saved::Event),
     Draining,
 }
 
@@ -92,20 +98,31 @@ pub struct Server {
     held_for: u32,
     from_fleet: Vec<FromFleet>,
     delivery: Delivery,
-    closing: bool,
+    /// Since when.
+    closing: Option<Duration>,
 }
 
 impl Server {
     pub fn new(config: ServerConfig, clock: Clock) -> Result<Self, Fault> {
-        let ServerConfig { game, place, server_id, in_fleet, shares_errors, data_json, seed, run } =
-            config;
-        let role = Role::Server { in_fleet, shares_errors };
+        let ServerConfig {
+            game,
+            place,
+            server_id,
+            in_fleet,
+            shares_errors,
+            has_store,
+            data_json,
+            seed,
+            run,
+        } = config;
+        let role = Role::Server { in_fleet, shares_errors, has_store };
         let side = Side { role, server_id, place: place.name.clone(), data_json, game };
         let delivery = Delivery::new(&side, &place, run);
         let lua = side.start(seed, clock)?;
         roster::install(&lua);
         admission::install(&lua);
         closing::install(&lua);
+        store::install(&lua);
         fleet::install(&lua)?;
         Ok(Self {
             lua,
@@ -114,7 +131,7 @@ impl Server {
             held_for: 0,
             from_fleet: Vec::new(),
             delivery,
-            closing: false,
+            closing: None,
         })
     }
 
@@ -166,6 +183,17 @@ impl Server {
         self.from_fleet.push(FromFleet::Answer(call, answer));
     }
 
+    pub fn hear_store(&mut self, event: saved::Event) {
+        self.from_fleet.push(FromFleet::Store(event));
+    }
+
+    /// Ends the server, whether or not it has closed. Gives the last save of its sessions, and what
+    /// is wrong with any that cannot be saved.
+    pub fn end(&mut self) -> ServerTick {
+        let store = store::take(&self.lua, true);
+        ServerTick { store, report: output::take(&self.lua), ..ServerTick::default() }
+    }
+
     /// Sends each player a digest of what their mirror should hold.
     pub fn audit(&mut self) {
         self.delivery.audit = true;
@@ -178,16 +206,18 @@ impl Server {
 
     /// Runs what was given to `game:bindToClose`. Tick on until [`Server::is_closed`].
     pub fn close(&mut self) {
-        self.closing = true;
+        self.closing.get_or_insert(tick::now(&self.lua));
     }
 
     pub fn is_closed(&self) -> bool {
-        self.closing && self.unstarted.is_none() && closing::is_done(&self.lua)
+        let lua = &self.lua;
+        let has_settled = |since| store::is_settled(lua) || tick::now(lua) > since + SETTLING_TIME;
+        self.closing.is_some_and(has_settled) && self.unstarted.is_none() && closing::is_done(lua)
     }
 
     /// Whether every player has gone, `leaving` handlers and all.
     pub fn is_empty(&self) -> bool {
-        roster::len(&self.lua) == 0
+        roster::is_empty(&self.lua)
     }
 
     pub fn browse(&self, request: &pb::BrowseRequest) -> Option<pb::Browsed> {
@@ -214,7 +244,7 @@ impl Server {
             place.resources.iter().for_each(|name| drop(resources::start(lua, name)));
             tick::settle(lua);
         }
-        let departures = roster::remove_departed(lua);
+        roster::remove_departed(lua);
         admission::advance(lua);
         let may_join = self.joining.is_empty()
             || self.held_for >= MAX_HELD_TICKS
@@ -229,6 +259,10 @@ impl Server {
                 FromFleet::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
                 FromFleet::Gap(topic) => topics::gap(lua, &topic),
                 FromFleet::Draining => signal::fire(lua, &Source::Draining, ()),
+                FromFleet::Store(event) => {
+                    store::hear(lua, event);
+                    Ok(())
+                }
                 FromFleet::Answer(call, answer) => {
                     fleet::answer(lua, call, answer);
                     Ok(())
@@ -237,7 +271,7 @@ impl Server {
             output::or_log(lua, heard);
         }
         bodies::respawn_due(lua);
-        if self.closing {
+        if self.closing.is_some() {
             closing::run(lua);
         }
         tick::finish(lua);
@@ -248,7 +282,8 @@ impl Server {
         }
         ServerTick {
             batches,
-            departures,
+            store: store::take(lua, false),
+            departures: roster::take_departures(lua),
             fleet,
             info,
             topics: topics::take_changes(lua),

@@ -15,11 +15,13 @@ use crate::instances::{edit, tree};
 use crate::output::{self, DropReason};
 use crate::players::{self, bodies};
 use crate::remotes::calls;
-use crate::tick;
 use crate::vm::state;
+use crate::{store, tick};
 
 /// How long a player who has hung up stays, while what they sent is still waiting to run.
 const LINGER: Duration = Duration::from_secs(5);
+/// How long a ticket, which lasts 10 s, is held back. After that, the next server waits for the lock.
+const SAVING_TIME: Duration = Duration::from_secs(4);
 /// The most bytes of a reason that a player is told.
 const MAX_REASON_BYTES: usize = 4096;
 
@@ -78,6 +80,14 @@ struct Roster {
     by_id: HashMap<String, InstanceId>,
     /// The net ids below the highest ever given out that nobody has.
     free_net_ids: BTreeSet<u32>,
+    departures: Vec<Departure>,
+}
+
+struct Departure {
+    player: InstanceId,
+    session: SessionId,
+    goodbye: Option<Goodbye>,
+    at: Duration,
 }
 
 pub fn install(lua: &Lua) {
@@ -159,8 +169,7 @@ pub fn dismiss(lua: &Lua, player: InstanceId, mut goodbye: Goodbye) {
     });
 }
 
-/// Returns the sessions that have ended, each with its goodbye unless the player hung up.
-pub fn remove_departed(lua: &Lua) -> Vec<(SessionId, Option<Goodbye>)> {
+pub fn remove_departed(lua: &Lua) {
     let now = tick::now(lua);
     let (mut players, mut departures) = (Vec::new(), Vec::new());
     for_each(lua, |player, member| {
@@ -172,16 +181,35 @@ pub fn remove_departed(lua: &Lua) -> Vec<(SessionId, Option<Goodbye>)> {
             Connection::Dismissed(goodbye) => Some(goodbye.clone()),
         };
         players.push((player, member.is_admitted()));
-        departures.push((member.session, goodbye));
+        departures.push(Departure { player, session: member.session, goodbye, at: now });
     });
     players.into_iter().for_each(|(player, was_admitted)| remove(lua, player, was_admitted));
-    departures
+    state::<Roster>(lua).departures.extend(departures);
+}
+
+/// The sessions that have ended, each with its goodbye unless the player hung up. A ticket waits for
+/// the player's data to be saved.
+pub fn take_departures(lua: &Lua) -> Vec<(SessionId, Option<Goodbye>)> {
+    let is_held = |it: &Departure| {
+        let has_ticket = it.goodbye.as_ref().is_some_and(|goodbye| goodbye.transfer.is_some());
+        has_ticket && tick::now(lua) < it.at + SAVING_TIME && store::is_saving(lua, it.player)
+    };
+    let mut roster = state::<Roster>(lua);
+    roster.departures.extract_if(.., |it| !is_held(it)).map(|it| (it.session, it.goodbye)).collect()
+}
+
+/// Whether every player has gone, and has been told.
+pub fn is_empty(lua: &Lua) -> bool {
+    let roster = state::<Roster>(lua);
+    roster.members.is_empty() && roster.departures.is_empty()
 }
 
 fn remove(lua: &Lua, player: InstanceId, was_admitted: bool) {
-    if was_admitted {
-        output::or_log(lua, players::announce_leave(lua, player));
-    }
+    store::see_off(lua, player, || {
+        if was_admitted {
+            output::or_log(lua, players::announce_leave(lua, player));
+        }
+    });
     let (id, net_id) = {
         let tree = tree(lua);
         (

@@ -195,6 +195,23 @@ pub fn end_owner(lua: &Lua, owner: Owner) {
     watchers.into_iter().for_each(|(_, watcher)| (watcher.then)(lua, Outcome::Stopped));
 }
 
+/// The threads of the handlers that `fire` sets off and that are waiting when it returns.
+pub fn handlers_left_waiting(lua: &Lua, fire: impl FnOnce()) -> Vec<ThreadId> {
+    let mark = state::<Scheduler>(lua).waits.mark();
+    fire();
+    let scheduler = state::<Scheduler>(lua);
+    scheduler
+        .waits
+        .since(mark)
+        .filter(|wait| wait.context.is_handler)
+        .map(|wait| wait.thread_id)
+        .collect()
+}
+
+pub fn is_waiting(lua: &Lua, thread: ThreadId) -> bool {
+    state::<Scheduler>(lua).waits.of_thread(thread).is_some()
+}
+
 pub fn run_due(lua: &Lua) {
     let due = state::<Scheduler>(lua).waits.due(tick::now(lua));
     due.into_iter().for_each(|id| run_when_due(lua, id));

@@ -13,7 +13,7 @@ use super::{Due, WaitId};
 use crate::scripts::{self, Owner};
 use crate::vm::memory::{self, Charge};
 use crate::vm::{self, refuse, state, watchdog};
-use crate::{Result, instances, remotes, topics};
+use crate::{Result, instances, remotes, store, topics};
 
 /// How many dispatches may be under way at once, one inside the other.
 const MAX_NESTING: usize = 64;
@@ -29,6 +29,7 @@ pub enum Source {
     Leaving,
     Draining,
     Gap,
+    Lost(store::SessionId),
     Topic(Rc<str>),
     Event(Rc<str>),
 }
@@ -161,6 +162,12 @@ pub fn end_owner(lua: &Lua, owner: Owner) {
     owned.into_iter().for_each(|id| disconnect(lua, id));
 }
 
+/// Disconnects the listeners of something that will not fire again.
+pub fn forget(lua: &Lua, source: &Source) {
+    let listeners = state::<Signals>(lua).by_source.get(source).cloned();
+    listeners.into_iter().flatten().for_each(|id| disconnect(lua, id));
+}
+
 pub fn forget_instance(lua: &Lua, instance: InstanceId) {
     let listeners: Vec<_> = (state::<Signals>(lua).by_source)
         .range(Source::Of(instance, InstanceSignal::Changed)..)
@@ -258,7 +265,11 @@ fn listen(lua: &Lua, source: Source, owner: Owner, target: Target) -> ListenerId
 }
 
 fn can_fire(lua: &Lua, source: &Source) -> bool {
-    !matches!(source, Source::Of(id, _) if instances::tree(lua).get(*id).is_none())
+    match source {
+        Source::Of(id, _) => instances::tree(lua).get(*id).is_some(),
+        Source::Lost(session) => store::is_open(lua, *session),
+        _ => true,
+    }
 }
 
 impl Source {

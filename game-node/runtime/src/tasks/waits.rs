@@ -92,6 +92,15 @@ impl Waits {
         }
     }
 
+    /// Marks this moment, for [`Waits::since`].
+    pub fn mark(&self) -> WaitId {
+        WaitId(self.last_id)
+    }
+
+    pub fn since(&self, mark: WaitId) -> impl Iterator<Item = &Wait> {
+        (mark.0 + 1..=self.last_id).filter_map(|id| self.all.get(&WaitId(id)))
+    }
+
     pub fn of_thread(&self, thread: ThreadId) -> Option<WaitId> {
         self.by_thread.get(&thread).copied()
     }

@@ -18,7 +18,7 @@ use crate::vm::{self, refuse};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bound {
     Wire(Direction),
-    Json,
+    Json(json::Size),
 }
 
 /// Arguments that may cross, and their encoding.
@@ -81,7 +81,7 @@ impl Capture {
 
     fn value(&mut self, value: &mlua::Value) -> Result<Value, Refusal> {
         self.values += 1;
-        if self.bound != Bound::Json && self.values > codec::MAX_VALUES {
+        if !self.is_json() && self.values > codec::MAX_VALUES {
             return refusal(CodecError::TooManyValues);
         }
         let captured = match value {
@@ -91,7 +91,7 @@ impl Capture {
             mlua::Value::Number(number) => Some(Value::Number(*number)),
             mlua::Value::String(text) => Some(Value::Text(self.text(text)?)),
             mlua::Value::Table(table) => Some(self.table(table)?),
-            _ if self.bound == Bound::Json => None,
+            _ if self.is_json() => None,
             mlua::Value::Vector(vector) => Some(Value::Vec3(super::of_native(*vector))),
             mlua::Value::Buffer(buffer) => {
                 self.spend(buffer.len())?;
@@ -108,10 +108,10 @@ impl Capture {
 
     fn check(&mut self, value: Value) -> Result<Value, Refusal> {
         match self.bound {
-            Bound::Json if !value.is_finite() => {
+            Bound::Json(_) if !value.is_finite() => {
                 refusal("NaN and infinity cannot be stored or published")
             }
-            Bound::Json => self.spend(1).map(|()| value),
+            Bound::Json(_) => self.spend(1).map(|()| value),
             Bound::Wire(Direction::ToServer) if !value.is_finite() => {
                 refusal(CodecError::NotFinite)
             }
@@ -130,8 +130,12 @@ impl Capture {
         format!("{article} {name} is not allowed; {allowed}")
     }
 
+    fn is_json(&self) -> bool {
+        matches!(self.bound, Bound::Json(_))
+    }
+
     fn allowed(&self) -> &'static str {
-        if self.bound == Bound::Json { STORABLE } else { CROSSES }
+        if self.is_json() { STORABLE } else { CROSSES }
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), Refusal> {
@@ -140,7 +144,7 @@ impl Capture {
             Bound::Wire(direction) if self.bytes > direction.max_bytes() => {
                 refusal(CodecError::TooLarge(direction))
             }
-            Bound::Json if self.bytes > json::MAX_BYTES => refusal(json::TOO_LARGE),
+            Bound::Json(size) if self.bytes > size.max_bytes() => refusal(size.refusal()),
             _ => Ok(()),
         }
     }
@@ -157,7 +161,9 @@ impl Capture {
             return refusal("the table contains itself");
         }
         match self.bound {
-            Bound::Json if self.open.len() == json::MAX_LEVELS => return refusal(json::TOO_DEEP),
+            Bound::Json(_) if self.open.len() == json::MAX_LEVELS => {
+                return refusal(json::TOO_DEEP);
+            }
             Bound::Wire(_) if self.open.len() == codec::MAX_LEVELS => {
                 return refusal(CodecError::TooDeep);
             }

@@ -12,33 +12,59 @@ use super::capture::{self, Bound};
 use crate::vm::refuse;
 
 pub const MAX_LEVELS: usize = 32;
-pub const MAX_BYTES: usize = 256 << 10;
 pub const TOO_DEEP: &str = "tables are nested too deep: the limit is 32 levels";
-pub const TOO_LARGE: &str = "too large: the limit is 256 KB as JSON";
+
+/// How large a value may be, which depends on where it goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Size {
+    Message,
+    Stored,
+}
+
+impl Size {
+    pub fn max_bytes(self) -> usize {
+        match self {
+            Self::Message => 256 << 10,
+            Self::Stored => 4 << 20,
+        }
+    }
+
+    pub fn refusal(self) -> &'static str {
+        match self {
+            Self::Message => "too large: the limit is 256 KB as JSON",
+            Self::Stored => "too large: the limit is 4 MB as JSON",
+        }
+    }
+}
 
 /// `name` starts the path in an error.
-pub fn encode(value: &mlua::Value, name: &str) -> mlua::Result<Bytes> {
-    let value = capture::one(value, Bound::Json, name)?;
+pub fn encode(value: &mlua::Value, name: &str, size: Size) -> mlua::Result<Bytes> {
+    let value = capture::one(value, Bound::Json(size), name)?;
     let json = serde_json::to_vec(&Json(&value)).map_err(mlua::Error::external)?;
-    if json.len() > MAX_BYTES { refuse!("{name}: {TOO_LARGE}") } else { Ok(json.into()) }
+    if json.len() > size.max_bytes() {
+        refuse!("{name}: {}", size.refusal())
+    } else {
+        Ok(json.into())
+    }
 }
 
 /// Says why scripts could not be handed this text, if they could not.
-pub fn check(json: &[u8]) -> Result<(), String> {
-    fn levels(value: &serde_json::Value) -> usize {
+pub fn check(json: &[u8], size: Size) -> Result<(), String> {
+    fn check_at(value: &serde_json::Value, level: usize) -> Result<(), &'static str> {
+        use serde_json::Value::{Array, Null, Object};
         match value {
-            serde_json::Value::Array(items) => 1 + items.iter().map(levels).max().unwrap_or(0),
-            serde_json::Value::Object(entries) => {
-                1 + entries.values().map(levels).max().unwrap_or(0)
-            }
-            _ => 0,
+            Array(_) | Object(_) if level == MAX_LEVELS => Err(TOO_DEEP),
+            Array(items) if items.contains(&Null) => Err("a list cannot hold null"),
+            Array(items) => items.iter().try_for_each(|item| check_at(item, level + 1)),
+            Object(entries) => entries.values().try_for_each(|item| check_at(item, level + 1)),
+            _ => Ok(()),
         }
     }
-    if json.len() > MAX_BYTES {
-        return Err(TOO_LARGE.to_owned());
+    if json.len() > size.max_bytes() {
+        return Err(size.refusal().to_owned());
     }
     let value = serde_json::from_slice(json).map_err(|error| format!("not JSON: {error}"))?;
-    if levels(&value) > MAX_LEVELS { Err(TOO_DEEP.to_owned()) } else { Ok(()) }
+    Ok(check_at(&value, 0)?)
 }
 
 /// Builds the value in the VM as it reads, with no copy on the way. Empty text is `nil`.

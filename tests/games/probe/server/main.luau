@@ -4,6 +4,8 @@ local commands = {}
 local counts = {}
 local closingTime = 0.5
 
+require("./bank")(commands)
+
 Net.AddEvent("do", function(name, ...)
 	local player = Net.Sender()
 	Net.SendToPlayer(player, "done", pcall(commands[name], player, ...))

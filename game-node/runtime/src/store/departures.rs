@@ -1,0 +1,84 @@
+//! Releases a player's sessions once their `leaving` handlers have ended, waits and all.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use mlua::Lua;
+use outrigger_tree::InstanceId;
+
+use super::sessions;
+use crate::server::roster;
+use crate::tasks::{ThreadId, scheduler};
+use crate::tick;
+use crate::vm::state;
+
+/// Half of the time for which the player's next server waits for the lock.
+const HANDLER_TIME: Duration = Duration::from_secs(10);
+
+enum Stage {
+    /// The handlers that are waiting.
+    Leaving {
+        handlers: Vec<ThreadId>,
+        deadline: Duration,
+    },
+    Released,
+    Saving,
+}
+
+#[derive(Default)]
+struct Departures(BTreeMap<InstanceId, Stage>);
+
+pub fn install(lua: &Lua) {
+    lua.set_app_data(Departures::default());
+}
+
+/// `announce` fires the player's `leaving`.
+pub fn see_off(lua: &Lua, player: InstanceId, announce: impl FnOnce()) {
+    let handlers = scheduler::handlers_left_waiting(lua, announce);
+    let stage = Stage::Leaving { handlers, deadline: tick::now(lua) + HANDLER_TIME };
+    state::<Departures>(lua).0.insert(player, stage);
+}
+
+/// Whether a player who has left has sessions that the database has yet to get.
+pub fn is_saving(lua: &Lua, player: InstanceId) -> bool {
+    let is_leaving =
+        state::<Departures>(lua).0.get(&player).map(|stage| matches!(stage, Stage::Leaving { .. }));
+    is_leaving.is_some_and(|is_leaving| !is_leaving || sessions::has_any(lua, player))
+}
+
+/// Whether it is too late to open a session for the player.
+pub fn is_gone(lua: &Lua, player: InstanceId) -> bool {
+    !roster::contains(lua, player)
+        && !matches!(state::<Departures>(lua).0.get(&player), Some(Stage::Leaving { .. }))
+}
+
+pub fn is_idle(lua: &Lua) -> bool {
+    state::<Departures>(lua).0.values().all(|stage| !matches!(stage, Stage::Leaving { .. }))
+}
+
+pub fn advance(lua: &Lua) {
+    state::<Departures>(lua).0.retain(|&player, stage| {
+        let Stage::Leaving { handlers, deadline } = stage else { return true };
+        handlers.retain(|&thread| scheduler::is_waiting(lua, thread));
+        if !handlers.is_empty() && tick::now(lua) < *deadline {
+            return true;
+        }
+        *stage = Stage::Released;
+        sessions::release_for(lua, player)
+    });
+}
+
+/// The players whose last save is the one that is now being made.
+pub fn being_saved(lua: &Lua) -> Vec<InstanceId> {
+    let mut departures = state::<Departures>(lua);
+    let released = departures.0.iter_mut().filter(|(_, stage)| matches!(stage, Stage::Released));
+    let mark = |(player, stage): (&InstanceId, &mut Stage)| {
+        *stage = Stage::Saving;
+        *player
+    };
+    released.map(mark).collect()
+}
+
+pub fn saved(lua: &Lua, players: &[InstanceId]) {
+    players.iter().for_each(|player| drop(state::<Departures>(lua).0.remove(player)));
+}

@@ -1,0 +1,209 @@
+//! One server's task, which takes its locks, renews their lease and saves its sessions.
+//!
+//! What cannot be saved is kept, merged with later checkpoints, and tried again. The merge is still
+//! the sessions at one instant: the latest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use outrigger_runtime::saved::{Answer, Call, Checkpoint, Event, Key};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use crate::locks::{Fence, GRACE, Lease, Revoked};
+use crate::{Database, StoreError};
+
+const RENEWAL: Duration = Duration::from_secs(2);
+/// How soon a failure, or a lock that somebody has, is tried again.
+const RETRY: Duration = Duration::from_millis(250);
+const LOCK_WAIT: Duration = Duration::from_secs(20);
+
+/// One tick's requests.
+#[derive(Default)]
+pub(crate) struct Orders {
+    pub saves: Vec<(Call, Checkpoint)>,
+    pub locks: Vec<(Call, Key)>,
+}
+
+pub(crate) struct Keeper {
+    database: Arc<Database>,
+    events: UnboundedSender<Event>,
+    /// There is a lease only while it is needed.
+    fence: Option<Fence>,
+    renewed: Instant,
+    held: BTreeSet<Key>,
+    unsaved: Checkpoint,
+    savers: Vec<Call>,
+    /// Each key that is wanted, by whom, and until when.
+    wanted: BTreeMap<Key, (Call, Instant)>,
+    /// When each lease that is in the way was first found expired, with no failure since.
+    expired: BTreeMap<Fence, Instant>,
+}
+
+impl Keeper {
+    pub fn new(database: Arc<Database>, events: UnboundedSender<Event>) -> Self {
+        let (held, unsaved, savers, wanted, expired) = Default::default();
+        Self {
+            database,
+            events,
+            fence: None,
+            renewed: Instant::now(),
+            held,
+            unsaved,
+            savers,
+            wanted,
+            expired,
+        }
+    }
+
+    /// Ends once the server has, and everything is saved or lost. Returns whether the last save was made.
+    pub async fn run(mut self, mut orders: UnboundedReceiver<Orders>) -> bool {
+        let mut due = Instant::now() + RENEWAL;
+        while let Ok(Some(_)) | Err(_) =
+            timeout_at(due, orders.recv()).await.map(|it| it.map(|it| self.take(it)))
+        {
+            while let Ok(more) = orders.try_recv() {
+                self.take(more);
+            }
+            let has_worked = self.work().await.map_err(|error| self.fail(&error)).is_ok();
+            due =
+                Instant::now() + if has_worked && self.wanted.is_empty() { RENEWAL } else { RETRY };
+        }
+        self.wanted.clear();
+        loop {
+            let had_changes = !self.unsaved.changed.is_empty();
+            match self.save().await {
+                Err(_) if had_changes => sleep_until(Instant::now() + RETRY).await,
+                saved => {
+                    self.retire().await;
+                    return !had_changes || matches!(saved, Ok(Ok(())));
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, orders: Orders) {
+        for (call, Checkpoint { changed, released }) in orders.saves {
+            // The server may have made this before it heard that its locks were lost.
+            self.unsaved
+                .changed
+                .extend(changed.into_iter().filter(|(key, _)| self.held.contains(key)));
+            self.unsaved.released.extend(released.into_iter().filter(|key| self.held.remove(key)));
+            self.savers.push(call);
+        }
+        self.wanted.extend(
+            orders.locks.into_iter().map(|(call, key)| (key, (call, Instant::now() + LOCK_WAIT))),
+        );
+    }
+
+    /// Saving comes first, so that a key which is released and wanted again is read as it was left.
+    async fn work(&mut self) -> Result<(), StoreError> {
+        let _ = self.save().await?;
+        if !self.wanted.is_empty() {
+            self.lock().await?;
+        }
+        if self.held.is_empty() && self.wanted.is_empty() {
+            self.retire().await;
+        }
+        Ok(())
+    }
+
+    async fn save(&mut self) -> Result<Result<(), Revoked>, StoreError> {
+        let is_due = !self.unsaved.changed.is_empty()
+            || !self.unsaved.released.is_empty()
+            || self.renewed.elapsed() >= RENEWAL;
+        let mut saved = Ok(());
+        if let Some(fence) = self.fence.filter(|_| is_due) {
+            let began = Instant::now();
+            saved = self.database.save(fence, &self.unsaved).await?;
+            self.renewed = began;
+        }
+        if saved.is_err() {
+            self.lose();
+        }
+        self.unsaved = Checkpoint::default();
+        std::mem::take(&mut self.savers)
+            .into_iter()
+            .for_each(|call| self.answer(call, Ok(Answer::Done)));
+        Ok(saved)
+    }
+
+    async fn lock(&mut self) -> Result<(), StoreError> {
+        let fence = match self.fence {
+            Some(fence) => fence,
+            None => *self.fence.insert(self.database.new_lease().await?),
+        };
+        let Ok(grants) = self.database.lock(fence, self.wanted.keys().cloned().collect()).await?
+        else {
+            self.lose();
+            return Ok(());
+        };
+        let (now, seen) = (Instant::now(), std::mem::take(&mut self.expired));
+        for (key, grant) in grants {
+            let answer = match grant {
+                Ok(value) => {
+                    self.held.insert(key.clone());
+                    Ok(Answer::Value(value))
+                }
+                Err(_) if now >= self.wanted[&key].1 => {
+                    Err(StoreError::Locked(key.clone()).for_scripts())
+                }
+                Err(Lease { fence, has_expired }) => {
+                    self.expired.extend(
+                        has_expired.then(|| (fence, seen.get(&fence).copied().unwrap_or(now))),
+                    );
+                    continue;
+                }
+            };
+            self.wanted
+                .remove(&key)
+                .into_iter()
+                .zip([answer])
+                .for_each(|((call, _), answer)| self.answer(call, answer));
+        }
+        for (&fence, _) in self.expired.iter().filter(|(_, since)| now >= **since + GRACE) {
+            self.database.revoke(fence).await?;
+        }
+        Ok(())
+    }
+
+    /// The server hears this before any answer that follows it.
+    fn lose(&mut self) {
+        let sessions =
+            self.held.iter().chain(self.unsaved.changed.keys()).collect::<BTreeSet<_>>().len();
+        if sessions > 0 {
+            tracing::error!(
+                sessions,
+                "another server has taken this one's locks; its changes since the last save are not kept"
+            );
+            metrics::counter!("outrigger_store_sessions_lost_total").increment(sessions as u64);
+        }
+        (self.fence, self.held) = (None, BTreeSet::new());
+        let _ = self.events.send(Event::Lost);
+    }
+
+    fn fail(&mut self, error: &StoreError) {
+        self.expired.clear();
+        let wanted = std::mem::take(&mut self.wanted);
+        for call in std::mem::take(&mut self.savers)
+            .into_iter()
+            .chain(wanted.values().map(|(call, _)| *call))
+        {
+            self.answer(call, Err(error.for_scripts()));
+        }
+        // A lock may have been taken though the answer never came.
+        self.unsaved.released.extend(wanted.into_keys().filter(|_| self.fence.is_some()));
+    }
+
+    /// If this fails, the lease runs out by itself.
+    async fn retire(&mut self) {
+        if let Some(fence) = self.fence.take() {
+            let _ = self.database.retire(fence).await;
+        }
+    }
+
+    fn answer(&self, call: Call, answer: Result<Answer, String>) {
+        let _ = self.events.send(Event::Answered(call, answer));
+    }
+}

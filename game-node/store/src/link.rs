@@ -1,0 +1,111 @@
+//! A node's store, and each server's way to it. No method waits for the database.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use outrigger_runtime::saved::{Answer, Call, Event, Request};
+use tokio::runtime::Handle;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio_util::task::TaskTracker;
+
+use crate::keeper::{Keeper, Orders};
+use crate::{Database, StoreError};
+
+const FLUSH_TIME: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+#[error("some sessions could not be saved within {FLUSH_TIME:?}")]
+pub struct Unsaved;
+
+#[derive(Clone)]
+pub struct Store {
+    database: Arc<Database>,
+    tasks: TaskTracker,
+    tokio: Handle,
+    /// Whether a server's last save has been refused.
+    is_short: Arc<AtomicBool>,
+}
+
+/// Dropping it gives up the server's locks, after saving what has been sent. The runtime bounds how
+/// many calls it has in its queues.
+pub struct Link {
+    store: Store,
+    orders: UnboundedSender<Orders>,
+    answers: UnboundedSender<Event>,
+    events: UnboundedReceiver<Event>,
+}
+
+impl Store {
+    pub fn new(database: Arc<Database>) -> Self {
+        metrics::counter!("outrigger_store_failures_total").increment(0);
+        metrics::counter!("outrigger_store_sessions_lost_total").increment(0);
+        Self {
+            database,
+            tasks: TaskTracker::new(),
+            tokio: Handle::current(),
+            is_short: Arc::default(),
+        }
+    }
+
+    pub fn link(&self) -> Link {
+        let ((orders, receiver), (answers, events)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (keeper, is_short) =
+            (Keeper::new(self.database.clone(), answers.clone()), self.is_short.clone());
+        self.tasks.spawn_on(
+            async move { is_short.fetch_or(!keeper.run(receiver).await, Ordering::Relaxed) },
+            &self.tokio,
+        );
+        Link { store: self.clone(), orders, answers, events }
+    }
+
+    /// Waits for what was sent through links that have all been dropped.
+    pub async fn close(&self) -> Result<(), Unsaved> {
+        self.tasks.close();
+        let is_done = tokio::time::timeout(FLUSH_TIME, self.tasks.wait()).await.is_ok();
+        if is_done && !self.is_short.load(Ordering::Relaxed) { Ok(()) } else { Err(Unsaved) }
+    }
+}
+
+impl Link {
+    /// Takes one tick's requests.
+    pub fn send(&self, requests: Vec<(Call, Request)>) {
+        let mut orders = Orders::default();
+        for (call, request) in requests {
+            let database = self.store.database.clone();
+            match request {
+                Request::Save(checkpoint) => orders.saves.push((call, checkpoint)),
+                Request::Lock(key) => orders.locks.push((call, key)),
+                Request::Read(key) => {
+                    self.answer(call, async move { database.read(&key).await.map(Answer::Value) })
+                }
+                Request::Write { key, expected, value } => {
+                    self.answer(call, async move {
+                        database.write(&key, &expected, value.as_deref()).await
+                    });
+                }
+            }
+        }
+        if !orders.saves.is_empty() || !orders.locks.is_empty() {
+            let _ = self.orders.send(orders);
+        }
+    }
+
+    /// What has come since the last call.
+    pub fn events(&mut self) -> impl Iterator<Item = Event> {
+        (0..self.events.len()).map_while(|_| self.events.try_recv().ok())
+    }
+
+    fn answer(
+        &self,
+        call: Call,
+        answer: impl Future<Output = Result<Answer, StoreError>> + Send + 'static,
+    ) {
+        let answers = self.answers.clone();
+        let task = async move {
+            answers.send(Event::Answered(call, answer.await.map_err(|it| it.for_scripts())))
+        };
+        self.store.tasks.spawn_on(task, &self.store.tokio);
+    }
+}

@@ -1,0 +1,111 @@
+//! What is durable when a node or the database fails.
+
+use outrigger_tree::Value;
+
+use super::on_both;
+use crate::fleet::harness::*;
+
+on_both! {
+    a_stalled_servers_late_save_is_refused_and_lost_fires
+    sigterm_saves_a_hundred_sessions_and_a_write_that_returned_survives_sigkill
+}
+
+async fn trader(fleet: &Fleet, node: usize) -> Bot {
+    let bot = fleet.bot_on("trader", node).await;
+    fleet.nodes[node].process.line("loaded trader").await;
+    bot
+}
+
+async fn a_stalled_servers_late_save_is_refused_and_lost_fires(database: Database) {
+    let fleet = Fleet::start(&[&database.flag()]).await;
+    let (bot, node) = (trader(&fleet, 0).await, &fleet.nodes[0]);
+    bot.ask("hold", &[Value::Number(1.0)]).await.unwrap();
+    bot.ask("earn", &[Value::Number(1.0)]).await.unwrap();
+    bot.ask("save", &[]).await.unwrap();
+    bot.ask("earn", &[Value::Number(5.0)]).await.unwrap();
+    node.process.signal("STOP");
+    assert!(database.ask("set wallets trader 99").await.unwrap_err().contains("locked"));
+    until("the lock to be taken", async || database.ask("set wallets trader 99").await.is_ok())
+        .await;
+    bot.order("save", &[]);
+    node.process.signal("CONT");
+
+    node.process.line("lost trader false").await;
+    assert_eq!(node.metric("outrigger_store_sessions_lost_total").await, 2.0);
+    node.process.signal("TERM");
+    node.process.line("closed").await;
+    assert_eq!(database.ask("get wallets trader").await.unwrap(), "99");
+}
+
+async fn sigterm_saves_a_hundred_sessions_and_a_write_that_returned_survives_sigkill(
+    database: Database,
+) {
+    let mut fleet = Fleet::start(&[&*database.flag(); 2]).await;
+    let [ann, bob] = [fleet.bot_on("ann", 0).await, fleet.bot_on("bob", 1).await];
+    ann.ask("hold", &[Value::Number(100.0)]).await.unwrap();
+    assert_eq!(database.ask("list things").await.unwrap(), "");
+    fleet.nodes[0].process.signal("TERM");
+    assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
+    assert_eq!(database.ask("list things").await.unwrap().lines().count(), 100);
+    assert_eq!(bob.ask("store", &[text("get"), text("key 100")]).await, Ok(Value::Number(100.0)));
+
+    bob.ask("store", &[text("set"), text("last"), text("words")]).await.unwrap();
+    fleet.nodes[1].process.kill();
+    assert_eq!(database.ask("get things last").await.unwrap(), r#""words""#);
+}
+
+#[tokio::test]
+async fn while_the_database_is_away_calls_fail_and_play_goes_on_and_sessions_save_on_its_return() {
+    let mut postgres = Postgres::start().await;
+    let (database, proxy) = (
+        Database::at(Postgres::url_at(postgres.port)),
+        Proxy::to(&postgres.port.to_string()).await,
+    );
+    database.ask("set wallets trader-2 500").await.unwrap();
+    let fleet = Fleet::start(&[&format!("--store {}", Postgres::url_at(proxy.port))]).await;
+    let (bot, node) = (trader(&fleet, 0).await, &fleet.nodes[0]);
+    for (is_crash, total) in [(true, "11"), (false, "12")] {
+        if is_crash {
+            postgres.crash().await
+        } else {
+            proxy.set(Line::Silent)
+        }
+        bot.ask("earn", &[Value::Number(1.0)]).await.unwrap();
+        let unreachable = Err("unreachable: the store's database does not answer".to_owned());
+        assert_eq!(bot.ask("save", &[]).await, unreachable);
+        assert_eq!(bot.ask("store", &[text("get"), text("a")]).await, unreachable);
+        assert_eq!(bot.ask("store", &[text("session"), text("a")]).await, unreachable);
+        if is_crash {
+            let _newcomer = fleet.bot(login("trader-2")).await;
+            assert!(
+                node.process
+                    .line("loaded trader-2")
+                    .await
+                    .contains("not loaded trader-2 unreachable")
+            );
+            postgres.restart().await;
+        }
+        proxy.set(Line::Working);
+        until("the save", async || {
+            database.ask("get wallets trader").await.as_deref() == Ok(total)
+        })
+        .await;
+    }
+    assert_eq!(database.ask("get wallets trader-2").await.unwrap(), "500");
+    assert_eq!((bot.seen().servers.len(), node.process.stdout().contains("lost")), (1, false));
+    assert!(
+        node.process.stderr().contains("is unavailable")
+            && !node.process.stderr().contains("hunter2")
+    );
+}
+
+#[tokio::test]
+async fn a_node_that_cannot_save_as_it_stops_exits_with_1() {
+    let mut postgres = Postgres::start().await;
+    let mut fleet = Fleet::start(&[&format!("--store {}", Postgres::url_at(postgres.port))]).await;
+    let _bot = trader(&fleet, 0).await;
+    postgres.crash().await;
+    fleet.nodes[0].process.signal("TERM");
+    assert_eq!(fleet.nodes[0].process.exit_code().await, 1);
+    assert!(fleet.nodes[0].process.stderr().contains("some sessions could not be saved"));
+}

@@ -1,0 +1,90 @@
+//! When sessions are saved, and what waits for that. `fleet/store` has the rest, on real databases.
+
+use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_runtime::{ServerConfig, SessionId};
+
+use super::{Sim, config};
+
+/// ann and bob each have a session of 10 coins, in `wallets`.
+fn two_players(script: &str) -> Sim {
+    let open = "local wallets = {}
+        game.players.joined:connect(function(player) wallets[player.name] = player:session('coins', 10) end)";
+    let script = format!("{open}\n{script}");
+    let mut sim =
+        Sim::new(ServerConfig { has_store: true, ..config(&[("server/main.luau", &script)]) });
+    let _ = [sim.join("ann"), sim.join("bob")];
+    assert_eq!(saves_in(&mut sim, 2), [""; 0]);
+    sim
+}
+
+fn saves_in(sim: &mut Sim, ticks: usize) -> Vec<String> {
+    let tick = |_| {
+        sim.step();
+        sim.answer_store()
+    };
+    let saves = (0..ticks).flat_map(tick).collect();
+    sim.assert_no_errors();
+    saves
+}
+
+#[test]
+fn what_has_changed_is_saved_every_thirty_seconds() {
+    let mut sim = two_players("task.wait(40); wallets.bob.data = 11");
+    assert_eq!(saves_in(&mut sim, 590), [""; 0]);
+    assert_eq!(saves_in(&mut sim, 20), ["id-ann=10 id-bob=10"]);
+    assert_eq!(saves_in(&mut sim, 600), ["id-bob=11"]);
+}
+
+#[test]
+fn a_ticket_goes_out_once_both_halves_of_a_trade_are_saved() {
+    let mut sim = two_players(
+        "game.players.leaving:connect(function() wallets.ann.data -= 3; wallets.bob.data += 3 end)",
+    );
+    let transfer = Some(pb::JoinResponse::default());
+    sim.server
+        .kick(SessionId(0), pb::Goodbye { transfer, ..pb::Goodbye::new(Reason::Transferred, "") });
+    sim.run(20);
+    assert!(!sim.players[0].gone);
+    assert_eq!(sim.answer_store(), ["id-ann=7 id-bob=13 -id-ann"]);
+    sim.step();
+    assert!(sim.players[0].gone);
+}
+
+#[test]
+fn a_second_login_on_the_same_server_keeps_the_session() {
+    let mut sim = two_players(
+        "game.players.leaving:connect(function(player) task.wait(1); player:session('coins').data += 1 end)
+        task.wait(3); print(wallets.ann.data, wallets.ann.active)",
+    );
+    sim.join("ann");
+    assert_eq!(saves_in(&mut sim, 80), [""; 0]);
+    assert_eq!(sim.record.prints, ["11 true"]);
+}
+
+#[test]
+fn a_lock_that_comes_after_its_player_has_left_is_given_back() {
+    let script = "game.players.joined:connect(function(player) task.defer(function() print(pcall(player.session, player, 'coins')) end) end)";
+    let mut sim =
+        Sim::new(ServerConfig { has_store: true, ..config(&[("server/main.luau", script)]) });
+    sim.join("ann");
+    sim.step();
+    sim.leave(0);
+    sim.run(2);
+    assert_eq!(saves_in(&mut sim, 3), ["-id-ann"]);
+    assert_eq!(sim.record.prints, ["false the player has left"]);
+}
+
+#[test]
+fn closing_waits_for_an_update_that_a_leaving_handler_began() {
+    let mut sim = two_players(
+        "game.players.leaving:connect(function() print(store('s'):update('k', function() return 1 end)) end)",
+    );
+    sim.leave(0);
+    sim.server.close();
+    sim.run(5);
+    assert!(!sim.server.is_closed());
+    saves_in(&mut sim, 4);
+    assert!(sim.server.is_closed() && sim.record.prints == ["1"]);
+    sim.store = sim.server.end().store;
+    assert_eq!(sim.answer_store(), ["-id-bob"]);
+}
