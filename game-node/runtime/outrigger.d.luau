@@ -250,7 +250,7 @@ declare extern type RemoteFunction extends Instance with
 	accepts: string
 	dropped: number
 	timeout: number
-	onServerInvoke: ((player: Player, ...any) -> ...any)?
+	onServerInvoke: Handler?
 	onClientInvoke: Handler?
 	function invokeServer(self, ...: any): ...any
 	function invokeClient(self, to: Player | Character, ...: any): ...any

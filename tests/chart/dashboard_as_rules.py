@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 dashboard = json.loads(Path("deploy/chart/files/dashboard.json").read_text())
-queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+queries = [
+    target["expr"] for panel in dashboard["panels"] for target in panel["targets"]
+]
 rules = [
     {"record": f"query_{number}", "expr": re.sub(r"\$__\w+", "5m", query)}
     for number, query in enumerate(queries)

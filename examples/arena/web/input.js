@@ -14,8 +14,8 @@ addEventListener("keydown", ({ code, target }) => target instanceof HTMLInputEle
 addEventListener("keyup", ({ code }) => held.delete(code));
 addEventListener("blur", () => held.clear());
 addEventListener("pointerup", () => (pointer = undefined));
-canvas.onpointerdown = (event) => (pointer = event);
-canvas.onpointermove = (event) => (pointer &&= event);
+canvas.addEventListener("pointerdown", (event) => (pointer = event));
+canvas.addEventListener("pointermove", (event) => (pointer &&= event));
 
 /** @param {Game} game */
 export function direction(game) {

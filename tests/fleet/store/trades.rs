@@ -41,7 +41,7 @@ async fn trade_under(signal: &str) {
         }
         // A drain loses nothing. A crash may lose the trade, but only whole.
         assert!(items == [7, 13] || (items == [10, 10] && signal != "TERM"), "{step}: {items:?}");
-        (names, items, bots)
+        (names, items)
     });
     let trades = join_all(trades).await;
 
@@ -55,7 +55,7 @@ async fn trade_under(signal: &str) {
     }
     fleet.nodes[STEPS.len()].process.signal("TERM");
     assert_eq!(fleet.nodes[STEPS.len()].process.exit_code().await, 0);
-    for (name, items) in trades.iter().flat_map(|(names, items, _)| names.iter().zip(items)) {
+    for (name, items) in trades.iter().flat_map(|(names, items)| names.iter().zip(items)) {
         assert_eq!(
             database.ask(&format!("get wallets {name}")).await,
             Ok(items.to_string()),
