@@ -250,8 +250,8 @@ declare extern type RemoteFunction extends Instance with
 	accepts: string
 	dropped: number
 	timeout: number
-	onServerInvoke: Handler?
-	onClientInvoke: Handler?
+	onServerInvoke: any
+	onClientInvoke: any
 	function invokeServer(self, ...: any): ...any
 	function invokeClient(self, to: Player | Character, ...: any): ...any
 end
