@@ -28,9 +28,17 @@ pub struct NewCommand {
 
 impl NewCommand {
     pub fn run(self) -> Result<()> {
-        let files = TEMPLATE.map(|(path, text)| (self.dir.join(path), text));
-        if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-            bail!("{} exists already: pick another folder", path.display());
+        let mut files = Vec::new();
+        for (name, text) in TEMPLATE {
+            let path = self.dir.join(name);
+            match path.symlink_metadata() {
+                Err(_) => files.push((path, text)),
+                // A new repository may come with settings of its own.
+                Ok(_) if name.starts_with('.') => {
+                    line(&format!("Kept your {name}. Ours would say: {}", text.trim_end()))
+                }
+                Ok(_) => bail!("{} exists already: pick another folder", path.display()),
+            }
         }
         for (path, text) in files {
             let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);

@@ -11,6 +11,7 @@ use outrigger_gateway::{AuthConfig, sign_token};
 use outrigger_load::{Fault, Login, Plan, SpawnPlan, Spawned, Target};
 use outrigger_proto::{self as pb, join_request};
 use outrigger_transport::Url;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Transport;
@@ -32,7 +33,7 @@ pub struct LoadCommand {
     #[command(flatten)]
     tokens: TokenFlags,
     /// Start a fleet of this game on loopback, with its own Redis and two gateways
-    #[arg(long, value_name = "GAME")]
+    #[arg(long, value_name = "GAME", conflicts_with_all = ["gateway", "admin"])]
     spawn: Option<PathBuf>,
     /// How many nodes to start
     #[arg(long, value_name = "N", default_value = "2", requires = "spawn")]
@@ -58,6 +59,9 @@ pub struct LoadCommand {
     /// Run this in place of the game's client script
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
+    /// What the bots' ids start with. Two tests on one fleet need one each
+    #[arg(long, value_name = "TEXT", default_value = "bot")]
+    prefix: String,
     /// The place to join [default: main]
     #[arg(long)]
     place: Option<String>,
@@ -93,8 +97,13 @@ impl LoadCommand {
         }
         let (interrupt, mut signals) = (CancellationToken::new(), Signals::new()?);
         let guard = interrupt.clone().drop_guard();
+        // A closed terminal must not leave a spawned fleet behind.
+        let mut hangup = signal(SignalKind::hangup())?;
         tokio::spawn(async move {
-            signals.next().await;
+            tokio::select! {
+                () = signals.next() => {}
+                _ = hangup.recv() => {}
+            }
             drop(guard);
         });
 
@@ -119,7 +128,8 @@ impl LoadCommand {
                 (Target::Running { gateways: self.gateway, admin }, self.tokens.into())
             }
         };
-        let login = login(auth, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
+        let login =
+            login(auth, self.prefix, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
         let (bots, protocol, max_p99) =
             (self.bots.get(), self.transport.into(), self.max_p99.map(Into::into));
         let plan = Plan {
@@ -144,13 +154,14 @@ impl LoadCommand {
 }
 
 /// Bots log in as real players if there is a key to sign with, and otherwise as guests.
-fn login(auth: AuthConfig, place: String, lifetime: Duration) -> Result<Login> {
+fn login(auth: AuthConfig, prefix: String, place: String, lifetime: Duration) -> Result<Login> {
     if auth.secret.is_some() {
         sign_token(&auth, "bot", None, lifetime)?;
     }
-    Ok(Arc::new(move |name| {
-        let login = sign_token(&auth, name, None, lifetime).map_or_else(
-            |_| join_request::Login::GuestName(name.to_owned()),
+    Ok(Arc::new(move |number| {
+        let name = format!("{prefix}-{number}");
+        let login = sign_token(&auth, &name, None, lifetime).map_or_else(
+            |_| join_request::Login::GuestName(name.clone()),
             join_request::Login::Token,
         );
         pb::JoinRequest { login: Some(login), place: place.clone(), ..Default::default() }

@@ -6,22 +6,17 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use futures_util::future::join_all;
 use outrigger_broker::Backend;
-use outrigger_client::JoinOptions;
 use outrigger_gateway::{Gateway, GatewayConfig};
 use outrigger_node::{Node, NodeConfig, Pace};
-use outrigger_proto::{self as pb, join_request::Login};
 use outrigger_store::{Database, StoreUrl};
-use outrigger_transport::{Listener, Protocol, Url};
-use tokio::sync::mpsc;
+use outrigger_transport::{Listener, Url};
 use tokio_util::sync::CancellationToken;
 
-use crate::client::Terminal;
 use crate::flags::{self, GatewayFlags};
 use crate::process::{Signals, record_metrics};
 use crate::watch::Watch;
-use crate::{output, pages, parts};
+use crate::{bots, output, pages, parts};
 
 #[derive(Args)]
 struct Shared {
@@ -94,7 +89,8 @@ impl Dev {
             stop.cancel();
         };
         let reload = stop.run_until_cancelled(watch.reload(&fleet.nodes, fleet.version.clone()));
-        let (bot_errors, ..) = tokio::join!(fleet.run_bots(self.bots, &stop), wait, reload);
+        let bots = bots::run(&fleet.url, &fleet.nodes, self.bots, &stop);
+        let (bot_errors, ..) = tokio::join!(bots, wait, reload);
         fleet.nodes.iter().for_each(|node| node.drain(Pace::Abrupt));
         parts::run_nodes(&fleet.nodes, &mut signals).await?;
         fleet.gateway.stop().await?;
@@ -169,53 +165,5 @@ impl Shared {
             key.map_or(String::new(), |key| format!("#{key}"))
         );
         Ok(fleet)
-    }
-}
-
-impl Fleet {
-    /// Each bot starts once the one before is in, or has been turned away. Returns how many uncaught
-    /// errors their scripts raised.
-    async fn run_bots(&self, count: usize, stop: &CancellationToken) -> u64 {
-        stop.run_until_cancelled(join_all(self.nodes.iter().map(|node| node.registered()))).await;
-        let servers: Vec<_> = self.nodes.iter().flat_map(|node| node.server_ids()).collect();
-        let turns: Vec<_> = (0..=count).map(|_| CancellationToken::new()).collect();
-        turns[0].cancel();
-        let bots = turns.windows(2).zip(1..).zip(servers.iter().cycle()).map(
-            async |((turn, number), server)| {
-                turn[0].cancelled().await;
-                let _next_turn = turn[1].clone().drop_guard();
-                self.run_bot(format!("bot-{number}"), server, turn[1].clone(), stop).await
-            },
-        );
-        join_all(bots).await.into_iter().sum()
-    }
-
-    /// A bot whose server is full joins wherever there is room.
-    async fn run_bot(
-        &self,
-        name: String,
-        server: &str,
-        arrived: CancellationToken,
-        stop: &CancellationToken,
-    ) -> u64 {
-        let mut terminal = Terminal { errors: 0, arrived };
-        for server_id in [server.to_owned(), String::new()] {
-            let request = pb::JoinRequest {
-                login: Some(Login::GuestName(name.clone())),
-                server_id,
-                ..Default::default()
-            };
-            let options = JoinOptions::new(vec![self.url.clone()], request, Protocol::WebSocket);
-            let is_first_try = !options.request.server_id.is_empty();
-            match outrigger_client::play(options, mpsc::channel(1).1, &mut terminal, stop.clone())
-                .await
-            {
-                Err(outrigger_client::ClientError::Join(_)) if is_first_try => continue,
-                Err(error) => tracing::warn!("[{name}] {}", output::plain(&error.to_string())),
-                Ok(()) => {}
-            }
-            break;
-        }
-        terminal.errors
     }
 }

@@ -90,7 +90,10 @@ impl StoreCommand {
                 database.write(&entry.into_key()?, &Expected::Anything, value).await?;
             }
             Action::Remove(entry) => {
-                drop(database.write(&entry.into_key()?, &Expected::Anything, None).await?)
+                let key = entry.into_key()?;
+                let was_there = database.read(&key).await?.is_some();
+                database.write(&key, &Expected::Anything, None).await?;
+                ensure!(was_there, "there is no {key}");
             }
             Action::List { name: None } => database.stores().await?.iter().for_each(show),
             Action::List { name: Some(store) } => {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -78,10 +78,9 @@ impl Fleet {
     /// One series of the last node's metrics.
     pub async fn metric(&self, series: &str) -> Result<f64> {
         let page = get(self.node_admin_port, "/metrics").await?;
-        Ok(page
-            .lines()
+        page.lines()
             .find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
-            .unwrap_or_default())
+            .with_context(|| format!("the node has no metric {series}"))
     }
 }
 

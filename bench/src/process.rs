@@ -77,7 +77,10 @@ impl Process {
                 .parse::<f64>()
                 .ok()
         });
-        Ok(nanoseconds.sum::<f64>() / 1e9)
+        nanoseconds
+            .reduce(|a, b| a + b)
+            .map(|total| total / 1e9)
+            .context("the kernel gives no schedstat")
     }
 
     fn resident_bytes(&self) -> Result<f64> {

@@ -95,7 +95,7 @@ pub async fn servers(method: Method) -> Result<()> {
         &format!("{servers} servers of 4 players on a node"),
         &format!("{each:.2} MiB each"),
         "2 MiB",
-        each <= 2.0,
+        each <= 2.0 && servers >= 200.0,
     );
     Ok(())
 }

@@ -103,6 +103,8 @@ ingress:
   # gRPC has an Ingress of its own, which takes these too. They must make the controller use HTTP/2.
   grpcAnnotations:
     nginx.ingress.kubernetes.io/backend-protocol: GRPC
+    # A player's whole stream counts as one request's body.
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
 
 # The first two need the Prometheus operator, and the third Grafana's sidecar.
 monitoring:

@@ -18,5 +18,5 @@ mod session;
 mod uplink;
 
 pub use host::Pace;
-pub use loader::{LoadError, LoadedGame, PlaceSettings, check, load, load_script};
+pub use loader::{LoadError, LoadedGame, PlaceSettings, check, is_other_file, load, load_script};
 pub use node::{Node, NodeConfig, NodeError, Output};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use outrigger_proto as pb;
+use outrigger_store::Store;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -109,6 +110,7 @@ impl Servers {
     pub fn drain(&self, pace: Pace) {
         let table = self.table.lock();
         self.draining.cancel();
+        self.services.store.iter().for_each(Store::begin_drain);
         self.running.close();
         for server in table.all.values() {
             server.seats.lock().close();

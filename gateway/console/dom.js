@@ -84,6 +84,8 @@ export function confirm({ title, detail, verb, asksReason }) {
   find(".danger", dialog).textContent = verb;
   [reason.value, reason.hidden, dialog.returnValue] = ["", !asksReason, "no"];
   dialog.showModal();
+  // A stray Enter must not drain a node.
+  if (!asksReason) find('[value="no"]', dialog).focus();
   return new Promise((resolve) => {
     dialog.onclose = () => resolve(dialog.returnValue === "yes" ? reason.value : undefined);
   });

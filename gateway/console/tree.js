@@ -29,6 +29,7 @@ export async function refreshTree() {
     const browsed = await call("browse", asked);
     if (place === asked) show(asked, browsed);
   } catch (error) {
+    if (place !== asked) return;
     notify(error);
     if (asked.instance === WORLD) close();
     else await browse(asked.serverId);

@@ -60,7 +60,7 @@ impl Swarm {
         }
         let mut gateways = self.gateways.clone();
         gateways.rotate_left(index % self.gateways.len());
-        let request = (self.plan.login)(&format!("bot-{}", index + 1));
+        let request = (self.plan.login)(index + 1);
         let options = JoinOptions {
             gateways,
             request,
@@ -74,8 +74,8 @@ impl Swarm {
             Err(error) => Some(error.to_string()),
             Ok(()) => bot.stay.is_none().then(|| "not in the game when the test ended".to_owned()),
         };
+        bot.depart();
         let mut tally = self.tally.lock();
-        tally.playing -= u64::from(bot.stay.is_some());
         failure.into_iter().for_each(|why| *tally.failures.entry(why).or_default() += 1);
     }
 }
@@ -112,6 +112,16 @@ impl<'a> Bot<'a> {
         let (server_id, next_echo) = (welcome.server_id.clone(), Instant::now());
         self.stay =
             Some(Stay { server_id, mirror: Tree::mirror(), next_echo, echoes: VecDeque::new() });
+    }
+
+    /// An echo that is overdue counts with the time that it has waited, so that a server which stops
+    /// answering does not look quick.
+    fn depart(&mut self) {
+        let Some(stay) = self.stay.take() else { return };
+        let mut tally = self.tally.lock();
+        tally.playing -= 1;
+        let waits = stay.echoes.iter().map(Instant::elapsed);
+        waits.filter(|wait| *wait > ECHO_INTERVAL).for_each(|wait| tally.round_trips.record(wait));
     }
 
     fn hear(&mut self, tick: &mut pb::ServerFrame) {
@@ -167,8 +177,8 @@ impl Observer for Bot<'_> {
             Event::Tick(tick) => self.hear(tick),
             Event::Resumed => self.tally.lock().resumes += 1,
             Event::Left(goodbye) => {
+                self.depart();
                 let mut tally = self.tally.lock();
-                tally.playing -= u64::from(self.stay.take().is_some());
                 match goodbye.as_ref().map(pb::Goodbye::reason) {
                     Some(Reason::Transferred) => tally.transfers += 1,
                     _ => tally.rejoins += 1,
@@ -196,6 +206,16 @@ mod tests {
     use prost::Message;
 
     use super::*;
+
+    #[test]
+    fn an_echo_that_is_never_answered_counts_as_slow() {
+        let tally = Mutex::default();
+        let mut bot = Bot::new(&tally, None, Instant::now());
+        bot.arrive(&mut pb::Welcome::default(), &mut Vec::new());
+        bot.stay.as_mut().unwrap().echoes.push_back(Instant::now() - 3 * ECHO_INTERVAL);
+        bot.depart();
+        assert!(tally.lock().round_trips.percentiles().p99 > 2900.0);
+    }
 
     #[test]
     fn a_mirror_that_has_missed_a_change_fails_its_audit() {

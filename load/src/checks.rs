@@ -16,7 +16,7 @@ const OVERLAP: Duration = Duration::from_secs(10);
 pub enum Verdict {
     Passed,
     Failed,
-    /// It needs the admin port.
+    /// There was nothing to judge by.
     Skipped,
 }
 
@@ -91,6 +91,10 @@ impl Judge {
         self.overlaps.is_empty() && self.missing_probes().is_none()
     }
 
+    pub fn is_deserted(&self) -> bool {
+        self.answering.is_empty()
+    }
+
     pub fn checks(&self, tally: &Tally) -> [Check; 4] {
         let mirrors = match (tally.mirrors_wrong, tally.mirrors_checked) {
             (_, 0) => Some("no mirror could be checked".to_owned()),
@@ -100,6 +104,14 @@ impl Judge {
         let heard = self.nodes.values().flat_map(|node| node.probes_heard.values());
         let heard: u64 = heard.map(|heard| (heard.last + 1).saturating_sub(heard.first)).sum();
         let gaps: u64 = self.nodes.values().map(|node| node.gaps).sum();
+        let mut probes = Check::new(
+            FLEET_CHECKS[1],
+            self.broken_probes().or(self.missing_probes()),
+            format!("{heard} deliveries, {gaps} gaps"),
+        );
+        if heard == 0 && probes.verdict == Verdict::Passed {
+            (probes.verdict, probes.detail) = (Verdict::Skipped, "it needs two nodes".to_owned());
+        }
         let seen_crowded = tally
             .crowds
             .iter()
@@ -111,11 +123,7 @@ impl Judge {
             .map(|it| format!("the sessions {} did not end", it.join(" and ")));
         [
             Check::new(FLEET_CHECKS[0], mirrors, format!("{} audits", tally.mirrors_checked)),
-            Check::new(
-                FLEET_CHECKS[1],
-                self.broken_probes().or(self.missing_probes()),
-                format!("{heard} deliveries, {gaps} gaps"),
-            ),
+            probes,
             Check::new(
                 FLEET_CHECKS[2],
                 self.crowded.clone().or(seen_crowded),

@@ -12,6 +12,7 @@ mod run;
 mod spawn;
 mod summary;
 mod tally;
+mod watch;
 
 pub use faults::Fault;
 pub use run::{Login, Plan, Target, run};

@@ -1,31 +1,27 @@
 //! One load test, from the first join to the verdict.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use indicatif::{ProgressBar, ProgressStyle};
-use outrigger_proto::{self as pb, admin_client::AdminClient};
-use outrigger_transport::{Authorized, LinkError, Protocol, Secret, Url};
-use tokio::time::{sleep, sleep_until, timeout};
+use outrigger_proto as pb;
+use outrigger_transport::{Protocol, Secret, Url};
+use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
 use crate::bots::Swarm;
-use crate::checks::{Check, FLEET_CHECKS, Judge, Verdict};
+use crate::checks::Check;
 use crate::summary::{Moment, Sample, Summary};
-use crate::tally::Times;
+use crate::watch::Watch;
 use crate::{Fault, SpawnError, Spawned, faults};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const SAMPLES_PER_AUDIT: usize = 5;
-const INSPECT_TIME: Duration = Duration::from_secs(3);
-/// How long the fleet has to be ready at the start, and to deliver what is on its way at the end.
-const SETTLE_TIME: Duration = Duration::from_secs(20);
 
-/// Makes the join request of the bot with this name.
-pub type Login = Arc<dyn Fn(&str) -> pb::JoinRequest + Send + Sync>;
+/// Makes the join request of the bot with this number, from 1.
+pub type Login = Arc<dyn Fn(usize) -> pb::JoinRequest + Send + Sync>;
 
 pub struct Plan {
     pub bots: usize,
@@ -54,16 +50,6 @@ pub enum Target {
         faults: Vec<Fault>,
         seed: u64,
     },
-}
-
-/// Watches the fleet through whichever admin port answers.
-struct Watch {
-    admins: Vec<AdminClient<Authorized>>,
-    run: String,
-    started: Instant,
-    judge: Judge,
-    tick_times: BTreeMap<String, Times>,
-    has_answered: bool,
 }
 
 /// `interrupt` ends the test early, with its checks made all the same.
@@ -114,7 +100,7 @@ pub async fn run(
         fleet.stop().await;
     }
     let ((timeline, struck), ()) = (observed?, ran?);
-    let checks = watch.checks(&swarm, casualty);
+    let checks = checks(&watch, &swarm, casualty);
     Ok(Summary::new(&swarm, &watch.judge, &watch.tick_times, timeline, struck, checks))
 }
 
@@ -169,121 +155,39 @@ async fn sample(swarm: &Swarm, watch: &mut Watch, interrupt: &CancellationToken)
     timeline
 }
 
-impl Watch {
-    fn new(admins: Vec<(Url, Secret)>) -> Result<Self, LinkError> {
-        let client = |(url, secret): (Url, Secret)| {
-            Ok(AdminClient::new(secret.authorize(url.channel()?))
-                .max_decoding_message_size(usize::MAX))
-        };
-        Ok(Self {
-            admins: admins.into_iter().map(client).collect::<Result<_, LinkError>>()?,
-            run: format!("{:x}", rand::random::<u64>()),
-            started: Instant::now(),
-            judge: Judge::default(),
-            tick_times: BTreeMap::new(),
-            has_answered: false,
-        })
-    }
-
-    /// Returns the times of the ticks since the last inspection, if a gateway answered.
-    async fn inspect(&mut self, probe: bool, audit: bool) -> Option<Times> {
-        for _ in 0..self.admins.len() {
-            let request = pb::InspectRequest { run: self.run.clone(), probe, audit };
-            let Ok(Ok(answer)) = timeout(INSPECT_TIME, self.admins[0].inspect(request)).await
-            else {
-                self.admins.rotate_left(1);
-                continue;
-            };
-            let (mut nodes, mut recent) = (answer.into_inner().nodes, Times::default());
-            for node in &mut nodes {
-                let times = self.tick_times.entry(node.node_id.clone()).or_default();
-                for took in
-                    node.tick_micros.drain(..).map(|micros| Duration::from_micros(micros.into()))
-                {
-                    times.record(took);
-                    recent.record(took);
-                }
-            }
-            self.judge.take(self.started.elapsed(), nodes);
-            self.has_answered = true;
-            return Some(recent);
-        }
-        None
-    }
-
-    /// Inspects, with no probes, until `holds` or it is time to give up.
-    async fn until(&mut self, audit: bool, holds: impl Fn(&Judge) -> bool) {
-        let (deadline, mut audit) = (Instant::now() + SETTLE_TIME, audit);
-        while !self.admins.is_empty() && Instant::now() < deadline {
-            audit &= self.inspect(false, audit).await.is_none();
-            if !audit && holds(&self.judge) {
-                return;
-            }
-            sleep(SAMPLE_INTERVAL / 5).await;
-        }
-    }
-
-    /// Audits every bot once more, and waits for the last probes.
-    async fn finish(&mut self, swarm: &Swarm) {
-        let before = swarm.tally.lock().mirrors_checked;
-        // Players who arrive after the audit are not in it, so the wait for it has an end of its own.
-        let audit_ends = Instant::now() + SETTLE_TIME / 4;
-        let is_audited = || {
-            let tally = swarm.tally.lock();
-            tally.mirrors_checked >= before + tally.playing || Instant::now() > audit_ends
-        };
-        self.until(true, |judge| judge.is_settled() && is_audited()).await;
-    }
-
-    /// `casualty` is there if the fleet was spawned.
-    fn checks(&self, swarm: &Swarm, casualty: Option<Option<String>>) -> Vec<Check> {
-        let tally = swarm.tally.lock();
-        let (joined, round_trips) =
-            (tally.join_times.percentiles().count, tally.round_trips.percentiles());
-        let mut checks = vec![Check::new(
-            "bots get in",
-            (joined == 0).then(|| "none did".to_owned()),
-            format!("{joined} did"),
-        )];
-        let unknown = |verdict, detail: &'static str| {
-            FLEET_CHECKS.map(|name| Check {
-                name: name.to_owned(),
-                verdict,
-                detail: detail.to_owned(),
-            })
-        };
-        checks.extend(match (self.admins.is_empty(), self.has_answered) {
-            (true, _) => unknown(Verdict::Skipped, "it needs --admin"),
-            (false, false) => unknown(
-                Verdict::Failed,
-                "the admin port never answered: check --admin and the secret",
-            ),
-            (false, true) => self.judge.checks(&tally),
-        });
-        checks.extend(
-            casualty.map(|fault| {
-                Check::new("no process fails by itself", fault, "none did".to_owned())
-            }),
-        );
-        checks.extend(swarm.plan.max_p99.map(|limit| {
-            let is_over = round_trips.count == 0 || round_trips.p99 > limit.as_secs_f64() * 1000.0;
-            let detail =
-                format!("{:.1} ms over {} round trips", round_trips.p99, round_trips.count);
-            Check::new(
-                &format!("the p99 round trip is within {limit:?}"),
-                is_over.then(|| detail.clone()),
-                detail,
-            )
-        }));
-        checks.extend(swarm.plan.max_drops.map(|limit| {
-            let drops = tally.rejoins + tally.failures.values().sum::<u64>();
-            let detail = format!("{drops} were");
-            Check::new(
-                &format!("at most {limit} bots are dropped"),
-                (drops > limit).then(|| detail.clone()),
-                detail,
-            )
-        }));
-        checks
-    }
+/// `casualty` is there if the fleet was spawned.
+fn checks(watch: &Watch, swarm: &Swarm, casualty: Option<Option<String>>) -> Vec<Check> {
+    let tally = swarm.tally.lock();
+    let (joined, round_trips) =
+        (tally.join_times.percentiles().count, tally.round_trips.percentiles());
+    let shut_out = tally.failures.iter().next().map(|(why, count)| format!("{count}: {why}"));
+    let mut checks = vec![Check::new(
+        "bots get in and stay",
+        shut_out.or((joined == 0).then(|| "none did".to_owned())),
+        format!("{joined} did"),
+    )];
+    checks.extend(watch.checks(&tally));
+    checks.extend(
+        casualty
+            .map(|fault| Check::new("no process fails by itself", fault, "none did".to_owned())),
+    );
+    checks.extend(swarm.plan.max_p99.map(|limit| {
+        let is_over = round_trips.count == 0 || round_trips.p99 > limit.as_secs_f64() * 1000.0;
+        let detail = format!("{:.1} ms over {} round trips", round_trips.p99, round_trips.count);
+        Check::new(
+            &format!("the p99 round trip is within {limit:?}"),
+            is_over.then(|| detail.clone()),
+            detail,
+        )
+    }));
+    checks.extend(swarm.plan.max_drops.map(|limit| {
+        let drops = tally.rejoins + tally.failures.values().sum::<u64>();
+        let detail = format!("{drops} were");
+        Check::new(
+            &format!("at most {limit} bots are dropped"),
+            (drops > limit).then(|| detail.clone()),
+            detail,
+        )
+    }));
+    checks
 }

@@ -95,7 +95,27 @@ async fn bots_that_are_all_refused_fail_the_test_with_the_reason() {
             .await;
     assert_eq!(
         (code, with_verdict(&figures, "failed")),
-        (1, vec!["bots get in", "at most 1 bots are dropped"])
+        (1, vec!["bots get in and stay", "at most 1 bots are dropped"])
     );
     assert_eq!(figures["failures"]["cannot join: this game does not allow guests"], 2);
+}
+
+#[tokio::test]
+async fn a_fleet_that_dies_under_the_test_fails_it() {
+    let fleet = Fleet::start(&[""]).await;
+    let (gateway, node) = (&fleet.gateways[0], &fleet.nodes[0].process);
+    let flags = format!(
+        "--gateway {} --admin {} --auth-secret {AUTH_SECRET} --bots 1 --for 8s --prefix other",
+        gateway.url, gateway.admin
+    );
+    let kill = async {
+        node.line("chat other-1 now").await;
+        gateway.process.signal("KILL");
+    };
+    let ((figures, code, _), ()) =
+        tokio::join!(load(&flags, "task.wait(1); Chat.Send('now')"), kill);
+    assert_eq!(
+        (code, &figures["checks"][2]["detail"]),
+        (1, &"the admin port stopped answering".into())
+    );
 }

@@ -12,7 +12,11 @@ async fn dev(game: &Path, flags: &str) -> Part {
 async fn a_new_game_works_in_a_folder_with_spaces_and_accents_and_is_never_overwritten() {
     let parent = tempfile::tempdir().unwrap();
     let game = parent.path().join("mon jeu d'été");
+    std::fs::create_dir(&game).unwrap();
+    std::fs::write(game.join(".gitignore"), "mine").unwrap();
+    std::os::unix::fs::symlink("nowhere", game.join("logo.png")).unwrap();
     assert_eq!(Process::run(outrigger("new").arg(&game)).await.1, 0);
+    assert_eq!(std::fs::read_to_string(game.join(".gitignore")).unwrap(), "mine");
     assert_eq!(Process::run(outrigger("check").arg(&game)).await.1, 0);
     let running = dev(&game, "--bots 2").await;
     running.process.line("[bot-1] bot-2 rang the bell on another server").await;
@@ -32,9 +36,16 @@ async fn check_gives_every_fault_with_its_file_and_line_and_runs_nothing() {
         ("server/a.luau", "\n\nlocal = 1"),
         ("client/main.luau", "if"),
     ]);
+    std::fs::write(game.path().join("server/b.luau"), b"\xe9").unwrap();
     let (process, code) = Process::run(outrigger("check").arg(game.path())).await;
     assert_eq!((code, process.stdout()), (1, String::new()));
-    for place in ["game.toml:2:", "server/a.luau:3:", "client/main.luau:1:", "faults found: 3"] {
+    for place in [
+        "game.toml:2:",
+        "server/a.luau:3:",
+        "client/main.luau:1:",
+        "b.luau: it is not UTF-8",
+        "faults found: 4",
+    ] {
         assert!(process.stderr().contains(place), "{}", process.stderr());
     }
 }
@@ -57,6 +68,12 @@ async fn a_save_reloads_both_sides_under_connected_players_and_a_syntax_error_ch
     let running = dev(game.path(), "--nodes 1 --bots 1").await;
     let heard = |text: &str| running.process.stdout().matches(text).count();
     running.process.line("client 1 hears 1").await;
+    let log = game.path().join("busy.log");
+    tokio::spawn(async move {
+        while std::fs::write(&log, "never still").is_ok() {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+    });
 
     save("server/main.luau", "\nlocal = 1");
     running.process.line("server/main.luau:2:").await;

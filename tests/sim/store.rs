@@ -1,7 +1,7 @@
 //! When sessions are saved, and what waits for that. `fleet/store` has the rest, on real databases.
 
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::{ServerConfig, SessionId};
+use outrigger_runtime::{ServerConfig, SessionId, saved};
 
 use super::{Sim, config};
 
@@ -87,4 +87,76 @@ fn closing_waits_for_an_update_that_a_leaving_handler_began() {
     assert!(sim.server.is_closed() && sim.record.prints == ["1"]);
     sim.store = sim.server.end().store;
     assert_eq!(sim.answer_store(), ["-id-bob"]);
+}
+
+#[test]
+fn a_script_that_borrows_a_players_session_cannot_end_it() {
+    let mut sim = two_players(
+        "task.wait(1); local gift = store('coins'):session('id-ann'); gift.data += 5; gift:release()
+        print(wallets.ann.active); wallets.bob:release(); print(wallets.bob.active)",
+    );
+    assert_eq!(saves_in(&mut sim, 30), ["id-ann=15 id-bob=10", "-id-bob"]);
+    assert_eq!(sim.record.prints, ["true", "false"]);
+}
+
+#[test]
+fn a_second_login_that_ends_first_leaves_the_session_to_the_first_ones_handler() {
+    let mut sim = two_players(
+        "local delay = 2
+        game.players.leaving:connect(function() local own = delay; delay = 0; task.wait(own); wallets.ann.data += 1 end)",
+    );
+    sim.join("ann");
+    sim.run(2);
+    sim.leave(2);
+    assert_eq!(saves_in(&mut sim, 60), ["id-ann=12 id-bob=10 -id-ann"]);
+}
+
+#[test]
+fn a_lock_whose_opener_was_cancelled_is_given_back() {
+    let mut sim = two_players(
+        "task.wait(1); local things = store('things'); task.cancel(task.spawn(things.session, things, 'key'))",
+    );
+    assert_eq!(saves_in(&mut sim, 30), ["id-ann=10 id-bob=10 -key"]);
+}
+
+#[test]
+fn releasing_never_returns_without_its_save() {
+    let mut sim = two_players(
+        "task.wait(1)
+        task.spawn(function() print(pcall(wallets.ann.release, wallets.ann)) end)
+        task.spawn(function() print(pcall(wallets.ann.release, wallets.ann)) end)
+        task.wait(1); print(pcall(wallets.ann.release, wallets.ann))",
+    );
+    sim.run(30);
+    assert_eq!(sim.record.prints, [""; 0]);
+    sim.server.hear_store(saved::Event::Lost);
+    saves_in(&mut sim, 20);
+    assert_eq!(sim.record.prints, ["false lost: another server has taken the session's lock"; 3]);
+}
+
+#[test]
+fn data_that_is_spoilt_after_a_save_was_asked_for_fails_it_and_is_not_active_until_mended() {
+    let mut sim = two_players(
+        "task.wait(1); local ann = wallets.ann
+        task.defer(function() ann.data = 0 / 0 end)
+        print(pcall(ann.save, ann) or ann.active); ann.data = 1; print(ann.active)",
+    );
+    sim.run(30);
+    assert_eq!(sim.answer_store(), ["id-bob=10"]);
+    sim.run(2);
+    assert_eq!(sim.record.prints, ["false", "true"]);
+}
+
+#[test]
+fn what_waiting_updates_hold_counts_against_the_memory_limit() {
+    let script = "local text, refused = string.rep('x', 2 ^ 20), 0
+        for _ = 1, 40 do
+            task.spawn(function() refused += if pcall(store('s').update, store('s'), 'k', function() return text end) then 0 else 1 end)
+        end
+        task.wait(1); print(refused >= 8 and refused < 40)";
+    let mut config = ServerConfig { has_store: true, ..config(&[("server/main.luau", script)]) };
+    std::sync::Arc::get_mut(&mut config.game).unwrap().limits.memory = 32 << 20;
+    let mut sim = Sim::new(config);
+    saves_in(&mut sim, 25);
+    assert_eq!(sim.record.prints, ["true"]);
 }

@@ -205,6 +205,13 @@ test("the client follows a transfer, and then a reload", async (t) => {
   assert.deepEqual((await fresh.world.child("echo").invokeServer([1]))[0], [1]);
 });
 
+test("a game that has ended refuses to send", async (t) => {
+  const { client, game } = await start(t);
+  client.leave();
+  await until("the end", () => client.status === "closed");
+  assert.throws(() => game.chat("hello"), /has left this server/);
+});
+
 test("a refusal and a kick each say why", async (t) => {
   const { fleet, client, run } = await start(t);
   await assert.rejects(new Client({ gateway: fleet.url, token: "nonsense" }).connect(), { code: "UNAUTHENTICATED" });

@@ -8,12 +8,13 @@ use std::time::Duration;
 use axum::http::uri::{PathAndQuery, Uri};
 use futures_util::{SinkExt, StreamExt};
 use outrigger_proto as pb;
+use tokio_tungstenite::tungstenite::Error as WsError;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::{Message as Ws, WebSocketConfig};
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 use crate::codec::{PLAY_METHOD, Verbatim};
-use crate::link::{READ_BUFFER, grpc_queue};
+use crate::link::{Outgoing, READ_BUFFER, grpc_queue};
 use crate::{Link, LinkError, Secret};
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
@@ -126,7 +127,6 @@ async fn dial_websocket(url: &Url, secret: Option<&Secret>) -> Result<Link, Link
             Err(error) => Some(Err(LinkError::of(&error))),
         })
     });
-    let sink =
-        sink.sink_map_err(|error| LinkError::of(&error)).with(|frame| ready(Ok(Ws::Binary(frame))));
+    let sink = Outgoing(sink.with(|frame| ready(Ok::<_, WsError>(Ws::Binary(frame)))));
     Ok(Link { incoming: frames.boxed(), outgoing: Box::pin(sink) })
 }

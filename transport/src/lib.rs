@@ -11,6 +11,7 @@ mod link;
 mod listener;
 mod secret;
 mod socket;
+mod wire;
 
 pub use accept::{play_routes, read_hello, refuse};
 pub use admin::{Health, admin_routes, public_routes};

@@ -1,6 +1,7 @@
 //! One connection's frames, in both directions.
 
 use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -39,11 +40,33 @@ impl Link {
         incoming: tonic::Streaming<Bytes>,
         outgoing: mpsc::Sender<Bytes>,
     ) -> Self {
-        let closed = |_| LinkError::Broken("the stream has closed".to_owned());
         Self {
             incoming: incoming.map(|frame| frame.map_err(LinkError::from)).boxed(),
-            outgoing: Box::pin(PollSender::new(outgoing).sink_map_err(closed)),
+            outgoing: Box::pin(Outgoing(PollSender::new(outgoing))),
         }
+    }
+}
+
+/// Gives a sink's errors as a link's. `sink_map_err` would panic at the second.
+pub(crate) struct Outgoing<S>(pub S);
+
+impl<S: Sink<Bytes, Error: std::error::Error + 'static> + Unpin> Sink<Bytes> for Outgoing<S> {
+    type Error = LinkError;
+
+    fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), LinkError>> {
+        self.0.poll_ready_unpin(cx).map_err(|error| LinkError::of(&error))
+    }
+
+    fn start_send(mut self: Pin<&mut Self>, frame: Bytes) -> Result<(), LinkError> {
+        self.0.start_send_unpin(frame).map_err(|error| LinkError::of(&error))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), LinkError>> {
+        self.0.poll_flush_unpin(cx).map_err(|error| LinkError::of(&error))
+    }
+
+    fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), LinkError>> {
+        self.0.poll_close_unpin(cx).map_err(|error| LinkError::of(&error))
     }
 }
 
@@ -81,6 +104,21 @@ impl From<tonic::Status> for LinkError {
         match status.code() {
             tonic::Code::OutOfRange => Self::too_large(),
             _ => Self::Status(status),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_closed_link_fails_every_write() {
+        let mut outgoing = Outgoing(PollSender::new(grpc_queue().0));
+        for _ in 0..3 {
+            assert!(outgoing.send(Bytes::new()).now_or_never().unwrap().is_err());
         }
     }
 }

@@ -35,11 +35,10 @@ for index = 1, settings.topics do
 end
 
 task.wait(settings.start - game:now())
-local published, bursts = 0, 0
+local published = 0
 while published < settings.total do
 	task.wait()
-	bursts += 1
-	while published < math.min(settings.total, bursts * settings.perSecond / 20) do
+	while published < math.min(settings.total, (game:now() - settings.start) * settings.perSecond) do
 		published += 1
 		messaging:publish(topics[published % #topics + 1], { from = game.serverId, number = published, padding = PADDING })
 	end

@@ -57,6 +57,6 @@ export class Calls {
       const message = error instanceof Error ? error.message : String(error);
       outcome = { $case: "error", value: message.slice(0, MAX_ERROR_LENGTH) };
     }
-    this.#outbox.send({ $case: "answer", value: { call, outcome } });
+    if (!this.#outbox.isClosed) this.#outbox.send({ $case: "answer", value: { call, outcome } });
   }
 }

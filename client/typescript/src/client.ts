@@ -1,17 +1,14 @@
 import { OutriggerError } from "./error.js";
 import { Game } from "./game.js";
-import { type JoinOptions, join } from "./gateway.js";
+import type { JoinOptions } from "./gateway.js";
 import type { JoinResponse } from "./generated/outrigger/v1/gateway.js";
 import * as pb from "./generated/outrigger/v1/play.js";
+import { Joiner } from "./joiner.js";
 import { carry } from "./link.js";
 import { Session } from "./session.js";
 import { Signal } from "./signal.js";
 
 const RESUME_TIME = 15_000;
-const FIRST_DELAY = 100;
-const LONGEST_DELAY = 1000;
-/** How long a first join goes on trying. A player who has been in never gives up. */
-const PATIENCE = 15_000;
 
 const Reason = pb.Goodbye_Reason;
 const WORTH_GOING_ON: pb.Goodbye_Reason[] = [
@@ -36,17 +33,13 @@ export class Client {
   /** The end, with the cause unless that was {@link leave}. */
   readonly closed = new Signal<[cause: Error | undefined]>();
 
-  readonly #options: JoinOptions;
-  readonly #gateways: string[];
+  readonly #joiner: Joiner;
   readonly #leave = new AbortController();
   #status: Status | undefined;
   #game: Game | undefined;
-  #hasPlayed = false;
-  #delay = FIRST_DELAY;
 
   constructor({ gateway, ...options }: ClientOptions) {
-    this.#options = options;
-    this.#gateways = [gateway].flat().map((url) => (url.includes("://") ? url : `http://${url}`));
+    this.#joiner = new Joiner([gateway].flat(), options, this.#leave.signal);
   }
 
   get status(): Status {
@@ -86,7 +79,7 @@ export class Client {
     let seat: JoinResponse | undefined;
     while (!this.#leave.signal.aborted) {
       this.#setStatus("joining");
-      seat ??= await this.#join();
+      seat ??= await this.#joiner.join();
       const goodbye = seat && (await this.#stay(new Session(seat)));
       this.#endGame();
       if (goodbye && !WORTH_GOING_ON.includes(goodbye.reason)) {
@@ -94,34 +87,8 @@ export class Client {
         throw new OutriggerError(name.replace("REASON_", ""), goodbye.detail);
       }
       seat = goodbye?.transfer;
-      if (!seat) await this.#backOff();
+      if (!seat) await this.#joiner.backOff();
     }
-  }
-
-  /** A player who has lost a server takes any other, and waits while all are full. */
-  async #join(): Promise<JoinResponse | undefined> {
-    const [options, deadline] = [this.#options, performance.now() + PATIENCE];
-    while (!this.#leave.signal.aborted) {
-      try {
-        const seat = await join(this.#gateways[0] ?? "", options);
-        delete options.serverId;
-        return seat;
-      } catch (error) {
-        const code = error instanceof OutriggerError ? error.code : "";
-        const isParticular = Boolean(options.place ?? options.filter);
-        if (this.#hasPlayed && isParticular && ["NOT_FOUND", "PERMISSION_DENIED"].includes(code)) {
-          options.place = options.filter = undefined;
-        } else if (
-          this.#hasPlayed
-            ? !["UNAVAILABLE", "RESOURCE_EXHAUSTED"].includes(code)
-            : code !== "UNAVAILABLE" || performance.now() > deadline
-        ) {
-          throw error;
-        }
-      }
-      await this.#backOff();
-    }
-    return undefined;
   }
 
   /** Carries a session over one socket after another, until it ends or cannot be resumed in time. */
@@ -129,10 +96,11 @@ export class Client {
     let deadline = performance.now() + RESUME_TIME;
     for (let attempt = 0; !this.#leave.signal.aborted && performance.now() < deadline; attempt++) {
       // A gateway can relay to any node, and knows whether that node is gone.
-      const address = (attempt % 2 === 0 && session.seat.url) || (this.#gateways[0] ?? "");
+      const address = (attempt % 2 === 0 && session.seat.url) || this.#joiner.gateway;
       const goodbye = await carry(session, address, this.#leave.signal, {
         onOpen: () => {
-          [this.#delay, deadline] = [FIRST_DELAY, Infinity];
+          this.#joiner.resetDelay();
+          deadline = Infinity;
           if (this.#game) this.#setStatus("playing");
         },
         onTick: (tick) => this.#take(tick, session),
@@ -140,7 +108,7 @@ export class Client {
       if (goodbye || this.#leave.signal.aborted) return goodbye;
       if (this.#game) this.#setStatus("resuming");
       if (deadline === Infinity) deadline = performance.now() + RESUME_TIME;
-      else await this.#backOff();
+      else await this.#joiner.backOff();
     }
     return undefined;
   }
@@ -153,7 +121,7 @@ export class Client {
         if (session.send({ ...frame, run: welcome.run })) return;
         this.#leave.abort(new OutriggerError("FLOODING", "more was sent than the server could take"));
       });
-      this.#hasPlayed = true;
+      this.#joiner.hasPlayed = true;
       this.#setStatus("playing");
       this.arrived.fire(this.#game);
     }
@@ -164,14 +132,6 @@ export class Client {
     const game = this.#game;
     this.#game = undefined;
     game?.end();
-  }
-
-  /** Waits longer each time, unevenly so that clients do not return in step, and moves to the next gateway. */
-  async #backOff(): Promise<void> {
-    if (this.#leave.signal.aborted) return;
-    this.#gateways.push(...this.#gateways.splice(0, 1));
-    await new Promise((resolve) => setTimeout(resolve, (this.#delay * (1 + Math.random())) / 2));
-    this.#delay = Math.min(LONGEST_DELAY, 2 * this.#delay);
   }
 
   #setStatus(status: Status): void {

@@ -106,6 +106,7 @@ export class Game {
 
   /** @internal */
   end(): void {
+    this.#outbox.isClosed = true;
     this.#calls.failAll("the player has left the server");
     this.ended.fire();
     this.#mirror.clear();

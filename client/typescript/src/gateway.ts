@@ -33,19 +33,20 @@ export async function listServers(gateway: string, place = ""): Promise<ServerLi
   return ((await ask(url, {})) as { servers: ServerListing[] }).servers;
 }
 
-export async function join(gateway: string, options: JoinOptions): Promise<JoinResponse> {
+export async function join(gateway: string, options: JoinOptions, signal: AbortSignal): Promise<JoinResponse> {
   const { name: guestName, place, serverId, filter } = options;
   const token = typeof options.token === "function" ? await options.token() : options.token;
   const body = JSON.stringify({ token, guestName, place, serverId, filter });
   const headers = { "content-type": "application/json" };
-  return (await ask(new URL("/v1/join", gateway), { method: "POST", headers, body })) as JoinResponse;
+  return (await ask(new URL("/v1/join", gateway), { method: "POST", headers, body, signal })) as JoinResponse;
 }
 
 async function ask(url: URL, request: RequestInit): Promise<unknown> {
   const unavailable = (): never => {
     throw new OutriggerError("UNAVAILABLE", `cannot reach ${url.origin}; from a page, it may need --allow-origin`);
   };
-  const response = await fetch(url, { ...request, signal: AbortSignal.timeout(REQUEST_TIME) }).catch(unavailable);
+  const signal = AbortSignal.any([AbortSignal.timeout(REQUEST_TIME), ...(request.signal ? [request.signal] : [])]);
+  const response = await fetch(url, { ...request, signal }).catch(unavailable);
   const body = (await response.json().catch(() => undefined)) as { code?: string; message?: string } | undefined;
   if (response.ok && body) return body;
   // A proxy in front of the gateways answers in its own way while they are away.

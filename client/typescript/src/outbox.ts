@@ -3,6 +3,7 @@
 // Each frame is stamped as a tick of its own, and holds no more of a remote's messages than a tick may.
 // So a burst waits its turn on the server, and none of it is dropped for its rate.
 
+import { OutriggerError } from "./error.js";
 import * as pb from "./generated/outrigger/v1/play.js";
 import type { Values } from "./generated/outrigger/v1/value.js";
 import type { Instance } from "./instance.js";
@@ -16,6 +17,7 @@ const MAX_BYTES = 56 << 10;
 export type Post = (frame: { tick: number; messages: pb.Message[] }) => void;
 
 export class Outbox {
+  isClosed = false;
   #tick = 0;
   #messages: pb.Message[] = [];
   #bytes = 0;
@@ -32,6 +34,7 @@ export class Outbox {
   }
 
   send(kind: NonNullable<pb.Message["kind"]>, remote?: number): void {
+    if (this.isClosed) throw new OutriggerError("CANCELLED", "the player has left this server: use client.game");
     const bytes = pb.Message.encode({ kind }).finish().length;
     const isFull = this.#messages.length === MAX_MESSAGES || this.#bytes + bytes > MAX_BYTES;
     if (isFull || (remote && this.#counts.get(remote) === PER_REMOTE)) this.flush();

@@ -72,6 +72,11 @@ metadata:
 spec:
   {{- if not $values.autoscaling.enabled }}
   replicas: {{ $values.replicas }}
+  {{- else }}
+  {{- with lookup "apps/v1" "Deployment" $root.Release.Namespace (include "outrigger.name" .) }}
+  # Taking the field away would set it to 1.
+  replicas: {{ .spec.replicas }}
+  {{- end }}
   {{- end }}
   # All the new pods start before an old one stops, so there are seats for everyone who has to move.
   strategy:

@@ -8,34 +8,28 @@ type Purse = { coins: number, bag: { string } }
 
 local sessions: { [Player]: Session } = {}
 
--- A player whose purse cannot be loaded is turned away, and so never plays on with an empty one.
-game.players.onAdmit = function(player: Player): (boolean, string?)
+game.players.joined:connect(function(player: Player)
 	local ok, session = pcall(function()
 		return player:session("purses", { coins = 0, bag = {} })
 	end)
+	-- A player whose purse cannot be loaded is sent away, and so never plays on with an empty one.
 	if not ok then
-		return false, "Your purse cannot be opened just now. Please try again."
+		player:kick("Your purse cannot be opened just now. Please try again.")
+		return
 	end
 	session.lost:connect(function()
 		player:kick("Your purse is in use elsewhere. Please join again.")
 	end)
-	return true, nil
-end
-
-game.players.joined:connect(function(player: Player)
-	sessions[player] = player:session("purses")
-	Net.SendToPlayer(player, "purse", sessions[player].data)
-end)
-
-game.players.leaving:connect(function(player: Player)
-	sessions[player] = nil
+	sessions[player] = session
+	Net.SendToPlayer(player, "purse", session.data)
 end)
 
 world:add("RemoteFunction", { name = "buy", accepts = "string" }).onServerInvoke = function(player: Player, item: string)
-	local purse: Purse, price = sessions[player].data, prices[item]
-	if not price or purse.coins < price then
+	local session, price = sessions[player], prices[item]
+	if not (session and session.active and price) or session.data.coins < price then
 		return false
 	end
+	local purse: Purse = session.data
 	-- With no wait between these two lines, no save can hold one without the other.
 	purse.coins -= price
 	table.insert(purse.bag, item)
@@ -49,7 +43,11 @@ world:add("Remote", { name = "travel" }).onServerPlayer:connect(function(player:
 end)
 
 while task.wait(1) do
-	for _, session in sessions do
-		session.data.coins += 1
+	for player, session in sessions do
+		if session.active then
+			session.data.coins += 1
+		else
+			sessions[player] = nil
+		end
 	end
 end

@@ -1,33 +1,34 @@
 //! One server's thread: it feeds the runtime its inputs, ticks it, and sends on what comes out.
 
+mod closing;
 mod fleet;
+mod inputs;
 mod lifecycle;
 mod outputs;
 mod reload;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use outrigger_broker::{Broker, Delivery, Endpoint};
+use outrigger_broker::{Broker, Endpoint};
 use outrigger_proto as pb;
-use outrigger_runtime::{
-    Admission, Clock, Fault, FleetAnswer, FleetCall, STACK_BYTES, Server, ServerConfig, SessionId,
-};
-use outrigger_store::{Link, Store};
+use outrigger_runtime::{Admission, Clock, Fault, STACK_BYTES, Server, ServerConfig, SessionId};
+use outrigger_store::{Store, StoreLink};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
 use crate::hosted::{Hosted, Seat};
 use crate::inspector::Inspector;
-use crate::meters::{self, METERS};
+use crate::meters::METERS;
 use crate::overview::{Recent, Second};
-use crate::session::{Debt, Outlet, Stamped};
+use crate::session::Outlet;
 use crate::uplink::{Gateways, News};
 use crate::{LoadedGame, Output};
+pub use inputs::Input;
+use lifecycle::Lifecycle;
 pub use lifecycle::Pace;
-use lifecycle::{Lifecycle, Step};
 use reload::Reload;
 
 /// What a node's servers share.
@@ -64,30 +65,6 @@ impl Purpose {
     }
 }
 
-pub enum Input {
-    /// With the player's transfer data.
-    Join(Box<Seat>, Outlet, String),
-    Messages {
-        session: SessionId,
-        frame: Stamped,
-        _debt: Debt,
-    },
-    Latency(SessionId, Duration),
-    Leave(SessionId),
-    Kick(SessionId, pb::Goodbye),
-    Answer(FleetCall, Result<FleetAnswer, String>),
-    /// Seats have been found for a party, or not. A script may be waiting to hear.
-    Moved {
-        party: Vec<SessionId>,
-        seats: Result<Vec<pb::JoinResponse>, String>,
-        call: Option<FleetCall>,
-    },
-    Drain(Pace),
-    Audit,
-    Browse(pb::BrowseRequest, oneshot::Sender<Option<pb::Browsed>>),
-    Reload(Arc<LoadedGame>),
-}
-
 /// A player whom the runtime has been told of.
 struct Guest {
     seat: Seat,
@@ -115,7 +92,7 @@ struct Host {
     hosted: Arc<Hosted>,
     services: Arc<Services>,
     endpoint: Endpoint,
-    store: Option<Link>,
+    store: Option<StoreLink>,
     seats: HashMap<SessionId, Guest>,
     /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
@@ -136,11 +113,9 @@ pub fn spawn(
     let thread = std::thread::Builder::new().name(hosted.id.clone()).stack_size(STACK_BYTES);
     thread.spawn(move || {
         let (started, server) = (Instant::now(), hosted.id.clone());
-        match Host::new(hosted, services, &game, purpose, started) {
-            Ok(host) => {
-                host.run(inputs, started);
-                let _ = closed.send(());
-            }
+        let host = Host::new(hosted, services, &game, purpose, started);
+        match host.and_then(|host| host.run(inputs, started)) {
+            Ok(()) => _ = closed.send(()),
             Err(fault) => tracing::error!(server, "the server cannot start: {fault}"),
         }
     })?;
@@ -192,19 +167,11 @@ impl Host {
         })
     }
 
-    fn run(mut self, mut inputs: UnboundedReceiver<Input>, started: Instant) {
+    fn run(mut self, mut inputs: UnboundedReceiver<Input>, started: Instant) -> Result<(), Fault> {
         let mut due = started;
         loop {
             let (began, period) = (Instant::now(), self.config.game.limits.tick_period());
-            // What arrives meanwhile is left for the next tick, so that no flood can hold this one up.
-            for _ in 0..inputs.len() {
-                inputs.try_recv().into_iter().for_each(|input| self.take(input));
-            }
-            self.hear_topics();
-            self.store
-                .iter_mut()
-                .flat_map(Link::events)
-                .for_each(|event| self.runtime.hear_store(event));
+            self.take_all(&mut inputs);
             let tick = self.runtime.tick(clock_at(due - started + period));
             self.send_on(tick);
             let now = Instant::now();
@@ -213,92 +180,15 @@ impl Host {
             self.second.record(&self.services.recent, &self.hosted, now - began, self.seats.len());
             *self.hosted.ticked.lock() = Some(now);
             if self.reload.is_some() {
-                self.advance_reload(now, clock_at(due - started + period));
+                self.advance_reload(now, clock_at(due - started + period))?;
             } else if self.advance(now).is_break() {
-                return self.end_runtime();
+                self.end_runtime();
+                return Ok(());
             }
             // Ticks that have been missed are skipped, and not run in a rush.
             due = now.max(due + period);
             std::thread::sleep(due - now);
         }
-    }
-
-    fn take(&mut self, input: Input) {
-        let Some(input) = self.unless_reloading(input) else { return };
-        match input {
-            Input::Join(seat, outlet, data_json) => {
-                let guest = Guest { seat: *seat, outlet, data_json, has_hung_up: false };
-                self.runtime.join(guest.admission());
-                self.seats.insert(guest.seat.session, guest);
-            }
-            Input::Messages { session, frame, .. } if frame.run == self.config.run => {
-                self.runtime.receive(session, frame.tick, frame.messages)
-            }
-            Input::Messages { frame, .. } => {
-                meters::count_dropped("gone", frame.messages.len() as u64)
-            }
-            Input::Latency(session, round_trip) => self.runtime.set_latency(session, round_trip),
-            Input::Leave(session) => {
-                self.seats.entry(session).and_modify(|guest| guest.has_hung_up = true);
-                self.runtime.leave(session);
-            }
-            Input::Kick(session, goodbye) => self.runtime.kick(session, goodbye),
-            Input::Answer(call, answer) => self.runtime.answer(call, answer),
-            Input::Moved { party, seats, call } => self.moved(party, seats, call),
-            Input::Audit => self.runtime.audit(),
-            Input::Browse(request, reply) => drop(reply.send(self.runtime.browse(&request))),
-            Input::Reload(game) => self.begin_reload(game),
-            Input::Drain(pace) => self.lifecycle.drain(Instant::now(), pace),
-        }
-    }
-
-    fn hear_topics(&mut self) {
-        self.runtime.set_publish_room(self.services.broker.room());
-        for delivery in self.endpoint.take() {
-            match delivery {
-                Delivery::Message { topic, from, payload } => {
-                    self.runtime.hear(topic, payload, from)
-                }
-                Delivery::Gap(topic) => self.runtime.gap(topic),
-            }
-        }
-    }
-
-    fn advance(&mut self, now: Instant) -> std::ops::ControlFlow<()> {
-        let hosted = self.hosted.clone();
-        // The seats stay locked, so that nobody gets one on a server that has just decided to close.
-        let mut seats = hosted.seats.lock();
-        if seats.expire(now) {
-            hosted.news.changed();
-        }
-        match self.lifecycle.step(now, seats.taken() == 0, self.runtime.is_closed()) {
-            Step::Wait => {}
-            Step::Announce => {
-                seats.close();
-                hosted.news.changed();
-                self.runtime.announce_draining();
-            }
-            Step::MovePlayers => {
-                drop(seats);
-                self.evacuate();
-            }
-            Step::DismissPlayers => {
-                seats.void_tickets(now);
-                drop(seats);
-                self.dismiss_all();
-            }
-            Step::Close => self.runtime.close(),
-            Step::End { finished } => {
-                if !finished {
-                    tracing::error!(server = hosted.id, "bindToClose did not finish in time");
-                    self.services
-                        .cut_short
-                        .fetch_or(self.lifecycle.is_draining(), Ordering::Relaxed);
-                }
-                return std::ops::ControlFlow::Break(());
-            }
-        }
-        std::ops::ControlFlow::Continue(())
     }
 }
 

@@ -12,7 +12,9 @@ impl Host {
     pub(super) fn send_on(&mut self, tick: ServerTick) {
         // A player who hears that something was published can then count on its being on its way.
         self.relay(tick.topics);
-        self.store.iter().zip([tick.store]).for_each(|(store, requests)| store.send(requests));
+        if let Some(store) = &self.store {
+            store.send(tick.store);
+        }
         for (session, batch) in tick.batches {
             if let Some(guest) = self.seats.get(&session)
                 && let Err(batch) = guest.outlet.try_send(batch)

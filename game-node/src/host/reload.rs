@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use outrigger_runtime::{Clock, Server, ServerConfig};
+use outrigger_runtime::{Clock, Fault, Server, ServerConfig};
 
 use super::lifecycle::CLOSING_TIME;
 use super::{Host, Input};
@@ -36,17 +36,21 @@ impl Host {
             (None, input) | (_, input @ (Input::Answer(..) | Input::Browse(..))) => {
                 return Some(input);
             }
+            (Some(reload), Input::Reload(game)) => reload.game = game,
             (Some(reload), input) => reload.held.push(input),
         }
         None
     }
 
-    pub(super) fn advance_reload(&mut self, now: Instant, clock: Clock) {
+    pub(super) fn advance_reload(&mut self, now: Instant, clock: Clock) -> Result<(), Fault> {
         if self.runtime.is_empty() {
             self.runtime.close();
         }
         let is_done = |reload: &mut Reload| self.runtime.is_closed() || now >= reload.deadline;
-        let Some(Reload { game, held, .. }) = self.reload.take_if(is_done) else { return };
+        let Some(Reload { game, held, .. }) = self.reload.take_if(is_done) else { return Ok(()) };
+        if !self.runtime.is_closed() {
+            tracing::error!(server = self.hosted.id, "bindToClose did not finish in time");
+        }
         self.end_runtime();
         self.store = self.services.store.as_ref().map(outrigger_store::Store::link);
         let settings = &game.places[&self.hosted.place];
@@ -57,10 +61,7 @@ impl Host {
             run: self.config.run + 1,
             ..self.config.clone()
         };
-        match Server::new(self.config.clone(), clock) {
-            Ok(runtime) => self.runtime = runtime,
-            Err(fault) => tracing::error!(server = self.hosted.id, "cannot reload: {fault}"),
-        }
+        self.runtime = Server::new(self.config.clone(), clock)?;
         self.endpoint = self.services.broker.endpoint(&self.hosted.id);
         self.lifecycle.set_grace(settings.drain_grace);
         self.hosted.seats.lock().set_capacity(settings.max_players);
@@ -72,5 +73,6 @@ impl Host {
         admissions.sort_by_key(|admission| admission.session);
         admissions.into_iter().for_each(|admission| self.runtime.join(admission));
         held.into_iter().for_each(|input| self.take(input));
+        Ok(())
     }
 }

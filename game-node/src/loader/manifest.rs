@@ -79,8 +79,11 @@ pub struct Settings {
 /// `game` is what the file's paths and resources are checked against.
 pub fn read(text: &str, game: &Game) -> Result<Settings, LoadError> {
     let reader = Reader { text, game };
-    let mut manifest: Manifest = toml::from_str(text)
-        .map_err(|error| reader.fault(error.span().unwrap_or_default().start, error.message()))?;
+    let mut manifest: Manifest = toml::from_str(text).map_err(|error| {
+        let offset = error.span().unwrap_or_default().start;
+        let written = text.lines().nth(reader.line_at(offset) - 1).unwrap_or_default().trim();
+        reader.fault(offset, &format!("{}: {written:.80}", error.message()))
+    })?;
     let mut places =
         BTreeMap::from([(MAIN_PLACE.to_owned(), reader.place(MAIN_PLACE, manifest.take_main())?)]);
     for (name, table) in manifest.places {
@@ -196,7 +199,10 @@ impl Reader<'_> {
     }
 
     fn fault(&self, offset: usize, why: &str) -> LoadError {
-        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        LoadError::Manifest { line, why: why.to_owned() }
+        LoadError::Manifest { line: self.line_at(offset), why: why.to_owned() }
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 }

@@ -19,7 +19,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub enum LoadError {
     #[error("cannot read {}: {cause}", path.display())]
     Read { path: PathBuf, cause: String },
-    #[error("{} holds no script: a game starts with server/main.luau", .0.display())]
+    #[error("{} holds no script that would run: a game starts with server/main.luau", .0.display())]
     NoScripts(PathBuf),
     #[error("{MANIFEST}:{line}: {why}")]
     Manifest { line: usize, why: String },
@@ -51,16 +51,32 @@ pub struct PlaceSettings {
 
 /// Loads and checks a game. It compiles the scripts, so it needs a stack of `STACK_BYTES`.
 pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
-    let mut game = Game { files: read_scripts(folder)?, ..Game::default() };
-    if game.files.is_empty() {
-        return Err(LoadError::NoScripts(folder.to_owned()));
+    read_game(folder).map_err(|mut faults| faults.remove(0))
+}
+
+/// The faults that can be found without running the game: the first in each file.
+pub fn check(folder: &Path) -> Vec<LoadError> {
+    read_game(folder).err().unwrap_or_default()
+}
+
+fn read_game(folder: &Path) -> Result<LoadedGame, Vec<LoadError>> {
+    std::fs::read_dir(folder).map_err(|error| vec![unreadable(folder, error)])?;
+    let (mut game, mut faults) = (Game::default(), Vec::new());
+    for script in find_scripts(folder) {
+        let read = script.and_then(|(name, path)| Ok(game.files.insert(name, read_text(&path)?)));
+        faults.extend(read.err());
     }
-    check_layout(&game)?;
-    let manifest_path = folder.join(MANIFEST);
-    let manifest = if manifest_path.exists() { read_text(&manifest_path)? } else { String::new() };
-    let settings = manifest::read(&manifest, &game)?;
+    faults.extend(check_layout(&game).err());
+    let read = read_manifest(folder, &game).map_err(|fault| faults.push(fault));
+    faults.extend(game.syntax_errors().map(LoadError::Syntax));
+    let (Ok((manifest, settings)), true) = (read, faults.is_empty()) else { return Err(faults) };
+    let runs_nothing = |Place { server_script, client_script, resources, .. }: &Place| {
+        server_script.is_none() && client_script.is_none() && resources.is_empty()
+    };
+    if settings.places.values().all(|it| runs_nothing(&it.place)) {
+        return Err(vec![LoadError::NoScripts(folder.to_owned())]);
+    }
     game.limits = settings.limits;
-    game.syntax_errors().next().map_or(Ok(()), Err)?;
 
     let mut hash = Sha256::new_with_prefix(&manifest);
     for (path, source) in &game.files {
@@ -77,14 +93,6 @@ pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
     })
 }
 
-/// Every fault that can be found without running the game, where [`load`] stops at the first.
-pub fn check(folder: &Path) -> Vec<LoadError> {
-    let Err(first) = load(folder) else { return Vec::new() };
-    let game = Game { files: read_scripts(folder).unwrap_or_default(), ..Game::default() };
-    let other = Some(first).filter(|fault| !matches!(fault, LoadError::Syntax(_)));
-    other.into_iter().chain(game.syntax_errors().map(LoadError::Syntax)).collect()
-}
-
 /// Loads and checks one script that is in no game.
 pub fn load_script(path: &Path) -> Result<String, LoadError> {
     let source = read_text(path)?;
@@ -93,25 +101,43 @@ pub fn load_script(path: &Path) -> Result<String, LoadError> {
     game.syntax_errors().next().map_or(Ok(source), |error| Err(error.into()))
 }
 
-fn read_scripts(folder: &Path) -> Result<BTreeMap<String, String>, LoadError> {
-    std::fs::read_dir(folder).map_err(|error| unreadable(folder, error))?;
-    let mut files = BTreeMap::new();
-    let entries = WalkDir::new(folder).min_depth(1).follow_links(true).into_iter();
-    for entry in entries.filter_entry(|entry| !is_skipped(entry)) {
-        let entry = match entry {
-            // An editor's lock file is a link to nowhere, whose name starts with a dot.
-            Err(error) if error.path().is_some_and(is_hidden) => continue,
-            entry => entry.map_err(|error| unreadable(folder, error))?,
-        };
-        let steps = entry.path().strip_prefix(folder).unwrap_or(entry.path()).iter();
-        let path = Vec::from_iter(steps.map(|step| step.to_string_lossy())).join("/");
-        let is_script =
-            (path.ends_with(".luau") || path.ends_with(".lua")) && !path.ends_with(".d.luau");
-        if is_script && entry.file_type().is_file() {
-            files.insert(path, read_text(entry.path())?);
-        }
-    }
-    Ok(files)
+fn read_manifest(folder: &Path, game: &Game) -> Result<(String, manifest::Settings), LoadError> {
+    let path = folder.join(MANIFEST);
+    let text = if path.exists() { read_text(&path)? } else { String::new() };
+    manifest::read(&text, game).map(|settings| (text, settings))
+}
+
+/// Each script's name in the game, and its file.
+fn find_scripts(folder: &Path) -> impl Iterator<Item = Result<(String, PathBuf), LoadError>> {
+    let entries = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
+    entries.into_iter().filter_entry(|entry| !is_skipped(entry)).filter_map(
+        move |entry| match entry {
+            Ok(entry) if entry.file_type().is_file() && is_script(entry.path()) => {
+                let steps = entry.path().strip_prefix(folder).unwrap_or(entry.path()).iter();
+                let name = Vec::from_iter(steps.map(|step| step.to_string_lossy())).join("/");
+                Some(Ok((name, entry.into_path())))
+            }
+            Ok(_) => None,
+            // A link to nowhere matters only if it could stand for a script or a folder. An editor's lock
+            // file is one that does not.
+            Err(error)
+                if error.path().is_some_and(|path| is_hidden(path) || is_other_file(path)) =>
+            {
+                None
+            }
+            Err(error) => Some(Err(unreadable(folder, error))),
+        },
+    )
+}
+
+/// Whether a change to this file could not change a game.
+pub fn is_other_file(path: &Path) -> bool {
+    path.extension().is_some() && !is_script(path) && !path.ends_with(MANIFEST) && !path.is_dir()
+}
+
+fn is_script(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    (name.ends_with(".luau") || name.ends_with(".lua")) && !name.ends_with(".d.luau")
 }
 
 fn is_skipped(entry: &DirEntry) -> bool {
@@ -141,6 +167,15 @@ fn check_layout(game: &Game) -> Result<(), LoadError> {
     if let Some(path) = game.files.keys().find(|path| game.files.contains_key(&format!("{path}u")))
     {
         return Err(LoadError::Layout(format!("there is both {path} and {path}u: keep one")));
+    }
+    // Some file systems would find these, and the game would then fail only where it is deployed.
+    let is_miscased = |path: &&String| {
+        let (stem, ending) = path.rsplit_once('.').unwrap_or_default();
+        let is_main = |main: &&str| stem != *main && stem.eq_ignore_ascii_case(main);
+        ending != ending.to_lowercase() || ["server/main", "client/main"].iter().any(is_main)
+    };
+    if let Some(path) = game.files.keys().find(is_miscased) {
+        return Err(LoadError::Layout(format!("{path} would not be run: name it in lower case")));
     }
     if game.resources().contains("main") {
         return Err(LoadError::Layout(

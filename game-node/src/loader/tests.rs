@@ -84,6 +84,7 @@ fn a_fault_in_the_manifest_gives_its_line_and_cause() {
         ("places.a.tick_rate = 5", "unknown field `tick_rate`"),
         ("places.a.server = \"nope.luau\"", "no such script"),
         ("client = \"server/main.luau\"", "must be in a client or shared folder"),
+        ("tick_rate = 2O", ": tick_rate = 2O"),
         ("name = ", "string values must be quoted"),
     ] {
         let manifest = format!("# A comment\r\n\r\n{manifest}\r\n");
@@ -122,6 +123,9 @@ fn a_folder_that_cannot_be_a_game_says_why() {
     let large = vec![b' '; (1 << 20) + 1];
     for (files, cause) in [
         (&[("game.toml", &b""[..])][..], "holds no script"),
+        (&[("main.luau", b"")], "holds no script that would run"),
+        (&[("server/main.LUAU", b"")], "server/main.LUAU would not be run"),
+        (&[("client/main.luau", b""), ("Server/Main.luau", b"")], "name it in lower case"),
         (&[("shared/x.luau", b"\n\nlocal = 1")], "syntax error in shared/x.luau:3: "),
         (&[("server/main.luau", b"-- \xe9")], "main.luau: it is not UTF-8"),
         (&[("server/main.luau", &large)], "larger than 1 MB"),

@@ -1,14 +1,13 @@
 //! Connections, the schema, and what is done when either fails.
 
-use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use outrigger_runtime::saved::Key;
 use parking_lot::Mutex;
+use scopeguard::ScopeGuard;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::pool::PoolConnection;
-use sqlx::{Any, AnyConnection, AnyPool, ConnectOptions, Connection, SqlSafeStr, Transaction};
+use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection, SqlSafeStr};
 use tokio::sync::{OnceCell, Semaphore};
 
 use crate::StoreUrl;
@@ -49,6 +48,8 @@ pub enum StoreError {
     Unavailable { place: String, cause: String },
     #[error("locked: a session has {0}")]
     Locked(Key),
+    #[error("lost: another server has taken the session's lock")]
+    Revoked,
 }
 
 impl StoreError {
@@ -58,14 +59,14 @@ impl StoreError {
             Self::Unavailable { .. } => {
                 "unreachable: the store's database does not answer".to_owned()
             }
-            Self::Locked(_) => self.to_string(),
+            Self::Locked(_) | Self::Revoked => self.to_string(),
         }
     }
 }
 
 /// Sessions have connections of their own, so that no flood of other calls can cost a lease.
 #[derive(Clone, Copy)]
-pub(crate) enum Lane {
+pub(crate) enum Pool {
     Calls,
     Sessions,
 }
@@ -79,9 +80,6 @@ pub struct Database {
     /// The last failure and its time, during an outage.
     failed: Mutex<Option<(Instant, StoreError)>>,
 }
-
-/// A connection that is closed, and not used again, unless its work ends well.
-pub(crate) struct Lent(Option<PoolConnection<Any>>, &'static Dialect);
 
 impl Database {
     pub fn new(url: StoreUrl) -> Self {
@@ -107,24 +105,31 @@ impl Database {
 
     /// Fails unless it can be used.
     pub async fn check(&self) -> Result<(), StoreError> {
-        self.attempt(Lane::Calls, CALL_TIME, async { Ok(()) }).await
+        self.attempt(Pool::Calls, CALL_TIME, async |_| Ok(())).await
     }
 
     /// Does `work` in its turn, and within `limit` from then.
     pub(crate) async fn attempt<T>(
         &self,
-        lane: Lane,
+        pool: Pool,
         limit: Duration,
-        work: impl Future<Output = sqlx::Result<T>>,
+        work: impl AsyncFnOnce(&mut AnyConnection) -> sqlx::Result<T>,
     ) -> Result<T, StoreError> {
-        let (asked, _turn) = (Instant::now(), self.pools[lane as usize].1.acquire().await);
+        let (connections, turns) = &self.pools[pool as usize];
+        let asked = Instant::now();
+        let _turn = turns.acquire().await;
         // Those in line behind a failure would otherwise each wait to fail too.
         if let Some((_, error)) = self.failed.lock().as_ref().filter(|(at, _)| *at > asked) {
             return Err(error.clone());
         }
         let work = async {
             self.migrated.get_or_try_init(|| self.migrate()).await?;
-            work.await
+            // Only a connection whose work has ended well is used again.
+            let mut connection =
+                scopeguard::guard(connections.acquire().await?, |it| drop(it.detach()));
+            let done = work(&mut connection).await?;
+            drop(ScopeGuard::into_inner(connection));
+            Ok(done)
         };
         let cause = match tokio::time::timeout(limit, work).await {
             Ok(Ok(done)) => {
@@ -149,8 +154,21 @@ impl Database {
         Err(error)
     }
 
-    pub(crate) async fn connect(&self, lane: Lane) -> sqlx::Result<Lent> {
-        Ok(Lent(Some(self.pools[lane as usize].0.acquire().await?), self.dialect))
+    /// Does `work` in a transaction.
+    pub(crate) async fn transact<T>(
+        &self,
+        pool: Pool,
+        limit: Duration,
+        work: impl AsyncFnOnce(&mut AnyConnection) -> sqlx::Result<T>,
+    ) -> Result<T, StoreError> {
+        let begin = self.dialect.begin;
+        self.attempt(pool, limit, async move |connection| {
+            let mut transaction = connection.begin_with(begin).await?;
+            let done = work(&mut transaction).await?;
+            transaction.commit().await?;
+            Ok(done)
+        })
+        .await
     }
 
     /// On a connection of its own, since a pool hides why it cannot make one.
@@ -189,37 +207,4 @@ impl Database {
 
 async fn configure(connection: &mut AnyConnection, dialect: &'static Dialect) -> sqlx::Result<()> {
     sqlx::raw_sql(dialect.settings).execute(connection).await.map(drop)
-}
-
-impl Lent {
-    pub async fn begin(&mut self) -> sqlx::Result<Transaction<'_, Any>> {
-        let statement = self.1.begin;
-        self.begin_with(statement).await
-    }
-
-    /// Puts the connection back, and passes `result` on.
-    pub fn give_back<T>(mut self, result: T) -> sqlx::Result<T> {
-        self.0 = None;
-        Ok(result)
-    }
-}
-
-impl Deref for Lent {
-    type Target = AnyConnection;
-
-    fn deref(&self) -> &AnyConnection {
-        self.0.as_ref().expect("it is there until it is given back")
-    }
-}
-
-impl DerefMut for Lent {
-    fn deref_mut(&mut self) -> &mut AnyConnection {
-        self.0.as_mut().expect("it is there until it is given back")
-    }
-}
-
-impl Drop for Lent {
-    fn drop(&mut self) {
-        drop(self.0.take().map(PoolConnection::detach));
-    }
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use outrigger_runtime::saved::{Answer, Expected, Key};
 use sqlx::AnyConnection;
 
-use crate::database::{CALL_TIME, Lane};
+use crate::database::{CALL_TIME, Pool};
 use crate::locks::{GRACE, Lease};
 use crate::{Database, StoreError};
 
@@ -19,16 +19,13 @@ pub(crate) struct Row {
 
 impl Database {
     pub async fn read(&self, key: &Key) -> Result<Option<Bytes>, StoreError> {
-        self.attempt(Lane::Calls, CALL_TIME, async {
-            let mut connection = self.connect(Lane::Calls).await?;
-            let query = sqlx::query_scalar(
-                "SELECT value FROM outrigger_entries WHERE store = $1 AND key = $2",
-            );
-            let query = query.bind(key.store.as_bytes()).bind(key.key.as_bytes());
-            let value: Option<Option<Vec<u8>>> = query.fetch_optional(&mut *connection).await?;
-            connection.give_back(value.flatten().map(Bytes::from))
-        })
-        .await
+        let query =
+            sqlx::query_scalar("SELECT value FROM outrigger_entries WHERE store = $1 AND key = $2");
+        let query = query.bind(key.store.as_bytes()).bind(key.key.as_bytes());
+        let value: Option<Option<Vec<u8>>> = self
+            .attempt(Pool::Calls, CALL_TIME, async move |it| query.fetch_optional(it).await)
+            .await?;
+        Ok(value.flatten().map(Bytes::from))
     }
 
     /// Gives the value that is there, and writes nothing, if that is not the expected one.
@@ -49,27 +46,23 @@ impl Database {
 
     /// The names of the stores that hold anything.
     pub async fn stores(&self) -> Result<Vec<String>, StoreError> {
-        self.attempt(Lane::Calls, 20 * CALL_TIME, async {
-            let mut connection = self.connect(Lane::Calls).await?;
-            let query = "SELECT DISTINCT store FROM outrigger_entries WHERE value IS NOT NULL ORDER BY store";
-            let names = sqlx::query_scalar(query).fetch_all(&mut *connection).await?;
-            connection.give_back(texts(names))
-        })
-        .await
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT store FROM outrigger_entries WHERE value IS NOT NULL ORDER BY store",
+        );
+        self.attempt(Pool::Calls, 20 * CALL_TIME, async move |it| query.fetch_all(it).await)
+            .await
+            .map(texts)
     }
 
     /// Some of a store's keys, in order, starting at `from`. There are no more once it gives none.
     pub async fn keys(&self, from: &Key) -> Result<Vec<String>, StoreError> {
-        self.attempt(Lane::Calls, CALL_TIME, async {
-            let mut connection = self.connect(Lane::Calls).await?;
-            let query = sqlx::query_scalar(
-                "SELECT key FROM outrigger_entries WHERE store = $1 AND key >= $2 AND value IS NOT NULL ORDER BY key LIMIT $3",
-            );
-            let query = query.bind(from.store.as_bytes()).bind(from.key.as_bytes()).bind(PAGE);
-            let keys = query.fetch_all(&mut *connection).await?;
-            connection.give_back(texts(keys))
-        })
-        .await
+        let query = sqlx::query_scalar(
+            "SELECT key FROM outrigger_entries WHERE store = $1 AND key >= $2 AND value IS NOT NULL ORDER BY key LIMIT $3",
+        );
+        let query = query.bind(from.store.as_bytes()).bind(from.key.as_bytes()).bind(PAGE);
+        self.attempt(Pool::Calls, CALL_TIME, async move |it| query.fetch_all(it).await)
+            .await
+            .map(texts)
     }
 
     async fn write_unless_locked(
@@ -78,26 +71,23 @@ impl Database {
         expected: &Expected,
         value: Option<&[u8]>,
     ) -> Result<Result<Answer, Lease>, StoreError> {
-        self.attempt(Lane::Calls, CALL_TIME, async {
-            let mut connection = self.connect(Lane::Calls).await?;
-            let mut transaction = connection.begin().await?;
-            let outcome = match (take_row(&mut transaction, key).await?, expected) {
-                (Row { lease: Some(lease), .. }, _) => Err(lease),
-                (row, Expected::Value(expected)) if row.value != *expected => Ok(Answer::Value(row.value)),
-                _ => Ok(Answer::Done),
-            };
-            if let Ok(Answer::Done) = outcome {
-                let query = match value {
-                    Some(_) => "UPDATE outrigger_entries SET value = $3, fence = NULL WHERE store = $1 AND key = $2",
-                    None => "DELETE FROM outrigger_entries WHERE store = $1 AND key = $2",
-                };
-                let query = value.into_iter().fold(on_key(query, key), |query, value| query.bind(value));
-                query.execute(&mut *transaction).await?;
-                transaction.commit().await?;
-            } else {
-                transaction.rollback().await?;
+        self.transact(Pool::Calls, CALL_TIME, async move |transaction| {
+            let row = take_row(transaction, key).await?;
+            if let Some(lease) = row.lease {
+                return Ok(Err(lease));
             }
-            connection.give_back(outcome)
+            let is_expected = !matches!(expected, Expected::Value(it) if *it != row.value);
+            let query = match if is_expected { value } else { row.value.as_deref() } {
+                // This also takes back a row that was made only to be locked.
+                None => on_key("DELETE FROM outrigger_entries WHERE store = $1 AND key = $2", key),
+                Some(value) if is_expected => {
+                    let update = "UPDATE outrigger_entries SET value = $3, fence = NULL WHERE store = $1 AND key = $2";
+                    on_key(update, key).bind(value)
+                }
+                Some(_) => return Ok(Ok(Answer::Value(row.value))),
+            };
+            query.execute(transaction).await?;
+            Ok(Ok(if is_expected { Answer::Done } else { Answer::Value(None) }))
         })
         .await
     }

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use outrigger_runtime::saved::{Answer, Call, Checkpoint, Event, Key};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::locks::{Fence, GRACE, Lease, Revoked};
+use crate::link::Losses;
+use crate::locks::{Fence, GRACE, Lease};
 use crate::{Database, StoreError};
 
 const RENEWAL: Duration = Duration::from_secs(2);
@@ -29,6 +30,7 @@ pub(crate) struct Orders {
 pub(crate) struct Keeper {
     database: Arc<Database>,
     events: UnboundedSender<Event>,
+    losses: Losses,
     /// There is a lease only while it is needed.
     fence: Option<Fence>,
     renewed: Instant,
@@ -42,11 +44,12 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(database: Arc<Database>, events: UnboundedSender<Event>) -> Self {
+    pub fn new(database: Arc<Database>, events: UnboundedSender<Event>, losses: Losses) -> Self {
         let (held, unsaved, savers, wanted, expired) = Default::default();
         Self {
             database,
             events,
+            losses,
             fence: None,
             renewed: Instant::now(),
             held,
@@ -57,34 +60,38 @@ impl Keeper {
         }
     }
 
-    /// Ends once the server has, and everything is saved or lost. Returns whether the last save was made.
-    pub async fn run(mut self, mut orders: UnboundedReceiver<Orders>) -> bool {
+    /// Ends once the server has, and everything is saved or lost.
+    pub async fn run(mut self, mut orders: UnboundedReceiver<Orders>) {
         let mut due = Instant::now() + RENEWAL;
-        while let Ok(Some(_)) | Err(_) =
-            timeout_at(due, orders.recv()).await.map(|it| it.map(|it| self.take(it)))
-        {
+        loop {
+            match timeout_at(due, orders.recv()).await {
+                Ok(Some(first)) => self.take(first),
+                Ok(None) => return self.finish().await,
+                Err(_is_due) => {}
+            }
             while let Ok(more) = orders.try_recv() {
                 self.take(more);
             }
-            let has_worked = self.work().await.map_err(|error| self.fail(&error)).is_ok();
+            let has_worked = self.work().await.inspect_err(|error| self.fail(error)).is_ok();
             due =
                 Instant::now() + if has_worked && self.wanted.is_empty() { RENEWAL } else { RETRY };
         }
-        self.wanted.clear();
-        loop {
-            let had_changes = !self.unsaved.changed.is_empty();
-            match self.save().await {
-                Err(_) if had_changes => sleep_until(Instant::now() + RETRY).await,
-                saved => {
-                    self.retire().await;
-                    return !had_changes || matches!(saved, Ok(Ok(())));
-                }
+    }
+
+    /// Locks with nothing to save are not worth waiting for, since they end with the lease.
+    async fn finish(mut self) {
+        while !self.unsaved.changed.is_empty() {
+            if let Err(error) = self.save().await {
+                self.fail(&error);
+                sleep(RETRY).await;
             }
         }
+        self.retire().await;
     }
 
     fn take(&mut self, orders: Orders) {
-        for (call, Checkpoint { changed, released }) in orders.saves {
+        for (call, Checkpoint { changed, released, spoilt }) in orders.saves {
+            self.losses.add(spoilt);
             // The server may have made this before it heard that its locks were lost.
             self.unsaved
                 .changed
@@ -99,7 +106,7 @@ impl Keeper {
 
     /// Saving comes first, so that a key which is released and wanted again is read as it was left.
     async fn work(&mut self) -> Result<(), StoreError> {
-        let _ = self.save().await?;
+        self.save().await?;
         if !self.wanted.is_empty() {
             self.lock().await?;
         }
@@ -109,24 +116,20 @@ impl Keeper {
         Ok(())
     }
 
-    async fn save(&mut self) -> Result<Result<(), Revoked>, StoreError> {
+    async fn save(&mut self) -> Result<(), StoreError> {
         let is_due = !self.unsaved.changed.is_empty()
             || !self.unsaved.released.is_empty()
             || self.renewed.elapsed() >= RENEWAL;
-        let mut saved = Ok(());
         if let Some(fence) = self.fence.filter(|_| is_due) {
             let began = Instant::now();
-            saved = self.database.save(fence, &self.unsaved).await?;
+            self.database.save(fence, &self.unsaved).await?;
             self.renewed = began;
         }
-        if saved.is_err() {
-            self.lose();
-        }
         self.unsaved = Checkpoint::default();
-        std::mem::take(&mut self.savers)
-            .into_iter()
-            .for_each(|call| self.answer(call, Ok(Answer::Done)));
-        Ok(saved)
+        for call in std::mem::take(&mut self.savers) {
+            self.answer(call, Ok(Answer::Done));
+        }
+        Ok(())
     }
 
     async fn lock(&mut self) -> Result<(), StoreError> {
@@ -134,11 +137,7 @@ impl Keeper {
             Some(fence) => fence,
             None => *self.fence.insert(self.database.new_lease().await?),
         };
-        let Ok(grants) = self.database.lock(fence, self.wanted.keys().cloned().collect()).await?
-        else {
-            self.lose();
-            return Ok(());
-        };
+        let grants = self.database.lock(fence, self.wanted.keys().cloned().collect()).await?;
         let (now, seen) = (Instant::now(), std::mem::take(&mut self.expired));
         for (key, grant) in grants {
             let answer = match grant {
@@ -156,11 +155,9 @@ impl Keeper {
                     continue;
                 }
             };
-            self.wanted
-                .remove(&key)
-                .into_iter()
-                .zip([answer])
-                .for_each(|((call, _), answer)| self.answer(call, answer));
+            if let Some((call, _)) = self.wanted.remove(&key) {
+                self.answer(call, answer);
+            }
         }
         for (&fence, _) in self.expired.iter().filter(|(_, since)| now >= **since + GRACE) {
             self.database.revoke(fence).await?;
@@ -177,23 +174,25 @@ impl Keeper {
                 sessions,
                 "another server has taken this one's locks; its changes since the last save are not kept"
             );
-            metrics::counter!("outrigger_store_sessions_lost_total").increment(sessions as u64);
+            self.losses.add(sessions);
         }
-        (self.fence, self.held) = (None, BTreeSet::new());
+        (self.fence, self.held, self.unsaved) = Default::default();
         let _ = self.events.send(Event::Lost);
     }
 
     fn fail(&mut self, error: &StoreError) {
-        self.expired.clear();
-        let wanted = std::mem::take(&mut self.wanted);
-        for call in std::mem::take(&mut self.savers)
-            .into_iter()
-            .chain(wanted.values().map(|(call, _)| *call))
-        {
-            self.answer(call, Err(error.for_scripts()));
+        let mut calls = std::mem::take(&mut self.savers);
+        if let StoreError::Revoked = error {
+            self.lose();
+        } else {
+            self.expired.clear();
+            for (key, (call, _)) in std::mem::take(&mut self.wanted) {
+                calls.push(call);
+                // The lock may have been taken though the answer never came.
+                self.unsaved.released.insert(key);
+            }
         }
-        // A lock may have been taken though the answer never came.
-        self.unsaved.released.extend(wanted.into_keys().filter(|_| self.fence.is_some()));
+        calls.into_iter().for_each(|call| self.answer(call, Err(error.for_scripts())));
     }
 
     /// If this fails, the lease runs out by itself.

@@ -1,7 +1,7 @@
 //! A node's store, and each server's way to it. No method waits for the database.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use outrigger_runtime::saved::{Answer, Call, Event, Request};
@@ -15,21 +15,37 @@ use crate::{Database, StoreError};
 const FLUSH_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
-#[error("some sessions could not be saved within {FLUSH_TIME:?}")]
-pub struct Unsaved;
+pub enum Unsaved {
+    #[error("some sessions could not be saved within {FLUSH_TIME:?}")]
+    Late,
+    #[error("sessions whose last changes could not be saved: {0}")]
+    Lost(usize),
+}
+
+/// Counts the sessions that end without their last changes. Only those of a drain are kept.
+#[derive(Clone, Default)]
+pub(crate) struct Losses(Arc<OnceLock<AtomicUsize>>);
+
+impl Losses {
+    pub fn add(&self, sessions: usize) {
+        metrics::counter!("outrigger_store_sessions_lost_total").increment(sessions as u64);
+        if let Some(in_drain) = self.0.get() {
+            in_drain.fetch_add(sessions, Ordering::Relaxed);
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Store {
     database: Arc<Database>,
     tasks: TaskTracker,
     tokio: Handle,
-    /// Whether a server's last save has been refused.
-    is_short: Arc<AtomicBool>,
+    losses: Losses,
 }
 
 /// Dropping it gives up the server's locks, after saving what has been sent. The runtime bounds how
 /// many calls it has in its queues.
-pub struct Link {
+pub struct StoreLink {
     store: Store,
     orders: UnboundedSender<Orders>,
     answers: UnboundedSender<Event>,
@@ -44,31 +60,35 @@ impl Store {
             database,
             tasks: TaskTracker::new(),
             tokio: Handle::current(),
-            is_short: Arc::default(),
+            losses: Losses::default(),
         }
     }
 
-    pub fn link(&self) -> Link {
-        let ((orders, receiver), (answers, events)) =
-            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (keeper, is_short) =
-            (Keeper::new(self.database.clone(), answers.clone()), self.is_short.clone());
-        self.tasks.spawn_on(
-            async move { is_short.fetch_or(!keeper.run(receiver).await, Ordering::Relaxed) },
-            &self.tokio,
-        );
-        Link { store: self.clone(), orders, answers, events }
+    pub fn link(&self) -> StoreLink {
+        let (orders, receiver) = mpsc::unbounded_channel();
+        let (answers, events) = mpsc::unbounded_channel();
+        let keeper = Keeper::new(self.database.clone(), answers.clone(), self.losses.clone());
+        self.tasks.spawn_on(keeper.run(receiver), &self.tokio);
+        StoreLink { store: self.clone(), orders, answers, events }
+    }
+
+    /// From now on, a session that ends unsaved makes [`Store::close`] fail.
+    pub fn begin_drain(&self) {
+        self.losses.0.get_or_init(AtomicUsize::default);
     }
 
     /// Waits for what was sent through links that have all been dropped.
     pub async fn close(&self) -> Result<(), Unsaved> {
         self.tasks.close();
-        let is_done = tokio::time::timeout(FLUSH_TIME, self.tasks.wait()).await.is_ok();
-        if is_done && !self.is_short.load(Ordering::Relaxed) { Ok(()) } else { Err(Unsaved) }
+        tokio::time::timeout(FLUSH_TIME, self.tasks.wait()).await.map_err(|_| Unsaved::Late)?;
+        match self.losses.0.get().map_or(0, |count| count.load(Ordering::Relaxed)) {
+            0 => Ok(()),
+            count => Err(Unsaved::Lost(count)),
+        }
     }
 }
 
-impl Link {
+impl StoreLink {
     /// Takes one tick's requests.
     pub fn send(&self, requests: Vec<(Call, Request)>) {
         let mut orders = Orders::default();

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use outrigger_runtime::saved::{Checkpoint, Key};
 use sqlx::AnyConnection;
 
-use crate::database::{CALL_TIME, Lane};
+use crate::database::{CALL_TIME, Pool};
 use crate::entries::{on_key, take_row};
 use crate::{Database, StoreError};
 
@@ -31,8 +31,6 @@ pub(crate) struct Lease {
     pub has_expired: bool,
 }
 
-pub(crate) struct Revoked;
-
 /// Each key's value if it is now locked, or else the lease that is in the way.
 pub(crate) type Grants = BTreeMap<Key, Result<Option<Bytes>, Lease>>;
 
@@ -48,15 +46,9 @@ impl Lease {
 
 impl Database {
     pub(crate) async fn new_lease(&self) -> Result<Fence, StoreError> {
-        self.attempt(Lane::Sessions, CALL_TIME, async {
-            let mut connection = self.connect(Lane::Sessions).await?;
-            let mut transaction = connection.begin().await?;
-            let query = "INSERT INTO outrigger_leases (expires) SELECT now + $1 FROM outrigger_clock RETURNING fence";
-            let fence = sqlx::query_scalar(query).bind(LEASE_MS).fetch_one(&mut *transaction).await?;
-            transaction.commit().await?;
-            connection.give_back(fence)
-        })
-        .await
+        let query = "INSERT INTO outrigger_leases (expires) SELECT now + $1 FROM outrigger_clock RETURNING fence";
+        let query = sqlx::query_scalar(query).bind(LEASE_MS);
+        self.transact(Pool::Sessions, CALL_TIME, async move |it| query.fetch_one(it).await).await
     }
 
     /// Locks those of `keys` that are free.
@@ -64,15 +56,12 @@ impl Database {
         &self,
         fence: Fence,
         keys: BTreeSet<Key>,
-    ) -> Result<Result<Grants, Revoked>, StoreError> {
-        self.attempt(Lane::Sessions, CALL_TIME + KEY_TIME * keys.len() as u32, async {
-            let mut connection = self.connect(Lane::Sessions).await?;
-            let (mut transaction, mut grants) = (connection.begin().await?, Grants::new());
-            if !renew(&mut transaction, fence).await? {
-                return Ok(Err(Revoked));
-            }
+    ) -> Result<Grants, StoreError> {
+        let limit = CALL_TIME + KEY_TIME * keys.len() as u32;
+        self.under_lease(fence, limit, async move |transaction| {
+            let mut grants = Grants::new();
             for key in keys {
-                let row = take_row(&mut transaction, &key).await?;
+                let row = take_row(transaction, &key).await?;
                 let other = row.lease.filter(|lease| lease.fence != fence);
                 if other.is_none() {
                     let query =
@@ -81,8 +70,7 @@ impl Database {
                 }
                 grants.insert(key, other.map_or(Ok(row.value), Err));
             }
-            transaction.commit().await?;
-            connection.give_back(Ok(grants))
+            Ok(grants)
         })
         .await
     }
@@ -92,33 +80,30 @@ impl Database {
         &self,
         fence: Fence,
         checkpoint: &Checkpoint,
-    ) -> Result<Result<(), Revoked>, StoreError> {
+    ) -> Result<(), StoreError> {
+        const WRITE: &str =
+            "UPDATE outrigger_entries SET value = $4 WHERE store = $1 AND key = $2 AND fence = $3";
+        const RELEASE: [&str; 2] = [
+            "DELETE FROM outrigger_entries WHERE store = $1 AND key = $2 AND fence = $3 AND value IS NULL",
+            "UPDATE outrigger_entries SET fence = NULL WHERE store = $1 AND key = $2 AND fence = $3",
+        ];
         let keys: BTreeSet<_> = checkpoint.changed.keys().chain(&checkpoint.released).collect();
         let megabytes = checkpoint.changed.values().flatten().map(Bytes::len).sum::<usize>() >> 20;
         let limit = CALL_TIME + KEY_TIME * keys.len() as u32 + MEGABYTE_TIME * megabytes as u32;
-        self.attempt(Lane::Sessions, limit, async {
-            let mut connection = self.connect(Lane::Sessions).await?;
-            let mut transaction = connection.begin().await?;
-            if !renew(&mut transaction, fence).await? {
-                return Ok(Err(Revoked));
-            }
+        self.under_lease(fence, limit, async move |transaction| {
             for key in keys {
                 if let Some(value) = checkpoint.changed.get(key) {
-                    let query = "UPDATE outrigger_entries SET value = $4 WHERE store = $1 AND key = $2 AND fence = $3";
-                    on_key(query, key).bind(fence).bind(value.as_ref().map(|it| it.to_vec())).execute(&mut *transaction).await?;
+                    let query =
+                        on_key(WRITE, key).bind(fence).bind(value.as_deref().map(Vec::from));
+                    query.execute(&mut *transaction).await?;
                 }
-                let release = [
-                    "DELETE FROM outrigger_entries WHERE store = $1 AND key = $2 AND fence = $3 AND value IS NULL",
-                    "UPDATE outrigger_entries SET fence = NULL WHERE store = $1 AND key = $2 AND fence = $3",
-                ];
                 if checkpoint.released.contains(key) {
-                    for query in release {
+                    for query in RELEASE {
                         on_key(query, key).bind(fence).execute(&mut *transaction).await?;
                     }
                 }
             }
-            transaction.commit().await?;
-            connection.give_back(Ok(()))
+            Ok(())
         })
         .await
     }
@@ -134,18 +119,27 @@ impl Database {
     }
 
     async fn delete(&self, query: &'static str, fence: Fence) -> Result<(), StoreError> {
-        self.attempt(Lane::Sessions, CALL_TIME, async {
-            let mut connection = self.connect(Lane::Sessions).await?;
-            sqlx::query(query).bind(fence).execute(&mut *connection).await?;
-            connection.give_back(())
-        })
-        .await
+        let query = sqlx::query(query).bind(fence);
+        self.attempt(Pool::Sessions, CALL_TIME, async move |it| query.execute(it).await)
+            .await
+            .map(drop)
     }
-}
 
-/// Returns whether the lease is still there.
-async fn renew(transaction: &mut AnyConnection, fence: Fence) -> sqlx::Result<bool> {
-    let query = "UPDATE outrigger_leases SET expires = (SELECT now FROM outrigger_clock) + $2 WHERE fence = $1";
-    Ok(sqlx::query(query).bind(fence).bind(LEASE_MS).execute(transaction).await?.rows_affected()
-        == 1)
+    /// Renews the lease and does `work`, in one transaction.
+    async fn under_lease<T>(
+        &self,
+        fence: Fence,
+        limit: Duration,
+        work: impl AsyncFnOnce(&mut AnyConnection) -> sqlx::Result<T>,
+    ) -> Result<T, StoreError> {
+        let renew = "UPDATE outrigger_leases SET expires = (SELECT now FROM outrigger_clock) + $2 WHERE fence = $1";
+        let renew = sqlx::query(renew).bind(fence).bind(LEASE_MS);
+        let done = self.transact(Pool::Sessions, limit, async move |transaction| {
+            match renew.execute(&mut *transaction).await?.rows_affected() {
+                0 => Ok(None),
+                _ => work(transaction).await.map(Some),
+            }
+        });
+        done.await?.ok_or(StoreError::Revoked)
+    }
 }

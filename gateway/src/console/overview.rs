@@ -11,6 +11,7 @@ use crate::server_json;
 
 const MAX_PLAYERS: usize = 100;
 const MAX_ERRORS: usize = 50;
+const MAX_LAG_SECONDS: u64 = 3;
 
 pub async fn gather(console: &Console, since: u64, search: String) -> Value {
     let request = pb::OverviewRequest { since, search, max_players: MAX_PLAYERS as u32 };
@@ -30,8 +31,8 @@ pub async fn gather(console: &Console, since: u64, search: String) -> Value {
     overviews()
         .flat_map(|it| &it.samples)
         .for_each(|it| samples.entry(it.second).or_default().add(it));
-    // A second that only some nodes have finished would show as a dip.
-    let whole = overviews().filter_map(|it| it.samples.last()).map(|it| it.second).min();
+    let whole =
+        last_whole(overviews().filter_map(|it| it.samples.last()).map(|it| it.second).collect());
     samples.retain(|second, _| Some(*second) <= whole);
     let mut players: Vec<_> = overviews().flat_map(|it| &it.players).collect();
     players.sort_by_key(|it| (Reverse(it.since), &it.id));
@@ -45,6 +46,13 @@ pub async fn gather(console: &Console, since: u64, search: String) -> Value {
         "matches": overviews().map(|it| it.matches).sum::<u32>(),
         "errors": Vec::from_iter(errors.into_iter().take(MAX_ERRORS).map(error)),
     })
+}
+
+/// A second that only some nodes have finished would show as a dip. A node that has stalled is not
+/// waited for.
+fn last_whole(latest: Vec<u64>) -> Option<u64> {
+    let newest = *latest.iter().max()?;
+    latest.into_iter().filter(|second| newest - second <= MAX_LAG_SECONDS).min()
 }
 
 fn node(report: &pb::NodeReport, overview: Option<&pb::NodeOverview>) -> Value {
@@ -80,4 +88,9 @@ fn player(it: &pb::PlayerInfo) -> Value {
 
 fn error(it: &pb::ScriptError) -> Value {
     json!({ "at": it.at, "serverId": it.server_id, "text": it.text, "count": it.count })
+}
+
+#[test]
+fn charts_wait_for_a_slow_node_and_not_for_a_stalled_one() {
+    assert_eq!([last_whole(vec![100, 99]), last_whole(vec![100, 40])], [Some(99), Some(100)]);
 }

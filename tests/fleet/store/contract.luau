@@ -115,7 +115,7 @@ function cases.dataThatCannotBeSavedIsReportedAndBlocksNoOther()
 	fails("data.bag[1]: an Instance", bad.save, bad)
 	fails("data.bag[1]", bad.release, bad)
 	good:save()
-	same({ store("mixed"):get("good"), bad.active }, { 1, true })
+	same({ store("mixed"):get("good"), bad.active }, { 1, false })
 	bad.data.bag = {}
 	bad:release()
 	same(store("mixed"):get("bad"), { bag = {} })

@@ -109,3 +109,16 @@ async fn a_node_that_cannot_save_as_it_stops_exits_with_1() {
     assert_eq!(fleet.nodes[0].process.exit_code().await, 1);
     assert!(fleet.nodes[0].process.stderr().contains("some sessions could not be saved"));
 }
+
+#[tokio::test]
+async fn a_node_that_stops_with_data_that_cannot_be_stored_exits_with_1() {
+    let game = folder_with(&[(
+        "server/main.luau",
+        "store('s'):session('k').data = 0 / 0; print('spoilt')",
+    )]);
+    let mut running = Part::start(outrigger("dev --nodes 1").arg(game.path())).await;
+    running.process.line("spoilt").await;
+    running.process.signal("TERM");
+    assert_eq!(running.process.exit_code().await, 1);
+    assert!(running.process.stderr().contains("last changes could not be saved: 1"));
+}

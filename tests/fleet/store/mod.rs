@@ -86,6 +86,7 @@ async fn support_staff_can_get_set_remove_and_list(database: Database) {
     assert!(locked.1 == 1 && locked.0.stderr().contains("locked"));
     for (args, why) in [
         ("get other c", "there is no"),
+        ("remove other c", "there is no"),
         ("set a b {x", "not JSON"),
         ("set a b [null]", "cannot hold null"),
     ] {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mlua::Lua;
 use outrigger_tree::InstanceId;
 
-use super::sessions;
+use super::{locks, sessions};
 use crate::server::roster;
 use crate::tasks::{ThreadId, scheduler};
 use crate::tick;
@@ -21,7 +21,6 @@ enum Stage {
         handlers: Vec<ThreadId>,
         deadline: Duration,
     },
-    Released,
     Saving,
 }
 
@@ -43,7 +42,7 @@ pub fn see_off(lua: &Lua, player: InstanceId, announce: impl FnOnce()) {
 pub fn is_saving(lua: &Lua, player: InstanceId) -> bool {
     let is_leaving =
         state::<Departures>(lua).0.get(&player).map(|stage| matches!(stage, Stage::Leaving { .. }));
-    is_leaving.is_some_and(|is_leaving| !is_leaving || sessions::has_any(lua, player))
+    is_leaving.is_some_and(|is_leaving| !is_leaving || locks::has_any(lua, player))
 }
 
 /// Whether it is too late to open a session for the player.
@@ -63,22 +62,13 @@ pub fn advance(lua: &Lua) {
         if !handlers.is_empty() && tick::now(lua) < *deadline {
             return true;
         }
-        *stage = Stage::Released;
-        sessions::release_for(lua, player)
-    });
-}
-
-/// The players whose last save is the one that is now being made.
-pub fn being_saved(lua: &Lua) -> Vec<InstanceId> {
-    let mut departures = state::<Departures>(lua);
-    let released = departures.0.iter_mut().filter(|(_, stage)| matches!(stage, Stage::Released));
-    let mark = |(player, stage): (&InstanceId, &mut Stage)| {
         *stage = Stage::Saving;
-        *player
-    };
-    released.map(mark).collect()
-}
-
-pub fn saved(lua: &Lua, players: &[InstanceId]) {
-    players.iter().for_each(|player| drop(state::<Departures>(lua).0.remove(player)));
+        let ended = locks::give_up_for(lua, player);
+        if !ended.is_empty() {
+            sessions::release(lua, &ended, move |lua| {
+                drop(state::<Departures>(lua).0.remove(&player))
+            });
+        }
+        !ended.is_empty()
+    });
 }

@@ -1,6 +1,7 @@
 //! `store`: saved data. This side keeps the scripts' view of it, and the host talks to the database.
 
 mod departures;
+mod locks;
 mod objects;
 pub mod protocol;
 mod sessions;
@@ -18,7 +19,7 @@ use crate::vm::{self, refuse, state};
 pub use departures::{is_saving, see_off};
 pub use objects::{install as install_global, player_session};
 use protocol::{Answer, Call, Event, Request};
-pub use sessions::{SessionId, is_open};
+pub use sessions::{LockId, is_open};
 
 const MAX_WAITING: usize = 4096;
 
@@ -39,6 +40,7 @@ struct Caller(Option<WaitId>);
 pub fn install(lua: &Lua) {
     lua.set_app_data(Calls::default());
     departures::install(lua);
+    locks::install(lua);
     sessions::install(lua);
     writes::install(lua);
 }
@@ -48,7 +50,9 @@ pub fn hear(lua: &Lua, event: Event) {
         Event::Lost => sessions::lose_all(lua),
         Event::Answered(call, answer) => {
             let then = state::<Calls>(lua).pending.remove(&call);
-            then.into_iter().zip([answer]).for_each(|(then, answer)| then(lua, answer));
+            if let Some(then) = then {
+                then(lua, answer);
+            }
         }
     }
 }
@@ -86,15 +90,19 @@ impl Caller {
         Ok(Self(wait))
     }
 
+    /// Whether the thread is still there to be woken.
+    fn is_parked(&self, lua: &Lua) -> bool {
+        self.0.is_some_and(|wait| scheduler::is_parked(lua, wait))
+    }
+
     fn wake(self, lua: &Lua, result: Result<impl IntoLuaMulti, String>) {
         state::<Calls>(lua).waiting -= 1;
         let values =
             |it: _| IntoLuaMulti::into_lua_multi(it, lua).map_err(|error| vm::message(&error));
         let result: Result<MultiValue, String> = result.and_then(values);
-        self.0
-            .into_iter()
-            .zip([result])
-            .for_each(|(wait, result)| scheduler::wake(lua, wait, result));
+        if let Some(wait) = self.0 {
+            scheduler::wake(lua, wait, result);
+        }
     }
 }
 

@@ -8,9 +8,9 @@ use mlua::{
 };
 
 use super::protocol::{Key, Request};
-use super::sessions::{self, SessionId};
+use super::sessions::{self, Ending, LockId};
 use super::writes::{self, Change};
-use super::{Caller, ask, decode, departures, encode};
+use super::{Caller, ask, decode, departures, encode, locks};
 use crate::Result;
 use crate::players::Player;
 use crate::side::{Role, Side, server_only};
@@ -27,7 +27,10 @@ struct Methods(BTreeMap<&'static str, Function>);
 
 struct Store(String);
 
-pub struct SessionObject(pub SessionId);
+pub struct SessionObject {
+    pub id: LockId,
+    pub ending: Ending,
+}
 
 pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
     let set = |lua: &Lua, key, value: Value| write(lua, key, Change::Set(encode(&value, "value")?));
@@ -97,7 +100,7 @@ fn open(
     default: &Value,
     player: Option<outrigger_tree::InstanceId>,
 ) -> Result<MultiValue> {
-    match sessions::open(lua, key, encode(default, "default")?, player)? {
+    match locks::open(lua, key, encode(default, "default")?, player)? {
         Some(session) => session.into_lua_multi(lua),
         None => vm::parked(lua),
     }
@@ -121,14 +124,16 @@ fn open_for_player(
     open(lua, key, &default, Some(instance))
 }
 
-/// Releasing what has ended already does nothing.
+/// Releasing what has ended already tells whether its last save was made.
 fn save(lua: &Lua, session: &Value, and_release: bool) -> Result<MultiValue> {
-    let id = this::<SessionObject>(session)?.0;
+    let (id, ending) = this::<SessionObject>(session).map(|it| (it.id, it.ending.clone()))?;
     match sessions::is_open(lua, id) {
-        true => sessions::save(lua, id, and_release).and_then(|()| vm::parked(lua)),
-        false if and_release => Ok(MultiValue::new()),
-        false => refuse!("{ENDED}"),
+        true => sessions::save(lua, id, and_release)?,
+        false if !and_release => return refuse!("{ENDED}"),
+        false if !sessions::confirm(lua, id, ending)? => return Ok(MultiValue::new()),
+        false => {}
     }
+    vm::parked(lua)
 }
 
 impl UserData for Store {
@@ -148,11 +153,11 @@ impl UserData for SessionObject {
         for name in ["save", "release"] {
             fields.add_field_function_get(name, move |lua, _| Ok(method(lua, name)));
         }
-        fields.add_field_method_get("lost", |_, this| Ok(Signal(Source::Lost(this.0))));
-        fields.add_field_method_get("active", |lua, this| Ok(sessions::is_open(lua, this.0)));
+        fields.add_field_method_get("lost", |_, this| Ok(Signal(Source::Lost(this.id))));
+        fields.add_field_method_get("active", |lua, this| Ok(sessions::is_active(lua, this.id)));
         fields.add_field_function_get("data", |_, this| this.user_value::<Value>());
         fields.add_field_function_set("data", |lua, this: AnyUserData, data: Value| {
-            let is_open = sessions::is_open(lua, this.borrow::<Self>()?.0);
+            let is_open = sessions::is_open(lua, this.borrow::<Self>()?.id);
             if is_open { this.set_user_value(data) } else { refuse!("{ENDED}") }
         });
     }

@@ -68,6 +68,8 @@ pub enum Expected {
 pub struct Checkpoint {
     pub changed: BTreeMap<Key, Option<Bytes>>,
     pub released: BTreeSet<Key>,
+    /// How many of those keep their last good value, since their data cannot be stored.
+    pub spoilt: usize,
 }
 
 #[derive(Debug, PartialEq)]

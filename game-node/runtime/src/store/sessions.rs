@@ -1,4 +1,4 @@
-//! The keys that this server has locked, and their data in the VM.
+//! The data of the keys that this server has locked, and when it is saved.
 //!
 //! Every save is of all the sessions that have changed, and losing one lock loses them all. Either way
 //! the database holds the server's sessions as they stood at one instant, with no trade cut in half.
@@ -8,22 +8,33 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mlua::{AnyUserData, Lua};
-use outrigger_tree::InstanceId;
 
 use super::objects::SessionObject;
 use super::protocol::{Checkpoint, Key, Request};
-use super::{Caller, ask, decode, departures, encode};
+use super::{Caller, ask, decode, encode, locks};
 use crate::tasks::signal::{self, Source};
-use crate::vm::{self, memory, state};
+use crate::vm::memory::{self, Charge};
+use crate::vm::{self, refuse, state};
 use crate::{Result, output, tick};
 
 const AUTOSAVE_INTERVAL: Duration = Duration::from_secs(30);
 /// About how many bytes a session takes outside the VM, beyond its last save.
-const SESSION_BYTES: usize = 4 << 10;
+pub const SESSION_BYTES: usize = 4 << 10;
 const LOST: &str = "lost: another server has taken the session's lock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SessionId(u64);
+pub struct LockId(u64);
+
+/// How far a session has got towards its end. Its object keeps this, and so outlasts it.
+#[derive(Clone)]
+pub enum Ending {
+    /// Its last save has yet to be confirmed, which it never is if `losses` has changed by then.
+    Unconfirmed {
+        losses: u64,
+    },
+    Saved,
+    Spoilt(String),
+}
 
 struct Session {
     key: Key,
@@ -31,29 +42,24 @@ struct Session {
     object: AnyUserData,
     /// What was read, or last handed over to be saved.
     saved: Option<Bytes>,
-    /// Why it cannot be saved, once that has been logged.
+    charge: Charge,
+    /// Why it could not be saved when that was last tried.
     fault: Option<String>,
     is_released: bool,
 }
 
-enum Lock {
-    /// The callers, and the first one's default.
-    Awaited(Vec<Caller>, Option<Bytes>),
-    Held(SessionId),
-}
+/// Hears how a save went.
+type Saver = Box<dyn FnOnce(&Lua, Result<(), String>)>;
 
 #[derive(Default)]
 struct Sessions {
     last_id: u64,
     /// Those that have been released stay until the end of the tick.
-    all: BTreeMap<SessionId, Session>,
-    locks: BTreeMap<Key, Lock>,
-    /// The keys that are released when a player has left.
-    players: BTreeMap<Key, InstanceId>,
-    savers: Vec<Caller>,
+    all: BTreeMap<LockId, Session>,
+    /// Each with the session that it cares about most.
+    savers: Vec<(LockId, Saver)>,
     /// Released at the end of the tick, though they never became sessions.
     unwanted: Vec<Key>,
-    is_save_due: bool,
     last_save: Duration,
     losses: u64,
 }
@@ -62,197 +68,180 @@ pub fn install(lua: &Lua) {
     lua.set_app_data(Sessions::default());
 }
 
-/// Gives the key's session if this server has it, and otherwise parks the calling thread until it does.
-pub fn open(
+pub fn begin(
     lua: &Lua,
-    key: Key,
+    key: &Key,
+    saved: Option<Bytes>,
     default: Option<Bytes>,
-    player: Option<InstanceId>,
-) -> Result<Option<AnyUserData>> {
-    let mut sessions = state::<Sessions>(lua);
-    if let Some(&Lock::Held(id)) = sessions.locks.get(&key) {
-        sessions.give_to(key, player);
-        return Ok(Some(sessions.all[&id].object.clone()));
-    }
-    drop(sessions);
-    memory::make_room(lua, SESSION_BYTES)?;
-    let caller = Caller::park(lua)?;
-    let mut sessions = state::<Sessions>(lua);
-    sessions.give_to(key.clone(), player);
-    if let Some(Lock::Awaited(callers, _)) = sessions.locks.get_mut(&key) {
-        callers.push(caller);
-        return Ok(None);
-    }
-    sessions.locks.insert(key.clone(), Lock::Awaited(vec![caller], default));
-    ask(lua, Request::Lock(key.clone()), move |lua, answer| {
-        locked(lua, key, answer.map(|it| it.into_value()))
-    });
-    Ok(None)
+) -> Result<LockId, String> {
+    let data = decode(lua, saved.clone().or(default).or(Some(Bytes::from_static(b"[]"))).as_ref())?;
+    let (id, losses) = {
+        let mut sessions = state::<Sessions>(lua);
+        sessions.last_id += 1;
+        (LockId(sessions.last_id), sessions.losses)
+    };
+    let object = lua.create_userdata(SessionObject { id, ending: Ending::Unconfirmed { losses } });
+    let object = object.and_then(|it| it.set_user_value(data).map(|()| it));
+    let session = Session {
+        key: key.clone(),
+        object: object.map_err(|error| vm::message(&error))?,
+        charge: charge_for(lua, saved.as_ref()),
+        saved,
+        fault: None,
+        is_released: false,
+    };
+    state::<Sessions>(lua).all.insert(id, session);
+    Ok(id)
 }
 
-pub fn is_open(lua: &Lua, id: SessionId) -> bool {
+/// Frees a key that has been locked and has no session.
+pub fn hand_back(lua: &Lua, key: Key) {
+    state::<Sessions>(lua).unwanted.push(key);
+}
+
+pub fn object(lua: &Lua, id: LockId) -> AnyUserData {
+    state::<Sessions>(lua).all[&id].object.clone()
+}
+
+pub fn is_open(lua: &Lua, id: LockId) -> bool {
     state::<Sessions>(lua).all.get(&id).is_some_and(|session| !session.is_released)
+}
+
+/// Whether changes will be saved, as far as is known. A trade with a session that is being passed over
+/// would be saved by half.
+pub fn is_active(lua: &Lua, id: LockId) -> bool {
+    is_open(lua, id) && {
+        let was_good = state::<Sessions>(lua).all[&id].fault.is_none();
+        was_good || data_of(&object(lua, id)).is_ok()
+    }
 }
 
 /// Parks the calling thread until the session is saved. Data that cannot be is an error now, and the
 /// session then stays open.
-pub fn save(lua: &Lua, id: SessionId, and_release: bool) -> Result<()> {
-    let object = state::<Sessions>(lua).all[&id].object.clone();
-    encode(&object.user_value()?, "data")?;
-    let caller = Caller::park(lua)?;
-    let mut sessions = state::<Sessions>(lua);
-    sessions.savers.push(caller);
-    sessions.is_save_due = true;
-    if and_release {
-        sessions.release(id);
+pub fn save(lua: &Lua, id: LockId, and_release: bool) -> Result<()> {
+    data_of(&object(lua, id))?;
+    park_until_saved(lua, id)?;
+    let key = state::<Sessions>(lua).all[&id].key.clone();
+    if and_release && locks::give_up(lua, &key) {
+        state::<Sessions>(lua).release(id);
     }
     Ok(())
 }
 
-pub fn has_any(lua: &Lua, player: InstanceId) -> bool {
-    state::<Sessions>(lua).players.values().any(|owner| *owner == player)
+/// For a session that has ended. Returns whether the calling thread is parked until its last save is made.
+pub fn confirm(lua: &Lua, id: LockId, ending: Ending) -> Result<bool> {
+    match ending {
+        Ending::Saved => Ok(false),
+        Ending::Spoilt(fault) => refuse!("{fault}"),
+        Ending::Unconfirmed { losses } if losses != state::<Sessions>(lua).losses => {
+            refuse!("{LOST}")
+        }
+        Ending::Unconfirmed { .. } => park_until_saved(lua, id).map(|()| true),
+    }
 }
 
-/// Returns whether the player had any. One that is still awaited is released when it comes.
-pub fn release_for(lua: &Lua, player: InstanceId) -> bool {
+/// `then` runs once the save has been made, or has failed. `ids` must not be empty.
+pub fn release(lua: &Lua, ids: &[LockId], then: impl FnOnce(&Lua) + 'static) {
     let mut sessions = state::<Sessions>(lua);
-    let keys = sessions.players.iter().filter(|(_, owner)| **owner == player);
-    let held = keys.filter_map(|(key, _)| {
-        if let Some(&Lock::Held(id)) = sessions.locks.get(key) { Some(id) } else { None }
-    });
-    let held: Vec<_> = held.collect();
-    held.iter().for_each(|&id| sessions.release(id));
-    !held.is_empty()
+    ids.iter().for_each(|&id| sessions.release(id));
+    sessions.savers.push((ids[0], Box::new(|lua, _| then(lua))));
 }
 
 /// Hands over what has changed, if anything has asked for that or it is time.
 pub fn checkpoint(lua: &Lua, is_last: bool) {
     let (now, mut sessions) = (tick::now(lua), state::<Sessions>(lua));
-    let is_time = is_last || now >= sessions.last_save + AUTOSAVE_INTERVAL;
-    if !std::mem::take(&mut sessions.is_save_due) && (!is_time || sessions.all.is_empty()) {
+    let is_time =
+        (is_last || now >= sessions.last_save + AUTOSAVE_INTERVAL) && !sessions.all.is_empty();
+    if !is_time && sessions.savers.is_empty() && sessions.unwanted.is_empty() {
         return;
     }
     sessions.last_save = now;
     let mut checkpoint =
         Checkpoint { released: sessions.unwanted.drain(..).collect(), ..Checkpoint::default() };
-    let faults: Vec<_> =
-        sessions.all.values_mut().filter_map(|session| session.add_to(&mut checkpoint)).collect();
-    let ended: Vec<_> =
-        sessions.all.extract_if(.., |_, session| session.is_released || is_last).collect();
-    let (savers, losses) = (std::mem::take(&mut sessions.savers), sessions.losses);
+    let new_faults: Vec<_> =
+        sessions.all.values_mut().filter_map(|it| it.add_to(lua, &mut checkpoint)).collect();
+    let savers = std::mem::take(&mut sessions.savers).into_iter();
+    let fault_of = |id| sessions.all.get(&id).and_then(|session| session.fault.clone());
+    let savers: Vec<_> = savers.map(|(id, saver)| (saver, fault_of(id))).collect();
+    let ended: Vec<_> = sessions.all.extract_if(.., |_, it| it.is_released || is_last).collect();
+    let losses = sessions.losses;
     drop(sessions);
-    faults.into_iter().for_each(|fault| output::error(lua, fault));
-    for (id, session) in ended {
+
+    new_faults.into_iter().for_each(|fault| output::error(lua, fault));
+    let mut unconfirmed = Vec::new();
+    for (id, Session { key, object, fault, .. }) in ended {
         signal::forget(lua, &Source::Lost(id));
-        checkpoint.released.insert(session.key);
+        checkpoint.released.insert(key);
+        checkpoint.spoilt += usize::from(fault.is_some());
+        match fault {
+            Some(fault) => set_ending(&object, Ending::Spoilt(fault)),
+            None => unconfirmed.push(object),
+        }
     }
-    let leavers = departures::being_saved(lua);
     ask(lua, Request::Save(checkpoint), move |lua, answer| {
-        let answer = if state::<Sessions>(lua).losses == losses {
-            answer.map(drop)
-        } else {
-            Err(LOST.to_owned())
-        };
-        departures::saved(lua, &leavers);
-        savers.into_iter().for_each(|saver| saver.wake(lua, answer.clone()));
+        let is_lost = state::<Sessions>(lua).losses != losses;
+        let answer = if is_lost { Err(LOST.to_owned()) } else { answer.map(drop) };
+        if answer.is_ok() {
+            unconfirmed.iter().for_each(|object| set_ending(object, Ending::Saved));
+        }
+        savers.into_iter().for_each(|(saver, fault)| saver(lua, fault.map_or(answer.clone(), Err)));
     });
 }
 
 pub fn lose_all(lua: &Lua) {
+    locks::forget_held(lua);
     let (lost, savers) = {
         let sessions = &mut *state::<Sessions>(lua);
         sessions.losses += 1;
-        sessions.locks.retain(|_, lock| matches!(lock, Lock::Awaited(..)));
-        sessions.players.retain(|key, _| sessions.locks.contains_key(key));
         (std::mem::take(&mut sessions.all), std::mem::take(&mut sessions.savers))
     };
     for id in lost.into_keys() {
         output::or_log(lua, signal::fire(lua, &Source::Lost(id), ()));
         signal::forget(lua, &Source::Lost(id));
     }
-    savers.into_iter().for_each(|saver| saver.wake(lua, Err::<(), _>(LOST.to_owned())));
+    savers.into_iter().for_each(|(_, saver)| saver(lua, Err(LOST.to_owned())));
 }
 
-fn locked(lua: &Lua, key: Key, answer: Result<Option<Bytes>, String>) {
-    let Some(Lock::Awaited(callers, default)) = state::<Sessions>(lua).locks.remove(&key) else {
-        return;
-    };
-    let opened = answer.and_then(|saved| {
-        begin(lua, &key, saved, default).inspect_err(|_| {
-            let mut sessions = state::<Sessions>(lua);
-            sessions.unwanted.push(key.clone());
-            sessions.is_save_due = true;
-        })
-    });
-    if opened.is_err() {
-        state::<Sessions>(lua).players.remove(&key);
-    }
-    callers.into_iter().for_each(|caller| caller.wake(lua, opened.clone()));
+fn park_until_saved(lua: &Lua, id: LockId) -> Result<()> {
+    let caller = Caller::park(lua)?;
+    state::<Sessions>(lua).savers.push((id, Box::new(|lua, saved| caller.wake(lua, saved))));
+    Ok(())
 }
 
-fn begin(
-    lua: &Lua,
-    key: &Key,
-    saved: Option<Bytes>,
-    default: Option<Bytes>,
-) -> Result<AnyUserData, String> {
-    let player = state::<Sessions>(lua).players.get(key).copied();
-    if player.is_some_and(|player| departures::is_gone(lua, player)) {
-        return Err("the player has left".to_owned());
+fn data_of(object: &AnyUserData) -> Result<Option<Bytes>> {
+    encode(&object.user_value()?, "data")
+}
+
+fn set_ending(object: &AnyUserData, ending: Ending) {
+    if let Ok(mut object) = object.borrow_mut::<SessionObject>() {
+        object.ending = ending;
     }
-    let data = decode(
-        lua,
-        Some(saved.as_ref().or(default.as_ref()).unwrap_or(&Bytes::from_static(b"[]"))),
-    )?;
-    let id = SessionId(state::<Sessions>(lua).last_id + 1);
-    let object = lua.create_userdata(SessionObject(id));
-    let object = object
-        .and_then(|it| it.set_user_value(data).map(|()| it))
-        .map_err(|error| vm::message(&error))?;
-    let mut sessions = state::<Sessions>(lua);
-    sessions.last_id = id.0;
-    sessions.all.insert(
-        id,
-        Session {
-            key: key.clone(),
-            object: object.clone(),
-            saved,
-            fault: None,
-            is_released: false,
-        },
-    );
-    sessions.locks.insert(key.clone(), Lock::Held(id));
-    Ok(object)
+}
+
+fn charge_for(lua: &Lua, saved: Option<&Bytes>) -> Charge {
+    memory::charge(lua, SESSION_BYTES + saved.map_or(0, Bytes::len))
 }
 
 impl Sessions {
-    /// Of two logins of one player, the later keeps the key, even if the earlier asks again as it leaves.
-    fn give_to(&mut self, key: Key, player: Option<InstanceId>) {
-        let latest = self.players.get(&key).copied().max(player);
-        self.players.extend(latest.map(|player| (key, player)));
-    }
-
-    fn release(&mut self, id: SessionId) {
-        let Some(session) = self.all.get_mut(&id) else { return };
-        (session.is_released, self.is_save_due) = (true, true);
-        self.locks.remove(&session.key);
-        self.players.remove(&session.key);
+    fn release(&mut self, id: LockId) {
+        self.all.entry(id).and_modify(|session| session.is_released = true);
     }
 }
 
 impl Session {
     /// Returns what is wrong with the data, if that is news.
-    fn add_to(&mut self, checkpoint: &mut Checkpoint) -> Option<String> {
-        let data = self.object.user_value().and_then(|data| encode(&data, "data"));
-        let fault = data
-            .as_ref()
-            .err()
-            .map(|error| format!("cannot save {}: {}", self.key, vm::message(error)));
-        if let Some(data) = data.ok().filter(|data| *data != self.saved) {
-            self.saved.clone_from(&data);
-            checkpoint.changed.insert(self.key.clone(), data);
+    fn add_to(&mut self, lua: &Lua, checkpoint: &mut Checkpoint) -> Option<String> {
+        let known = self.fault.take();
+        match data_of(&self.object) {
+            Ok(data) if data == self.saved => {}
+            Ok(data) => {
+                checkpoint.changed.insert(self.key.clone(), data.clone());
+                (self.charge, self.saved) = (charge_for(lua, data.as_ref()), data);
+            }
+            Err(error) => {
+                self.fault = Some(format!("cannot save {}: {}", self.key, vm::message(&error)))
+            }
         }
-        let known = std::mem::replace(&mut self.fault, fault.clone());
-        fault.filter(|fault| Some(fault) != known.as_ref())
+        self.fault.clone().filter(|_| self.fault != known)
     }
 }

@@ -43,8 +43,16 @@ struct Line {
 #[derive(Default)]
 struct Lines(BTreeMap<Key, Line>);
 
-/// For each write of a batch, the value after it, or the error of its own function.
-type Results = Vec<Result<Option<Bytes>, String>>;
+/// The writes to one key that go to the database together.
+struct Batch {
+    key: Key,
+    writes: Vec<Write>,
+    /// For each write, what it gives its caller as of the last attempt.
+    results: Vec<Result<Option<Bytes>, String>>,
+    /// For the values in `results`.
+    charges: Vec<Charge>,
+    attempts: u32,
+}
 
 pub fn install(lua: &Lua) {
     lua.set_app_data(Lines::default());
@@ -69,72 +77,72 @@ pub fn start(lua: &Lua) {
     let mut batches = Vec::new();
     for (key, line) in state::<Lines>(lua).0.iter_mut().filter(|(_, line)| !line.is_busy) {
         line.is_busy = true;
-        batches.push((key.clone(), std::mem::take(&mut line.waiting)));
+        let (results, charges, attempts) = Default::default();
+        let writes = std::mem::take(&mut line.waiting);
+        batches.push(Batch { key: key.clone(), writes, results, charges, attempts });
     }
-    for (key, batch) in batches {
-        if batch.iter().all(|write| matches!(write.change, Change::Set(_))) {
-            attempt(lua, key, batch, Expected::Anything, 1);
+    for batch in batches {
+        if batch.writes.iter().all(|write| matches!(write.change, Change::Set(_))) {
+            batch.attempt(lua, Expected::Anything);
         } else {
-            ask(lua, Request::Read(key.clone()), move |lua, answer| {
-                go_on(lua, key, batch, Vec::new(), answer, 0)
+            ask(lua, Request::Read(batch.key.clone()), |lua, answer| batch.go_on(lua, answer));
+        }
+    }
+}
+
+impl Batch {
+    fn attempt(mut self, lua: &Lua, expected: Expected) {
+        let mut value = if let Expected::Value(value) = &expected { value.clone() } else { None };
+        let mut is_changed = false;
+        (self.results, self.charges, self.attempts) = (Vec::new(), Vec::new(), self.attempts + 1);
+        for write in &self.writes {
+            self.results.push(match &write.change {
+                Change::Set(new) => {
+                    (value, is_changed) = (new.clone(), true);
+                    Ok(None)
+                }
+                Change::Update(function) => run(lua, function, write.context, value.as_ref())
+                    .and_then(|new| {
+                        if let Some(new) = new {
+                            memory::make_room(lua, new.len()).map_err(|it| vm::message(&it))?;
+                            self.charges.push(memory::charge(lua, new.len()));
+                            (value, is_changed) = (Some(new), true);
+                        }
+                        Ok(value.clone())
+                    }),
             });
         }
+        if !is_changed {
+            return self.finish(lua);
+        }
+        let request = Request::Write { key: self.key.clone(), expected, value };
+        ask(lua, request, |lua, answer| self.go_on(lua, answer));
     }
-}
 
-fn attempt(lua: &Lua, key: Key, batch: Vec<Write>, expected: Expected, attempts: u32) {
-    let mut value = if let Expected::Value(value) = &expected { value.clone() } else { None };
-    let (mut results, mut is_changed) = (Results::new(), false);
-    for write in &batch {
-        let new = match &write.change {
-            Change::Set(new) => Ok(Some(new.clone())),
-            Change::Update(function) => {
-                run(lua, function, write.context, value.as_ref()).map(|new| new.map(Some))
+    fn go_on(mut self, lua: &Lua, answer: Result<Answer, String>) {
+        let why = match answer {
+            Ok(Answer::Done) => return self.finish(lua),
+            Ok(Answer::Value(value)) if self.attempts < MAX_ATTEMPTS => {
+                return self.attempt(lua, Expected::Value(value));
             }
+            Ok(_) => format!("busy: other servers keep changing {}", self.key),
+            Err(why) => why,
         };
-        if let Ok(Some(new)) = &new {
-            (value, is_changed) = (new.clone(), true);
-        }
-        // Only `update` gives a value back.
-        results
-            .push(new.map(|_| value.clone().filter(|_| matches!(write.change, Change::Update(_)))));
+        self.results = vec![Err(why); self.writes.len()];
+        self.finish(lua);
     }
-    if !is_changed {
-        return finish(lua, &key, batch, results);
-    }
-    let request = Request::Write { key: key.clone(), expected, value };
-    ask(lua, request, move |lua, answer| go_on(lua, key, batch, results, answer, attempts));
-}
 
-fn go_on(
-    lua: &Lua,
-    key: Key,
-    batch: Vec<Write>,
-    results: Results,
-    answer: Result<Answer, String>,
-    attempts: u32,
-) {
-    let why = match answer {
-        Ok(Answer::Done) => return finish(lua, &key, batch, results),
-        Ok(Answer::Value(value)) if attempts < MAX_ATTEMPTS => {
-            return attempt(lua, key, batch, Expected::Value(value), attempts + 1);
+    fn finish(self, lua: &Lua) {
+        let mut lines = state::<Lines>(lua);
+        match lines.0.get_mut(&self.key) {
+            Some(line) if !line.waiting.is_empty() => line.is_busy = false,
+            _ => drop(lines.0.remove(&self.key)),
         }
-        Ok(_) => format!("busy: other servers keep changing {key}"),
-        Err(why) => why,
-    };
-    let results = vec![Err(why); batch.len()];
-    finish(lua, &key, batch, results);
-}
-
-fn finish(lua: &Lua, key: &Key, batch: Vec<Write>, results: Results) {
-    let mut lines = state::<Lines>(lua);
-    match lines.0.get_mut(key) {
-        Some(line) if !line.waiting.is_empty() => line.is_busy = false,
-        _ => drop(lines.0.remove(key)),
-    }
-    drop(lines);
-    for (write, result) in batch.into_iter().zip(results) {
-        write.caller.wake(lua, result.and_then(|json| decode(lua, json.as_ref())));
+        drop((lines, self.charges));
+        memory::tidy(lua);
+        for (write, result) in self.writes.into_iter().zip(self.results) {
+            write.caller.wake(lua, result.and_then(|json| decode(lua, json.as_ref())));
+        }
     }
 }
 

@@ -208,6 +208,10 @@ pub fn handlers_left_waiting(lua: &Lua, fire: impl FnOnce()) -> Vec<ThreadId> {
         .collect()
 }
 
+pub fn is_parked(lua: &Lua, id: WaitId) -> bool {
+    state::<Scheduler>(lua).waits.get_mut(id).is_some()
+}
+
 pub fn is_waiting(lua: &Lua, thread: ThreadId) -> bool {
     state::<Scheduler>(lua).waits.of_thread(thread).is_some()
 }
