@@ -151,7 +151,9 @@ fn data_that_is_spoilt_after_a_save_was_asked_for_fails_it_and_is_not_active_unt
 fn what_waiting_updates_hold_counts_against_the_memory_limit() {
     let script = "local text, refused = string.rep('x', 2 ^ 20), 0
         for _ = 1, 40 do
-            task.spawn(function() refused += if pcall(store('s').update, store('s'), 'k', function() return text end) then 0 else 1 end)
+            task.spawn(function()
+                if not pcall(store('s').update, store('s'), 'k', function() return text end) then refused += 1 end
+            end)
         end
         task.wait(1); print(refused >= 8 and refused < 40)";
     let mut config = ServerConfig { has_store: true, ..config(&[("server/main.luau", script)]) };
