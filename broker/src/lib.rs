@@ -20,6 +20,7 @@ pub use backend::{Backend, Unavailable};
 pub use broker::{Broker, Unflushed};
 pub use directory::{Claim, Directory, Lease};
 pub use endpoint::{Delivery, Endpoint};
+pub use lane::weight;
 pub use redis::{BadUrl, RedisUrl};
 
 /// A topic's name. No character in it is special.

@@ -110,7 +110,9 @@ impl View {
             Target::Server(id) => self.server_mut(id).map(|server| &mut server.reserved),
             Target::Node(id) => self.nodes.get_mut(id).map(|known| &mut known.expected),
         };
-        count.into_iter().for_each(|count| *count = count.saturating_add(players));
+        if let Some(count) = count {
+            *count = count.saturating_add(players);
+        }
     }
 
     fn server_mut(&mut self, server_id: &str) -> Option<&mut pb::ServerInfo> {

@@ -76,7 +76,9 @@ impl Swarm {
         };
         bot.depart();
         let mut tally = self.tally.lock();
-        failure.into_iter().for_each(|why| *tally.failures.entry(why).or_default() += 1);
+        if let Some(why) = failure {
+            *tally.failures.entry(why).or_default() += 1;
+        }
     }
 }
 
@@ -108,7 +110,9 @@ impl<'a> Bot<'a> {
         }
         let mut tally = self.tally.lock();
         tally.playing += u64::from(self.stay.is_none());
-        self.join_due.take().into_iter().for_each(|due| tally.join_times.record(due.elapsed()));
+        if let Some(due) = self.join_due.take() {
+            tally.join_times.record(due.elapsed());
+        }
         let (server_id, next_echo) = (welcome.server_id.clone(), Instant::now());
         self.stay =
             Some(Stay { server_id, mirror: Tree::mirror(), next_echo, echoes: VecDeque::new() });

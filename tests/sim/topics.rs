@@ -85,7 +85,10 @@ fn publish_raises_once_the_brokers_queue_is_full() {
         "task.wait()
          for _ = 1, 2 do print(pcall(messaging.publish, messaging, 't', string.rep('x', 600))) end",
     );
-    sim.server.set_publish_room(1500);
+    sim.server.set_publish_room(outrigger_runtime::PublishRoom {
+        bytes: 1500,
+        weigh: outrigger_broker::weight,
+    });
     sim.step();
     let refusal = "false cannot publish: the queue of messages for other servers is full";
     assert_eq!(sim.record.prints, ["true", refusal]);

@@ -10,7 +10,7 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_reflection::server::Builder;
 
-use crate::{Secret, secret};
+use crate::{Secret, require_secret};
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -39,7 +39,7 @@ pub fn admin_routes(
     secret: Secret,
 ) -> Router {
     let guarded = routes.merge(reflection(services));
-    let guarded = guarded.layer(axum::middleware::from_fn_with_state(secret, secret::require));
+    let guarded = guarded.layer(axum::middleware::from_fn_with_state(vec![secret], require_secret));
     let measured = health.clone();
     health_routes(health).route("/metrics", get(async move || measured.metrics())).merge(guarded)
 }

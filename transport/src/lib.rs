@@ -18,7 +18,7 @@ pub use admin::{Health, admin_routes, public_routes};
 pub use dial::{BadUrl, Protocol, Url, dial};
 pub use link::{Link, LinkError};
 pub use listener::{ListenError, Listener, Peer, Tls};
-pub use secret::{Authorized, Secret, WeakSecret};
+pub use secret::{Authorized, Secret, WeakSecret, require_secret};
 
 /// An error and its causes on one line, since transports' own messages say little.
 pub fn explain(error: &dyn std::error::Error) -> String {

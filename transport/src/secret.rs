@@ -54,7 +54,7 @@ impl Secret {
     }
 
     /// Whether a request's headers carry it.
-    pub fn is_in(&self, headers: &HeaderMap) -> bool {
+    fn is_in(&self, headers: &HeaderMap) -> bool {
         headers
             .get(AUTHORIZATION)
             .is_some_and(|given| given.as_bytes().ct_eq(self.0.as_bytes()).into())
@@ -72,13 +72,13 @@ impl Interceptor for Secret {
     }
 }
 
-/// Middleware that lets only requests with the secret through.
-pub(crate) async fn require(
-    State(secret): State<Secret>,
+/// Middleware that lets only requests with one of the secrets through.
+pub async fn require_secret(
+    State(secrets): State<Vec<Secret>>,
     request: Request,
     next: Next,
 ) -> Response {
-    if secret.is_in(request.headers()) {
+    if secrets.iter().any(|secret| secret.is_in(request.headers())) {
         return next.run(request).await;
     }
     match request

@@ -50,7 +50,7 @@ pub async fn play(
                 scripts.iter_mut().try_for_each(|scripts| scripts.tick(&connection, observer))
             }
             Some(line) = chat.recv(), if has_room => {
-                scripts.iter_mut().for_each(|scripts| scripts.client.say(line.clone()));
+                if let Some(scripts) = &mut scripts { scripts.client.say(line); }
                 Ok(())
             }
             event = connection.next() => match event {

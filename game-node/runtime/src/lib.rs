@@ -32,7 +32,7 @@ pub use server::{Admission, Server, ServerConfig, ServerTick, SessionId};
 pub use side::Fault;
 pub use store::protocol as saved;
 pub use tick::Clock;
-pub use topics::{TopicChanges, check_message};
+pub use topics::{PublishRoom, TopicChanges, check_message};
 pub use vm::STACK_BYTES;
 
 /// The script API, for editors and type checkers.

@@ -13,9 +13,6 @@ use crate::values::json::{self, Size};
 use crate::vm::{self, Text, memory, refuse, state};
 
 const MAX_TOPIC_CHARS: usize = 1024;
-/// What the broker's queue counts for each batch and each message, beyond their bytes.
-const BATCH_OVERHEAD: usize = 512;
-const MESSAGE_OVERHEAD: usize = 64;
 
 /// What a server asks of the broker after a tick. Subscriptions must be made before the publishes.
 #[derive(Debug, Default, PartialEq)]
@@ -29,8 +26,16 @@ pub struct TopicChanges {
 #[derive(Default)]
 struct Topics {
     changes: TopicChanges,
-    /// How many more bytes the broker can queue.
-    room: usize,
+    /// With none, any amount may be published.
+    room: Option<PublishRoom>,
+}
+
+/// What the broker can still queue.
+#[derive(Clone, Copy)]
+pub struct PublishRoom {
+    pub bytes: usize,
+    /// How many of those a batch of messages on a topic takes.
+    pub weigh: fn(&str, &[Bytes]) -> usize,
 }
 
 /// Says what is wrong with a topic's name, if anything.
@@ -51,12 +56,12 @@ pub fn check_message(topic: &str, json: Option<&[u8]>) -> Result<(), String> {
 }
 
 pub(crate) fn install(lua: &Lua, globals: &Table) -> Result<()> {
-    lua.set_app_data(Topics { room: usize::MAX, ..Topics::default() });
+    lua.set_app_data(Topics::default());
     globals.raw_set("messaging", Messaging)
 }
 
-pub(crate) fn set_room(lua: &Lua, bytes: usize) {
-    state::<Topics>(lua).room = bytes;
+pub(crate) fn set_room(lua: &Lua, room: PublishRoom) {
+    state::<Topics>(lua).room = Some(room);
 }
 
 pub(crate) fn take_changes(lua: &Lua) -> TopicChanges {
@@ -99,14 +104,16 @@ fn publish(lua: &Lua, topic: &str, message: mlua::Value, to_fleet: bool) -> Resu
     signal::check_nesting(lua)?;
     if to_fleet {
         let json = json::encode(&message, "message", Size::Message)?;
-        let mut topics = state::<Topics>(lua);
-        let is_first = !topics.changes.published.contains_key(topic);
-        let cost =
-            MESSAGE_OVERHEAD + json.len() + if is_first { BATCH_OVERHEAD + topic.len() } else { 0 };
-        let Some(room) = topics.room.checked_sub(cost) else {
-            return refuse!("cannot publish: the queue of messages for other servers is full");
-        };
-        topics.room = room;
+        let topics = &mut *state::<Topics>(lua);
+        if let Some(PublishRoom { bytes, weigh }) = &mut topics.room {
+            let is_first = !topics.changes.published.contains_key(topic);
+            let paid = if is_first { 0 } else { weigh(topic, &[]) };
+            let Some(left) = (*bytes + paid).checked_sub(weigh(topic, std::slice::from_ref(&json)))
+            else {
+                return refuse!("cannot publish: the queue of messages for other servers is full");
+            };
+            *bytes = left;
+        }
         topics.changes.published.entry(topic.to_owned()).or_default().push(json);
     }
     let side = Side::of(lua);

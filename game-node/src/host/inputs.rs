@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Delivery;
 use outrigger_proto as pb;
-use outrigger_runtime::{FleetAnswer, FleetCall, SessionId};
+use outrigger_runtime::{FleetAnswer, FleetCall, PublishRoom, SessionId};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
@@ -82,7 +82,8 @@ impl Host {
     }
 
     fn hear_topics(&mut self) {
-        self.runtime.set_publish_room(self.services.broker.room());
+        let (bytes, weigh) = (self.services.broker.room(), outrigger_broker::weight);
+        self.runtime.set_publish_room(PublishRoom { bytes, weigh });
         for delivery in self.endpoint.take() {
             match delivery {
                 Delivery::Message { topic, from, payload } => {

@@ -249,9 +249,9 @@ impl Task {
 
     /// Ends the session of a client whose frames cannot be read any further.
     fn cut_off(&mut self, goodbye: pb::Goodbye) {
-        self.link
-            .iter_mut()
-            .for_each(|link| link.incoming = futures_util::stream::pending().boxed());
+        if let Some(link) = &mut self.link {
+            link.incoming = futures_util::stream::pending().boxed();
+        }
         self.expel(goodbye);
     }
 

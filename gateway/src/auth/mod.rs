@@ -70,7 +70,9 @@ pub fn sign_token(
     for (claim, value) in
         [("name", name), ("iss", config.issuer.as_deref()), ("aud", config.audience.as_deref())]
     {
-        value.into_iter().for_each(|value| claims[claim] = value.into());
+        if let Some(value) = value {
+            claims[claim] = value.into();
+        }
     }
     Ok(jsonwebtoken::encode(&Header::default(), &claims, &key)?)
 }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::State;
+use axum::http::header;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use futures_util::StreamExt;
 use outrigger_proto::{self as pb, admin_server::Admin, browsed::Entry};
-use outrigger_transport::Secret;
+use outrigger_transport::{Secret, require_secret};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::Status;
@@ -85,7 +85,7 @@ pub fn routes(console: Console, keys: Vec<Secret>) -> axum::Router {
         .route("/kick", post(kick))
         .route("/publish", post(publish))
         .route("/tail", post(tail))
-        .route_layer(from_fn_with_state(keys, guard));
+        .route_layer(from_fn_with_state(keys, require_secret));
     let routes = axum::Router::new().nest("/console/api", calls.with_state(Arc::new(console)));
     FILES.into_iter().fold(routes, |routes, (path, kind, text)| {
         let headers = [
@@ -95,15 +95,6 @@ pub fn routes(console: Console, keys: Vec<Secret>) -> axum::Router {
         ];
         routes.route(if kind == "text/html" { "/" } else { path }, get((headers, text)))
     })
-}
-
-async fn guard(State(keys): State<Vec<Secret>>, request: Request, next: Next) -> Response {
-    match keys.iter().any(|key| key.is_in(request.headers())) {
-        true => next.run(request).await,
-        false => {
-            (StatusCode::UNAUTHORIZED, "the fleet's secret is missing or wrong").into_response()
-        }
-    }
 }
 
 async fn fleet(State(console): Shared, Json(args): Json<Arguments>) -> Json<Value> {

@@ -7,7 +7,7 @@ use outrigger_tree::InstanceId;
 use super::BUILT_IN;
 use crate::instances::Lazy;
 use crate::output::{self, DropReason};
-use crate::remotes::inbox;
+use crate::remotes::arguments;
 use crate::remotes::outbox::{self, To};
 use crate::side::{client_only, server_only};
 use crate::tasks::scheduler::{self, Context};
@@ -59,7 +59,8 @@ pub fn library(lua: &Lua, add: Function, remove: Function) -> Result<Table> {
 
 /// Runs the handlers that were added with `Net.AddEvent`, and no others.
 pub fn receive(lua: &Lua, sender: Option<InstanceId>, event: pb::NetEvent) -> Result<()> {
-    let (Ok(()), Ok(values)) = (check_name(&event.name), inbox::decode(lua, sender, event.args))
+    let (Ok(()), Ok(values)) =
+        (check_name(&event.name), arguments::decode(lua, sender, event.args))
     else {
         output::count_drop(lua, DropReason::Refused);
         return Ok(());
@@ -80,7 +81,7 @@ pub fn receive(lua: &Lua, sender: Option<InstanceId>, event: pb::NetEvent) -> Re
 
 fn send(lua: &Lua, to: To, Text(name): Text, args: &MultiValue) -> Result<()> {
     check_name(&name)?;
-    let arguments = outbox::arguments(lua, args)?;
+    let arguments = arguments::capture(lua, args)?;
     let event = pb::NetEvent { name, args: arguments.encoded };
     outbox::send(lua, to, Kind::NetEvent(event), arguments.values)
 }

@@ -58,7 +58,9 @@ fn store_health(lua: &Lua, humanoid: InstanceId, health: f64) -> Result<()> {
     if !side::is_server(lua) {
         return stored.and(announced);
     }
-    player.into_iter().for_each(|player| bodies::schedule_respawn(lua, player));
+    if let Some(player) = player {
+        bodies::schedule_respawn(lua, player);
+    }
     stored.and(announced).and(body.map_or(Ok(()), |body| edit::destroy(lua, body)))
 }
 

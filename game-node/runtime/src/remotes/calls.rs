@@ -8,7 +8,7 @@ use outrigger_tree::InstanceId;
 use rustc_hash::FxHashMap;
 
 use super::outbox::{self, To};
-use super::{count_drop, inbox, members};
+use super::{REMOTE_DESTROYED, arguments, count_drop, members};
 use crate::Result;
 use crate::instances::tree;
 use crate::output::{self, DropReason};
@@ -21,7 +21,6 @@ use crate::vm::{self, state};
 
 pub const TOO_MANY_CALLS: &str = "too many calls";
 pub const PLAYER_LEFT: &str = "the player has left";
-pub const REMOTE_DESTROYED: &str = "the remote function was destroyed";
 pub const REMOTE_HIDDEN: &str = "the player cannot see the remote function";
 
 /// How many calls from one player may be waiting for their handlers to return.
@@ -83,7 +82,7 @@ pub(super) fn on_answer(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer)
     };
     let results = match answer.outcome.unwrap_or(Said::Results(Default::default())) {
         Said::Error(message) => Err(message),
-        Said::Results(results) => inbox::decode(lua, from, results).map_err(|why| {
+        Said::Results(results) => arguments::decode(lua, from, results).map_err(|why| {
             count_drop(lua, Some(remote), DropReason::Refused);
             format!("the answer was refused: {why}")
         }),
@@ -137,7 +136,7 @@ fn fail_where(lua: &Lua, why: &str, matches: impl Fn(&Pending) -> bool) {
 
 fn start_handler(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<(), String> {
     let remote = InstanceId(call.remote);
-    let values = inbox::accept(lua, from, remote, true, call.args)?;
+    let values = arguments::accept(lua, from, remote, true, call.args)?;
     let text = |error| vm::message(&error);
     let Some((owner, handler)) = members::handler(lua, remote).map_err(text)? else {
         count_drop(lua, Some(remote), DropReason::Unheard);
@@ -149,7 +148,7 @@ fn start_handler(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<
         return Err(TOO_MANY_CALLS.to_owned());
     }
     let args = match from {
-        Some(_) => inbox::with_sender(lua, from, &values),
+        Some(_) => arguments::with_sender(lua, from, &values),
         None => fresh_all(lua, &values),
     };
     let (args, id) = (args.map_err(text)?, call.id);
@@ -182,7 +181,7 @@ fn conclude(lua: &Lua, to: Option<InstanceId>, call: u64, outcome: Outcome) {
 }
 
 fn send_results(lua: &Lua, to: Option<InstanceId>, call: u64, results: &MultiValue) -> Result<()> {
-    let Arguments { values, encoded } = outbox::arguments(lua, results)?;
+    let Arguments { values, encoded } = arguments::capture(lua, results)?;
     let answer = Kind::Answer(pb::Answer { call, outcome: Some(Said::Results(encoded)) });
     outbox::send(lua, to.map_or(To::Server, To::Player), answer, values)
 }

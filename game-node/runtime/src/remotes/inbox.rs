@@ -3,16 +3,15 @@
 //! `from` is the sending player on a server, and `None` on a client.
 
 use bytes::Bytes;
-use mlua::{IntoLua, Lua, MultiValue};
+use mlua::Lua;
 use outrigger_proto::{self as pb, message::Kind};
-use outrigger_tree::codec::{self, Direction};
-use outrigger_tree::{Class, InstanceId, Value};
+use outrigger_tree::InstanceId;
 
+use super::arguments::{accept, usable, with_sender};
 use super::outbox::{self, To};
 use super::{calls, count_drop};
 use crate::Result;
 use crate::events::{self, BuiltIn, chat, net};
-use crate::instances::{Lazy, tree};
 use crate::output::DropReason;
 use crate::players::bodies;
 use crate::tasks::signal::{self, InstanceSignal, Source};
@@ -37,9 +36,9 @@ pub fn deliver(lua: &Lua, from: Option<InstanceId>, message: Kind) -> Result<()>
         (Kind::NetEvent(event), from) => net::receive(lua, from, event),
         (Kind::Chat(line), from) => chat::receive(lua, from, line),
         (Kind::Echo(number), from) => {
-            from.into_iter().for_each(|player| {
-                outbox::send_anyway(lua, To::Player(player), Kind::Echo(number))
-            });
+            if let Some(player) = from {
+                outbox::send_anyway(lua, To::Player(player), Kind::Echo(number));
+            }
             Ok(())
         }
         (Kind::ScriptError(text), None) => events::raise(lua, BuiltIn::ScriptError, text).map(drop),
@@ -48,46 +47,6 @@ pub fn deliver(lua: &Lua, from: Option<InstanceId>, message: Kind) -> Result<()>
             Ok(())
         }
     }
-}
-
-/// The class of `id`, if it is a remote that the sender may use.
-pub fn usable(lua: &Lua, from: Option<InstanceId>, id: InstanceId) -> Option<Class> {
-    let tree = tree(lua);
-    let class = tree.get(id)?.class();
-    (class.is_remote() && from.is_none_or(|player| tree.can_see(player, id))).then_some(class)
-}
-
-/// Decodes arguments. A reference to what is gone, or hidden from the sender, becomes `nil`.
-pub fn decode(lua: &Lua, from: Option<InstanceId>, args: Bytes) -> Result<Vec<Value>, String> {
-    let direction = if from.is_some() { Direction::ToServer } else { Direction::ToClient };
-    let mut values = codec::decode(args, direction).map_err(|error| error.to_string())?;
-    let tree = tree(lua);
-    let resolves = |reference: &Value| {
-        let Some(id) = reference.as_id() else { return false };
-        let is_there = match reference {
-            Value::Player(_) => tree.get(id).is_some_and(|node| node.class() == Class::Player),
-            _ => tree.is_in_world(id),
-        };
-        is_there && from.is_none_or(|player| tree.can_see(player, id))
-    };
-    values.iter_mut().for_each(|value| value.retain_references(&resolves));
-    Ok(values)
-}
-
-/// The arguments of a message on a remote, if the remote takes them. If not, it is counted.
-pub(super) fn accept(
-    lua: &Lua,
-    from: Option<InstanceId>,
-    remote: InstanceId,
-    is_call: bool,
-    args: Bytes,
-) -> Result<Vec<Value>, String> {
-    let accepted = match usable(lua, from, remote) {
-        Some(class) if is_call == (class == Class::RemoteFunction) => decode(lua, from, args)
-            .and_then(|values| super::check_accepts(lua, remote, &values).map(|()| values)),
-        _ => Err(calls::REMOTE_DESTROYED.to_owned()),
-    };
-    accepted.inspect_err(|_| count_drop(lua, Some(remote), DropReason::Refused))
 }
 
 pub(super) fn fire_on_client(lua: &Lua, remote: InstanceId, args: Bytes) -> Result<()> {
@@ -119,14 +78,4 @@ fn fire_on_server(lua: &Lua, player: InstanceId, fire: pb::Fire) -> Result<()> {
         count_drop(lua, Some(remote), DropReason::Unheard);
     }
     Ok(())
-}
-
-pub(super) fn with_sender(
-    lua: &Lua,
-    sender: Option<InstanceId>,
-    values: &[Value],
-) -> Result<MultiValue> {
-    let mut args = fresh_all(lua, values)?;
-    args.push_front(sender.map(Lazy).into_lua(lua)?);
-    Ok(args)
 }

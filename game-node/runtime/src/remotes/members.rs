@@ -6,7 +6,7 @@ use outrigger_tree::{Class, InstanceId};
 use rustc_hash::FxHashMap;
 
 use super::outbox::{self, To};
-use super::{Remotes, calls};
+use super::{Remotes, arguments, calls};
 use crate::instances::{self, Live};
 use crate::output::DropReason;
 use crate::scripts::Owner;
@@ -125,7 +125,7 @@ fn checked(lua: &Lua, remote: InstanceId, asks: bool, args: &MultiValue) -> Resu
     if remote.is_local() && !is_server(lua) {
         return refuse!("this remote was made locally, so the server has never heard of it");
     }
-    let arguments = outbox::arguments(lua, args)?;
-    super::check_accepts(lua, remote, &arguments.values).map_err(mlua::Error::runtime)?;
+    let arguments = arguments::capture(lua, args)?;
+    arguments::check_accepts(lua, remote, &arguments.values).map_err(mlua::Error::runtime)?;
     Ok(arguments)
 }

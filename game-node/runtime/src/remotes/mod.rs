@@ -1,8 +1,9 @@
 //! Messages between a server and its clients.
 //!
-//! A script's verb (`members`) checks its arguments and puts a message in the `outbox`. On the other
+//! A script's verb (`members`) checks its `arguments` and puts a message in the `outbox`. On the other
 //! side `inbox` checks it again and runs the handlers. `calls` matches answers with questions.
 
+pub mod arguments;
 pub mod calls;
 pub mod inbox;
 pub mod members;
@@ -13,7 +14,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use mlua::Lua;
-use outrigger_tree::{Accepts, InstanceId, Value};
+use outrigger_tree::{Accepts, InstanceId};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
@@ -22,6 +23,8 @@ use crate::output::{self, DropReason};
 use crate::scripts::Hook;
 use crate::vm::memory::{self, Charge};
 use crate::vm::state;
+
+pub const REMOTE_DESTROYED: &str = "the remote function was destroyed";
 
 /// How many messages wait on a remote for its first `onClient` connection.
 const MAX_EARLY: usize = 64;
@@ -98,20 +101,6 @@ fn hold_if_early(lua: &Lua, id: InstanceId, args: Bytes) -> Option<Bytes> {
         }
     }
     None
-}
-
-/// Says why a remote does not take these arguments, if it does not.
-fn check_accepts(lua: &Lua, id: InstanceId, arguments: &[Value]) -> Result<(), String> {
-    let tree = tree(lua);
-    let text = tree.property(id, "accepts").as_text();
-    let checked = with(lua, id, |remote| {
-        if remote.accepts.0 != text {
-            remote.accepts = (text.to_owned(), text.parse().map_err(|error| format!("{error}"))?);
-        }
-        remote.accepts.1.check(arguments)
-    });
-    let name = || tree.get(id).map_or("", |node| node.name());
-    checked.map_err(|why| format!("the remote \"{}\" refuses the message: {why}", name()))
 }
 
 fn with<T>(lua: &Lua, id: InstanceId, use_it: impl FnOnce(&mut Remote) -> T) -> T {

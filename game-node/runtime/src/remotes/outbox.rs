@@ -1,15 +1,13 @@
 //! The messages that leave with this tick, in the order in which they were sent.
 
-use mlua::{Lua, MultiValue};
+use mlua::Lua;
 use outrigger_proto::message::Kind;
-use outrigger_tree::codec::Direction;
 use outrigger_tree::{Audience, InstanceId, Part, Value};
 
+use crate::Result;
 use crate::instances::tree;
-use crate::values::capture::{self, Arguments};
 use crate::vm::memory::{self, Charge};
 use crate::vm::state;
-use crate::{Result, side};
 
 #[derive(Clone, Debug)]
 pub enum To {
@@ -39,12 +37,6 @@ struct Outbox {
 
 pub fn install(lua: &Lua) {
     lua.set_app_data(Outbox::default());
-}
-
-/// Captures arguments for the other side.
-pub fn arguments(lua: &Lua, args: &MultiValue) -> Result<Arguments> {
-    let to_clients = side::is_server(lua);
-    capture::arguments(args, if to_clients { Direction::ToClient } else { Direction::ToServer })
 }
 
 /// Queues a script's message. `arguments` are what `kind` holds encoded.

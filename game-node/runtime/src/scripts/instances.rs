@@ -80,7 +80,9 @@ pub fn moved(lua: &Lua, id: InstanceId, from: Option<InstanceId>) {
 pub fn stop(lua: &Lua, id: InstanceId) {
     state::<Scripts>(lua).pending.remove(&id);
     let owner = state::<Scripts>(lua).running.remove(&id);
-    owner.into_iter().for_each(|owner| owners::end(lua, owner));
+    if let Some(owner) = owner {
+        owners::end(lua, owner);
+    }
 }
 
 /// Scripts that these add in turn wait for the next call.

@@ -20,14 +20,14 @@ const BACKLOG_BYTES: usize = 8 << 20;
 const MESSAGE_OVERHEAD: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Lane {
+pub enum Meter {
     Reliable(InstanceId),
     Unreliable(InstanceId),
     /// Answers, `Net` events and chat, to which the limit for each remote does not apply.
     Unmetered,
 }
 
-impl Lane {
+impl Meter {
     pub fn of(remote: InstanceId, class: Class) -> Self {
         if class == Class::UnreliableRemote {
             Self::Unreliable(remote)
@@ -45,7 +45,7 @@ pub enum Refusal {
 
 struct Queued {
     stamp: u64,
-    lane: Lane,
+    meter: Meter,
     bytes: usize,
     message: Kind,
 }
@@ -72,12 +72,12 @@ impl Intake {
     }
 
     /// A stamp that goes back counts as the latest one.
-    pub fn push(&mut self, stamp: u64, lane: Lane, mut message: Kind) -> Result<(), Refusal> {
+    pub fn push(&mut self, stamp: u64, meter: Meter, mut message: Kind) -> Result<(), Refusal> {
         if stamp > self.stamp {
             self.stamp = stamp;
             self.counts.clear();
         }
-        if let Lane::Reliable(remote) | Lane::Unreliable(remote) = lane
+        if let Meter::Reliable(remote) | Meter::Unreliable(remote) = meter
             && !count(&mut self.counts, remote)
         {
             return Err(Refusal::OverRate);
@@ -91,7 +91,7 @@ impl Intake {
             *args = bytes::Bytes::copy_from_slice(args);
         }
         self.bytes += bytes;
-        self.queue.push_back(Queued { stamp: self.stamp, lane, bytes, message });
+        self.queue.push_back(Queued { stamp: self.stamp, meter, bytes, message });
         Ok(())
     }
 
@@ -101,8 +101,8 @@ impl Intake {
         let mut kept = FxHashMap::default();
         for queued in self.queue.drain(..self.turn_length()).rev() {
             self.bytes -= queued.bytes;
-            match queued.lane {
-                Lane::Unreliable(remote) if !count(&mut kept, remote) => turn.skipped.push(remote),
+            match queued.meter {
+                Meter::Unreliable(remote) if !count(&mut kept, remote) => turn.skipped.push(remote),
                 _ => turn.messages.push(queued.message),
             }
         }
@@ -118,7 +118,7 @@ impl Intake {
             if queued.stamp != self.queue[tick_start].stamp {
                 tick_start = index;
             }
-            if matches!(queued.lane, Lane::Reliable(remote) if !count(&mut counts, remote)) {
+            if matches!(queued.meter, Meter::Reliable(remote) if !count(&mut counts, remote)) {
                 return tick_start;
             }
             if index == TURN_MESSAGES || bytes >= TURN_BYTES {

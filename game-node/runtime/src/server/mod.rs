@@ -24,7 +24,7 @@ use crate::side::{Fault, Role, Side};
 use crate::tasks::signal::{self, Source};
 use crate::tick::{self, Clock};
 use crate::vm::memory;
-use crate::{Game, Place, TopicChanges, saved, store, topics};
+use crate::{Game, Place, PublishRoom, TopicChanges, saved, store, topics};
 use delivery::Delivery;
 use fleet::{FleetAnswer, FleetCall, FleetRequest};
 
@@ -80,7 +80,7 @@ pub struct ServerTick {
     pub report: Report,
 }
 
-enum FromFleet {
+enum Arrival {
     Message { topic: Arc<str>, json: Bytes, from: Arc<str> },
     Gap(Arc<str>),
     Answer(FleetCall, Result<FleetAnswer, String>),
@@ -96,7 +96,7 @@ pub struct Server {
     joining: Vec<Admission>,
     /// How many ticks they have waited for a large world to be encoded.
     held_for: u32,
-    from_fleet: Vec<FromFleet>,
+    arrivals: Vec<Arrival>,
     delivery: Delivery,
     /// Since when.
     closing: Option<Duration>,
@@ -129,7 +129,7 @@ impl Server {
             unstarted: Some(place),
             joining: Vec::new(),
             held_for: 0,
-            from_fleet: Vec::new(),
+            arrivals: Vec::new(),
             delivery,
             closing: None,
         })
@@ -170,21 +170,21 @@ impl Server {
 
     /// Takes a message that another server has published.
     pub fn hear(&mut self, topic: Arc<str>, json: Bytes, from: Arc<str>) {
-        self.from_fleet.push(FromFleet::Message { topic, json, from });
+        self.arrivals.push(Arrival::Message { topic, json, from });
     }
 
     /// Says that messages on a topic may have been lost.
     pub fn gap(&mut self, topic: Arc<str>) {
-        self.from_fleet.push(FromFleet::Gap(topic));
+        self.arrivals.push(Arrival::Gap(topic));
     }
 
     /// An error is raised in the script that asked, so it must hold no address or credential.
     pub fn answer(&mut self, call: FleetCall, answer: Result<FleetAnswer, String>) {
-        self.from_fleet.push(FromFleet::Answer(call, answer));
+        self.arrivals.push(Arrival::Answer(call, answer));
     }
 
     pub fn hear_store(&mut self, event: saved::Event) {
-        self.from_fleet.push(FromFleet::Store(event));
+        self.arrivals.push(Arrival::Store(event));
     }
 
     /// Ends the server, whether or not it has closed. Gives the last save of its sessions, and what
@@ -201,7 +201,7 @@ impl Server {
 
     /// Fires `game.draining`.
     pub fn announce_draining(&mut self) {
-        self.from_fleet.push(FromFleet::Draining);
+        self.arrivals.push(Arrival::Draining);
     }
 
     /// Runs what was given to `game:bindToClose`. Tick on until [`Server::is_closed`].
@@ -224,9 +224,9 @@ impl Server {
         tree(&self.lua).browse(InstanceId(request.instance), request.skip as usize)
     }
 
-    /// Says how many bytes may be published from now on. Past that, `publish` raises an error.
-    pub fn set_publish_room(&mut self, bytes: usize) {
-        topics::set_room(&self.lua, bytes);
+    /// Says how much may be published from now on. Past that, `publish` raises an error.
+    pub fn set_publish_room(&mut self, room: PublishRoom) {
+        topics::set_room(&self.lua, room);
     }
 
     /// The bytes that count against the memory limit, after a whole collection. For finding leaks.
@@ -254,16 +254,16 @@ impl Server {
             self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
         }
         roster::players(lua).into_iter().for_each(|player| turns::run(lua, player));
-        for input in self.from_fleet.drain(..) {
+        for input in self.arrivals.drain(..) {
             let heard = match input {
-                FromFleet::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
-                FromFleet::Gap(topic) => topics::gap(lua, &topic),
-                FromFleet::Draining => signal::fire(lua, &Source::Draining, ()),
-                FromFleet::Store(event) => {
+                Arrival::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
+                Arrival::Gap(topic) => topics::gap(lua, &topic),
+                Arrival::Draining => signal::fire(lua, &Source::Draining, ()),
+                Arrival::Store(event) => {
                     store::hear(lua, event);
                     Ok(())
                 }
-                FromFleet::Answer(call, answer) => {
+                Arrival::Answer(call, answer) => {
                     fleet::answer(lua, call, answer);
                     Ok(())
                 }

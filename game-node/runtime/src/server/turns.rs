@@ -5,11 +5,11 @@ use mlua::Lua;
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_tree::InstanceId;
 
-use super::intake::{Lane, Refusal};
+use super::intake::{Meter, Refusal};
 use super::roster;
 use crate::output::{self, DropReason};
 use crate::remotes::message::remote_of;
-use crate::remotes::{self, calls, inbox};
+use crate::remotes::{self, arguments, calls, inbox};
 
 /// A remote is looked up now so that made-up ids take no room, and again in its turn.
 pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Kind) {
@@ -21,12 +21,12 @@ pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Ki
             calls::refuse(lua, Some(player), call, why);
         }
     };
-    let lane = match remote.map(|id| (id, inbox::usable(lua, Some(player), id))) {
-        None => Lane::Unmetered,
-        Some((id, Some(class))) => Lane::of(id, class),
-        Some((_, None)) => return refuse(DropReason::Refused, calls::REMOTE_DESTROYED),
+    let meter = match remote.map(|id| (id, arguments::usable(lua, Some(player), id))) {
+        None => Meter::Unmetered,
+        Some((id, Some(class))) => Meter::of(id, class),
+        Some((_, None)) => return refuse(DropReason::Refused, crate::remotes::REMOTE_DESTROYED),
     };
-    match roster::with(lua, player, |member| member.intake.push(stamp, lane, message)) {
+    match roster::with(lua, player, |member| member.intake.push(stamp, meter, message)) {
         Some(Err(Refusal::OverRate)) => refuse(DropReason::OverRate, calls::TOO_MANY_CALLS),
         Some(Err(Refusal::Backlog)) => {
             output::count_drop(lua, DropReason::OverRate);
