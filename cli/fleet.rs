@@ -25,12 +25,15 @@ pub struct FleetCommand {
 
 #[derive(Subcommand)]
 enum Action {
-    /// List the servers
+    /// List the servers, with the version of the game that each runs
     List,
-    /// Say which server a player is on
+    /// Say which server a player is on, by their id and not their name
     Find { player_id: String },
     /// Drain a node, as SIGTERM does
-    Drain { node_id: String },
+    Drain {
+        /// From the NODE column of `fleet list`
+        node_id: String,
+    },
     /// Disconnect a player
     Kick {
         player_id: String,
@@ -73,9 +76,15 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
     };
     match action {
         Action::List => {
-            let servers =
+            let mut servers =
                 admin.list_servers(pb::ListServersRequest::default()).await?.into_inner().servers;
-            let servers: Vec<_> = servers.iter().map(server_json).collect();
+            servers.sort_by_key(|it| (it.node_id.clone(), it.server_id.len()));
+            let describe = |server: &pb::ServerInfo| {
+                let mut described = server_json(server);
+                described["gameVersion"] = server.game_version.as_str().into();
+                described
+            };
+            let servers: Vec<_> = servers.iter().map(describe).collect();
             line(&if as_json { Value::Array(servers).to_string() } else { table(&servers) });
         }
         Action::Find { player_id } => {
@@ -87,7 +96,7 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
                     line(&json!({ "playerId": player_id, "serverId": server_id }).to_string())
                 }
                 Some(server_id) => line(&server_id),
-                None => bail!("{player_id:?} is on no server"),
+                None => bail!("the player with the id {player_id:?} is on no server"),
             }
         }
         Action::Drain { node_id } => {
@@ -110,7 +119,7 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
 
 async fn tail(mut admin: AdminClient<Authorized>, topic: String, as_json: bool) -> Result<()> {
     let mut events = admin.subscribe(pb::SubscribeRequest { topic }).await?.into_inner();
-    tracing::info!("listening");
+    tracing::info!("listening for what is published from now on");
     while let Some(event) = events.message().await? {
         let message = serde_json::from_str(&event.json).unwrap_or(Value::Null);
         let text = match (event.gap, as_json) {
@@ -135,13 +144,20 @@ fn table(servers: &[Value]) -> String {
         let privacy = if it["private"] == true { ", private" } else { "" };
         let (players, state) =
             (format!("{}/{}", it["players"], it["maxPlayers"]), text(&it["state"]) + privacy);
-        [text(&it["serverId"]), text(&it["nodeId"]), text(&it["place"]), players, state]
+        [
+            text(&it["serverId"]),
+            text(&it["nodeId"]),
+            text(&it["place"]),
+            players,
+            state,
+            text(&it["gameVersion"]),
+        ]
     };
-    let heading = ["SERVER", "NODE", "PLACE", "PLAYERS", "STATE"].map(str::to_owned);
+    let heading = ["SERVER", "NODE", "PLACE", "PLAYERS", "STATE", "GAME"].map(str::to_owned);
     let rows: Vec<_> = [heading].into_iter().chain(servers.iter().map(row)).collect();
-    let widths = [0, 1, 2, 3, 4]
+    let widths = [0, 1, 2, 3, 4, 5]
         .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let show = |row: &[String; 5]| {
+    let show = |row: &[String; 6]| {
         let cells: Vec<_> =
             row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
         cells.join("  ").trim_end().to_owned()

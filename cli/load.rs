@@ -32,8 +32,8 @@ pub struct LoadCommand {
     admin: Option<Url>,
     #[command(flatten)]
     tokens: TokenFlags,
-    /// Start a fleet of this game on loopback, with its own Redis and two gateways
-    #[arg(long, value_name = "GAME", conflicts_with_all = ["gateway", "admin"])]
+    /// Start a fleet of this game on loopback, with its own Redis and two gateways, in place of --gateway
+    #[arg(long, value_name = "GAME")]
     spawn: Option<PathBuf>,
     /// How many nodes to start
     #[arg(long, value_name = "N", default_value = "2", requires = "spawn")]

@@ -128,7 +128,7 @@ pub async fn run_nodes(nodes: &[Arc<Node>], signals: &mut Signals) -> Result<()>
         signals.next().await;
     };
     tokio::select! {
-        finished = finished => Ok(finished.map(drop)?),
+        finished = finished => Ok(finished.map(|_| tracing::info!("drained, with everything sent and saved"))?),
         () = obey => bail!("stopped before the drain had finished"),
     }
 }

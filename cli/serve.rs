@@ -44,7 +44,9 @@ pub struct Serve {
     shared: Shared,
 }
 
+// Anyone may log in as anyone here, so an exported OUTRIGGER_REDIS must not make it part of a real fleet.
 #[derive(Args)]
+#[command(mut_arg("name", |fleet| fleet.default_value("dev")))]
 pub struct Dev {
     /// How many nodes to run, each with one standing server
     #[arg(long, value_name = "N", default_value = "2")]
@@ -109,6 +111,11 @@ impl Shared {
         let (secret, metrics) = (flags::secret_or_new()?, record_metrics()?);
         let backend =
             self.redis.map_or(Ok(Backend::in_memory()), |url| self.gateway.fleet.on_redis(&url))?;
+        if dev && self.store.is_some() {
+            tracing::warn!(
+                "any guest can take any player's name here, and so change their data in the store that --store or OUTRIGGER_STORE names"
+            );
+        }
         let store = match &self.store {
             Some(url) => crate::store::open(url)?,
             // Nothing is written in the game's folder until a script uses the store.

@@ -69,8 +69,13 @@ impl StoreCommand {
         };
         let url: StoreUrl = url.parse()?;
         // Only a write makes a database, so that a slip in a path does not look like an empty store.
-        if let Some(file) = url.file().filter(|_| !matches!(self.action, Action::Set { .. })) {
-            ensure!(file.exists(), "there is no database at {}", file.display());
+        if let Some(file) = url.file().filter(|file| !file.exists()) {
+            ensure!(
+                matches!(self.action, Action::Set { .. }),
+                "there is no database at {}",
+                file.display()
+            );
+            eprintln!("Making a new database at {}", file.display());
         }
         let database = Database::new(url);
         let show =
@@ -78,7 +83,9 @@ impl StoreCommand {
         match self.action {
             Action::Get(entry) => {
                 let key = entry.into_key()?;
-                let Some(value) = database.read(&key).await? else { bail!("there is no {key}") };
+                let Some(value) = database.read(&key).await? else {
+                    bail!("there is no saved value for {key}")
+                };
                 line(&inert(&String::from_utf8_lossy(&value)));
             }
             Action::Set { entry, value } => {
@@ -101,6 +108,9 @@ impl StoreCommand {
                 while let keys @ [.., last] = &database.keys(&from).await?[..] {
                     keys.iter().for_each(show);
                     from.key = format!("{last}\0");
+                }
+                if from.key.is_empty() {
+                    eprintln!("Nothing is saved in a store named {:?}.", from.store);
                 }
             }
         }

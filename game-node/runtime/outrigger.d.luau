@@ -68,6 +68,7 @@ declare extern type UDim2 with
 	function lerp(self, to: UDim2, t: number): UDim2
 	function __add(self, other: UDim2): UDim2
 	function __sub(self, other: UDim2): UDim2
+	function __mul(self, factor: number): UDim2
 end
 
 declare extern type Quat with
@@ -159,24 +160,25 @@ declare extern type Instance with
 	childRemoved: Signal<Instance>
 	destroying: Signal<()>
 	[string]: any
-	function add(self, class: "Part", properties: Properties?): Part
-	function add(self, class: "Humanoid", properties: Properties?): Humanoid
-	function add(self, class: "Character", properties: Properties?): Character
-	function add(self, class: "BoolValue", properties: Properties?): BoolValue
-	function add(self, class: "NumberValue", properties: Properties?): NumberValue
-	function add(self, class: "StringValue", properties: Properties?): StringValue
-	function add(self, class: "Vector3Value", properties: Properties?): Vector3Value
-	function add(self, class: "ColorValue", properties: Properties?): ColorValue
-	function add(self, class: "ObjectValue", properties: Properties?): ObjectValue
-	function add(self, class: "Remote", properties: Properties?): Remote
-	function add(self, class: "UnreliableRemote", properties: Properties?): UnreliableRemote
-	function add(self, class: "RemoteFunction", properties: Properties?): RemoteFunction
-	function add(self, class: "Script", properties: Properties?): Script
-	function add(self, class: "LocalScript", properties: Properties?): LocalScript
-	function add(self, class: "Folder", properties: Properties?): Folder
-	function add(self, class: "ServerStorage", properties: Properties?): ServerStorage
+	function add(self, class: "Part", ...: Properties): Part
+	function add(self, class: "Humanoid", ...: Properties): Humanoid
+	function add(self, class: "Character", ...: Properties): Character
+	function add(self, class: "BoolValue", ...: Properties): BoolValue
+	function add(self, class: "NumberValue", ...: Properties): NumberValue
+	function add(self, class: "StringValue", ...: Properties): StringValue
+	function add(self, class: "Vector3Value", ...: Properties): Vector3Value
+	function add(self, class: "ColorValue", ...: Properties): ColorValue
+	function add(self, class: "ObjectValue", ...: Properties): ObjectValue
+	function add(self, class: "Remote", ...: Properties): Remote
+	function add(self, class: "UnreliableRemote", ...: Properties): UnreliableRemote
+	function add(self, class: "RemoteFunction", ...: Properties): RemoteFunction
+	function add(self, class: "Script", ...: Properties): Script
+	function add(self, class: "LocalScript", ...: Properties): LocalScript
+	function add(self, class: "Folder", ...: Properties): Folder
+	function add(self, class: "ServerStorage", ...: Properties): ServerStorage
 	function find(self, name: string): Instance?
-	function waitForChild(self, name: string, timeout: number?): Instance
+	function waitForChild(self, name: string): Instance
+	function waitForChild(self, name: string, timeout: number): Instance?
 	function children(self): { Instance }
 	function descendants(self): { Instance }
 	function isA(self, class: string): boolean
@@ -250,6 +252,7 @@ declare extern type RemoteFunction extends Instance with
 	accepts: string
 	dropped: number
 	timeout: number
+	-- Functions. Any narrower type would refuse a handler whose parameters have types.
 	onServerInvoke: any
 	onClientInvoke: any
 	function invokeServer(self, ...: any): ...any

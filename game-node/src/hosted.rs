@@ -97,6 +97,7 @@ impl Hosted {
             reserved: (seats.taken() - seats.present()) as u32,
             private: self.private,
             info_json: self.info_json.lock().clone(),
+            ..Default::default()
         }
     }
 

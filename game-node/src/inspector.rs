@@ -27,6 +27,16 @@ struct Run {
 }
 
 impl Inspector {
+    /// `first` is one of them, if it was logged.
+    pub fn record_errors(&self, count: u64, first: &str) {
+        for Run { found, .. } in self.0.lock().values_mut() {
+            found.script_errors += count;
+            if found.first_script_error.is_empty() {
+                found.first_script_error = format!("{first:.1000}");
+            }
+        }
+    }
+
     pub fn record_tick(&self, took: Duration) {
         let micros = took.as_micros().try_into().unwrap_or(u32::MAX);
         self.0.lock().values_mut().for_each(|run| run.found.tick_micros.push(micros));
@@ -55,7 +65,6 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
             .flat_map(|it| it.presences())
             .map(|it| (it.session, it.player_id))
             .collect(),
-        script_errors: servers.services.script_errors.load(std::sync::atomic::Ordering::Relaxed),
         is_draining: servers.draining.is_cancelled(),
         ..found
     }

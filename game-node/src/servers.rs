@@ -21,6 +21,8 @@ use crate::{LoadedGame, PlaceSettings};
 /// Keeps a server that fails at once from being reopened in a tight loop.
 const REOPEN_DELAY: Duration = Duration::from_secs(1);
 
+pub const CLOSING: &str = "the server is closing";
+
 pub struct Servers {
     pub node_id: String,
     pub services: Arc<Services>,
@@ -191,7 +193,7 @@ fn reserve_on(
         server.seats.lock().reserve(Instant::now(), request).map_err(|refusal| match refusal {
             Refusal::Full => Status::resource_exhausted("the server is full"),
             Refusal::NotInvited => Status::permission_denied("the server is private"),
-            Refusal::Closing => Status::unavailable("the server is closing"),
+            Refusal::Closing => Status::unavailable(CLOSING),
         })?;
     server.news.changed();
     let tickets = secrets.into_iter().map(|secret| format!("{}.{secret}", server.id)).collect();

@@ -35,7 +35,12 @@ impl Admin for AdminService {
         request: Request<pb::ListServersRequest>,
     ) -> Result<Response<pb::ListServersResponse>, Status> {
         self.router.catch_up().await;
-        let servers = self.router.view.lock().servers(&request.get_ref().place);
+        let view = self.router.view.lock();
+        let mut servers = view.servers(&request.get_ref().place);
+        for server in &mut servers {
+            server.game_version =
+                view.node(&server.node_id).map(|it| it.game_version.clone()).unwrap_or_default();
+        }
         Ok(Response::new(pb::ListServersResponse { servers }))
     }
 

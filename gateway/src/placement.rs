@@ -17,7 +17,7 @@ pub struct Want {
     /// Only servers whose info has these values will do, so none is opened.
     pub filter: Map<String, Value>,
     pub avoid_server: String,
-    /// Whether to prefer the node that started last, among those that have less than their share.
+    /// Whether to prefer the node that started last, among those that would stay within their share.
     pub newest_first: bool,
 }
 
@@ -59,7 +59,7 @@ pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Targ
             continue;
         };
         let age = share.map(|share| match load(known) {
-            load if load < share => (0, Reverse(known.report.started)),
+            load if load + i64::from(want.seats) <= share => (0, Reverse(known.report.started)),
             load => (load, Reverse(0)),
         });
         let mut consider = |prospect, cost: i64, target: &dyn Fn() -> Target| {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_client::{Connection, Event, JoinOptions, Observer, Traffic};
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
-use outrigger_runtime::{Log, Report, STACK_BYTES};
+use outrigger_runtime::{Report, STACK_BYTES};
 use outrigger_transport::Url;
 use outrigger_tree::{InstanceId, Tree};
 use parking_lot::Mutex;
@@ -19,6 +19,8 @@ use crate::Plan;
 use crate::tally::Tally;
 
 const ECHO_INTERVAL: Duration = Duration::from_secs(1);
+/// A bot that has been between two servers for less than this when the test ends has not failed.
+const TRANSFER_TIME: Duration = Duration::from_secs(5);
 /// Where `--script` stands among the game's files.
 const SCRIPT_PATH: &str = "client/load-script.luau";
 
@@ -72,7 +74,7 @@ impl Swarm {
             outrigger_client::play(options, mpsc::channel(1).1, &mut bot, self.stop.clone()).await;
         let failure = match ending {
             Err(error) => Some(error.to_string()),
-            Ok(()) => bot.stay.is_none().then(|| "not in the game when the test ended".to_owned()),
+            Ok(()) => bot.is_missing().then(|| "not in the game when the test ended".to_owned()),
         };
         bot.depart();
         let mut tally = self.tally.lock();
@@ -88,6 +90,8 @@ struct Bot<'a> {
     /// When its first join was due, until it has joined.
     join_due: Option<Instant>,
     stay: Option<Stay>,
+    /// When it was last sent to another server.
+    transferred: Option<Instant>,
 }
 
 struct Stay {
@@ -100,7 +104,11 @@ struct Stay {
 
 impl<'a> Bot<'a> {
     fn new(tally: &'a Mutex<Tally>, script: Option<&'a str>, due: Instant) -> Self {
-        Self { tally, script, join_due: Some(due), stay: None }
+        Self { tally, script, join_due: Some(due), stay: None, transferred: None }
+    }
+
+    fn is_missing(&self) -> bool {
+        self.stay.is_none() && self.transferred.is_none_or(|at| at.elapsed() > TRANSFER_TIME)
     }
 
     fn arrive(&mut self, welcome: &mut pb::Welcome, files: &mut Vec<pb::SourceFile>) {
@@ -168,10 +176,7 @@ impl Observer for Bot<'_> {
         if report.errors > 0 {
             let mut tally = self.tally.lock();
             tally.script_errors += report.errors;
-            let first = report
-                .logs
-                .into_iter()
-                .find_map(|log| if let Log::Error(text) = log { Some(text) } else { None });
+            let first = report.first_error().map(str::to_owned);
             tally.first_script_error = tally.first_script_error.take().or(first);
         }
     }
@@ -184,7 +189,10 @@ impl Observer for Bot<'_> {
                 self.depart();
                 let mut tally = self.tally.lock();
                 match goodbye.as_ref().map(pb::Goodbye::reason) {
-                    Some(Reason::Transferred) => tally.transfers += 1,
+                    Some(Reason::Transferred) => {
+                        tally.transfers += 1;
+                        self.transferred = Some(Instant::now());
+                    }
                     _ => tally.rejoins += 1,
                 }
             }
@@ -219,6 +227,16 @@ mod tests {
         bot.stay.as_mut().unwrap().echoes.push_back(Instant::now() - 3 * ECHO_INTERVAL);
         bot.depart();
         assert!(tally.lock().round_trips.percentiles().p99 > 2900.0);
+    }
+
+    #[test]
+    fn a_bot_in_mid_transfer_is_not_missing() {
+        let tally = Mutex::default();
+        let mut bot = Bot::new(&tally, None, Instant::now());
+        assert!(bot.is_missing());
+        bot.arrive(&mut pb::Welcome::default(), &mut Vec::new());
+        bot.event(&mut Event::Left(Some(pb::Goodbye::new(Reason::Transferred, ""))));
+        assert!(!bot.is_missing());
     }
 
     #[test]

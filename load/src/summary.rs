@@ -50,6 +50,7 @@ pub struct Summary {
     pub client_script_errors: u64,
     pub first_client_script_error: Option<String>,
     pub server_script_errors: u64,
+    pub first_server_script_error: Option<String>,
     pub bytes_down: u64,
     pub bytes_up: u64,
     /// How many cores the test itself kept busy, and how many the machine has.
@@ -87,6 +88,11 @@ impl Summary {
             client_script_errors: tally.script_errors,
             first_client_script_error: tally.first_script_error.clone(),
             server_script_errors: judge.nodes.values().map(|node| node.script_errors).sum(),
+            first_server_script_error: judge
+                .nodes
+                .values()
+                .map(|node| node.first_script_error.clone())
+                .find(|it| !it.is_empty()),
             bytes_down: swarm.traffic.received.load(Ordering::Relaxed),
             bytes_up: swarm.traffic.sent.load(Ordering::Relaxed),
             own_cores: timeline.iter().map(|it| it.own_cores).sum::<f64>()
@@ -144,11 +150,12 @@ impl Summary {
             ),
             ("generator", format!("{:.2} of {} cores{caution}", self.own_cores, self.cores)),
         ];
-        facts.extend(
-            self.first_client_script_error
-                .iter()
-                .map(|it| ("first bot error", it.lines().take(1).collect())),
-        );
+        for (name, error) in [
+            ("a server's error", &self.first_server_script_error),
+            ("first bot error", &self.first_client_script_error),
+        ] {
+            facts.extend(error.iter().map(|it| (name, it.lines().take(1).collect())));
+        }
         facts.extend(
             self.failures.iter().map(|(why, count)| ("failed", format!("{count} × {why}"))),
         );

@@ -119,3 +119,16 @@ async fn a_fleet_that_dies_under_the_test_fails_it() {
         (1, &"the admin port stopped answering".into())
     );
 }
+
+#[tokio::test]
+async fn a_servers_errors_are_shown_and_only_those_of_the_test_are_counted() {
+    let script =
+        "task.spawn(error, 'before')\ngame.players.joined:connect(function() error('boom') end)";
+    let game = folder_with(&[("server/main.luau", script)]);
+    let (figures, ..) =
+        load(&format!("--spawn {} --bots 2 --for 3s", game.path().display()), "").await;
+    assert_eq!(figures["serverScriptErrors"], 2);
+    assert!(
+        figures["firstServerScriptError"].as_str().unwrap().starts_with("server/main.luau:2: boom")
+    );
+}

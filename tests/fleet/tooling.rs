@@ -163,3 +163,12 @@ async fn every_command_has_examples_and_completes_in_bash() {
         Process::run(std::process::Command::new("bash").arg(folder.path().join("ask"))).await;
     assert_eq!(bash.stdout(), "--bots");
 }
+
+#[tokio::test]
+async fn dev_stays_out_of_a_real_fleet_on_the_same_redis() {
+    let fleet = Fleet::start(&[""]).await;
+    let game = folder_with(&[("client/main.luau", "print('in')")]);
+    let running = dev(game.path(), &format!("--bots 1 --redis {}", fleet.redis.url())).await;
+    running.process.line("[bot-1] in").await;
+    assert_eq!(fleet.gateways[0].servers().await.len(), 1);
+}

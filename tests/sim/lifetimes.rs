@@ -146,3 +146,15 @@ fn a_large_world_is_encoded_over_several_ticks_and_its_joiner_still_gets_it_whol
     assert!(first_tick > 2);
     assert_eq!(sim.players[ann].record.prints, [(100 * first_tick).to_string()]);
 }
+
+#[test]
+fn a_player_who_has_left_keeps_their_claims() {
+    let script =
+        "game.players.leaving:connect(function(player) task.wait(); print(player.claims.role) end)";
+    let mut sim = Sim::new(config(&[("server/main.luau", script)]));
+    sim.join("ann");
+    sim.run(2);
+    sim.leave(0);
+    sim.run(3);
+    assert_eq!(sim.record.prints, ["tester"]);
+}

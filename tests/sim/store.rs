@@ -51,14 +51,14 @@ fn a_ticket_goes_out_once_both_halves_of_a_trade_are_saved() {
 }
 
 #[test]
-fn a_second_login_on_the_same_server_keeps_the_session() {
+fn a_second_login_on_the_same_server_gets_a_new_session_after_the_first_ones_last_save() {
     let mut sim = two_players(
-        "game.players.leaving:connect(function(player) task.wait(1); player:session('coins').data += 1 end)
-        task.wait(3); print(wallets.ann.data, wallets.ann.active)",
+        "local first = game.players.leaving:wait() and wallets.ann
+        task.wait(3); print(first.active, wallets.ann.active)",
     );
     sim.join("ann");
-    assert_eq!(saves_in(&mut sim, 80), [""; 0]);
-    assert_eq!(sim.record.prints, ["11 true"]);
+    assert_eq!(saves_in(&mut sim, 80), ["id-ann=10 id-bob=10 -id-ann"]);
+    assert_eq!(sim.record.prints, ["false true"]);
 }
 
 #[test]
@@ -100,15 +100,63 @@ fn a_script_that_borrows_a_players_session_cannot_end_it() {
 }
 
 #[test]
-fn a_second_login_that_ends_first_leaves_the_session_to_the_first_ones_handler() {
+fn a_second_login_waits_for_the_first_ones_leaving_handler() {
     let mut sim = two_players(
-        "local delay = 2
-        game.players.leaving:connect(function() local own = delay; delay = 0; task.wait(own); wallets.ann.data += 1 end)",
+        "game.players.leaving:connect(function() local own = wallets.ann; task.wait(1); own.data -= 6; print('left') end)
+        task.wait(0.3); print(game.players.joined:wait():session('coins').active)",
     );
+    sim.run(10);
     sim.join("ann");
-    sim.run(2);
-    sim.leave(2);
-    assert_eq!(saves_in(&mut sim, 60), ["id-ann=12 id-bob=10 -id-ann"]);
+    assert_eq!(saves_in(&mut sim, 60)[0], "id-ann=4 id-bob=10 -id-ann");
+    assert_eq!(sim.record.prints, ["left", "true"]);
+}
+
+#[test]
+fn threads_that_share_a_key_each_keep_it_until_they_are_done() {
+    let mut sim = two_players(
+        "for delay = 1, 3 do
+            task.spawn(function()
+                local guild = store('guilds'):session('guild', 0)
+                task.wait(delay); guild.data += 1
+                if delay < 3 then guild:release() end
+            end)
+        end",
+    );
+    assert_eq!(
+        saves_in(&mut sim, 80),
+        ["id-ann=10 id-bob=10 guild=1", "guild=2", "guild=3 -guild"]
+    );
+}
+
+#[test]
+fn a_borrowed_session_outlasts_its_player_and_a_scripts_session_ends_with_the_script() {
+    let mut sim = two_players(
+        "task.wait(0.5); local gift = store('coins'):session('id-ann')
+        task.wait(1); gift.data += 5; gift:release()
+        local keeper = world:add('Script', { code = [[store('things'):session('key', 1)]] })
+        task.wait(1); keeper:destroy()",
+    );
+    saves_in(&mut sim, 15);
+    sim.leave(0);
+    assert_eq!(saves_in(&mut sim, 80), ["id-ann=10 id-bob=10", "id-ann=15 -id-ann", "key=1 -key"]);
+}
+
+#[test]
+fn a_leaving_handler_that_takes_too_long_is_told_that_its_change_is_not_saved() {
+    let mut sim = two_players(
+        "game.players.leaving:connect(function()
+            local own = wallets.ann; own.data = { coins = 1 }
+            task.wait(11); own.data.coins += 1
+            print(pcall(own.release, own))
+        end)",
+    );
+    sim.leave(0);
+    sim.run(240);
+    assert!(sim.record.errors[0].contains("a leaving handler is still waiting after 10s"));
+    assert_eq!(
+        sim.record.prints,
+        ["false the session had ended already, so its latest changes are not saved"]
+    );
 }
 
 #[test]

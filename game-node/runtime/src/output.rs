@@ -114,3 +114,11 @@ pub(crate) fn take(lua: &Lua) -> Report {
     }
     report
 }
+
+impl Report {
+    pub fn first_error(&self) -> Option<&str> {
+        self.logs
+            .iter()
+            .find_map(|log| if let Log::Error(text) = log { Some(&**text) } else { None })
+    }
+}

@@ -7,6 +7,7 @@ use outrigger_runtime::{FleetAnswer, FleetCall, FleetRequest, SessionId};
 use tonic::{Code, Status};
 
 use super::{Host, Input};
+use crate::servers::CLOSING;
 
 /// How long a drain waits before it looks again for seats that it did not find.
 const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -49,12 +50,10 @@ impl Host {
         if target.server_id == self.hosted.id {
             return self
                 .runtime
-                .answer(call, Err("cannot transfer: the players are on that server".into()));
+                .answer(call, Err("refused: the players are on that server".into()));
         }
         if party.iter().any(|it| self.moving.contains(it) || !self.seats.contains_key(it)) {
-            return self
-                .runtime
-                .answer(call, Err("cannot transfer: a player is leaving already".into()));
+            return self.runtime.answer(call, Err("refused: a player is leaving already".into()));
         }
         if target.place.is_empty() && target.server_id.is_empty() {
             target.place = self.fallback_place();
@@ -164,6 +163,7 @@ fn for_scripts(status: &Status) -> String {
         Code::ResourceExhausted => format!("full: {}", status.message()),
         Code::NotFound => format!("unknown: {}", status.message()),
         Code::PermissionDenied | Code::InvalidArgument => format!("refused: {}", status.message()),
+        Code::Unavailable if status.message() == CLOSING => format!("refused: {CLOSING}"),
         _ => "unreachable: the fleet cannot do that just now".to_owned(),
     }
 }

@@ -61,6 +61,11 @@ impl Host {
     fn report(&self, report: Report) {
         METERS.script_errors.increment(report.errors);
         self.services.script_errors.fetch_add(report.errors, Ordering::Relaxed);
+        if report.errors > 0 {
+            self.services
+                .inspector
+                .record_errors(report.errors, report.first_error().unwrap_or_default());
+        }
         report
             .dropped
             .into_iter()

@@ -49,12 +49,17 @@ macro_rules! place_keys {
         }
 
         impl Manifest {
-            /// Takes out `main`'s keys, from `[places.main]` or else from the top of the file.
-            fn take_main(&mut self) -> PlaceTable {
+            /// Takes out `main`'s keys, from `[places.main]` and the top of the file. One that is in
+            /// both is an error, which gives its name and offset.
+            fn take_main(&mut self) -> Result<PlaceTable, (&'static str, usize)> {
                 let table = self.places.remove(MAIN_PLACE);
                 let mut table = table.unwrap_or(PlaceTable { $($key: None,)* });
-                $(table.$key = table.$key.or(self.$key.take());)*
-                table
+                $(if let Some(at_top) = self.$key.take()
+                    && let Some(again) = table.$key.replace(at_top)
+                {
+                    return Err((stringify!($key), again.span().start));
+                })*
+                Ok(table)
             }
         }
     };
@@ -84,8 +89,15 @@ pub fn read(text: &str, game: &Game) -> Result<Settings, LoadError> {
         let written = text.lines().nth(reader.line_at(offset) - 1).unwrap_or_default().trim();
         reader.fault(offset, &format!("{}: {written:.80}", error.message()))
     })?;
-    let mut places =
-        BTreeMap::from([(MAIN_PLACE.to_owned(), reader.place(MAIN_PLACE, manifest.take_main())?)]);
+    let main = manifest.take_main().map_err(|(key, offset)| {
+        reader.fault(offset, &format!("{key} is also set at the top of the file"))
+    })?;
+    if let Some(public) = main.public.as_ref().filter(|public| !public.get_ref()) {
+        return Err(
+            reader.fault(public.span().start, "main is always public, since players start there")
+        );
+    }
+    let mut places = BTreeMap::from([(MAIN_PLACE.to_owned(), reader.place(MAIN_PLACE, main)?)]);
     for (name, table) in manifest.places {
         if name.get_ref().is_empty() {
             return Err(reader.fault(name.span().start, "a place needs a name"));

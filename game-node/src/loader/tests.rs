@@ -85,6 +85,8 @@ fn a_fault_in_the_manifest_gives_its_line_and_cause() {
         ("places.a.server = \"nope.luau\"", "no such script"),
         ("client = \"server/main.luau\"", "must be in a client or shared folder"),
         ("tick_rate = 2O", ": tick_rate = 2O"),
+        ("places.main.max_players = 2\nmax_players = 3", "max_players is also set"),
+        ("public = false", "main is always public"),
         ("name = ", "string values must be quoted"),
     ] {
         let manifest = format!("# A comment\r\n\r\n{manifest}\r\n");

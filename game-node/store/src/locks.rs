@@ -15,10 +15,11 @@ use crate::database::{CALL_TIME, Pool};
 use crate::entries::{on_key, take_row};
 use crate::{Database, StoreError};
 
-const LEASE_MS: i64 = 10_000;
+/// With [`GRACE`], it is short enough for `onAdmit` to outwait a dead server.
+const LEASE_MS: i64 = 6000;
 /// How long a lease that has been found expired is left alone. When the database comes back from an
 /// outage they all have, and their servers need a moment to renew them.
-pub(crate) const GRACE: Duration = Duration::from_secs(3);
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 /// How much longer a transaction may take for each key, and for each megabyte.
 const KEY_TIME: Duration = Duration::from_millis(50);
 const MEGABYTE_TIME: Duration = Duration::from_millis(500);

@@ -20,7 +20,7 @@ use crate::side::{self, Role, Side};
 use crate::tasks::signal::{self, Source};
 use crate::tasks::{Seconds, Signal};
 use crate::vm::{self, Text, refuse, state};
-pub use player::Player;
+pub use player::{Player, remember};
 
 /// The `Player` instances of admitted players, by the players' ids.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use outrigger_tree::InstanceId;
 use super::bodies;
 use crate::Result;
 use crate::instances::{Handle, Lazy};
-use crate::server::roster;
+use crate::server::roster::{self, Member};
 use crate::side::{self, server_only};
 use crate::values::{self, Fresh, json};
 use crate::vm::{self, Text, refuse};
@@ -40,15 +40,11 @@ impl UserData for Player {
             Ok(bodies::of(lua, this.0.id).map(Lazy))
         });
         fields.add_field_function_get("session", |lua, _| Ok(crate::store::player_session(lua)));
-        fields.add_field_method_get("transferData", |lua, this| {
-            server_only(lua, "player.transferData")?;
-            let data = roster::with(lua, this.0.id, |member| member.transfer_json.clone());
-            json::decode(lua, data.unwrap_or_default().as_bytes())
+        fields.add_field_function_get("transferData", |lua, this| {
+            json::decode(lua, brought(lua, &this, "transferData")?.as_bytes())
         });
-        fields.add_field_method_get("claims", |lua, this| {
-            server_only(lua, "player.claims")?;
-            let claims = roster::with(lua, this.0.id, |member| member.claims_json.clone());
-            json::decode_table(lua, &claims.unwrap_or_default())
+        fields.add_field_function_get("claims", |lua, this| {
+            json::decode_table(lua, &brought(lua, &this, "claims")?)
         });
     }
 
@@ -83,5 +79,24 @@ fn present(lua: &Lua, player: &AnyUserData) -> Result<InstanceId> {
         Some(true) => Ok(player.0.id),
         Some(false) => refuse!("{} has not been admitted yet", player.name(lua)?),
         None => refuse!("{} has left", player.name(lua)?),
+    }
+}
+
+/// Keeps what a leaving player came with, for the scripts that still have them.
+pub fn remember(lua: &Lua, player: InstanceId, member: &Member) -> Result<()> {
+    let player: AnyUserData = lua.convert(Lazy(player))?;
+    player.set_named_user_value("claims", &*member.claims_json)?;
+    player.set_named_user_value("transferData", &*member.transfer_json)
+}
+
+/// The JSON of `claims` or of `transferData`.
+fn brought(lua: &Lua, player: &AnyUserData, name: &str) -> Result<String> {
+    server_only(lua, &format!("player.{name}"))?;
+    let pick = |it: &mut Member| {
+        if name == "claims" { &it.claims_json } else { &it.transfer_json }.clone()
+    };
+    match roster::with(lua, player.borrow::<Player>()?.0.id, pick) {
+        Some(json) => Ok(json),
+        None => Ok(player.named_user_value::<Option<String>>(name)?.unwrap_or_default()),
     }
 }

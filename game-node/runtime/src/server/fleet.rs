@@ -144,7 +144,7 @@ fn transfer(lua: &Lua, (who, options): (Value, Option<Table>)) -> Result<FleetRe
     let session = |player: &Value| {
         let session =
             players::named_by(lua, player)?.and_then(|id| roster::with(lua, id, |it| it.session));
-        session.map_or_else(|| refuse!("cannot transfer: a player has left"), Ok)
+        session.map_or_else(|| refuse!("refused: a player has left"), Ok)
     };
     let mut party = who?.iter().map(session).collect::<Result<Vec<_>>>()?;
     party.sort_unstable();

@@ -225,6 +225,7 @@ fn remove(lua: &Lua, player: InstanceId, was_admitted: bool) {
         roster.by_id.remove(&id);
     }
     drop(roster);
+    output::or_log(lua, players::remember(lua, player, &member));
     (0..member.intake.len()).for_each(|_| output::count_drop(lua, DropReason::Gone));
     for id in bodies::of(lua, player).into_iter().chain([player]) {
         output::or_log(lua, edit::destroy(lua, id));

@@ -9,8 +9,8 @@ use outrigger_tree::InstanceId;
 use super::{locks, sessions};
 use crate::server::roster;
 use crate::tasks::{ThreadId, scheduler};
-use crate::tick;
 use crate::vm::state;
+use crate::{output, tick};
 
 /// Half of the time for which the player's next server waits for the lock.
 const HANDLER_TIME: Duration = Duration::from_secs(10);
@@ -62,13 +62,16 @@ pub fn advance(lua: &Lua) {
         if !handlers.is_empty() && tick::now(lua) < *deadline {
             return true;
         }
-        *stage = Stage::Saving;
-        let ended = locks::give_up_for(lua, player);
-        if !ended.is_empty() {
-            sessions::release(lua, &ended, move |lua| {
-                drop(state::<Departures>(lua).0.remove(&player))
-            });
+        let has_sessions = locks::has_any(lua, player);
+        if has_sessions && !handlers.is_empty() {
+            let why = format!("a leaving handler is still waiting after {HANDLER_TIME:?}, so the player's sessions end without it");
+            output::error(lua, why);
         }
-        !ended.is_empty()
+        *stage = Stage::Saving;
+        locks::give_up_for(lua, player);
+        if has_sessions {
+            sessions::after_save(lua, move |lua| drop(state::<Departures>(lua).0.remove(&player)));
+        }
+        has_sessions
     });
 }

@@ -1,4 +1,7 @@
 //! The keys that this server wants or has, and on whose behalf.
+//!
+//! Everyone on a server who opens a key shares one session, so it ends only when none of them would
+//! lose a change by that.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,28 +13,44 @@ use super::protocol::{Answer, Key, Request};
 use super::sessions::{self, LockId, SESSION_BYTES};
 use super::{Caller, ask};
 use crate::Result;
+use crate::scripts::{self, Owner};
+use crate::tasks::{ThreadId, scheduler, spares};
 use crate::vm::memory::{self, Charge};
 use crate::vm::state;
+
+pub const LEFT: &str = "the player has left";
 
 #[derive(Default)]
 struct Locks(BTreeMap<Key, Lock>);
 
+#[derive(Default)]
 struct Lock {
-    stage: Stage,
-    /// It is released when the last of them has left. There are two while one login replaces another.
-    players: BTreeSet<InstanceId>,
-    /// Whether `store:session` has asked for it too.
-    is_borrowed: bool,
+    /// `None` until the database has granted it.
+    session: Option<LockId>,
+    /// They wait for that, or for an earlier login of their player to finish leaving.
+    openers: Vec<Opener>,
+    player: Option<InstanceId>,
+    /// The scripts that have opened it by its key.
+    scripts: BTreeSet<Owner>,
+    /// The threads that did so, until they release it or end.
+    threads: BTreeSet<ThreadId>,
+    /// Whether it has been released, or its player has left.
+    is_ending: bool,
 }
 
-enum Stage {
-    /// The default is the first caller's.
-    Awaited {
-        callers: Vec<Caller>,
-        default: Option<Bytes>,
-        _charge: Charge,
-    },
-    Held(LockId),
+struct Opener {
+    caller: Caller,
+    user: User,
+    default: Option<Bytes>,
+    _charge: Charge,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum User {
+    Player(InstanceId),
+    Script(Owner, ThreadId),
+    /// A player who has left since asking.
+    Gone,
 }
 
 pub fn install(lua: &Lua) {
@@ -45,82 +64,129 @@ pub fn open(
     default: Option<Bytes>,
     player: Option<InstanceId>,
 ) -> Result<Option<AnyUserData>> {
+    let user = player
+        .map_or_else(|| User::Script(scheduler::context(lua).owner, thread(lua)), User::Player);
     if let Some(lock) = state::<Locks>(lua).0.get_mut(&key)
-        && let Stage::Held(id) = lock.stage
+        && let Some(id) = lock.session
+        && lock.admit(user)
     {
-        lock.give_to(player);
         return Ok(Some(sessions::object(lua, id)));
     }
     let bytes = SESSION_BYTES + default.as_ref().map_or(0, Bytes::len);
     memory::make_room(lua, bytes)?;
-    let caller = Caller::park(lua)?;
+    let opener =
+        Opener { caller: Caller::park(lua)?, user, default, _charge: memory::charge(lua, bytes) };
+    enqueue(lua, key, opener);
+    Ok(None)
+}
+
+/// Hears a script's `release`. The session goes on if its player or another thread is still using it.
+pub fn give_up(lua: &Lua, key: &Key) {
+    let mut locks = state::<Locks>(lua);
+    let Some(lock) = locks.0.get_mut(key) else { return };
+    let is_shared = lock.threads.remove(&thread(lua)) && !lock.threads.is_empty();
+    let is_borrowed = lock.player.is_some() && !lock.scripts.is_empty();
+    lock.is_ending = true;
+    drop(locks);
+    if !is_shared && !is_borrowed {
+        free(lua, key);
+    }
+}
+
+pub fn has_any(lua: &Lua, player: InstanceId) -> bool {
+    state::<Locks>(lua).0.values().any(|lock| lock.player == Some(player))
+}
+
+/// The player's sessions end with the next [`sweep`], unless a thread has borrowed them.
+pub fn give_up_for(lua: &Lua, player: InstanceId) {
+    for lock in state::<Locks>(lua).0.values_mut() {
+        lock.is_ending |= lock.player.take_if(|holder| *holder == player).is_some();
+        for opener in lock.openers.iter_mut().filter(|it| it.user == User::Player(player)) {
+            opener.user = User::Gone;
+        }
+    }
+}
+
+/// Ends the sessions that nobody is left to use. No script is running.
+pub fn sweep(lua: &Lua) {
+    let mut unused = Vec::new();
+    for (key, lock) in &mut state::<Locks>(lua).0 {
+        lock.threads.retain(|&thread| scheduler::is_waiting(lua, thread));
+        lock.scripts.retain(|&owner| scripts::is_alive(lua, owner));
+        let is_idle = lock.session.is_some() && lock.player.is_none() && lock.threads.is_empty();
+        if is_idle && (lock.is_ending || lock.scripts.is_empty()) {
+            unused.push(key.clone());
+        }
+    }
+    unused.iter().for_each(|key| free(lua, key));
+}
+
+/// Follows the loss of every session.
+pub fn free_all(lua: &Lua) {
+    let locks = state::<Locks>(lua);
+    let held: Vec<_> =
+        locks.0.iter().filter_map(|(key, lock)| lock.session.map(|_| key.clone())).collect();
+    drop(locks);
+    held.iter().for_each(|key| free(lua, key));
+}
+
+/// Whoever is waiting gets a new session, read after this one's last save.
+fn free(lua: &Lua, key: &Key) {
+    let Some(lock) = state::<Locks>(lua).0.remove(key) else { return };
+    if let Some(id) = lock.session {
+        sessions::release(lua, id);
+    }
+    lock.openers.into_iter().for_each(|opener| enqueue(lua, key.clone(), opener));
+}
+
+fn enqueue(lua: &Lua, key: Key, opener: Opener) {
     let mut locks = state::<Locks>(lua);
     let lock = locks.0.entry(key).or_insert_with_key(|key| {
         let wanted = key.clone();
         ask(lua, Request::Lock(key.clone()), move |lua, answer| granted(lua, wanted, answer));
-        let stage =
-            Stage::Awaited { callers: Vec::new(), default, _charge: memory::charge(lua, bytes) };
-        Lock { stage, players: BTreeSet::new(), is_borrowed: false }
+        Lock::default()
     });
-    lock.give_to(player);
-    if let Stage::Awaited { callers, .. } = &mut lock.stage {
-        callers.push(caller);
-    }
-    Ok(None)
-}
-
-/// Returns whether it has. A script that borrows a player's session cannot end it under them.
-pub fn give_up(lua: &Lua, key: &Key) -> bool {
-    let locks = &mut state::<Locks>(lua).0;
-    let is_kept = locks.get(key).is_some_and(|lock| lock.is_borrowed && !lock.players.is_empty());
-    !is_kept && locks.remove(key).is_some()
-}
-
-pub fn has_any(lua: &Lua, player: InstanceId) -> bool {
-    state::<Locks>(lua).0.values().any(|lock| lock.players.contains(&player))
-}
-
-/// Gives the sessions that were the player's alone. A lock that is still awaited is returned when it comes.
-pub fn give_up_for(lua: &Lua, player: InstanceId) -> Vec<LockId> {
-    let mut ended = Vec::new();
-    state::<Locks>(lua).0.retain(|_, lock| {
-        let was_last = lock.players.remove(&player) && lock.players.is_empty();
-        let Stage::Held(id) = lock.stage else { return true };
-        ended.extend(was_last.then_some(id));
-        !was_last
-    });
-    ended
-}
-
-pub fn forget_held(lua: &Lua) {
-    state::<Locks>(lua).0.retain(|_, lock| matches!(lock.stage, Stage::Awaited { .. }));
+    lock.openers.push(opener);
 }
 
 fn granted(lua: &Lua, key: Key, answer: Result<Answer, String>) {
-    let lock = state::<Locks>(lua).0.remove(&key);
-    let Some(Lock { stage: Stage::Awaited { callers, default, .. }, players, is_borrowed }) = lock
-    else {
-        return;
-    };
-    let is_wanted =
-        !players.is_empty() || (is_borrowed && callers.iter().any(|it| it.is_parked(lua)));
+    let Some(mut lock) = state::<Locks>(lua).0.remove(&key) else { return };
+    let (mut openers, gone): (Vec<_>, Vec<_>) =
+        lock.openers.drain(..).partition(|it| it.user != User::Gone && it.caller.is_parked(lua));
     let opened = answer.and_then(|answer| {
-        let opened = match is_wanted {
-            true => sessions::begin(lua, &key, answer.into_value(), default),
-            false => Err("the player has left".to_owned()),
-        };
-        opened.inspect_err(|_| sessions::hand_back(lua, key.clone()))
+        let first = openers.first().ok_or(LEFT.to_owned());
+        let begun = first
+            .and_then(|it| sessions::begin(lua, &key, answer.into_value(), it.default.clone()));
+        begun.inspect_err(|_| sessions::hand_back(lua, key.clone()))
     });
     if let Ok(id) = opened {
-        state::<Locks>(lua).0.insert(key, Lock { stage: Stage::Held(id), players, is_borrowed });
+        lock.session = Some(id);
+        lock.openers = openers.extract_if(.., |it| !lock.admit(it.user)).collect();
+        state::<Locks>(lua).0.insert(key, lock);
     }
     let object = opened.map(|id| sessions::object(lua, id));
-    callers.into_iter().for_each(|caller| caller.wake(lua, object.clone()));
+    openers.into_iter().for_each(|it| it.caller.wake(lua, object.clone()));
+    gone.into_iter().for_each(|it| it.caller.wake(lua, Err::<(), _>(LEFT.to_owned())));
+}
+
+/// The calling thread, whose id then stays its own.
+fn thread(lua: &Lua) -> ThreadId {
+    spares::note_escape(lua);
+    ThreadId::of(&lua.current_thread())
 }
 
 impl Lock {
-    fn give_to(&mut self, player: Option<InstanceId>) {
-        self.players.extend(player);
-        self.is_borrowed |= player.is_none();
+    /// Returns whether `user` may have the session now. Of two logins, the later has the greater id.
+    fn admit(&mut self, user: User) -> bool {
+        match user {
+            User::Player(player) => return *self.player.get_or_insert(player) >= player,
+            User::Script(owner, thread) => {
+                self.scripts.insert(owner);
+                self.threads.insert(thread);
+                self.is_ending = false;
+            }
+            User::Gone => {}
+        }
+        true
     }
 }

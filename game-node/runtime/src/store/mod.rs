@@ -61,6 +61,7 @@ pub fn hear(lua: &Lua, event: Event) {
 /// session is released.
 pub fn take(lua: &Lua, is_last: bool) -> Vec<(Call, Request)> {
     departures::advance(lua);
+    locks::sweep(lua);
     sessions::checkpoint(lua, is_last);
     writes::start(lua);
     std::mem::take(&mut state::<Calls>(lua).requests)

@@ -27,6 +27,7 @@ struct Methods(BTreeMap<&'static str, Function>);
 
 struct Store(String);
 
+#[derive(Clone, Copy)]
 pub struct SessionObject {
     pub id: LockId,
     pub ending: Ending,
@@ -119,18 +120,18 @@ fn open_for_player(
     };
     let key = key_in(lua, "player:session", store, id.unwrap_or_default())?;
     if departures::is_gone(lua, instance) {
-        return refuse!("the player has left");
+        return refuse!("{}", locks::LEFT);
     }
     open(lua, key, &default, Some(instance))
 }
 
 /// Releasing what has ended already tells whether its last save was made.
 fn save(lua: &Lua, session: &Value, and_release: bool) -> Result<MultiValue> {
-    let (id, ending) = this::<SessionObject>(session).map(|it| (it.id, it.ending.clone()))?;
+    let id = this::<SessionObject>(session)?.id;
     match sessions::is_open(lua, id) {
         true => sessions::save(lua, id, and_release)?,
         false if !and_release => return refuse!("{ENDED}"),
-        false if !sessions::confirm(lua, id, ending)? => return Ok(MultiValue::new()),
+        false if !sessions::confirm(lua, &lua.convert(session)?)? => return Ok(MultiValue::new()),
         false => {}
     }
     vm::parked(lua)

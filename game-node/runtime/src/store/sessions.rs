@@ -4,6 +4,7 @@
 //! the database holds the server's sessions as they stood at one instant, with no trade cut in half.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -26,14 +27,13 @@ const LOST: &str = "lost: another server has taken the session's lock";
 pub struct LockId(u64);
 
 /// How far a session has got towards its end. Its object keeps this, and so outlasts it.
-#[derive(Clone)]
-pub enum Ending {
-    /// Its last save has yet to be confirmed, which it never is if `losses` has changed by then.
-    Unconfirmed {
-        losses: u64,
-    },
-    Saved,
-    Spoilt(String),
+#[derive(Clone, Copy)]
+pub struct Ending {
+    /// The server's count of losses when it began. No save of it is made after that has changed.
+    losses: u64,
+    /// Of the data that it ended with.
+    last_hash: Option<u64>,
+    is_confirmed: bool,
 }
 
 struct Session {
@@ -56,10 +56,11 @@ struct Sessions {
     last_id: u64,
     /// Those that have been released stay until the end of the tick.
     all: BTreeMap<LockId, Session>,
-    /// Each with the session that it cares about most.
-    savers: Vec<(LockId, Saver)>,
+    /// Each with the session, if any, whose data must be in the save.
+    savers: Vec<(Option<LockId>, Saver)>,
     /// Released at the end of the tick, though they never became sessions.
     unwanted: Vec<Key>,
+    has_released: bool,
     last_save: Duration,
     losses: u64,
 }
@@ -80,7 +81,10 @@ pub fn begin(
         sessions.last_id += 1;
         (LockId(sessions.last_id), sessions.losses)
     };
-    let object = lua.create_userdata(SessionObject { id, ending: Ending::Unconfirmed { losses } });
+    let object = lua.create_userdata(SessionObject {
+        id,
+        ending: Ending { losses, last_hash: None, is_confirmed: false },
+    });
     let object = object.and_then(|it| it.set_user_value(data).map(|()| it));
     let session = Session {
         key: key.clone(),
@@ -96,7 +100,9 @@ pub fn begin(
 
 /// Frees a key that has been locked and has no session.
 pub fn hand_back(lua: &Lua, key: Key) {
-    state::<Sessions>(lua).unwanted.push(key);
+    let mut sessions = state::<Sessions>(lua);
+    sessions.unwanted.push(key);
+    sessions.has_released = true;
 }
 
 pub fn object(lua: &Lua, id: LockId) -> AnyUserData {
@@ -122,29 +128,35 @@ pub fn save(lua: &Lua, id: LockId, and_release: bool) -> Result<()> {
     data_of(&object(lua, id))?;
     park_until_saved(lua, id)?;
     let key = state::<Sessions>(lua).all[&id].key.clone();
-    if and_release && locks::give_up(lua, &key) {
-        state::<Sessions>(lua).release(id);
+    if and_release {
+        locks::give_up(lua, &key);
     }
     Ok(())
 }
 
 /// For a session that has ended. Returns whether the calling thread is parked until its last save is made.
-pub fn confirm(lua: &Lua, id: LockId, ending: Ending) -> Result<bool> {
-    match ending {
-        Ending::Saved => Ok(false),
-        Ending::Spoilt(fault) => refuse!("{fault}"),
-        Ending::Unconfirmed { losses } if losses != state::<Sessions>(lua).losses => {
-            refuse!("{LOST}")
-        }
-        Ending::Unconfirmed { .. } => park_until_saved(lua, id).map(|()| true),
+pub fn confirm(lua: &Lua, object: &AnyUserData) -> Result<bool> {
+    let SessionObject { id, ending } = *object.borrow()?;
+    if !ending.is_confirmed && ending.losses != state::<Sessions>(lua).losses {
+        return refuse!("{LOST}");
+    }
+    let data = data_of(object)?;
+    if ending.last_hash.is_some_and(|last| last != hash(&data)) {
+        return refuse!("the session had ended already, so its latest changes are not saved");
+    }
+    if ending.is_confirmed { Ok(false) } else { park_until_saved(lua, id).map(|()| true) }
+}
+
+pub fn release(lua: &Lua, id: LockId) {
+    let sessions = &mut *state::<Sessions>(lua);
+    if let Some(session) = sessions.all.get_mut(&id) {
+        (session.is_released, sessions.has_released) = (true, true);
     }
 }
 
-/// `then` runs once the save has been made, or has failed. `ids` must not be empty.
-pub fn release(lua: &Lua, ids: &[LockId], then: impl FnOnce(&Lua) + 'static) {
-    let mut sessions = state::<Sessions>(lua);
-    ids.iter().for_each(|&id| sessions.release(id));
-    sessions.savers.push((ids[0], Box::new(|lua, _| then(lua))));
+/// Has everything saved at the end of this tick, and runs `then` once that is made or has failed.
+pub fn after_save(lua: &Lua, then: impl FnOnce(&Lua) + 'static) {
+    state::<Sessions>(lua).savers.push((None, Box::new(|lua, _| then(lua))));
 }
 
 /// Hands over what has changed, if anything has asked for that or it is time.
@@ -152,7 +164,8 @@ pub fn checkpoint(lua: &Lua, is_last: bool) {
     let (now, mut sessions) = (tick::now(lua), state::<Sessions>(lua));
     let is_time =
         (is_last || now >= sessions.last_save + AUTOSAVE_INTERVAL) && !sessions.all.is_empty();
-    if !is_time && sessions.savers.is_empty() && sessions.unwanted.is_empty() {
+    let is_asked = std::mem::take(&mut sessions.has_released) || !sessions.savers.is_empty();
+    if !is_time && !is_asked {
         return;
     }
     sessions.last_save = now;
@@ -161,7 +174,7 @@ pub fn checkpoint(lua: &Lua, is_last: bool) {
     let new_faults: Vec<_> =
         sessions.all.values_mut().filter_map(|it| it.add_to(lua, &mut checkpoint)).collect();
     let savers = std::mem::take(&mut sessions.savers).into_iter();
-    let fault_of = |id| sessions.all.get(&id).and_then(|session| session.fault.clone());
+    let fault_of = |id: Option<LockId>| sessions.all.get(&id?)?.fault.clone();
     let savers: Vec<_> = savers.map(|(id, saver)| (saver, fault_of(id))).collect();
     let ended: Vec<_> = sessions.all.extract_if(.., |_, it| it.is_released || is_last).collect();
     let losses = sessions.losses;
@@ -169,32 +182,30 @@ pub fn checkpoint(lua: &Lua, is_last: bool) {
 
     new_faults.into_iter().for_each(|fault| output::error(lua, fault));
     let mut unconfirmed = Vec::new();
-    for (id, Session { key, object, fault, .. }) in ended {
+    for (id, Session { key, object, fault, saved, .. }) in ended {
         signal::forget(lua, &Source::Lost(id));
         checkpoint.released.insert(key);
         checkpoint.spoilt += usize::from(fault.is_some());
-        match fault {
-            Some(fault) => set_ending(&object, Ending::Spoilt(fault)),
-            None => unconfirmed.push(object),
-        }
+        note(&object, |ending| ending.last_hash = Some(hash(&saved)));
+        unconfirmed.push(object);
     }
     ask(lua, Request::Save(checkpoint), move |lua, answer| {
         let is_lost = state::<Sessions>(lua).losses != losses;
         let answer = if is_lost { Err(LOST.to_owned()) } else { answer.map(drop) };
         if answer.is_ok() {
-            unconfirmed.iter().for_each(|object| set_ending(object, Ending::Saved));
+            unconfirmed.iter().for_each(|object| note(object, |ending| ending.is_confirmed = true));
         }
         savers.into_iter().for_each(|(saver, fault)| saver(lua, fault.map_or(answer.clone(), Err)));
     });
 }
 
 pub fn lose_all(lua: &Lua) {
-    locks::forget_held(lua);
     let (lost, savers) = {
         let sessions = &mut *state::<Sessions>(lua);
         sessions.losses += 1;
         (std::mem::take(&mut sessions.all), std::mem::take(&mut sessions.savers))
     };
+    locks::free_all(lua);
     for id in lost.into_keys() {
         output::or_log(lua, signal::fire(lua, &Source::Lost(id), ()));
         signal::forget(lua, &Source::Lost(id));
@@ -204,7 +215,7 @@ pub fn lose_all(lua: &Lua) {
 
 fn park_until_saved(lua: &Lua, id: LockId) -> Result<()> {
     let caller = Caller::park(lua)?;
-    state::<Sessions>(lua).savers.push((id, Box::new(|lua, saved| caller.wake(lua, saved))));
+    state::<Sessions>(lua).savers.push((Some(id), Box::new(|lua, saved| caller.wake(lua, saved))));
     Ok(())
 }
 
@@ -212,20 +223,18 @@ fn data_of(object: &AnyUserData) -> Result<Option<Bytes>> {
     encode(&object.user_value()?, "data")
 }
 
-fn set_ending(object: &AnyUserData, ending: Ending) {
+fn hash(data: &Option<Bytes>) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(data)
+}
+
+fn note(object: &AnyUserData, change: impl FnOnce(&mut Ending)) {
     if let Ok(mut object) = object.borrow_mut::<SessionObject>() {
-        object.ending = ending;
+        change(&mut object.ending);
     }
 }
 
 fn charge_for(lua: &Lua, saved: Option<&Bytes>) -> Charge {
     memory::charge(lua, SESSION_BYTES + saved.map_or(0, Bytes::len))
-}
-
-impl Sessions {
-    fn release(&mut self, id: LockId) {
-        self.all.entry(id).and_modify(|session| session.is_released = true);
-    }
 }
 
 impl Session {

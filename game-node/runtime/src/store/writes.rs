@@ -154,8 +154,11 @@ fn run(
     old: Option<&Bytes>,
 ) -> Result<Option<Bytes>, String> {
     let text = |error| vm::message(&error);
-    let call =
-        lua.create_function(|_, (function, old): (Function, Value)| function.call::<Value>(old));
+    let call = lua.create_function(|_, (function, old): (Function, Value)| {
+        function
+            .call::<Value>(old)
+            .map_err(|error| mlua::Error::runtime(vm::Failure::new(&error).message))
+    });
     let thread = call.and_then(|call| lua.create_thread(call)).map_err(text)?;
     let args = (function, decode(lua, old)?).into_lua_multi(lua).map_err(text)?;
     let outcome = Rc::new(Cell::new(None));

@@ -43,6 +43,11 @@ impl Failure {
                 memory::beyond_limit(lua, || prelude(lua, "traceback")?.call::<String>(thread));
             failure = failure.with_traceback(&traceback.unwrap_or_default());
         }
+        if failure.frames.is_empty() && matches!(error, Error::CallbackError { .. }) {
+            failure
+                .frames
+                .push("a built-in function that a script gave as a handler or a task".to_owned());
+        }
         if failure.message == OUT_OF_MEMORY {
             let _ = memory::beyond_limit(lua, || prelude(lua, "close")?.call::<()>(thread));
             memory::collect(lua);

@@ -162,7 +162,7 @@ end
 function exports.waiting(action: AnyFunction): AnyFunction
 	return function(...: any): ...any
 		if not isYieldable() then
-			error("cannot wait here: this function was called from a metamethod or a library", 2)
+			error("cannot wait here: this function was called from a metamethod, a library or update", 2)
 		end
 		return yieldIfParked(action(...))
 	end
