@@ -7,7 +7,7 @@ use super::harness::*;
 
 #[tokio::test]
 async fn a_packed_game_has_every_script_and_its_longest_grace() {
-    let manifest = "[places.match]\ndrain_grace = '90s 1ms'";
+    let manifest = "[places.match]\nserver = 'server/é x'\ndrain_grace = '90s 1ms'";
     let game = folder_with(&[
         ("game.toml", manifest),
         ("server/é x.luau", "print('\u{7f}')"),
