@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
-use outrigger_transport::{Url, explain};
+use outrigger_transport::{Url, failure_of};
 use serde_json::{Map, json};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
@@ -59,7 +59,7 @@ impl ProbeCommand {
             anyhow!(
                 "cannot reach {}: {}",
                 self.url,
-                explain(std::error::Error::source(&status).unwrap_or(&status))
+                failure_of(&status).unwrap_or_else(|| status.message().to_owned())
             )
         })?;
         ensure!(answer.get_ref().status() == ServingStatus::Serving, "{} is not ready", self.url);

@@ -8,9 +8,7 @@ use clap::Args;
 use ipnet::IpNet;
 use outrigger_broker::Backend;
 use outrigger_gateway::{AuthConfig, GatewayConfig, Guests, JoinLimit};
-use outrigger_transport::{Listener, Secret, Tls};
-
-use crate::process::Metrics;
+use outrigger_transport::{Listener, Metrics, Secret, Tls};
 
 const SECRET_VARIABLE: &str = "OUTRIGGER_SECRET";
 

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::{Args, Subcommand};
 use outrigger_gateway::server_json;
 use outrigger_proto::{self as pb, admin_client::AdminClient};
-use outrigger_transport::{Authorized, Url, explain};
+use outrigger_transport::{Authorized, Url, failure_of};
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
@@ -56,9 +56,9 @@ impl FleetCommand {
         let outcome =
             act(admin.max_decoding_message_size(usize::MAX), self.action, self.json).await;
         outcome.map_err(|error| match error.downcast_ref::<Status>() {
-            Some(status) => match std::error::Error::source(status) {
+            Some(status) => match failure_of(status) {
                 Some(cause) => {
-                    anyhow!("cannot reach the gateway at {}: {}", self.admin, explain(cause))
+                    anyhow!("cannot reach the gateway at {}: {cause}", self.admin)
                 }
                 None if status.code() == Code::Unimplemented => {
                     anyhow!("{} is not a gateway's admin port", self.admin)

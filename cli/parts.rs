@@ -116,7 +116,8 @@ impl NodeCommand {
 /// Runs nodes until they have drained. One signal drains them, a second hurries that, and a third
 /// gives up on it.
 pub async fn run_nodes(nodes: &[Arc<Node>], signals: &mut Signals) -> Result<()> {
-    let finished = futures_util::future::try_join_all(nodes.iter().map(|node| node.finished()));
+    // One node's failure must not cut short another's saves.
+    let finished = futures_util::future::join_all(nodes.iter().map(|node| node.finished()));
     let obey = async {
         signals.next().await;
         if !nodes.iter().all(|node| node.is_draining()) {
@@ -128,7 +129,9 @@ pub async fn run_nodes(nodes: &[Arc<Node>], signals: &mut Signals) -> Result<()>
         signals.next().await;
     };
     tokio::select! {
-        finished = finished => Ok(finished.map(|_| tracing::info!("drained, with everything sent and saved"))?),
+        finished = finished => finished.into_iter().collect::<Result<(), _>>()?,
         () = obey => bail!("stopped before the drain had finished"),
     }
+    tracing::info!("drained, with everything sent and saved");
+    Ok(())
 }

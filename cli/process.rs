@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use metrics_exporter_prometheus::PrometheusBuilder;
+use outrigger_transport::Metrics;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// In seconds. They are for tick times.
 const BUCKETS: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
-
-pub type Metrics = Arc<dyn Fn() -> String + Send + Sync>;
 
 /// Waking a thread costs more than reading a small message. So with `gathers`, a worker that keeps
 /// being woken pauses briefly, and then reads many sockets at once. A quiet process never pauses.

@@ -44,9 +44,7 @@ pub struct Serve {
     shared: Shared,
 }
 
-// Anyone may log in as anyone here, so an exported OUTRIGGER_REDIS must not make it part of a real fleet.
 #[derive(Args)]
-#[command(mut_arg("name", |fleet| fleet.default_value("dev")))]
 pub struct Dev {
     /// How many nodes to run, each with one standing server
     #[arg(long, value_name = "N", default_value = "2")]
@@ -106,7 +104,11 @@ impl Dev {
 }
 
 impl Shared {
-    async fn start(self, nodes: NonZeroUsize, dev: bool) -> Result<Fleet> {
+    async fn start(mut self, nodes: NonZeroUsize, dev: bool) -> Result<Fleet> {
+        // Anyone may log in as anyone, so exported variables must not make this part of a real fleet.
+        if dev {
+            self.gateway.fleet.name += ".dev";
+        }
         let game = Arc::new(outrigger_node::load(&self.game)?);
         let (secret, metrics) = (flags::secret_or_new()?, record_metrics()?);
         let backend =

@@ -51,8 +51,7 @@ pub struct NodeConfig {
     /// Whether players are sent uncaught errors, files and lines included.
     pub shares_errors: bool,
     pub output: Output,
-    /// Renders the process's metrics.
-    pub metrics: Arc<dyn Fn() -> String + Send + Sync>,
+    pub metrics: transport::Metrics,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +71,7 @@ pub enum NodeError {
 pub struct Node {
     servers: Arc<Servers>,
     standing: watch::Receiver<Standing>,
-    metrics: Arc<dyn Fn() -> String + Send + Sync>,
+    metrics: transport::Metrics,
     /// The sessions and the uplink.
     tasks: TaskTracker,
     /// Asks the uplink for its last report.
@@ -203,7 +202,6 @@ impl Node {
         secret: Secret,
         reporter: Arc<Reporter>,
     ) {
-        const PLAY: &str = "outrigger.v1.Play";
         let (servers, tasks) = (self.servers.clone(), self.tasks.clone());
         let play = transport::play_routes(move |link| {
             drop(tasks.spawn(session::accept(servers.clone(), link)))
@@ -211,12 +209,15 @@ impl Node {
         let service =
             node_server::NodeServer::new(NodeService { servers: self.servers.clone(), reporter });
         let routes = Routes::new(service).into_axum_router().reset_fallback().merge(play.clone());
-        let services = [node_server::SERVICE_NAME, PLAY];
+        let services = [node_server::SERVICE_NAME, transport::PLAY_SERVICE];
         admin.serve(
             transport::admin_routes(routes, &services, self, secret),
             self.stop_listening.clone(),
         );
-        players.serve(transport::public_routes(play, &[PLAY], self), self.stop_listening.clone());
+        players.serve(
+            transport::public_routes(play, &[transport::PLAY_SERVICE], self),
+            self.stop_listening.clone(),
+        );
     }
 }
 

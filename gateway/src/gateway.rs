@@ -40,13 +40,13 @@ pub struct GatewayConfig {
     pub console_key: Option<Secret>,
     pub check_message: MessageCheck,
     /// Renders the process's metrics.
-    pub metrics: Arc<dyn Fn() -> String + Send + Sync>,
+    pub metrics: transport::Metrics,
 }
 
 pub struct Gateway {
     router: Arc<Router>,
     broker: Broker,
-    metrics: Arc<dyn Fn() -> String + Send + Sync>,
+    metrics: transport::Metrics,
     stop: CancellationToken,
 }
 
@@ -112,7 +112,11 @@ impl Gateway {
             .max_decoding_message_size(MAX_REQUEST_BYTES);
         let routes = Routes::new(grpc).into_axum_router().reset_fallback();
         let routes = routes.merge(play).merge(web::routes(service, origins));
-        transport::public_routes(routes, &[gateway_server::SERVICE_NAME, "outrigger.v1.Play"], self)
+        transport::public_routes(
+            routes,
+            &[gateway_server::SERVICE_NAME, transport::PLAY_SERVICE],
+            self,
+        )
     }
 }
 

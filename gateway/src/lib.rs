@@ -1,7 +1,7 @@
 //! Admits players, picks their server, and keeps the fleet's membership.
 //!
 //! A gateway holds nothing that it cannot learn again, so any number may run and any may restart.
-//! `view` is what it knows of the fleet, `placement` chooses from that, and `router` asks nodes
+//! `view` is what it knows of the fleet, `placement` chooses from that, and `seating` asks nodes
 //! until one has seats. It knows nodes only through `proto`, and Redis only through `broker`.
 
 mod admin;
@@ -15,6 +15,7 @@ mod presence;
 mod public;
 mod relay;
 mod router;
+mod seating;
 mod view;
 mod web;
 

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use outrigger_broker::{Claim, Unavailable};
-use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_proto as pb;
 use tokio::time::timeout;
 use tonic::Status;
 
@@ -25,7 +25,7 @@ pub async fn arrive(router: &Router, mut presence: pb::Presence) -> pb::Presence
             router.directory.take(&claim(&presence), CLAIM_TIME).await.ok()?;
         presence.since = since;
         let old_session = old_session.filter(|old| *old != presence.session)?;
-        let goodbye = pb::Goodbye::new(Reason::Replaced, "this player has logged in again");
+        let goodbye = pb::Goodbye::replaced();
         evict(router, old_session, goodbye).await.ok()
     };
     let _ = timeout(ARRIVAL_TIME, replace).await;

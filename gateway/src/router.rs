@@ -1,26 +1,23 @@
-//! Keeps the view fresh, and asks nodes for what a request needs until one has it.
+//! Keeps the view fresh, and calls nodes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use outrigger_broker::Directory;
 use outrigger_proto::{self as pb, node_client::NodeClient};
-use outrigger_transport::{Authorized, Secret, Url};
+use outrigger_transport::{Authorized, Secret, Url, failure_of};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Response, Status};
 
-use crate::placement::{self, Prospect, Target, Want};
 use crate::view::{LEASE, View};
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a request waits for a fresher view, if the directory is slow.
 const REFRESH_WAIT: Duration = Duration::from_millis(300);
 const NODE_TIME: Duration = Duration::from_secs(2);
-/// How many nodes or servers that look full are asked all the same.
-const LONG_SHOTS: usize = 4;
 
 pub struct Router {
     pub view: Mutex<View>,
@@ -134,9 +131,7 @@ impl Router {
                 match timeout(NODE_TIME, call(NodeClient::new(channel))).await {
                     Ok(Ok(response)) => return Ok(response.into_inner()),
                     Ok(Err(status)) if is_nodes_own(&status) => return Err(status),
-                    Ok(Err(status)) => outrigger_transport::explain(
-                        std::error::Error::source(&status).unwrap_or(&status),
-                    ),
+                    Ok(Err(status)) => failure_of(&status).unwrap_or_else(|| status.to_string()),
                     Err(_) => "it does not answer".to_owned(),
                 }
             }
@@ -147,118 +142,10 @@ impl Router {
         }
         Err(Status::unavailable("the server cannot be reached"))
     }
-
-    /// Finds seats for a party, on the server that the request names or on one that `want` allows.
-    pub async fn seat(
-        &self,
-        request: pb::ReserveRequest,
-        want: Want,
-    ) -> Result<Vec<pb::JoinResponse>, Status> {
-        if !request.server_id.is_empty() {
-            self.check(|view| match view.node(pb::node_of(&request.server_id)) {
-                Some(_) => Ok(()),
-                None if view.nodes().next().is_none() => {
-                    Err(Status::unavailable("no node is taking players"))
-                }
-                None => {
-                    Err(Status::not_found(format!("there is no server {:?}", request.server_id)))
-                }
-            })
-            .await?;
-            return self.reserve(Target::Server(request.server_id.clone()), request).await;
-        }
-        self.check(|view| placement::check_place(view, &want.place, true)).await?;
-        let (mut tried, mut long_shots, mut failure) = (HashSet::new(), 0, None);
-        while let Some((target, prospect)) =
-            self.choose(&want, &tried).filter(|_| long_shots < LONG_SHOTS)
-        {
-            long_shots += usize::from(prospect == Prospect::LooksFull);
-            tried.insert(target.clone());
-            match self.reserve(target, request.clone()).await {
-                Ok(seats) => return Ok(seats),
-                Err(status) => failure = worse(failure, status),
-            }
-        }
-        Err(match failure.map(|status: Status| status.code()) {
-            None if !want.filter.is_empty() => Status::not_found("no server matches the filter"),
-            Some(Code::ResourceExhausted) => Status::resource_exhausted("every server is full"),
-            _ => Status::unavailable("no server can be reached"),
-        })
-    }
-
-    /// Opens a private server on the least loaded node that will.
-    pub async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
-        self.check(|view| placement::check_place(view, &request.place, false)).await?;
-        let (hosts, mut failure) = (placement::hosts(&self.view.lock(), &request.place), None);
-        for node_id in hosts.iter().take(LONG_SHOTS) {
-            match self
-                .call(node_id, |mut node| {
-                    let request = request.clone();
-                    async move { node.open(request).await }
-                })
-                .await
-            {
-                Ok(server) => {
-                    self.view.lock().update(server.clone());
-                    return Ok(server);
-                }
-                Err(status) => failure = worse(failure, status),
-            }
-        }
-        Err(failure.unwrap_or_else(|| Status::unavailable("no node is taking players")))
-    }
-
-    /// Fails only if the check also fails on a fresh view.
-    async fn check(&self, check: impl Fn(&View) -> Result<(), Status>) -> Result<(), Status> {
-        if check(&self.view.lock()).is_ok() {
-            return Ok(());
-        }
-        self.catch_up().await;
-        check(&self.view.lock())
-    }
-
-    fn choose(&self, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
-        let mut view = self.view.lock();
-        let choice = placement::choose(&view, want, tried)?;
-        if choice.1 != Prospect::LooksFull {
-            view.expect(&choice.0, want.seats);
-        }
-        Some(choice)
-    }
-
-    async fn reserve(
-        &self,
-        target: Target,
-        mut request: pb::ReserveRequest,
-    ) -> Result<Vec<pb::JoinResponse>, Status> {
-        let node_id = match target {
-            Target::Node(node_id) => node_id,
-            Target::Server(server_id) => {
-                request.server_id = server_id;
-                pb::node_of(&request.server_id).to_owned()
-            }
-        };
-        let response =
-            self.call(&node_id, |mut node| async move { node.reserve(request).await }).await?;
-        let mut view = self.view.lock();
-        let url = view.node(&node_id).map(|node| node.public_url.clone()).unwrap_or_default();
-        response.server.into_iter().for_each(|server| view.update(server));
-        let seat = |ticket: String| pb::JoinResponse {
-            server_id: pb::server_of(&ticket).to_owned(),
-            url: url.clone(),
-            ticket,
-        };
-        Ok(response.tickets.into_iter().map(seat).collect())
-    }
 }
 
 fn is_nodes_own(status: &Status) -> bool {
     let codes =
         [Code::NotFound, Code::PermissionDenied, Code::ResourceExhausted, Code::Unavailable];
-    codes.contains(&status.code()) && std::error::Error::source(status).is_none()
-}
-
-/// "Full" is the answer if any node said so, since trying again at once would not help.
-fn worse(so_far: Option<Status>, new: Status) -> Option<Status> {
-    so_far.filter(|status| status.code() == Code::ResourceExhausted).or(Some(new))
+    codes.contains(&status.code()) && failure_of(status).is_none()
 }

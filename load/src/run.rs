@@ -104,22 +104,31 @@ pub async fn run(
     Ok(Summary::new(&swarm, &watch.judge, &watch.tick_times, timeline, struck, checks))
 }
 
+/// Since the test began.
+struct Totals {
+    seconds: f64,
+    bytes_down: f64,
+    bytes_up: f64,
+    cpu_seconds: f64,
+}
+
+impl Totals {
+    fn of(swarm: &Swarm) -> Self {
+        Self {
+            seconds: swarm.started.elapsed().as_secs_f64(),
+            bytes_down: swarm.traffic.received.load(Ordering::Relaxed) as f64,
+            bytes_up: swarm.traffic.sent.load(Ordering::Relaxed) as f64,
+            cpu_seconds: ProcessTime::now().as_duration().as_secs_f64(),
+        }
+    }
+}
+
 /// Takes a sample each second until the test's time is up, and shows it.
 async fn sample(swarm: &Swarm, watch: &mut Watch, interrupt: &CancellationToken) -> Vec<Sample> {
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} s  {msg}")
         .unwrap_or(ProgressStyle::default_bar());
     let progress = ProgressBar::new(swarm.plan.duration.as_secs()).with_style(style);
-    let totals = || {
-        let bytes = [&swarm.traffic.received, &swarm.traffic.sent]
-            .map(|it| it.load(Ordering::Relaxed) as f64);
-        [
-            swarm.started.elapsed().as_secs_f64(),
-            bytes[0],
-            bytes[1],
-            ProcessTime::now().as_duration().as_secs_f64(),
-        ]
-    };
-    let (mut timeline, mut before) = (Vec::new(), totals());
+    let (mut timeline, mut before) = (Vec::new(), Totals::of(swarm));
     while swarm.started.elapsed() < swarm.plan.duration && !interrupt.is_cancelled() {
         let next = SAMPLE_INTERVAL * (swarm.started.elapsed().as_secs() as u32 + 1);
         interrupt
@@ -129,21 +138,21 @@ async fn sample(swarm: &Swarm, watch: &mut Watch, interrupt: &CancellationToken)
             .await;
         let ticks =
             watch.inspect(true, (timeline.len() + 1).is_multiple_of(SAMPLES_PER_AUDIT)).await;
-        let (now, mut tally) = (totals(), swarm.tally.lock());
-        let rate = |index: usize| (now[index] - before[index]) / (now[0] - before[0]);
+        let (now, mut tally) = (Totals::of(swarm), swarm.tally.lock());
+        let span = now.seconds - before.seconds;
         let round_trips = Some(std::mem::take(&mut tally.recent_round_trips).percentiles())
             .filter(|it| it.count > 0);
         let sample = Sample {
-            second: now[0],
+            second: now.seconds,
             playing: tally.playing,
             round_trip_p50: round_trips.map(|it| it.p50),
             round_trip_p99: round_trips.map(|it| it.p99),
             tick_p99: ticks.map(|ticks| ticks.percentiles().p99),
-            bytes_down: rate(1),
-            bytes_up: rate(2),
-            own_cores: rate(3),
+            bytes_down: (now.bytes_down - before.bytes_down) / span,
+            bytes_up: (now.bytes_up - before.bytes_up) / span,
+            own_cores: (now.cpu_seconds - before.cpu_seconds) / span,
         };
-        progress.set_position(now[0] as u64);
+        progress.set_position(now.seconds as u64);
         progress.set_message(sample.to_string());
         if progress.is_hidden() && timeline.len() % SAMPLES_PER_AUDIT == 0 {
             eprintln!("{:4.0} s  {sample}", sample.second);

@@ -42,6 +42,10 @@ impl Hello {
 }
 
 impl Goodbye {
+    pub fn replaced() -> Self {
+        Self::new(goodbye::Reason::Replaced, "this player has logged in again")
+    }
+
     pub fn new(reason: goodbye::Reason, detail: impl Into<String>) -> Self {
         Self { reason: reason.into(), detail: detail.into(), transfer: None }
     }

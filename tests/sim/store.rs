@@ -92,10 +92,10 @@ fn closing_waits_for_an_update_that_a_leaving_handler_began() {
 #[test]
 fn a_script_that_borrows_a_players_session_cannot_end_it() {
     let mut sim = two_players(
-        "task.wait(1); local gift = store('coins'):session('id-ann'); gift.data += 5; gift:release()
-        print(wallets.ann.active); wallets.bob:release(); print(wallets.bob.active)",
+        "task.wait(1); local gift = store('coins'):session('id-ann'); gift.data += 5; gift:release(); gift:release()
+        print(wallets.ann.active); task.spawn(wallets.ann.release, wallets.ann); print(wallets.ann.active)",
     );
-    assert_eq!(saves_in(&mut sim, 30), ["id-ann=15 id-bob=10", "-id-bob"]);
+    assert_eq!(saves_in(&mut sim, 30), ["id-ann=15 id-bob=10", "", "-id-ann"]);
     assert_eq!(sim.record.prints, ["true", "false"]);
 }
 
@@ -209,4 +209,30 @@ fn what_waiting_updates_hold_counts_against_the_memory_limit() {
     let mut sim = Sim::new(config);
     saves_in(&mut sim, 25);
     assert_eq!(sim.record.prints, ["true"]);
+}
+
+#[test]
+fn a_second_login_does_not_wait_for_a_thread_that_has_borrowed_the_first_ones_session() {
+    let mut sim = two_players(
+        "task.wait(0.3); store('coins'):session('id-ann')
+        game.players.leaving:connect(function() task.wait(0.2) end)
+        task.spawn(function() print(game.players.joined:wait():session('coins').active) end)
+        task.wait(100)",
+    );
+    sim.run(10);
+    sim.join("ann");
+    saves_in(&mut sim, 20);
+    assert_eq!(sim.record.prints, ["true"]);
+}
+
+#[test]
+fn a_release_from_another_thread_ends_one_opening() {
+    let mut sim = two_players(
+        "local function open() local it = store('s'):session('k', 0); task.wait(100) end
+        task.spawn(open); task.spawn(open); task.wait(0.5)
+        local session = store('s'):session('k')
+        for _ = 1, 3 do task.spawn(session.release, session); print(session.active) end",
+    );
+    saves_in(&mut sim, 20);
+    assert_eq!(sim.record.prints, ["true", "true", "false"]);
 }

@@ -17,6 +17,8 @@ use crate::codec::{PLAY_METHOD, Verbatim};
 use crate::link::grpc_queue;
 use crate::{Link, LinkError, socket};
 
+pub const PLAY_SERVICE: &str = "outrigger.v1.Play";
+
 const HELLO_TIME: Duration = Duration::from_secs(5);
 /// How long a refused client has to read why.
 const REFUSAL_TIME: Duration = Duration::from_secs(2);

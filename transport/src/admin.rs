@@ -12,6 +12,9 @@ use tonic_reflection::server::Builder;
 
 use crate::{Secret, require_secret};
 
+/// Renders a process's metrics.
+pub type Metrics = Arc<dyn Fn() -> String + Send + Sync>;
+
 const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
 
 /// What a process says of itself. An error says what is wrong.

@@ -13,8 +13,8 @@ mod secret;
 mod socket;
 mod wire;
 
-pub use accept::{play_routes, read_hello, refuse};
-pub use admin::{Health, admin_routes, public_routes};
+pub use accept::{PLAY_SERVICE, play_routes, read_hello, refuse};
+pub use admin::{Health, Metrics, admin_routes, public_routes};
 pub use dial::{BadUrl, Protocol, Url, dial};
 pub use link::{Link, LinkError};
 pub use listener::{ListenError, Listener, Peer, Tls};
@@ -26,4 +26,9 @@ pub fn explain(error: &dyn std::error::Error) -> String {
         std::iter::successors(Some(error), |it| it.source()).map(|it| it.to_string()).collect();
     causes.dedup_by(|cause, outer| outer.contains(cause.as_str()));
     causes.join(": ")
+}
+
+/// Why a call did not get through, unless the status is the other end's own.
+pub fn failure_of(status: &tonic::Status) -> Option<String> {
+    std::error::Error::source(status).map(explain)
 }

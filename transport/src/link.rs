@@ -94,7 +94,7 @@ impl LinkError {
         Self::Broken(crate::explain(error))
     }
 
-    pub(crate) fn too_large() -> Self {
+    fn too_large() -> Self {
         Self::BadFrame("the frame is too large".to_owned())
     }
 }

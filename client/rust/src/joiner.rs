@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use outrigger_proto::{self as pb, gateway_client::GatewayClient};
-use outrigger_transport::{Link, LinkError, Protocol, Url, dial, explain};
+use outrigger_transport::{Link, LinkError, Protocol, Url, dial, failure_of};
 use tonic::{Code, Status};
 
 use crate::ClientError;
@@ -60,7 +60,7 @@ impl Joiner {
                 }
                 Err(status) => status,
             };
-            let cause = std::error::Error::source(&status).map(explain);
+            let cause = failure_of(&status);
             let gateway = &self.options.gateways[0];
             match status.code() {
                 Code::Unavailable => {}

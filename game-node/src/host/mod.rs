@@ -4,6 +4,7 @@ mod closing;
 mod fleet;
 mod inputs;
 mod lifecycle;
+mod moving;
 mod outputs;
 mod reload;
 

@@ -84,7 +84,7 @@ impl Gateways {
             // The first gets a second try, since one address may stand for many gateways.
             for index in first..=first + self.all.len() {
                 match call(self.all[index % self.all.len()].1.clone(), request.clone()).await {
-                    Err(status) if std::error::Error::source(&status).is_some() => {}
+                    Err(status) if outrigger_transport::failure_of(&status).is_some() => {}
                     answered => return Some(answered.map(Response::into_inner)),
                 }
             }

@@ -6,8 +6,8 @@ mod reporter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_proto::{self as pb, goodbye::Reason, membership_client::MembershipClient};
-use outrigger_transport::explain;
+use outrigger_proto::{self as pb, membership_client::MembershipClient};
+use outrigger_transport::failure_of;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
@@ -105,11 +105,11 @@ impl Uplink {
                 status.code(),
                 Code::Unauthenticated | Code::FailedPrecondition | Code::Unimplemented
             );
-            let why = match std::error::Error::source(&status) {
+            let why = match failure_of(&status) {
                 _ if status.code() == Code::Unimplemented => {
                     "that is not a gateway's admin port".to_owned()
                 }
-                Some(cause) => explain(cause),
+                Some(cause) => cause,
                 None => status.message().to_owned(),
             };
             if is_refusal && !self.was_registered {
@@ -176,7 +176,7 @@ impl Uplink {
         for name in ack.superseded {
             let session =
                 self.servers.get(pb::server_of(&name)).and_then(|server| server.session(&name));
-            let goodbye = pb::Goodbye::new(Reason::Replaced, "this player has logged in again");
+            let goodbye = pb::Goodbye::replaced();
             session.map(|session| session.commands.send(Command::Evict(goodbye.into())));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use outrigger_runtime::saved::Key;
+use outrigger_runtime::saved::{Key, LOST};
 use parking_lot::Mutex;
 use scopeguard::ScopeGuard;
 use sqlx::any::AnyPoolOptions;
@@ -48,7 +48,7 @@ pub enum StoreError {
     Unavailable { place: String, cause: String },
     #[error("locked: a session has {0}")]
     Locked(Key),
-    #[error("lost: another server has taken the session's lock")]
+    #[error("{LOST}")]
     Revoked,
 }
 

@@ -73,8 +73,11 @@ impl Keeper {
                 self.take(more);
             }
             let has_worked = self.work().await.inspect_err(|error| self.fail(error)).is_ok();
-            due =
-                Instant::now() + if has_worked && self.wanted.is_empty() { RENEWAL } else { RETRY };
+            due = match self.fence {
+                _ if !has_worked || !self.wanted.is_empty() => Instant::now() + RETRY,
+                Some(_) => self.renewed + RENEWAL,
+                None => Instant::now() + RENEWAL,
+            };
         }
     }
 

@@ -13,7 +13,7 @@ pub const MAX_ARGUMENTS: usize = 16;
 pub const MAX_LEVELS: usize = 8;
 /// Counts every argument and every table entry.
 pub const MAX_VALUES: usize = 256;
-pub const MAX_BYTES_TO_SERVER: usize = 32 << 10;
+const MAX_BYTES_TO_SERVER: usize = 32 << 10;
 pub const MAX_BYTES_TO_CLIENT: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

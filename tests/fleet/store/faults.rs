@@ -122,3 +122,18 @@ async fn a_node_that_stops_with_data_that_cannot_be_stored_exits_with_1() {
     assert_eq!(running.process.exit_code().await, 1);
     assert!(running.process.stderr().contains("last changes could not be saved: 1"));
 }
+
+#[tokio::test]
+async fn one_nodes_failed_drain_does_not_cost_anothers_saves() {
+    let script = "local is_first = store('s'):update('count', function(count) return (count or 0) + 1 end) == 1
+        local session = store('s'):session(tostring(is_first), 0)
+        if is_first then session.data = 0 / 0 else game:bindToClose(function() task.wait(1); session.data = 7 end) end
+        print('ready', is_first)";
+    let (game, database) = (folder_with(&[("server/main.luau", script)]), Database::sqlite().await);
+    let mut running =
+        Part::start(outrigger(&format!("dev {}", database.flag())).arg(game.path())).await;
+    until("both servers", async || running.process.stdout().matches("ready").count() == 2).await;
+    running.process.signal("TERM");
+    assert_eq!(running.process.exit_code().await, 1);
+    assert_eq!(database.ask("get s false").await.unwrap(), "7");
+}

@@ -19,7 +19,7 @@ use crate::vm::{self, Text, refuse};
 const MAX_LINE_CHARS: usize = 1024;
 /// A player may say this many lines at once, and then one in each [`LINE_INTERVAL`].
 pub const BURST_LINES: u32 = 10;
-pub const LINE_INTERVAL: Duration = Duration::from_millis(500);
+const LINE_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How much of a player's allowance is used: the time by which it will be whole again.
 #[derive(Default)]

@@ -215,7 +215,7 @@ impl Server {
         self.closing.is_some_and(has_settled) && self.unstarted.is_none() && closing::is_done(lua)
     }
 
-    /// Whether every player has gone, `leaving` handlers and all.
+    /// Whether every player has gone. Their `leaving` handlers may still be waiting.
     pub fn is_empty(&self) -> bool {
         roster::is_empty(&self.lua)
     }

@@ -144,8 +144,7 @@ pub fn seat(lua: &Lua, Admission { session, identity, data_json }: &Admission) {
     let earlier = roster.by_id.insert(identity.id.clone(), player);
     drop((roster, tree));
     if let Some(earlier) = earlier {
-        let reason = outrigger_proto::goodbye::Reason::Replaced;
-        dismiss(lua, earlier, Goodbye::new(reason, "this player has logged in again"));
+        dismiss(lua, earlier, Goodbye::replaced());
     }
 }
 

@@ -9,16 +9,16 @@ use bytes::Bytes;
 use mlua::{AnyUserData, Lua};
 use outrigger_tree::InstanceId;
 
+use super::ending::StoreSessionId;
 use super::protocol::{Answer, Key, Request};
-use super::sessions::{self, LockId, SESSION_BYTES};
+use super::sessions::{self, SESSION_BYTES};
 use super::{Caller, ask};
 use crate::Result;
+use crate::remotes::calls::PLAYER_LEFT;
 use crate::scripts::{self, Owner};
 use crate::tasks::{ThreadId, scheduler, spares};
 use crate::vm::memory::{self, Charge};
 use crate::vm::state;
-
-pub const LEFT: &str = "the player has left";
 
 #[derive(Default)]
 struct Locks(BTreeMap<Key, Lock>);
@@ -26,14 +26,16 @@ struct Locks(BTreeMap<Key, Lock>);
 #[derive(Default)]
 struct Lock {
     /// `None` until the database has granted it.
-    session: Option<LockId>,
+    session: Option<StoreSessionId>,
     /// They wait for that, or for an earlier login of their player to finish leaving.
     openers: Vec<Opener>,
     player: Option<InstanceId>,
     /// The scripts that have opened it by its key.
     scripts: BTreeSet<Owner>,
-    /// The threads that did so, until they release it or end.
-    threads: BTreeSet<ThreadId>,
+    /// The threads that did so and have not ended, each with whether it has yet to release it.
+    threads: BTreeMap<ThreadId, bool>,
+    /// How many of those openings, by threads that have ended too, no release has matched.
+    unreleased: usize,
     /// Whether it has been released, or its player has left.
     is_ending: bool,
 }
@@ -80,13 +82,17 @@ pub fn open(
     Ok(None)
 }
 
-/// Hears a script's `release`. The session goes on if its player or another thread is still using it.
+/// Hears a script's `release`. The session goes on if that only ends one borrowing of several, or one
+/// of a player's own session.
 pub fn give_up(lua: &Lua, key: &Key) {
     let mut locks = state::<Locks>(lua);
     let Some(lock) = locks.0.get_mut(key) else { return };
-    let is_shared = lock.threads.remove(&thread(lua)) && !lock.threads.is_empty();
-    let is_borrowed = lock.player.is_some() && !lock.scripts.is_empty();
-    lock.is_ending = true;
+    if lock.threads.insert(thread(lua), false) == Some(false) {
+        return;
+    }
+    let is_borrowed = lock.player.is_some() && lock.unreleased > 0;
+    (lock.unreleased, lock.is_ending) = (lock.unreleased.saturating_sub(1), true);
+    let is_shared = lock.unreleased > 0 && lock.is_in_use();
     drop(locks);
     if !is_shared && !is_borrowed {
         free(lua, key);
@@ -111,17 +117,19 @@ pub fn give_up_for(lua: &Lua, player: InstanceId) {
 pub fn sweep(lua: &Lua) {
     let mut unused = Vec::new();
     for (key, lock) in &mut state::<Locks>(lua).0 {
-        lock.threads.retain(|&thread| scheduler::is_waiting(lua, thread));
+        lock.threads.retain(|&thread, _| scheduler::is_waiting(lua, thread));
         lock.scripts.retain(|&owner| scripts::is_alive(lua, owner));
-        let is_idle = lock.session.is_some() && lock.player.is_none() && lock.threads.is_empty();
-        if is_idle && (lock.is_ending || lock.scripts.is_empty()) {
+        let is_done = !lock.is_in_use() && (lock.is_ending || lock.scripts.is_empty());
+        // A player who has logged in again does not wait for borrowers.
+        if lock.session.is_some() && lock.player.is_none() && (is_done || !lock.openers.is_empty())
+        {
             unused.push(key.clone());
         }
     }
     unused.iter().for_each(|key| free(lua, key));
 }
 
-/// Follows the loss of every session.
+/// For when every session is lost.
 pub fn free_all(lua: &Lua) {
     let locks = state::<Locks>(lua);
     let held: Vec<_> =
@@ -154,7 +162,7 @@ fn granted(lua: &Lua, key: Key, answer: Result<Answer, String>) {
     let (mut openers, gone): (Vec<_>, Vec<_>) =
         lock.openers.drain(..).partition(|it| it.user != User::Gone && it.caller.is_parked(lua));
     let opened = answer.and_then(|answer| {
-        let first = openers.first().ok_or(LEFT.to_owned());
+        let first = openers.first().ok_or(PLAYER_LEFT.to_owned());
         let begun = first
             .and_then(|it| sessions::begin(lua, &key, answer.into_value(), it.default.clone()));
         begun.inspect_err(|_| sessions::hand_back(lua, key.clone()))
@@ -166,23 +174,27 @@ fn granted(lua: &Lua, key: Key, answer: Result<Answer, String>) {
     }
     let object = opened.map(|id| sessions::object(lua, id));
     openers.into_iter().for_each(|it| it.caller.wake(lua, object.clone()));
-    gone.into_iter().for_each(|it| it.caller.wake(lua, Err::<(), _>(LEFT.to_owned())));
+    gone.into_iter().for_each(|it| it.caller.wake(lua, Err::<(), _>(PLAYER_LEFT.to_owned())));
 }
 
-/// The calling thread, whose id then stays its own.
+/// The calling thread, which is then never lent to another handler.
 fn thread(lua: &Lua) -> ThreadId {
     spares::note_escape(lua);
     ThreadId::of(&lua.current_thread())
 }
 
 impl Lock {
+    fn is_in_use(&self) -> bool {
+        self.threads.values().any(|is_using| *is_using)
+    }
+
     /// Returns whether `user` may have the session now. Of two logins, the later has the greater id.
     fn admit(&mut self, user: User) -> bool {
         match user {
             User::Player(player) => return *self.player.get_or_insert(player) >= player,
             User::Script(owner, thread) => {
                 self.scripts.insert(owner);
-                self.threads.insert(thread);
+                self.unreleased += usize::from(self.threads.insert(thread, true) != Some(true));
                 self.is_ending = false;
             }
             User::Gone => {}

@@ -1,6 +1,7 @@
 //! `store`: saved data. This side keeps the scripts' view of it, and the host talks to the database.
 
 mod departures;
+mod ending;
 mod locks;
 mod objects;
 pub mod protocol;
@@ -17,9 +18,10 @@ use crate::tasks::{WaitId, scheduler};
 use crate::values::json::{self, Size};
 use crate::vm::{self, refuse, state};
 pub use departures::{is_saving, see_off};
+pub use ending::StoreSessionId;
 pub use objects::{install as install_global, player_session};
 use protocol::{Answer, Call, Event, Request};
-pub use sessions::{LockId, is_open};
+pub use sessions::is_open;
 
 const MAX_WAITING: usize = 4096;
 
@@ -47,7 +49,10 @@ pub fn install(lua: &Lua) {
 
 pub fn hear(lua: &Lua, event: Event) {
     match event {
-        Event::Lost => sessions::lose_all(lua),
+        Event::Lost => {
+            locks::free_all(lua);
+            sessions::lose_all(lua);
+        }
         Event::Answered(call, answer) => {
             let then = state::<Calls>(lua).pending.remove(&call);
             if let Some(then) = then {

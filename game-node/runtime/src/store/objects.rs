@@ -7,10 +7,10 @@ use mlua::{
     UserDataFields, UserDataMethods, UserDataRef, Value,
 };
 
+use super::ending::SessionObject;
 use super::protocol::{Key, Request};
-use super::sessions::{self, Ending, LockId};
 use super::writes::{self, Change};
-use super::{Caller, ask, decode, departures, encode, locks};
+use super::{Caller, ask, decode, departures, encode, locks, sessions};
 use crate::Result;
 use crate::players::Player;
 use crate::side::{Role, Side, server_only};
@@ -26,12 +26,6 @@ const ENDED: &str = "the session has been released or lost";
 struct Methods(BTreeMap<&'static str, Function>);
 
 struct Store(String);
-
-#[derive(Clone, Copy)]
-pub struct SessionObject {
-    pub id: LockId,
-    pub ending: Ending,
-}
 
 pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
     let set = |lua: &Lua, key, value: Value| write(lua, key, Change::Set(encode(&value, "value")?));
@@ -120,7 +114,7 @@ fn open_for_player(
     };
     let key = key_in(lua, "player:session", store, id.unwrap_or_default())?;
     if departures::is_gone(lua, instance) {
-        return refuse!("{}", locks::LEFT);
+        return refuse!("{}", crate::remotes::calls::PLAYER_LEFT);
     }
     open(lua, key, &default, Some(instance))
 }
@@ -129,9 +123,12 @@ fn open_for_player(
 fn save(lua: &Lua, session: &Value, and_release: bool) -> Result<MultiValue> {
     let id = this::<SessionObject>(session)?.id;
     match sessions::is_open(lua, id) {
-        true => sessions::save(lua, id, and_release)?,
+        true if and_release => locks::give_up(lua, &sessions::save(lua, id)?),
+        true => drop(sessions::save(lua, id)?),
         false if !and_release => return refuse!("{ENDED}"),
-        false if !sessions::confirm(lua, &lua.convert(session)?)? => return Ok(MultiValue::new()),
+        false if !sessions::await_last_save(lua, &lua.convert(session)?)? => {
+            return Ok(MultiValue::new());
+        }
         false => {}
     }
     vm::parked(lua)

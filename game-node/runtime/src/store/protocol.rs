@@ -11,6 +11,8 @@ use crate::values::json::{self, Size};
 const MAX_NAME_CHARS: usize = 128;
 const MAX_KEY_CHARS: usize = 512;
 
+pub const LOST: &str = "lost: another server has taken the session's lock";
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     pub store: String,

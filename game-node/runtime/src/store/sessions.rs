@@ -4,41 +4,25 @@
 //! the database holds the server's sessions as they stood at one instant, with no trade cut in half.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use bytes::Bytes;
 use mlua::{AnyUserData, Lua};
 
-use super::objects::SessionObject;
-use super::protocol::{Checkpoint, Key, Request};
-use super::{Caller, ask, decode, encode, locks};
+use super::ending::{self, SessionObject, StoreSessionId};
+use super::protocol::{Checkpoint, Key, LOST, Request};
+use super::{Caller, ask, decode, encode};
 use crate::tasks::signal::{self, Source};
 use crate::vm::memory::{self, Charge};
-use crate::vm::{self, refuse, state};
+use crate::vm::{self, state};
 use crate::{Result, output, tick};
 
 const AUTOSAVE_INTERVAL: Duration = Duration::from_secs(30);
 /// About how many bytes a session takes outside the VM, beyond its last save.
 pub const SESSION_BYTES: usize = 4 << 10;
-const LOST: &str = "lost: another server has taken the session's lock";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LockId(u64);
-
-/// How far a session has got towards its end. Its object keeps this, and so outlasts it.
-#[derive(Clone, Copy)]
-pub struct Ending {
-    /// The server's count of losses when it began. No save of it is made after that has changed.
-    losses: u64,
-    /// Of the data that it ended with.
-    last_hash: Option<u64>,
-    is_confirmed: bool,
-}
 
 struct Session {
     key: Key,
-    /// Its user value is the data.
     object: AnyUserData,
     /// What was read, or last handed over to be saved.
     saved: Option<Bytes>,
@@ -55,12 +39,11 @@ type Saver = Box<dyn FnOnce(&Lua, Result<(), String>)>;
 struct Sessions {
     last_id: u64,
     /// Those that have been released stay until the end of the tick.
-    all: BTreeMap<LockId, Session>,
+    all: BTreeMap<StoreSessionId, Session>,
     /// Each with the session, if any, whose data must be in the save.
-    savers: Vec<(Option<LockId>, Saver)>,
+    savers: Vec<(Option<StoreSessionId>, Saver)>,
     /// Released at the end of the tick, though they never became sessions.
     unwanted: Vec<Key>,
-    has_released: bool,
     last_save: Duration,
     losses: u64,
 }
@@ -74,17 +57,14 @@ pub fn begin(
     key: &Key,
     saved: Option<Bytes>,
     default: Option<Bytes>,
-) -> Result<LockId, String> {
+) -> Result<StoreSessionId, String> {
     let data = decode(lua, saved.clone().or(default).or(Some(Bytes::from_static(b"[]"))).as_ref())?;
     let (id, losses) = {
         let mut sessions = state::<Sessions>(lua);
         sessions.last_id += 1;
-        (LockId(sessions.last_id), sessions.losses)
+        (StoreSessionId(sessions.last_id), sessions.losses)
     };
-    let object = lua.create_userdata(SessionObject {
-        id,
-        ending: Ending { losses, last_hash: None, is_confirmed: false },
-    });
+    let object = lua.create_userdata(SessionObject::new(id, losses));
     let object = object.and_then(|it| it.set_user_value(data).map(|()| it));
     let session = Session {
         key: key.clone(),
@@ -100,58 +80,45 @@ pub fn begin(
 
 /// Frees a key that has been locked and has no session.
 pub fn hand_back(lua: &Lua, key: Key) {
-    let mut sessions = state::<Sessions>(lua);
-    sessions.unwanted.push(key);
-    sessions.has_released = true;
+    state::<Sessions>(lua).unwanted.push(key);
 }
 
-pub fn object(lua: &Lua, id: LockId) -> AnyUserData {
+pub fn object(lua: &Lua, id: StoreSessionId) -> AnyUserData {
     state::<Sessions>(lua).all[&id].object.clone()
 }
 
-pub fn is_open(lua: &Lua, id: LockId) -> bool {
+pub fn is_open(lua: &Lua, id: StoreSessionId) -> bool {
     state::<Sessions>(lua).all.get(&id).is_some_and(|session| !session.is_released)
 }
 
 /// Whether changes will be saved, as far as is known. A trade with a session that is being passed over
 /// would be saved by half.
-pub fn is_active(lua: &Lua, id: LockId) -> bool {
+pub fn is_active(lua: &Lua, id: StoreSessionId) -> bool {
     is_open(lua, id) && {
         let was_good = state::<Sessions>(lua).all[&id].fault.is_none();
         was_good || data_of(&object(lua, id)).is_ok()
     }
 }
 
-/// Parks the calling thread until the session is saved. Data that cannot be is an error now, and the
-/// session then stays open.
-pub fn save(lua: &Lua, id: LockId, and_release: bool) -> Result<()> {
+/// Parks the calling thread until the session is saved, and gives its key. Data that cannot be saved
+/// is an error now.
+pub fn save(lua: &Lua, id: StoreSessionId) -> Result<Key> {
     data_of(&object(lua, id))?;
     park_until_saved(lua, id)?;
-    let key = state::<Sessions>(lua).all[&id].key.clone();
-    if and_release {
-        locks::give_up(lua, &key);
-    }
-    Ok(())
+    Ok(state::<Sessions>(lua).all[&id].key.clone())
 }
 
 /// For a session that has ended. Returns whether the calling thread is parked until its last save is made.
-pub fn confirm(lua: &Lua, object: &AnyUserData) -> Result<bool> {
-    let SessionObject { id, ending } = *object.borrow()?;
-    if !ending.is_confirmed && ending.losses != state::<Sessions>(lua).losses {
-        return refuse!("{LOST}");
+pub fn await_last_save(lua: &Lua, object: &AnyUserData) -> Result<bool> {
+    let (ended, losses) = (*object.borrow::<SessionObject>()?, state::<Sessions>(lua).losses);
+    match ended.is_saved(&data_of(object)?, losses)? {
+        true => Ok(false),
+        false => park_until_saved(lua, ended.id).map(|()| true),
     }
-    let data = data_of(object)?;
-    if ending.last_hash.is_some_and(|last| last != hash(&data)) {
-        return refuse!("the session had ended already, so its latest changes are not saved");
-    }
-    if ending.is_confirmed { Ok(false) } else { park_until_saved(lua, id).map(|()| true) }
 }
 
-pub fn release(lua: &Lua, id: LockId) {
-    let sessions = &mut *state::<Sessions>(lua);
-    if let Some(session) = sessions.all.get_mut(&id) {
-        (session.is_released, sessions.has_released) = (true, true);
-    }
+pub fn release(lua: &Lua, id: StoreSessionId) {
+    state::<Sessions>(lua).all.entry(id).and_modify(|session| session.is_released = true);
 }
 
 /// Has everything saved at the end of this tick, and runs `then` once that is made or has failed.
@@ -164,7 +131,9 @@ pub fn checkpoint(lua: &Lua, is_last: bool) {
     let (now, mut sessions) = (tick::now(lua), state::<Sessions>(lua));
     let is_time =
         (is_last || now >= sessions.last_save + AUTOSAVE_INTERVAL) && !sessions.all.is_empty();
-    let is_asked = std::mem::take(&mut sessions.has_released) || !sessions.savers.is_empty();
+    let is_asked = !sessions.savers.is_empty()
+        || !sessions.unwanted.is_empty()
+        || sessions.all.values().any(|it| it.is_released);
     if !is_time && !is_asked {
         return;
     }
@@ -174,7 +143,7 @@ pub fn checkpoint(lua: &Lua, is_last: bool) {
     let new_faults: Vec<_> =
         sessions.all.values_mut().filter_map(|it| it.add_to(lua, &mut checkpoint)).collect();
     let savers = std::mem::take(&mut sessions.savers).into_iter();
-    let fault_of = |id: Option<LockId>| sessions.all.get(&id?)?.fault.clone();
+    let fault_of = |id: Option<StoreSessionId>| sessions.all.get(&id?)?.fault.clone();
     let savers: Vec<_> = savers.map(|(id, saver)| (saver, fault_of(id))).collect();
     let ended: Vec<_> = sessions.all.extract_if(.., |_, it| it.is_released || is_last).collect();
     let losses = sessions.losses;
@@ -186,14 +155,14 @@ pub fn checkpoint(lua: &Lua, is_last: bool) {
         signal::forget(lua, &Source::Lost(id));
         checkpoint.released.insert(key);
         checkpoint.spoilt += usize::from(fault.is_some());
-        note(&object, |ending| ending.last_hash = Some(hash(&saved)));
+        ending::note_last_data(&object, &saved);
         unconfirmed.push(object);
     }
     ask(lua, Request::Save(checkpoint), move |lua, answer| {
         let is_lost = state::<Sessions>(lua).losses != losses;
         let answer = if is_lost { Err(LOST.to_owned()) } else { answer.map(drop) };
         if answer.is_ok() {
-            unconfirmed.iter().for_each(|object| note(object, |ending| ending.is_confirmed = true));
+            unconfirmed.iter().for_each(ending::confirm);
         }
         savers.into_iter().for_each(|(saver, fault)| saver(lua, fault.map_or(answer.clone(), Err)));
     });
@@ -205,7 +174,6 @@ pub fn lose_all(lua: &Lua) {
         sessions.losses += 1;
         (std::mem::take(&mut sessions.all), std::mem::take(&mut sessions.savers))
     };
-    locks::free_all(lua);
     for id in lost.into_keys() {
         output::or_log(lua, signal::fire(lua, &Source::Lost(id), ()));
         signal::forget(lua, &Source::Lost(id));
@@ -213,7 +181,7 @@ pub fn lose_all(lua: &Lua) {
     savers.into_iter().for_each(|(_, saver)| saver(lua, Err(LOST.to_owned())));
 }
 
-fn park_until_saved(lua: &Lua, id: LockId) -> Result<()> {
+fn park_until_saved(lua: &Lua, id: StoreSessionId) -> Result<()> {
     let caller = Caller::park(lua)?;
     state::<Sessions>(lua).savers.push((Some(id), Box::new(|lua, saved| caller.wake(lua, saved))));
     Ok(())
@@ -221,16 +189,6 @@ fn park_until_saved(lua: &Lua, id: LockId) -> Result<()> {
 
 fn data_of(object: &AnyUserData) -> Result<Option<Bytes>> {
     encode(&object.user_value()?, "data")
-}
-
-fn hash(data: &Option<Bytes>) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(data)
-}
-
-fn note(object: &AnyUserData, change: impl FnOnce(&mut Ending)) {
-    if let Ok(mut object) = object.borrow_mut::<SessionObject>() {
-        change(&mut object.ending);
-    }
 }
 
 fn charge_for(lua: &Lua, saved: Option<&Bytes>) -> Charge {
