@@ -158,3 +158,20 @@ fn a_player_who_has_left_keeps_their_claims() {
     sim.run(3);
     assert_eq!(sim.record.prints, ["tester"]);
 }
+
+#[test]
+fn players_who_join_in_one_tick_each_get_a_large_world_and_only_their_own_secrets() {
+    let server =
+        "for _ = 1, 1500 do world:add('StringValue', { value = string.rep('x', 1000) }) end
+        game.players.joined:connect(function(player)
+            world:add('StringValue', { value = `secret of {player.name}` }):setVisibleTo({ player })
+        end)";
+    let client = "local count = 0
+        for _, child in world:children() do count += if child:isA('StringValue') then 1 else 0 end
+        print(count)";
+    let mut sim = Sim::new(config(&[("server/main.luau", server), ("client/main.luau", client)]));
+    let _ = [sim.join("ann"), sim.join("bob")];
+    sim.run(3);
+    assert!(sim.players.iter().all(|player| player.record.prints == ["1501"]));
+    assert!(sim.players[0].was_sent("secret of ann") && !sim.players[0].was_sent("secret of bob"));
+}

@@ -11,6 +11,8 @@ use crate::{Audience, InstanceId, Parcel, Tree};
 const PAGE_IDS: u64 = 32;
 /// About 8 ms of encoding.
 const PAGES_PER_TICK: usize = 512;
+/// Two parcels that are under this fit in a frame.
+const JOINED_BYTES: usize = 512 << 10;
 /// After this many deltas with no join, the pages' memory is given back.
 const KEPT_DELTAS: u32 = 600;
 
@@ -29,6 +31,27 @@ impl Default for Pages {
 
 fn ids_of(page: u64) -> impl Iterator<Item = InstanceId> {
     (page * PAGE_IDS..(page + 1) * PAGE_IDS).map(InstanceId)
+}
+
+impl Parcel {
+    /// Joins the parcels that are for everyone into a few large ones. A crowd of joiners then shares
+    /// those as frames, where each would copy the small ones into frames of their own.
+    pub fn consolidate(parcels: Vec<Self>) -> Vec<Self> {
+        let (mut joined, mut done) = (Vec::new(), Vec::new());
+        let seal = |bytes: Vec<u8>| Self { audience: Audience::EVERYONE, bytes: bytes.into() };
+        for parcel in parcels {
+            if parcel.audience != Audience::EVERYONE || parcel.bytes.len() >= JOINED_BYTES {
+                done.push(parcel);
+                continue;
+            }
+            joined.extend_from_slice(&parcel.bytes);
+            if joined.len() >= JOINED_BYTES {
+                done.push(seal(std::mem::take(&mut joined)));
+            }
+        }
+        done.extend((!joined.is_empty()).then(|| seal(joined)));
+        done
+    }
 }
 
 impl Tree {

@@ -110,7 +110,9 @@ impl Delivery {
             }
             joiners.push(*player);
         }
+        let is_crowd = joiners.len() > 1;
         let parcels = tree.snapshot(&Audience::only(joiners));
+        let parcels = if is_crowd { Parcel::consolidate(parcels) } else { parcels };
         for (player, joiner) in recipients.iter_mut().filter(|(_, it)| it.joined_at.is_some()) {
             for parcel in parcels.iter().filter(|parcel| parcel.audience.contains(*player)) {
                 joiner.batch.push(Part { bytes: parcel.bytes.clone(), reliable: true });
