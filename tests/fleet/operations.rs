@@ -67,7 +67,7 @@ async fn a_backend_publishes_and_tails_in_json() {
     assert_eq!(answer(&fleet, &["publish", "news", r#"{"text": "hi", "n": [1, 2.5]}"#]).await.1, 0);
     fleet.nodes[0].process.line("news gateway hi").await;
     own.line(r#"[gateway] {"n":[1,2.5],"text":"hi"}"#).await;
-    let echoed: serde_json::Value = serde_json::from_str(&tail.line("from").await).unwrap();
+    let echoed: serde_json::Value = serde_json::from_str(&tail.line(r#""from":"#).await).unwrap();
     assert_eq!(
         echoed,
         json!({ "from": fleet.nodes[0].server().await, "message": { "n": [1, 2.5], "text": "hi" } })

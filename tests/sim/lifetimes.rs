@@ -4,15 +4,16 @@ use outrigger_runtime::ServerConfig;
 
 use super::{Sim, config};
 
-/// A leak grows in every round of `churn`. A table that doubles does so in one.
+/// A leak grows in every round of `churn`. Luau's own tables also double and halve, but not for long.
 fn assert_no_growth(sim: &mut Sim, mut churn: impl FnMut(&mut Sim)) {
     const SLACK: usize = 8 << 10;
-    let sizes = [(); 3].map(|()| {
+    let mut sizes = Vec::new();
+    while !matches!(sizes[..], [.., before, after] if after <= before + SLACK) {
+        assert!(sizes.len() < 8, "it grew: {sizes:?}");
         churn(sim);
-        sim.server.live_memory()
-    });
+        sizes.push(sim.server.live_memory());
+    }
     sim.assert_no_errors();
-    assert!(sizes.windows(2).any(|pair| pair[1] <= pair[0] + SLACK), "it grew: {sizes:?}");
 }
 
 #[test]
