@@ -36,6 +36,8 @@ async fn scripts_get_what_the_manual_promises(database: Database) {
     let game = folder_with(&[
         ("server/main.luau", include_str!("contract.luau")),
         ("shared/prelude.luau", prelude),
+        // A debug build on a busy machine takes over a second to encode the largest value.
+        ("game.toml", "script_timeout = '60s'"),
     ]);
     let running = Part::start(
         outrigger(&format!("dev --nodes 1 --bots 1 {}", database.flag())).arg(game.path()),
