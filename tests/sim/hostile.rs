@@ -177,3 +177,21 @@ fn a_client_whose_backlog_passes_its_bound_is_disconnected_with_a_reason() {
     assert_eq!(sim.record.dropped.values().sum::<u64>(), 70_000);
     assert!(sim.record.dropped(OverRate) > 0);
 }
+
+#[test]
+fn refused_calls_from_a_player_who_is_not_admitted_take_no_memory() {
+    let server = r#"
+        world:add("RemoteFunction", { name = "ask" })
+        game.players.onAdmit = function(player) task.wait(player.name == "eve" and 9 or 0) end
+    "#;
+    let mut sim = Sim::with_scripts(server, "");
+    let [ann, eve] = ["ann", "eve"].map(|name| sim.join_raw(name));
+    sim.run(5);
+    let (ask, before) = (sim.players[ann].id_of("ask"), sim.server.live_memory());
+    for remote in [9999, ask] {
+        sim.send(eve, 1, vec![call(remote, 1); 5000]);
+        sim.step();
+    }
+    assert_eq!((sim.record.dropped(Refused), sim.record.dropped(OverRate)), (5000, 5000 - 6));
+    assert!(sim.server.live_memory() < before + 10_000);
+}

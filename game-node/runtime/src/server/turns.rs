@@ -17,7 +17,10 @@ pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Ki
     let call = if let pb::message::Kind::Call(call) = &message { Some(call.id) } else { None };
     let refuse = |reason, why| {
         remotes::count_drop(lua, remote, reason);
-        if let Some(call) = call {
+        // Until admission a client knows of no remote, and its answers would only pile up.
+        if let Some(call) = call
+            && roster::with(lua, player, |member| member.is_admitted()) == Some(true)
+        {
             calls::refuse(lua, Some(player), call, why);
         }
     };
