@@ -16,7 +16,9 @@ const MAX_TOMBSTONES: usize = 100_000;
 
 struct Batch {
     topic: Topic,
-    record: Record,
+    sequence: u64,
+    /// With no age. One buffer takes about half the memory of the messages that it was made from.
+    record: Box<[u8]>,
     published: Micros,
     /// When it was first sent, and then when it was first stored. It expires `HISTORY` later.
     clock_started: Option<Micros>,
@@ -81,9 +83,17 @@ impl History {
         let bytes = weight(&topic, &messages);
         let (origin, sequence, from) = (self.origin, self.sequence, from.to_owned());
         let record = Record { origin, sequence, previous, age: 0, from, messages };
+        let record = record.encode_to_vec().into();
         self.waiting_bytes += bytes;
-        let batch =
-            Batch { topic, record, published: now, clock_started: None, position: None, bytes };
+        let batch = Batch {
+            topic,
+            sequence,
+            record,
+            published: now,
+            clock_started: None,
+            position: None,
+            bytes,
+        };
         self.batches.push_back(batch);
     }
 
@@ -120,8 +130,9 @@ impl History {
             }
             bytes += batch.bytes;
             batch.clock_started.get_or_insert(now);
-            batch.record.age = now - batch.published;
-            entries.push((batch.topic.clone(), batch.record.encode_to_vec().into()));
+            // Protobuf reads two encodings in a row as one record.
+            let age = Record { age: now - batch.published, ..Record::default() }.encode_to_vec();
+            entries.push((batch.topic.clone(), [&batch.record[..], &age].concat().into()));
         }
         (!entries.is_empty()).then_some(Op::Append(entries))
     }
@@ -159,7 +170,7 @@ impl History {
                 Some(_) => self.kept_bytes -= batch.bytes,
                 None => self.waiting_bytes -= batch.bytes,
             }
-            if self.newest.get(&batch.topic) == Some(&batch.record.sequence) {
+            if self.newest.get(&batch.topic) == Some(&batch.sequence) {
                 self.newest.remove(&batch.topic);
             }
             // Whoever misses a batch that was stored and has grown old knows it by the time alone.
@@ -181,7 +192,7 @@ impl History {
         self.tombstones.remove(&batch.topic);
         let tombstone = self.unsent_tombstones.entry(batch.topic).or_default();
         tombstone.positions.extend(batch.position);
-        (tombstone.sequence, tombstone.published) = (batch.record.sequence, batch.published);
+        (tombstone.sequence, tombstone.published) = (batch.sequence, batch.published);
         tombstone.stored = None;
     }
 
