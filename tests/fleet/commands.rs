@@ -75,6 +75,11 @@ async fn a_missing_weak_or_wrong_secret_gives_one_message_that_says_so() {
         .await;
     assert_fails(&mut node(&gateway.url, ""), "not a gateway's admin port").await;
     assert_fails(
+        &mut outrigger(&format!("client --gateway {} --name ann", gateway.admin)),
+        "not a gateway's port for players",
+    )
+    .await;
+    assert_fails(
         &mut outrigger(&format!("client --gateway {} --name ann", gateway.url)),
         "does not allow guests",
     )

@@ -42,7 +42,9 @@ pub fn admin_routes(
     secret: Secret,
 ) -> Router {
     let guarded = routes.merge(reflection(services));
-    let guarded = guarded.layer(axum::middleware::from_fn_with_state(vec![secret], require_secret));
+    // Other paths are not found, so that whoever has the wrong port does not blame the secret.
+    let guarded =
+        guarded.route_layer(axum::middleware::from_fn_with_state(vec![secret], require_secret));
     let measured = health.clone();
     health_routes(health).route("/metrics", get(async move || measured.metrics())).merge(guarded)
 }
