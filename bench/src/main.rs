@@ -5,6 +5,7 @@ mod fleet;
 mod peers;
 mod process;
 mod scale;
+mod tenfold;
 mod topics;
 
 use std::time::Duration;
@@ -117,7 +118,7 @@ async fn main() -> Result<()> {
             Workload::World => scale::world(method).await,
             Workload::Servers => scale::servers(method).await,
             Workload::Joins => scale::joins(method).await,
-            Workload::Tenfold => scale::tenfold(method).await,
+            Workload::Tenfold => tenfold::all(method).await,
             Workload::Soak => scale::soak(method).await,
         }?;
     }

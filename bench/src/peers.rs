@@ -30,6 +30,8 @@ use Contender::*;
 /// What a window cost, and what it delivered.
 pub struct Window {
     cpu_seconds: f64,
+    /// At its end.
+    pub resident_bytes: f64,
     bytes: f64,
     updates: f64,
     messages: f64,
@@ -107,7 +109,8 @@ pub async fn measure(
     counts.round_trips.sort_unstable();
     let p99 =
         counts.round_trips.get(counts.round_trips.len() * 99 / 100).copied().unwrap_or_default();
-    Ok(Window { cpu_seconds: cpu, bytes: bytes as f64, updates, messages, p99 })
+    let resident_bytes = resident_bytes(&processes)?;
+    Ok(Window { cpu_seconds: cpu, resident_bytes, bytes: bytes as f64, updates, messages, p99 })
 }
 
 pub async fn replication(method: Method) -> Result<()> {

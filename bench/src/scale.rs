@@ -13,12 +13,11 @@ use crate::clients::{self, Clients};
 use crate::fleet::{self, Fleet};
 use crate::peers::{self, Contender::Direct};
 use crate::process::resident_bytes;
-use crate::topics::{self, Carrier, STANDARD, Traffic};
 use crate::{Method, compare, state};
 
-const MIB: f64 = (1 << 20) as f64;
+pub const MIB: f64 = (1 << 20) as f64;
 
-fn moving(parts: u64, moving: u64) -> Value {
+pub fn moving(parts: u64, moving: u64) -> Value {
     json!({ "workload": "replication", "parts": parts, "moving": moving })
 }
 
@@ -134,50 +133,6 @@ pub async fn joins(method: Method) -> Result<()> {
         &format!("{rate:.0} a second"),
         "1,000",
         rate >= 1000.0,
-    );
-    Ok(())
-}
-
-/// Each is measured once: what matters is that the cost of a unit of work does not grow.
-pub async fn tenfold(method: Method) -> Result<()> {
-    let ours = async |settings: Value, clients| {
-        peers::measure(method, Direct(WebSocket), &settings, clients).await
-    };
-    let news = || json!({ "workload": "news" });
-    let (few, many) =
-        (ours(news(), 200).await?.message_cost(), ours(news(), 2000).await?.message_cost());
-    compare("2,000 players, CPU a delivery", "µs", many, ("200", few), Some(1.2));
-
-    let few = ours(moving(1000, 100), 200).await?.tick_cost(200) / 100.0;
-    let many = ours(moving(10_000, 1000), 200).await?.tick_cost(200) / 1000.0;
-    compare(
-        "1,000 of 10,000 parts moving, CPU a move",
-        "µs",
-        1e3 * many,
-        ("100 of 1,000", 1e3 * few),
-        Some(1.2),
-    );
-
-    let cost = async |traffic: Traffic| {
-        anyhow::Ok(
-            topics::publish_cost(method, Carrier::Outrigger, traffic).await? / traffic.nodes as f64,
-        )
-    };
-    let spread = |topics| Traffic { topics, ..STANDARD };
-    compare(
-        "10,000 topics, CPU a delivery",
-        "µs",
-        cost(spread(10_000)).await?,
-        ("1,000", cost(spread(1000)).await?),
-        Some(1.2),
-    );
-    let wide = |nodes| Traffic { nodes, per_second: 120, topics: 1 };
-    compare(
-        "40 nodes, CPU a delivery",
-        "µs",
-        cost(wide(40)).await?,
-        ("4", cost(wide(4)).await?),
-        Some(1.2),
     );
     Ok(())
 }

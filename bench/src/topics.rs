@@ -8,7 +8,7 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::fleet::{self, Fleet};
-use crate::process::{Process, cpu_seconds, free_port};
+use crate::process::{Process, cpu_seconds, free_port, resident_bytes};
 use crate::{Method, compare, state};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -94,28 +94,29 @@ async fn message_server(carrier: Carrier, port: u16) -> Result<Process> {
     }
 }
 
-/// Microseconds of CPU for each publish.
-pub async fn publish_cost(method: Method, carrier: Carrier, traffic: Traffic) -> Result<f64> {
+/// Microseconds of CPU for each publish, and the bytes of memory in use at the end.
+pub async fn publish_cost(method: Method, carrier: Carrier, traffic: Traffic) -> Result<[f64; 2]> {
     let mut run =
         Run::start(carrier, traffic, (method.warm_up + method.window).as_secs() + 1).await?;
     sleep_until(run.start + method.warm_up).await;
     let before = cpu_seconds(&run.processes)?;
     sleep(method.window).await;
     let cpu = cpu_seconds(&run.processes)? - before;
+    let resident = resident_bytes(&run.processes)?;
     let [lost, duplicated, reordered] = run.faults().await?;
     // No order is promised across topics.
     ensure!(
         lost + duplicated == 0 && (reordered == 0 || traffic.topics > 1),
         "not everything arrived as it should"
     );
-    Ok(1e6 * cpu / ((traffic.nodes * traffic.per_second) as f64 * method.window.as_secs_f64()))
+    let publishes = (traffic.nodes * traffic.per_second) as f64 * method.window.as_secs_f64();
+    Ok([1e6 * cpu / publishes, resident])
 }
 
 pub async fn steady(method: Method) -> Result<()> {
     let carriers = [Carrier::Outrigger, Carrier::RedisPresence, Carrier::Nats];
-    let [[ours], [redis], [nats]] = method
-        .medians(carriers, async |it| Ok([publish_cost(method, *it, STANDARD).await?]))
-        .await?;
+    let [[ours, _], [redis, _], [nats, _]] =
+        method.medians(carriers, async |it| publish_cost(method, *it, STANDARD).await).await?;
     compare("topics, CPU a publish", "µs", ours, ("RedisPresence", redis), Some(0.5));
     compare("topics, CPU a publish", "µs", ours, ("NATS", nats), Some(0.5));
     Ok(())
