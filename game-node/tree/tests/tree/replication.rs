@@ -146,6 +146,7 @@ impl Fleet {
         let delta = self.tree.take_delta();
         let joiners = self.players.iter().filter(|player| player.mirror.is_none());
         let snapshot = self.tree.snapshot(&Audience::only(joiners.map(|player| player.id)));
+        let snapshot = Parcel::consolidate(snapshot);
         for player in &mut self.players {
             let parcels = if player.mirror.is_some() { &delta } else { &snapshot };
             let bytes = frames(parcels, player.id).concat();
@@ -280,13 +281,18 @@ fn a_large_snapshot_is_split_into_frames_of_which_only_the_last_has_the_tick() {
         tree.set_parent(id, Some(InstanceId::WORLD)).unwrap();
     }
     tree.take_delta();
-    let frames = frames(&tree.snapshot(&Audience::EVERYONE), InstanceId(9));
-    assert!(frames.iter().all(|frame| frame.len() <= pb::MAX_SERVER_FRAME));
-    let ticks = frames.iter().map(|frame| pb::ServerFrame::decode(frame.clone()).unwrap().tick);
-    assert_eq!(ticks.rev().take(2).collect::<Vec<_>>(), [1, 0]);
-    let mut mirror = Tree::mirror();
-    receive(&mut mirror, &frames.concat());
-    assert!(view(&mirror, None) == view(&tree, None));
+    let pages = tree.snapshot(&Audience::EVERYONE);
+    let joined = Parcel::consolidate(pages.clone());
+    assert!(pages.len() > 600 && joined.len() < 10, "{} became {}", pages.len(), joined.len());
+    for parcels in [pages, joined] {
+        let frames = frames(&parcels, InstanceId(9));
+        assert!(frames.iter().all(|frame| frame.len() <= pb::MAX_SERVER_FRAME));
+        let ticks = frames.iter().map(|frame| pb::ServerFrame::decode(frame.clone()).unwrap().tick);
+        assert_eq!(ticks.rev().take(2).collect::<Vec<_>>(), [1, 0]);
+        let mut mirror = Tree::mirror();
+        receive(&mut mirror, &frames.concat());
+        assert!(view(&mirror, None) == view(&tree, None));
+    }
 }
 
 #[test]
