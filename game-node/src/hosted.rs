@@ -24,13 +24,13 @@ pub struct Hosted {
     pub place: String,
     pub private: bool,
     pub seats: Mutex<Seats>,
-    /// Each session bounds what it has in here, and so does each caller of the fleet.
-    pub inputs: UnboundedSender<Input>,
-    pub info_json: Mutex<String>,
     /// When the last tick ended, once one has.
     pub ticked: Mutex<Option<Instant>>,
     pub news: Arc<News>,
     pub traffic: Traffic,
+    /// Each session bounds what it has in here, and so does each caller of the fleet.
+    inputs: UnboundedSender<Input>,
+    info_json: Mutex<String>,
     sessions: Mutex<HashMap<SessionId, SessionHandle>>,
     last_session: AtomicU64,
 }
@@ -85,6 +85,15 @@ impl Hosted {
         let _ = self.inputs.send(input);
     }
 
+    /// Sets what server browsers see, and tells the fleet if that is news.
+    pub fn set_info(&self, json: String) {
+        let mut info = self.info_json.lock();
+        if *info != json {
+            *info = json;
+            self.news.changed();
+        }
+    }
+
     pub fn describe(&self) -> pb::ServerInfo {
         let seats = self.seats.lock();
         pb::ServerInfo {
@@ -107,7 +116,7 @@ impl Hosted {
         ticket: &str,
         commands: UnboundedSender<Command>,
     ) -> Option<(Seat, String)> {
-        let reservation = self.seats.lock().redeem(Instant::now(), ticket.split_once('.')?.1)?;
+        let reservation = self.seats.lock().redeem(Instant::now(), pb::secret_of(ticket)?)?;
         let session = SessionId(self.last_session.fetch_add(1, Ordering::Relaxed) + 1);
         let left = CancellationToken::new();
         let handle = SessionHandle {
@@ -126,7 +135,7 @@ impl Hosted {
 
     /// The session that a name from [`Seat::name`], or a resume token, stands for.
     pub fn session(&self, name: &str) -> Option<SessionHandle> {
-        let id = SessionId(name.split('.').nth(1)?.parse().ok()?);
+        let id = SessionId(pb::session_of(name)?);
         self.sessions.lock().get(&id).cloned()
     }
 
@@ -161,7 +170,7 @@ impl Seat {
 
     /// The session's name throughout the fleet.
     pub fn name(&self) -> String {
-        format!("{}.{}", self.server.id, self.session.0)
+        pb::session_name(&self.server.id, self.session.0)
     }
 
     pub fn presence(&self, since: u64) -> pb::Presence {

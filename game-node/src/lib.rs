@@ -14,6 +14,7 @@ mod overview;
 mod rpc;
 mod seats;
 mod servers;
+mod services;
 mod session;
 mod uplink;
 

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 use outrigger_proto::goodbye::Reason;
+use outrigger_runtime::DropReason;
 
 pub struct Meters {
     pub servers: Gauge,
@@ -29,18 +30,20 @@ pub static METERS: LazyLock<Meters> = LazyLock::new(|| Meters {
 
 /// Starts each series with a label at 0, so that an alert sees its first increase.
 pub fn start() {
-    for reason in ["refused", "over_rate", "unheard", "gone", "congested"] {
-        counter!("outrigger_messages_dropped_total", "reason" => reason).increment(0);
-    }
+    DropReason::ALL.into_iter().for_each(|reason| drops(reason).increment(0));
     (1..)
         .map_while(|number| Reason::try_from(number).ok())
         .for_each(|reason| goodbyes(reason).increment(0));
 }
 
-pub fn count_dropped(reason: &'static str, messages: u64) {
+pub fn count_dropped(reason: DropReason, messages: u64) {
     if messages > 0 {
-        counter!("outrigger_messages_dropped_total", "reason" => reason).increment(messages);
+        drops(reason).increment(messages);
     }
+}
+
+fn drops(reason: DropReason) -> Counter {
+    counter!("outrigger_messages_dropped_total", "reason" => reason.label())
 }
 
 pub fn goodbyes(reason: Reason) -> Counter {

@@ -16,9 +16,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
 
-use crate::host::{Pace, Purpose, Services};
+use crate::host::{CLOSING_TIME, Pace, Purpose};
 use crate::rpc::NodeService;
 use crate::servers::Servers;
+use crate::services::Services;
 use crate::uplink::{Gateways, Reporter, Standing, Uplink};
 use crate::{LoadedGame, session};
 
@@ -60,7 +61,7 @@ pub enum NodeError {
     Start(String),
     #[error("{0}")]
     Refused(String),
-    #[error("bindToClose did not finish within 30 s")]
+    #[error("bindToClose did not finish within {} s", CLOSING_TIME.as_secs())]
     CutShort,
     #[error(transparent)]
     Unflushed(#[from] Unflushed),

@@ -12,10 +12,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::Status;
 
-use crate::host::{self, Input, Pace, Purpose, Services};
+use crate::host::{self, Input, Pace, Purpose};
 use crate::hosted::Hosted;
 use crate::meters::METERS;
 use crate::seats::Refusal;
+use crate::services::Services;
 use crate::{LoadedGame, PlaceSettings};
 
 /// Keeps a server that fails at once from being reopened in a tight loop.
@@ -154,7 +155,7 @@ impl Servers {
             return Err(Status::resource_exhausted("the node has no room for another server"));
         }
         table.opened += 1;
-        let id = format!("{}-{}", self.node_id, table.opened);
+        let id = pb::server_id(&self.node_id, table.opened);
         let (inputs, receiver) = mpsc::unbounded_channel();
         let news = self.services.news.clone();
         let server = Arc::new(Hosted::new(id.clone(), settings, purpose.invited(), inputs, news));
@@ -196,6 +197,6 @@ fn reserve_on(
             Refusal::Closing => Status::unavailable(CLOSING),
         })?;
     server.news.changed();
-    let tickets = secrets.into_iter().map(|secret| format!("{}.{secret}", server.id)).collect();
+    let tickets = secrets.into_iter().map(|secret| pb::ticket(&server.id, &secret)).collect();
     Ok(pb::ReserveResponse { tickets, server: Some(server.describe()) })
 }

@@ -101,10 +101,11 @@ impl Admin for AdminService {
     ) -> Result<Response<pb::PublishResponse>, Status> {
         let pb::PublishRequest { topic, json } = request.into_inner();
         (self.check)(&topic, Some(json.as_bytes())).map_err(Status::invalid_argument)?;
-        if json.len() >= self.broker.room() {
+        let messages = vec![json.into()];
+        if outrigger_broker::weight(&topic, &messages) > self.broker.room() {
             return Err(Status::resource_exhausted("the queue of messages for Redis is full"));
         }
-        self.publisher.publish(topic.into(), vec![json.into()]);
+        self.publisher.publish(topic.into(), messages);
         Ok(Response::new(pb::PublishResponse {}))
     }
 

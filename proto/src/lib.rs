@@ -1,6 +1,10 @@
 //! The messages in `proto/outrigger/v1`, which are the public contract, and the constants that
 //! those files state. It needs only prost; the `grpc` feature adds tonic's service stubs.
 
+mod names;
+
+pub use names::*;
+
 include!(concat!(env!("OUT_DIR"), "/outrigger.v1.rs"));
 
 /// The files as an encoded `FileDescriptorSet`, for gRPC reflection.
@@ -23,16 +27,6 @@ pub const MAIN_PLACE: &str = "main";
 
 /// How long a resumable session outlives its connection.
 pub const RESUME_TIME: std::time::Duration = std::time::Duration::from_secs(15);
-
-/// The server that a ticket, a resume token or a session is for.
-pub fn server_of(token: &str) -> &str {
-    token.split_once('.').map_or("", |(server_id, _)| server_id)
-}
-
-/// The node that a server is on.
-pub fn node_of(server_id: &str) -> &str {
-    server_id.rsplit_once('-').map_or("", |(node_id, _)| node_id)
-}
 
 impl Hello {
     /// The server that the client wants.

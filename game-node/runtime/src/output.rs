@@ -31,15 +31,21 @@ pub enum DropReason {
     Unheard,
     /// Its player had left, or its remote was gone.
     Gone,
+    /// It was unreliable, and its player was not reading fast enough. Only a host can tell.
+    Congested,
 }
 
 impl DropReason {
+    pub const ALL: [Self; 5] =
+        [Self::Refused, Self::OverRate, Self::Unheard, Self::Gone, Self::Congested];
+
     pub fn label(self) -> &'static str {
         match self {
             Self::Refused => "refused",
             Self::OverRate => "over_rate",
             Self::Unheard => "unheard",
             Self::Gone => "gone",
+            Self::Congested => "congested",
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Delivery;
 use outrigger_proto as pb;
-use outrigger_runtime::{FleetAnswer, FleetCall, PublishRoom, SessionId};
+use outrigger_runtime::{DropReason, FleetAnswer, FleetCall, PublishRoom, SessionId};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
@@ -56,19 +56,19 @@ impl Host {
         let Some(input) = self.unless_reloading(input) else { return };
         match input {
             Input::Join(seat, outlet, data_json) => {
-                let guest = Guest { seat: *seat, outlet, data_json, has_hung_up: false };
+                let guest = Guest::new(*seat, outlet, data_json);
                 self.runtime.join(guest.admission());
-                self.seats.insert(guest.seat.session, guest);
+                self.guests.insert(guest.seat.session, guest);
             }
             Input::Messages { session, frame, .. } if frame.run == self.config.run => {
                 self.runtime.receive(session, frame.tick, frame.messages)
             }
             Input::Messages { frame, .. } => {
-                meters::count_dropped("gone", frame.messages.len() as u64)
+                meters::count_dropped(DropReason::Gone, frame.messages.len() as u64)
             }
             Input::Latency(session, round_trip) => self.runtime.set_latency(session, round_trip),
             Input::Leave(session) => {
-                self.seats.entry(session).and_modify(|guest| guest.has_hung_up = true);
+                self.guests.entry(session).and_modify(|guest| guest.has_hung_up = true);
                 self.runtime.leave(session);
             }
             Input::Kick(session, goodbye) => self.runtime.kick(session, goodbye),

@@ -2,6 +2,7 @@
 
 mod closing;
 mod fleet;
+mod guest;
 mod inputs;
 mod lifecycle;
 mod moving;
@@ -10,44 +11,25 @@ mod reload;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use outrigger_broker::{Broker, Endpoint};
+use outrigger_broker::Endpoint;
 use outrigger_proto as pb;
-use outrigger_runtime::{Admission, Clock, Fault, STACK_BYTES, Server, ServerConfig, SessionId};
+use outrigger_runtime::{Clock, Fault, STACK_BYTES, Server, ServerConfig, SessionId};
 use outrigger_store::{Store, StoreLink};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
-use crate::hosted::{Hosted, Seat};
-use crate::inspector::Inspector;
+use crate::LoadedGame;
+use crate::hosted::Hosted;
 use crate::meters::METERS;
-use crate::overview::{Recent, Second};
-use crate::session::Outlet;
-use crate::uplink::{Gateways, News};
-use crate::{LoadedGame, Output};
+use crate::overview::Second;
+use crate::services::Services;
+use guest::Guest;
 pub use inputs::Input;
 use lifecycle::Lifecycle;
-pub use lifecycle::Pace;
+pub use lifecycle::{CLOSING_TIME, Pace};
 use reload::Reload;
-
-/// What a node's servers share.
-pub struct Services {
-    pub broker: Broker,
-    pub store: Option<Store>,
-    pub gateways: Gateways,
-    pub news: Arc<News>,
-    pub inspector: Inspector,
-    pub recent: Recent,
-    pub output: Output,
-    pub in_fleet: bool,
-    pub shares_errors: bool,
-    pub tokio: tokio::runtime::Handle,
-    pub script_errors: AtomicU64,
-    /// Whether a drain has closed a server before its `bindToClose` had finished.
-    pub cut_short: AtomicBool,
-}
 
 pub enum Purpose {
     /// It stays open when it is empty.
@@ -66,26 +48,6 @@ impl Purpose {
     }
 }
 
-/// A player whom the runtime has been told of.
-struct Guest {
-    seat: Seat,
-    outlet: Outlet,
-    /// For `player.transferData`.
-    data_json: String,
-    has_hung_up: bool,
-}
-
-impl Guest {
-    fn admission(&self) -> Admission {
-        let Seat { session, identity, .. } = &self.seat;
-        Admission {
-            session: *session,
-            identity: identity.clone(),
-            data_json: self.data_json.clone(),
-        }
-    }
-}
-
 struct Host {
     runtime: Server,
     /// What the runtime was started with.
@@ -94,7 +56,7 @@ struct Host {
     services: Arc<Services>,
     endpoint: Endpoint,
     store: Option<StoreLink>,
-    seats: HashMap<SessionId, Guest>,
+    guests: HashMap<SessionId, Guest>,
     /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
     lifecycle: Lifecycle,
@@ -160,7 +122,7 @@ impl Host {
             hosted,
             services,
             endpoint,
-            seats: HashMap::new(),
+            guests: HashMap::new(),
             moving: HashSet::new(),
             lifecycle,
             reload: None,
@@ -178,7 +140,7 @@ impl Host {
             let now = Instant::now();
             METERS.tick_seconds.record(now - began);
             self.services.inspector.record_tick(now - began);
-            self.second.record(&self.services.recent, &self.hosted, now - began, self.seats.len());
+            self.second.record(&self.services.recent, &self.hosted, now - began, self.guests.len());
             *self.hosted.ticked.lock() = Some(now);
             if self.reload.is_some() {
                 self.advance_reload(now, clock_at(due - started + period))?;

@@ -24,7 +24,7 @@ impl Host {
                 .runtime
                 .answer(call, Err("refused: the players are on that server".into()));
         }
-        if party.iter().any(|it| self.moving.contains(it) || !self.seats.contains_key(it)) {
+        if party.iter().any(|it| self.moving.contains(it) || !self.guests.contains_key(it)) {
             return self.runtime.answer(call, Err("refused: a player is leaving already".into()));
         }
         if target.place.is_empty() && target.server_id.is_empty() {
@@ -42,7 +42,7 @@ impl Host {
     /// Looks for seats for everybody who is not on their way yet.
     pub(super) fn evacuate(&mut self) {
         let mut party: Vec<_> =
-            self.seats.keys().copied().filter(|it| !self.moving.contains(it)).collect();
+            self.guests.keys().copied().filter(|it| !self.moving.contains(it)).collect();
         if party.is_empty() {
             return;
         }
@@ -85,7 +85,7 @@ impl Host {
 
     pub(super) fn dismiss_all(&mut self) {
         let why = "the server is closing, and no other could take you";
-        for &session in self.seats.keys() {
+        for &session in self.guests.keys() {
             self.runtime.kick(session, pb::Goodbye::new(Reason::ServerClosed, why));
         }
     }
@@ -117,7 +117,7 @@ impl Host {
         self.moving.extend(party);
         let party = party
             .iter()
-            .flat_map(|it| self.seats.get(it))
+            .flat_map(|it| self.guests.get(it))
             .map(|guest| guest.seat.identity.clone())
             .collect();
         pb::ReserveRequest { party, from_server_id: self.hosted.id.clone(), ..target }

@@ -24,7 +24,7 @@ impl Host {
     /// A server that is closing is left to close.
     pub(super) fn begin_reload(&mut self, game: Arc<LoadedGame>) {
         if self.hosted.seats.lock().is_open() {
-            self.seats.keys().for_each(|&session| self.runtime.leave(session));
+            self.guests.keys().for_each(|&session| self.runtime.leave(session));
             self.reload =
                 Some(Reload { game, deadline: Instant::now() + CLOSING_TIME, held: Vec::new() });
         }
@@ -65,11 +65,11 @@ impl Host {
         self.endpoint = self.services.broker.endpoint(&self.hosted.id);
         self.lifecycle.set_grace(settings.drain_grace);
         self.hosted.seats.lock().set_capacity(settings.max_players);
-        self.hosted.info_json.lock().clear();
+        self.hosted.set_info(String::new());
         self.hosted.news.changed();
 
-        self.seats.retain(|_, guest| !guest.has_hung_up);
-        let mut admissions: Vec<_> = self.seats.values().map(|guest| guest.admission()).collect();
+        self.guests.retain(|_, guest| !guest.has_hung_up);
+        let mut admissions: Vec<_> = self.guests.values().map(|guest| guest.admission()).collect();
         admissions.sort_by_key(|admission| admission.session);
         admissions.into_iter().for_each(|admission| self.runtime.join(admission));
         held.into_iter().for_each(|input| self.take(input));

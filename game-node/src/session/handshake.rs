@@ -46,7 +46,7 @@ async fn shake_hands(servers: Arc<Servers>, mut link: Link) -> Option<Outlet> {
         server.forget_session(id);
         return refuse(link, goodbye).await;
     }
-    let token = hello.resumable.then(|| format!("{}.{:032x}", seat.name(), rand::random::<u128>()));
+    let token = hello.resumable.then(|| pb::resume_token(&seat.name(), rand::random()));
     let outlet = Outlet(Arc::new(Task::new(id, server.clone(), token, link, commands).into()));
     server.send(Input::Join(Box::new(seat), outlet.clone(), data_json));
     Some(outlet)

@@ -1,19 +1,20 @@
 //! One player's task, which moves frames between a link and the server's thread.
 
+mod budget;
 mod handshake;
 mod outflow;
 mod state;
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::SessionId;
+use outrigger_runtime::{DropReason, SessionId};
 use outrigger_transport::{Link, LinkError};
 use outrigger_tree::Batch;
 use parking_lot::Mutex;
@@ -23,16 +24,13 @@ use tokio::time::Sleep;
 use crate::host::Input;
 use crate::hosted::Hosted;
 use crate::meters::{self, METERS};
+use budget::Budget;
+pub use budget::Debt;
 pub use handshake::accept;
 use handshake::{bad_ticket, refuse};
 pub use state::Stamped;
 use state::{Session, Timeout};
 
-/// What one client may hand its server between two ticks. Past that, its socket is left unread.
-/// Each frame and each message costs something beyond its bytes.
-const TICK_BUDGET: usize = 512 << 10;
-const FRAME_COST: usize = 1024;
-const MESSAGE_COST: usize = 128;
 /// The timer is never set sooner than this, so that a deadline which cannot be met does not spin.
 const LEAST_SLEEP: Duration = Duration::from_millis(100);
 
@@ -44,26 +42,6 @@ pub enum Command {
     /// The player is to leave the game.
     Evict(Box<pb::Goodbye>),
     Resume(Box<(Link, pb::Hello)>),
-}
-
-/// Part of a client's budget, which comes back when the server's thread drops it.
-pub struct Debt {
-    cost: usize,
-    budget: Arc<Budget>,
-}
-
-#[derive(Default)]
-struct Budget {
-    spent: AtomicUsize,
-    reader: futures_util::task::AtomicWaker,
-}
-
-impl Drop for Debt {
-    fn drop(&mut self) {
-        if self.budget.spent.fetch_sub(self.cost, Ordering::AcqRel) >= TICK_BUDGET {
-            self.budget.reader.wake();
-        }
-    }
 }
 
 /// A session's task, as the server's thread shares it.
@@ -179,7 +157,7 @@ impl Task {
 
     fn push(&mut self, batch: Batch) {
         match self.session.push(batch) {
-            Ok(dropped) => meters::count_dropped("congested", dropped as u64),
+            Ok(dropped) => meters::count_dropped(DropReason::Congested, dropped as u64),
             Err(goodbye) => self.expel(goodbye),
         }
     }
@@ -194,13 +172,8 @@ impl Task {
     }
 
     fn poll_read(&mut self, cx: &mut Context) -> Poll<Option<Result<Bytes, LinkError>>> {
-        self.budget.reader.register(cx.waker());
-        match &mut self.link {
-            Some(link) if self.budget.spent.load(Ordering::Acquire) < TICK_BUDGET => {
-                link.incoming.poll_next_unpin(cx)
-            }
-            _ => Poll::Pending,
-        }
+        ready!(self.budget.poll_room(cx));
+        self.link.as_mut().map_or(Poll::Pending, |link| link.incoming.poll_next_unpin(cx))
     }
 
     /// Returns whether the client has said goodbye.
@@ -217,13 +190,8 @@ impl Task {
         if let Some(round_trip) = received.round_trip {
             self.server.send(Input::Latency(self.id, round_trip));
         }
-        let cost = FRAME_COST + frame.len() + MESSAGE_COST * received.stamped.messages.len();
-        self.budget.spent.fetch_add(cost, Ordering::AcqRel);
-        self.server.send(Input::Messages {
-            session: self.id,
-            frame: received.stamped,
-            _debt: Debt { cost, budget: self.budget.clone() },
-        });
+        let _debt = self.budget.charge(frame.len(), received.stamped.messages.len());
+        self.server.send(Input::Messages { session: self.id, frame: received.stamped, _debt });
         received.goodbye
     }
 

@@ -55,7 +55,7 @@ pub(super) fn ask(
     state::<Calls>(lua).last_id += 1;
     let id = state::<Calls>(lua).last_id;
     let call = pb::Call { remote: remote.0, id, args: arguments.encoded };
-    outbox::send(lua, asked.map_or(To::Server, To::Player), Kind::Call(call), arguments.values)?;
+    outbox::send(lua, To::peer(asked), Kind::Call(call), arguments.values)?;
 
     let seconds = tree(lua).property(remote, "timeout").as_number();
     let timed_out = || Due::Error(format!("the call timed out: no answer in {seconds} seconds"));
@@ -69,7 +69,7 @@ pub(super) fn ask(
 }
 
 /// Resumes the thread that asked. An answer counts only from whoever was asked.
-pub(super) fn on_answer(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer) -> Result<()> {
+pub(super) fn on_answer(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer) {
     let (pending, was_asked) = {
         let calls = state::<Calls>(lua);
         let pending = calls.pending.get(&answer.call).map(|it| (it.wait, it.remote, it.asked));
@@ -78,7 +78,7 @@ pub(super) fn on_answer(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer)
     let Some((wait, remote, _)) = pending.filter(|(.., asked)| *asked == from) else {
         let is_late = was_asked && pending.is_none();
         count_drop(lua, None, if is_late { DropReason::Gone } else { DropReason::Refused });
-        return Ok(());
+        return;
     };
     let results = match answer.outcome.unwrap_or(Said::Results(Default::default())) {
         Said::Error(message) => Err(message),
@@ -89,23 +89,21 @@ pub(super) fn on_answer(lua: &Lua, from: Option<InstanceId>, answer: pb::Answer)
     };
     let fresh = |values: Vec<_>| fresh_all(lua, &values).map_err(|error| vm::message(&error));
     scheduler::wake(lua, wait, results.and_then(fresh));
-    Ok(())
 }
 
 /// Runs the handler of a question, and answers once it ends.
-pub(super) fn on_call(lua: &Lua, from: Option<InstanceId>, call: pb::Call) -> Result<()> {
+pub(super) fn on_call(lua: &Lua, from: Option<InstanceId>, call: pb::Call) {
     let id = call.id;
     if let Err(why) = start_handler(lua, from, call) {
         refuse(lua, from, id, &why);
     }
-    Ok(())
 }
 
 /// Answers a call with an error, which must name no file or line.
 pub fn refuse(lua: &Lua, to: Option<InstanceId>, call: u64, why: &str) {
     let error = Said::Error(why[..why.floor_char_boundary(vm::MAX_TOLD_BYTES)].to_owned());
     let answer = Kind::Answer(pb::Answer { call, outcome: Some(error) });
-    outbox::send_anyway(lua, to.map_or(To::Server, To::Player), answer);
+    outbox::send_anyway(lua, To::peer(to), answer);
 }
 
 /// The caller hears later in the tick, unless an answer that is already on its way comes first.
@@ -183,5 +181,5 @@ fn conclude(lua: &Lua, to: Option<InstanceId>, call: u64, outcome: Outcome) {
 fn send_results(lua: &Lua, to: Option<InstanceId>, call: u64, results: &MultiValue) -> Result<()> {
     let Arguments { values, encoded } = arguments::capture(lua, results)?;
     let answer = Kind::Answer(pb::Answer { call, outcome: Some(Said::Results(encoded)) });
-    outbox::send(lua, to.map_or(To::Server, To::Player), answer, values)
+    outbox::send(lua, To::peer(to), answer, values)
 }

@@ -31,8 +31,14 @@ pub fn deliver(lua: &Lua, from: Option<InstanceId>, message: Kind) -> Result<()>
             };
             args.map_or(Ok(()), |args| fire_on_client(lua, remote, args))
         }
-        (Kind::Call(call), from) => calls::on_call(lua, from, call),
-        (Kind::Answer(answer), from) => calls::on_answer(lua, from, answer),
+        (Kind::Call(call), from) => {
+            calls::on_call(lua, from, call);
+            Ok(())
+        }
+        (Kind::Answer(answer), from) => {
+            calls::on_answer(lua, from, answer);
+            Ok(())
+        }
         (Kind::NetEvent(event), from) => net::receive(lua, from, event),
         (Kind::Chat(line), from) => chat::receive(lua, from, line),
         (Kind::Echo(number), from) => {

@@ -17,6 +17,13 @@ pub enum To {
     Everyone,
 }
 
+impl To {
+    /// The other end of a call: a player on a server, and `None` on a client.
+    pub fn peer(player: Option<InstanceId>) -> Self {
+        player.map_or(Self::Server, Self::Player)
+    }
+}
+
 pub struct Outgoing {
     /// Counts the messages that this side has sent before.
     pub serial: u64,

@@ -214,7 +214,10 @@ impl UserData for FleetObject {
         methods.add_method("setInfo", |lua, _, info: Table| {
             let json = json::encode(&Value::Table(info), "info", Size::Message)?;
             if json.len() > MAX_INFO_BYTES {
-                return refuse!("info: too large: the limit is 4 KB as JSON");
+                return refuse!(
+                    "info: too large: the limit is {} KB as JSON",
+                    MAX_INFO_BYTES >> 10
+                );
             }
             state::<Fleet>(lua).new_info = Some(text(json));
             Ok(())

@@ -1,0 +1,48 @@
+//! What all of a node's servers share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use outrigger_broker::Broker;
+use outrigger_runtime::{Log, Report};
+use outrigger_store::Store;
+
+use crate::Output;
+use crate::inspector::Inspector;
+use crate::meters::{self, METERS};
+use crate::overview::Recent;
+use crate::uplink::{Gateways, News};
+
+pub struct Services {
+    pub broker: Broker,
+    pub store: Option<Store>,
+    pub gateways: Gateways,
+    pub news: Arc<News>,
+    pub inspector: Inspector,
+    pub recent: Recent,
+    pub output: Output,
+    pub in_fleet: bool,
+    pub shares_errors: bool,
+    pub tokio: tokio::runtime::Handle,
+    pub script_errors: AtomicU64,
+    /// Whether a drain has closed a server before its `bindToClose` had finished.
+    pub cut_short: AtomicBool,
+}
+
+impl Services {
+    /// Passes on what a server has logged and counted: to the metrics, the console and the output.
+    pub fn report(&self, server_id: &str, report: Report) {
+        if report.errors > 0 {
+            METERS.script_errors.increment(report.errors);
+            self.script_errors.fetch_add(report.errors, Ordering::Relaxed);
+            self.inspector.record_errors(report.errors, report.first_error().unwrap_or_default());
+        }
+        report.dropped.into_iter().for_each(|(why, count)| meters::count_dropped(why, count));
+        for log in report.logs {
+            if let Log::Error(text) = &log {
+                self.recent.add_error(server_id, text);
+            }
+            (self.output)(server_id, log);
+        }
+    }
+}
