@@ -236,3 +236,47 @@ fn a_release_from_another_thread_ends_one_opening() {
     saves_in(&mut sim, 20);
     assert_eq!(sim.record.prints, ["true", "true", "false"]);
 }
+
+#[test]
+fn a_thread_that_never_ends_keeps_a_departed_players_session_for_five_seconds() {
+    let mut sim = two_players(
+        "task.wait(0.5); store('coins'):session('id-ann').data += 1; while true do task.wait(1) end",
+    );
+    saves_in(&mut sim, 15);
+    sim.leave(0);
+    assert_eq!(saves_in(&mut sim, 95), ["id-ann=11 id-bob=10"]);
+    assert_eq!(saves_in(&mut sim, 10), ["-id-ann"]);
+}
+
+#[test]
+fn one_scripts_release_leaves_a_session_open_for_another() {
+    let mut sim = two_players(
+        "task.wait(0.5); local guild = store('guilds'):session('guild', 0)
+        world:add('Script', { code = [[
+            local guild = store('guilds'):session('guild'); guild.data += 1; guild:release()
+        ]] })
+        task.delay(1, function() guild.data += 100; guild:release() end)",
+    );
+    assert_eq!(saves_in(&mut sim, 50), ["id-ann=10 id-bob=10 guild=1", "guild=101 -guild"]);
+}
+
+#[test]
+fn a_script_that_was_handed_a_session_can_release_it() {
+    let mut sim = two_players(
+        "world:add('Script', { code = [[messaging:subscribe('t', function(it) it:release() end)]] })
+        task.wait(0.5); messaging:publishLocal('t', store('s'):session('k', 0))",
+    );
+    assert_eq!(saves_in(&mut sim, 20), ["id-ann=10 id-bob=10 k=0 -k"]);
+}
+
+#[test]
+fn looking_at_a_missing_key_with_no_default_stores_nothing() {
+    let mut sim = two_players(
+        "task.wait(0.5); store('s'):session('seen'):release()
+        local changed = store('s'):session('changed'); changed.data.n = 1; changed:release()",
+    );
+    assert_eq!(
+        saves_in(&mut sim, 20),
+        ["id-ann=10 id-bob=10 -seen", r#"changed={"n":1} -changed"#]
+    );
+}

@@ -3,7 +3,8 @@
 //! Everyone on a server who opens a key shares one session, so it ends only when none of them would
 //! lose a change by that.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use mlua::{AnyUserData, Lua};
@@ -13,12 +14,16 @@ use super::ending::StoreSessionId;
 use super::protocol::{Answer, Key, Request};
 use super::sessions::{self, SESSION_BYTES};
 use super::{Caller, ask};
-use crate::Result;
 use crate::remotes::calls::PLAYER_LEFT;
 use crate::scripts::{self, Owner};
 use crate::tasks::{ThreadId, scheduler, spares};
 use crate::vm::memory::{self, Charge};
 use crate::vm::state;
+use crate::{Result, tick};
+
+/// How long a thread may keep the session of a player who has left. With the time that `leaving`
+/// handlers get, it is less than the player's next server waits.
+const BORROWING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Locks(BTreeMap<Key, Lock>);
@@ -30,14 +35,20 @@ struct Lock {
     /// They wait for that, or for an earlier login of their player to finish leaving.
     openers: Vec<Opener>,
     player: Option<InstanceId>,
-    /// The scripts that have opened it by its key.
-    scripts: BTreeSet<Owner>,
-    /// The threads that did so and have not ended, each with whether it has yet to release it.
-    threads: BTreeMap<ThreadId, bool>,
+    /// The scripts that have opened it by its key, each with whether it has yet to release it.
+    scripts: BTreeMap<Owner, bool>,
+    /// The threads that did so and have not ended.
+    threads: BTreeMap<ThreadId, Claim>,
     /// How many of those openings, by threads that have ended too, no release has matched.
     unreleased: usize,
-    /// Whether it has been released, or its player has left.
-    is_ending: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Claim {
+    Held,
+    /// The session's player has left, and their next server may be waiting.
+    Until(Duration),
+    Released,
 }
 
 struct Opener {
@@ -87,11 +98,16 @@ pub fn open(
 pub fn give_up(lua: &Lua, key: &Key) {
     let mut locks = state::<Locks>(lua);
     let Some(lock) = locks.0.get_mut(key) else { return };
-    if lock.threads.insert(thread(lua), false) == Some(false) {
+    if lock.threads.insert(thread(lua), Claim::Released) == Some(Claim::Released) {
         return;
     }
+    match lock.scripts.get_mut(&scheduler::context(lua).owner) {
+        Some(is_holding) => *is_holding = false,
+        // It was handed the session, and acts for whoever opened it.
+        None => lock.release_for_scripts(),
+    }
     let is_borrowed = lock.player.is_some() && lock.unreleased > 0;
-    (lock.unreleased, lock.is_ending) = (lock.unreleased.saturating_sub(1), true);
+    lock.unreleased = lock.unreleased.saturating_sub(1);
     let is_shared = lock.unreleased > 0 && lock.is_in_use();
     drop(locks);
     if !is_shared && !is_borrowed {
@@ -105,8 +121,15 @@ pub fn has_any(lua: &Lua, player: InstanceId) -> bool {
 
 /// The player's sessions end with the next [`sweep`], unless a thread has borrowed them.
 pub fn give_up_for(lua: &Lua, player: InstanceId) {
+    let deadline = Claim::Until(tick::now(lua) + BORROWING_TIME);
     for lock in state::<Locks>(lua).0.values_mut() {
-        lock.is_ending |= lock.player.take_if(|holder| *holder == player).is_some();
+        if lock.player.take_if(|holder| *holder == player).is_some() {
+            lock.release_for_scripts();
+            lock.threads
+                .values_mut()
+                .filter(|it| **it == Claim::Held)
+                .for_each(|it| *it = deadline);
+        }
         for opener in lock.openers.iter_mut().filter(|it| it.user == User::Player(player)) {
             opener.user = User::Gone;
         }
@@ -115,14 +138,14 @@ pub fn give_up_for(lua: &Lua, player: InstanceId) {
 
 /// Ends the sessions that nobody is left to use. No script is running.
 pub fn sweep(lua: &Lua) {
-    let mut unused = Vec::new();
+    let (now, mut unused) = (tick::now(lua), Vec::new());
+    let has_lapsed = |claim: &Claim| matches!(claim, Claim::Until(deadline) if now >= *deadline);
     for (key, lock) in &mut state::<Locks>(lua).0 {
-        lock.threads.retain(|&thread, _| scheduler::is_waiting(lua, thread));
-        lock.scripts.retain(|&owner| scripts::is_alive(lua, owner));
-        let is_done = !lock.is_in_use() && (lock.is_ending || lock.scripts.is_empty());
+        lock.threads.retain(|&id, claim| scheduler::is_waiting(lua, id) && !has_lapsed(claim));
+        lock.scripts.retain(|&owner, _| scripts::is_alive(lua, owner));
         // A player who has logged in again does not wait for borrowers.
-        if lock.session.is_some() && lock.player.is_none() && (is_done || !lock.openers.is_empty())
-        {
+        let is_done = !lock.is_in_use() || !lock.openers.is_empty();
+        if lock.session.is_some() && lock.player.is_none() && is_done {
             unused.push(key.clone());
         }
     }
@@ -185,7 +208,12 @@ fn thread(lua: &Lua) -> ThreadId {
 
 impl Lock {
     fn is_in_use(&self) -> bool {
-        self.threads.values().any(|is_using| *is_using)
+        self.scripts.values().any(|is_holding| *is_holding)
+            || self.threads.values().any(|claim| *claim != Claim::Released)
+    }
+
+    fn release_for_scripts(&mut self) {
+        self.scripts.values_mut().for_each(|is_holding| *is_holding = false);
     }
 
     /// Returns whether `user` may have the session now. Of two logins, the later has the greater id.
@@ -193,9 +221,9 @@ impl Lock {
         match user {
             User::Player(player) => return *self.player.get_or_insert(player) >= player,
             User::Script(owner, thread) => {
-                self.scripts.insert(owner);
-                self.unreleased += usize::from(self.threads.insert(thread, true) != Some(true));
-                self.is_ending = false;
+                self.scripts.insert(owner, true);
+                let before = self.threads.insert(thread, Claim::Held);
+                self.unreleased += usize::from(before.is_none_or(|it| it == Claim::Released));
             }
             User::Gone => {}
         }

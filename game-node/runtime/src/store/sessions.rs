@@ -58,7 +58,9 @@ pub fn begin(
     saved: Option<Bytes>,
     default: Option<Bytes>,
 ) -> Result<StoreSessionId, String> {
-    let data = decode(lua, saved.clone().or(default).or(Some(Bytes::from_static(b"[]"))).as_ref())?;
+    // With no default either, the key stays missing until the empty table is changed.
+    let saved = saved.or(default.is_none().then_some(Bytes::from_static(b"[]")));
+    let data = decode(lua, saved.as_ref().or(default.as_ref()))?;
     let (id, losses) = {
         let mut sessions = state::<Sessions>(lua);
         sessions.last_id += 1;
