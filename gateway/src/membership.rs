@@ -9,7 +9,7 @@ use outrigger_proto::{self as pb, membership_server::Membership};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::mpsc;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Code, Request, Response, Status, Streaming};
 
 use crate::placement::Want;
 use crate::presence;
@@ -68,14 +68,24 @@ impl Membership for MembershipService {
     ) -> Result<Response<pb::TransferResponse>, Status> {
         let pb::TransferRequest { seats, draining } = request.into_inner();
         let seats = seats.unwrap_or_default();
-        let want = Want {
-            place: seats.place.clone(),
-            seats: seats.party.len() as u32,
-            avoid_server: seats.from_server_id.clone(),
-            newest_first: draining,
-            ..Want::default()
+        let seat_in = async |place: &str| {
+            let want = Want {
+                place: place.to_owned(),
+                seats: seats.party.len() as u32,
+                avoid_server: seats.from_server_id.clone(),
+                newest_first: draining,
+                ..Want::default()
+            };
+            let request = pb::ReserveRequest { place: place.to_owned(), ..seats.clone() };
+            self.router.seat(request, want).await
         };
-        Ok(Response::new(pb::TransferResponse { seats: self.router.seat(seats, want).await? }))
+        let is_gone = |it: &Status| matches!(it.code(), Code::NotFound | Code::PermissionDenied);
+        let seats = match seat_in(&seats.place).await {
+            // An update has removed the place, or made it private.
+            Err(status) if draining && is_gone(&status) => seat_in(pb::MAIN_PLACE).await?,
+            seats => seats?,
+        };
+        Ok(Response::new(pb::TransferResponse { seats }))
     }
 
     async fn open(

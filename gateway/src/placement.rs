@@ -39,8 +39,9 @@ pub enum Prospect {
 
 /// Fails unless some node that takes players has the place.
 pub fn check_place(view: &View, place: &str, must_be_public: bool) -> Result<(), Status> {
-    let settings = || view.nodes().filter_map(|known| settings_of(known, place));
-    if view.nodes().all(|known| known.report.draining) {
+    let staying = || view.nodes().filter(|known| !known.report.draining);
+    let settings = || staying().filter_map(|known| settings_of(known, place));
+    if staying().next().is_none() {
         Err(Status::unavailable("no node is taking players"))
     } else if settings().next().is_none() {
         Err(Status::not_found(format!("there is no place {place:?}")))

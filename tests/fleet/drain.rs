@@ -58,6 +58,26 @@ async fn a_crowd_is_split_where_it_does_not_fit_and_a_private_server_empties_int
 }
 
 #[tokio::test]
+async fn an_update_that_removes_a_place_or_makes_it_private_moves_its_players_to_main() {
+    let mut fleet = Fleet::start(&[""]).await;
+    let mut bots = Vec::new();
+    for place in ["trio", "refuge"] {
+        bots.push(fleet.bot(login_at(place, place)).await);
+    }
+    let game = folder_with(&[("server/main.luau", ""), ("game.toml", "[places.trio]")]);
+    let command =
+        format!("node --redis {} --gateway {}", fleet.redis.url(), fleet.gateways[0].admin);
+    let new = Part::start(outrigger(&command).arg(game.path())).await;
+    until("the new node", async || new.get("/readyz").await.0 == 200).await;
+    fleet.nodes[0].process.signal("TERM");
+    assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
+    for bot in &bots {
+        assert_eq!(bot.server(1).await, new.server().await);
+        assert_eq!(reasons(bot), [Some(Reason::Transferred)]);
+    }
+}
+
+#[tokio::test]
 async fn a_join_racing_a_closing_server_does_not_revive_it() {
     let mut fleet = Fleet::start(&["", ""]).await;
     let (closing, other) = (fleet.nodes[0].server().await, fleet.nodes[1].server().await);
