@@ -237,3 +237,24 @@ for _ = 1, 3 do
 end
 task.wait(0.5)
 same({ ticks[2] - ticks[1], ticks[3] - ticks[2] }, { 1, 1 })
+
+--- a costly table.find is stopped
+--@ timeout
+--@ error script timeout
+--: server
+local list, hasEnded = table.create(2 ^ 22, vec2(1, 2)), false
+task.wait()
+task.defer(function()
+	table.find(list, vec2(2, 2))
+	hasEnded = true
+end)
+task.wait(0.5)
+same(hasEnded, false)
+
+--- table.find compares by value, starts where it is told and stops at a hole
+--: server
+local one, two = vec2(1, 1), vec2(2, 2)
+same({ table.find({ one, two }, vec2(2, 2)), table.find({ one, two, one }, one, 2.5) }, { 2, 3 })
+same(table.find({ one, nil, two }, two), nil)
+same(table.find(setmetatable({}, { __index = { one } }), one), nil)
+same({ table.find({ "a", false }, false), (pcall(table.find, { one }, one, 0)) }, { 2, false })

@@ -18,6 +18,7 @@ local rawPcall: AnyFunction, rawXpcall: AnyFunction = pcall, xpcall
 local rawResume: AnyFunction, rawClose: AnyFunction = coroutine.resume, coroutine.close
 local rawFind: AnyFunction, rawSplit: AnyFunction = string.find, string.split
 local rawMove: AnyFunction, rawSort: AnyFunction = table.move, table.sort
+local rawTableFind: AnyFunction = table.find
 local status, yield, isYieldable = coroutine.status, coroutine.yield, coroutine.isyieldable
 
 -- An error raised in Rust is a userdata. Everything that catches errors turns it into a string.
@@ -107,6 +108,25 @@ function libraries.table.move(source: any, first: any, last: any, ...: any): ...
 		error("too many elements to move", 2)
 	end
 	return rawMove(source, first, last, ...)
+end
+
+-- Only tables and userdata can take long to compare.
+function libraries.table.find(list: any, value: any, from: any): number?
+	if type(list) ~= "table" or (type(value) ~= "userdata" and type(value) ~= "table") then
+		return rawTableFind(list, value, from)
+	end
+	if from ~= nil then
+		rawTableFind({}, value, from) -- Raises an error if it is no index.
+	end
+	for index = math.floor(from or 1), math.huge do
+		local item = rawget(list, index)
+		if item == nil then
+			break
+		elseif value == item then
+			return index
+		end
+	end
+	return nil
 end
 
 local function isLess(a: any, b: any): boolean
