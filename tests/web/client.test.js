@@ -129,6 +129,16 @@ test("what a server would refuse is an error where it is sent", async (t) => {
   assert.throws(() => game.net.send("ping", Array(256).fill(1)), /too many values/);
 });
 
+test("64 messages wait for a remote's first handler, and the rest are counted", async (t) => {
+  const { world, run } = await start(t);
+  await run("for n = 1, 70 do world.count:fireClient(player, n) end");
+  const count = world.child("count");
+  await until("the drops", () => count.dropped === 6);
+  const heard = record(count.onClient, (number) => number);
+  await until("the messages", () => heard.length === 64);
+  assert.deepEqual([heard[0], heard[63]], [1, 64]);
+});
+
 test("calls are answered or fail, in both directions", async (t) => {
   const { game, world, run } = await start(t);
   await assert.rejects(world.child("fail").invokeServer(), { message: "no luck" });

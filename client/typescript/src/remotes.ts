@@ -6,14 +6,20 @@ import { type Value, checkAccepts } from "./values.js";
 
 /** A `Remote` or an `UnreliableRemote`. `Args` is your word for what its `accepts` says. */
 export class Remote<Args extends Value[] = Value[]> extends Instance {
+  readonly #mailbox = new Mailbox<Args>();
   /** Up to 64 messages wait for the first handler. */
-  readonly onClient: Signal<Args> = new Mailbox<Args>();
+  readonly onClient: Signal<Args> = this.#mailbox;
   readonly #outbox: Outbox;
 
   /** @internal */
   constructor(id: number, className: string, outbox: Outbox) {
     super(id, className);
     this.#outbox = outbox;
+  }
+
+  /** How many messages came before the first handler, beyond those that waited for it. */
+  get dropped(): number {
+    return this.#mailbox.dropped;
   }
 
   fireServer(...args: Args): void {

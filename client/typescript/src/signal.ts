@@ -45,6 +45,8 @@ const MAX_EARLY = 64;
 
 /** A signal that keeps what comes before its first handler, who may have had to wait for its owner. */
 export class Mailbox<Args extends unknown[]> extends Signal<Args> {
+  /** How many came early, and found no room. */
+  dropped = 0;
   #early: Args[] | undefined = [];
   #isOpen = false;
 
@@ -61,6 +63,8 @@ export class Mailbox<Args extends unknown[]> extends Signal<Args> {
       super.fire(...args);
     } else if (this.#early && this.#early.length < MAX_EARLY) {
       this.#early.push(args);
+    } else {
+      this.dropped++;
     }
   }
 
