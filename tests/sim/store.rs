@@ -245,7 +245,9 @@ fn a_thread_that_never_ends_keeps_a_departed_players_session_for_five_seconds() 
     saves_in(&mut sim, 15);
     sim.leave(0);
     assert_eq!(saves_in(&mut sim, 95), ["id-ann=11 id-bob=10"]);
-    assert_eq!(saves_in(&mut sim, 10), ["-id-ann"]);
+    sim.run(10);
+    assert_eq!(sim.answer_store(), ["-id-ann"]);
+    assert!(sim.record.errors[0].contains("5s after its player left"), "{:?}", sim.record.errors);
 }
 
 #[test]
@@ -279,4 +281,47 @@ fn looking_at_a_missing_key_with_no_default_stores_nothing() {
         saves_in(&mut sim, 20),
         ["id-ann=10 id-bob=10 -seen", r#"changed={"n":1} -changed"#]
     );
+}
+
+#[test]
+fn a_release_by_a_script_that_was_handed_a_session_leaves_it_open_for_a_third() {
+    let mut sim = two_players(
+        "task.wait(0.5); local guild = store('guilds'):session('guild', 0)
+        world:add('Script', { code = [[messaging:subscribe('t', function(it) it:release() end)]] })
+        world:add('Script', { code = [[messaging:publishLocal('t', store('guilds'):session('guild'))]] })
+        task.delay(1, function() guild.data += 100; guild:release() end)",
+    );
+    assert_eq!(saves_in(&mut sim, 50), ["id-ann=10 id-bob=10 guild=0", "guild=100 -guild"]);
+}
+
+#[test]
+fn a_script_that_releases_twice_ends_neither_another_scripts_hold_nor_a_players() {
+    let mut sim = two_players(
+        "task.wait(0.5); local guild = store('coins'):session('guild', 0)
+        world:add('Script', { code = [[
+            for _, key in { 'guild', 'id-ann' } do
+                local it = store('coins'):session(key)
+                task.spawn(it.release, it); task.delay(0.2, it.release, it)
+            end
+        ]] })
+        task.delay(1, function() print(guild.active, wallets.ann.active) end)",
+    );
+    saves_in(&mut sim, 50);
+    assert_eq!(sim.record.prints, ["true true"]);
+}
+
+#[test]
+fn saving_a_missing_key_stores_even_an_empty_table() {
+    let mut sim = two_players("task.wait(0.5); store('s'):session('k'):save()");
+    assert_eq!(saves_in(&mut sim, 20), ["id-ann=10 id-bob=10 k=[]"]);
+}
+
+#[test]
+fn of_those_who_open_a_missing_key_together_the_first_with_a_default_gives_it() {
+    let mut sim = two_players(
+        "task.wait(0.5); local things = store('things')
+        task.spawn(things.session, things, 'k'); print(things:session('k', 7).data)",
+    );
+    saves_in(&mut sim, 20);
+    assert_eq!(sim.record.prints, ["7"]);
 }

@@ -3,7 +3,7 @@
 //! Everyone on a server who opens a key shares one session, so it ends only when none of them would
 //! lose a change by that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,7 +19,7 @@ use crate::scripts::{self, Owner};
 use crate::tasks::{ThreadId, scheduler, spares};
 use crate::vm::memory::{self, Charge};
 use crate::vm::state;
-use crate::{Result, tick};
+use crate::{Result, output, tick};
 
 /// How long a thread may keep the session of a player who has left. With the time that `leaving`
 /// handlers get, it is less than the player's next server waits.
@@ -35,6 +35,8 @@ struct Lock {
     /// They wait for that, or for an earlier login of their player to finish leaving.
     openers: Vec<Opener>,
     player: Option<InstanceId>,
+    /// The scripts that have opened it as that player's.
+    player_scripts: BTreeSet<Owner>,
     /// The scripts that have opened it by its key, each with whether it has yet to release it.
     scripts: BTreeMap<Owner, bool>,
     /// The threads that did so and have not ended.
@@ -60,7 +62,7 @@ struct Opener {
 
 #[derive(Clone, Copy, PartialEq)]
 enum User {
-    Player(InstanceId),
+    Player(Owner, InstanceId),
     Script(Owner, ThreadId),
     /// A player who has left since asking.
     Gone,
@@ -77,8 +79,9 @@ pub fn open(
     default: Option<Bytes>,
     player: Option<InstanceId>,
 ) -> Result<Option<AnyUserData>> {
-    let user = player
-        .map_or_else(|| User::Script(scheduler::context(lua).owner, thread(lua)), User::Player);
+    let owner = scheduler::context(lua).owner;
+    let user =
+        player.map_or_else(|| User::Script(owner, thread(lua)), |id| User::Player(owner, id));
     if let Some(lock) = state::<Locks>(lua).0.get_mut(&key)
         && let Some(id) = lock.session
         && lock.admit(user)
@@ -98,19 +101,9 @@ pub fn open(
 pub fn give_up(lua: &Lua, key: &Key) {
     let mut locks = state::<Locks>(lua);
     let Some(lock) = locks.0.get_mut(key) else { return };
-    if lock.threads.insert(thread(lua), Claim::Released) == Some(Claim::Released) {
-        return;
-    }
-    match lock.scripts.get_mut(&scheduler::context(lua).owner) {
-        Some(is_holding) => *is_holding = false,
-        // It was handed the session, and acts for whoever opened it.
-        None => lock.release_for_scripts(),
-    }
-    let is_borrowed = lock.player.is_some() && lock.unreleased > 0;
-    lock.unreleased = lock.unreleased.saturating_sub(1);
-    let is_shared = lock.unreleased > 0 && lock.is_in_use();
+    let is_over = lock.release(scheduler::context(lua).owner, thread(lua));
     drop(locks);
-    if !is_shared && !is_borrowed {
+    if is_over {
         free(lua, key);
     }
 }
@@ -130,8 +123,10 @@ pub fn give_up_for(lua: &Lua, player: InstanceId) {
                 .filter(|it| **it == Claim::Held)
                 .for_each(|it| *it = deadline);
         }
-        for opener in lock.openers.iter_mut().filter(|it| it.user == User::Player(player)) {
-            opener.user = User::Gone;
+        for opener in &mut lock.openers {
+            if matches!(opener.user, User::Player(_, id) if id == player) {
+                opener.user = User::Gone;
+            }
         }
     }
 }
@@ -141,15 +136,25 @@ pub fn sweep(lua: &Lua) {
     let (now, mut unused) = (tick::now(lua), Vec::new());
     let has_lapsed = |claim: &Claim| matches!(claim, Claim::Until(deadline) if now >= *deadline);
     for (key, lock) in &mut state::<Locks>(lua).0 {
-        lock.threads.retain(|&id, claim| scheduler::is_waiting(lua, id) && !has_lapsed(claim));
+        lock.threads.retain(|&id, _| scheduler::is_waiting(lua, id));
+        let lapsed = lock.threads.extract_if(.., |_, claim| has_lapsed(claim)).count();
         lock.scripts.retain(|&owner, _| scripts::is_alive(lua, owner));
+        lock.player_scripts.retain(|&owner| scripts::is_alive(lua, owner));
         // A player who has logged in again does not wait for borrowers.
         let is_done = !lock.is_in_use() || !lock.openers.is_empty();
         if lock.session.is_some() && lock.player.is_none() && is_done {
-            unused.push(key.clone());
+            unused.push((key.clone(), lapsed > 0));
         }
     }
-    unused.iter().for_each(|key| free(lua, key));
+    for (key, is_cut_short) in unused {
+        if is_cut_short {
+            let why = format!(
+                "a thread still has {key} open {BORROWING_TIME:?} after its player left, so the session ends without it"
+            );
+            output::error(lua, why);
+        }
+        free(lua, &key);
+    }
 }
 
 /// For when every session is lost.
@@ -186,8 +191,8 @@ fn granted(lua: &Lua, key: Key, answer: Result<Answer, String>) {
         lock.openers.drain(..).partition(|it| it.user != User::Gone && it.caller.is_parked(lua));
     let opened = answer.and_then(|answer| {
         let first = openers.first().ok_or(PLAYER_LEFT.to_owned());
-        let begun = first
-            .and_then(|it| sessions::begin(lua, &key, answer.into_value(), it.default.clone()));
+        let default = openers.iter().find_map(|it| it.default.clone());
+        let begun = first.and_then(|_| sessions::begin(lua, &key, answer.into_value(), default));
         begun.inspect_err(|_| sessions::hand_back(lua, key.clone()))
     });
     if let Ok(id) = opened {
@@ -212,6 +217,26 @@ impl Lock {
             || self.threads.values().any(|claim| *claim != Claim::Released)
     }
 
+    /// Returns whether the session is over.
+    fn release(&mut self, owner: Owner, thread: ThreadId) -> bool {
+        let holders = self.scripts.values().filter(|is_holding| **is_holding).count();
+        let is_held_by_others =
+            holders > 0 || (self.player.is_some() && !self.player_scripts.contains(&owner));
+        match (self.threads.insert(thread, Claim::Released), self.scripts.get_mut(&owner)) {
+            // A repeated release does not stand in for somebody else's.
+            (Some(Claim::Released), _) => return false,
+            (None, Some(false)) if is_held_by_others => return false,
+            (_, Some(is_holding)) => *is_holding = false,
+            // This script was handed the session, and acts for whoever opened it, if that is clear.
+            (_, None) if holders == 1 => self.release_for_scripts(),
+            (_, None) => {}
+        }
+        let is_borrowed = self.player.is_some() && self.unreleased > 0;
+        self.unreleased = self.unreleased.saturating_sub(1);
+        let is_shared = self.unreleased > 0 && self.is_in_use();
+        !is_shared && !is_borrowed
+    }
+
     fn release_for_scripts(&mut self) {
         self.scripts.values_mut().for_each(|is_holding| *is_holding = false);
     }
@@ -219,7 +244,10 @@ impl Lock {
     /// Returns whether `user` may have the session now. Of two logins, the later has the greater id.
     fn admit(&mut self, user: User) -> bool {
         match user {
-            User::Player(player) => return *self.player.get_or_insert(player) >= player,
+            User::Player(owner, player) => {
+                self.player_scripts.insert(owner);
+                return *self.player.get_or_insert(player) >= player;
+            }
             User::Script(owner, thread) => {
                 self.scripts.insert(owner, true);
                 let before = self.threads.insert(thread, Claim::Held);

@@ -124,7 +124,7 @@ fn save(lua: &Lua, session: &Value, and_release: bool) -> Result<MultiValue> {
     let id = this::<SessionObject>(session)?.id;
     match sessions::is_open(lua, id) {
         true if and_release => locks::give_up(lua, &sessions::save(lua, id)?),
-        true => drop(sessions::save(lua, id)?),
+        true => sessions::save(lua, id).map(|_| sessions::create_key(lua, id))?,
         false if !and_release => return refuse!("{ENDED}"),
         false if !sessions::await_last_save(lua, &lua.convert(session)?)? => {
             return Ok(MultiValue::new());

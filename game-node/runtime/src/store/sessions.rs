@@ -26,6 +26,8 @@ struct Session {
     object: AnyUserData,
     /// What was read, or last handed over to be saved.
     saved: Option<Bytes>,
+    /// Whether the key is missing, and `saved` only stands in for it.
+    is_missing: bool,
     charge: Charge,
     /// Why it could not be saved when that was last tried.
     fault: Option<String>,
@@ -58,8 +60,9 @@ pub fn begin(
     saved: Option<Bytes>,
     default: Option<Bytes>,
 ) -> Result<StoreSessionId, String> {
-    // With no default either, the key stays missing until the empty table is changed.
-    let saved = saved.or(default.is_none().then_some(Bytes::from_static(b"[]")));
+    // With no default either, the key stays missing until the empty table is changed or saved.
+    let is_missing = saved.is_none() && default.is_none();
+    let saved = saved.or(is_missing.then_some(Bytes::from_static(b"[]")));
     let data = decode(lua, saved.as_ref().or(default.as_ref()))?;
     let (id, losses) = {
         let mut sessions = state::<Sessions>(lua);
@@ -73,6 +76,7 @@ pub fn begin(
         object: object.map_err(|error| vm::message(&error))?,
         charge: charge_for(lua, saved.as_ref()),
         saved,
+        is_missing,
         fault: None,
         is_released: false,
     };
@@ -108,6 +112,15 @@ pub fn save(lua: &Lua, id: StoreSessionId) -> Result<Key> {
     data_of(&object(lua, id))?;
     park_until_saved(lua, id)?;
     Ok(state::<Sessions>(lua).all[&id].key.clone())
+}
+
+/// Makes the next save store a missing key, even if its table is still empty.
+pub fn create_key(lua: &Lua, id: StoreSessionId) {
+    state::<Sessions>(lua).all.entry(id).and_modify(|session| {
+        if std::mem::take(&mut session.is_missing) {
+            session.saved = None;
+        }
+    });
 }
 
 /// For a session that has ended. Returns whether the calling thread is parked until its last save is made.
@@ -206,6 +219,7 @@ impl Session {
             Ok(data) => {
                 checkpoint.changed.insert(self.key.clone(), data.clone());
                 (self.charge, self.saved) = (charge_for(lua, data.as_ref()), data);
+                self.is_missing = false;
             }
             Err(error) => {
                 self.fault = Some(format!("cannot save {}: {}", self.key, vm::message(&error)))
