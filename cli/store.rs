@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
-use outrigger_runtime::saved::{Expected, Key, check_value};
+use outrigger_storable::Size;
 use outrigger_store::{Database, StoreUrl};
+use outrigger_store_core::{Key, MailId};
 use serde_json::json;
 
 use crate::output::{line, plain};
@@ -24,7 +25,7 @@ pub struct StoreCommand {
     /// postgres://… or sqlite:FILE; `serve` and `dev` use sqlite:GAME/.outrigger/store.db
     #[arg(long, global = true, value_name = "URL")]
     store: Option<String>,
-    /// List each name as a JSON string
+    /// List each name or letter as a line of JSON
     #[arg(long, global = true)]
     json: bool,
     #[command(subcommand)]
@@ -47,6 +48,14 @@ enum Action {
     Remove(Entry),
     /// List a store's keys, or the stores
     List { name: Option<String> },
+    /// Print the letters that wait for a key, oldest first, each after its number
+    Mail {
+        #[command(flatten)]
+        entry: Entry,
+        /// Throw away the letter with this number, unread
+        #[arg(long, value_name = "NUMBER")]
+        discard: Option<i64>,
+    },
 }
 
 #[derive(Args)]
@@ -77,7 +86,7 @@ impl StoreCommand {
             );
             eprintln!("Making a new database at {}", file.display());
         }
-        let database = Database::new(url);
+        let database = Arc::new(Database::new(url));
         let show =
             |name: &String| line(&if self.json { json!(name).to_string() } else { plain(name) });
         match self.action {
@@ -92,15 +101,31 @@ impl StoreCommand {
                 let text =
                     if value == "-" { std::io::read_to_string(std::io::stdin())? } else { value };
                 let text = text.trim_start_matches('\u{feff}').trim();
-                check_value(text.as_bytes()).map_err(|why| anyhow!(why))?;
-                let value = Some(text.as_bytes()).filter(|_| text != "null");
-                database.write(&entry.into_key()?, &Expected::Anything, value).await?;
+                outrigger_storable::check(text, Size::Stored).map_err(|why| anyhow!(why))?;
+                let value = (text != "null").then(|| text.to_owned().into());
+                database.write(entry.into_key()?, value).await?;
             }
             Action::Remove(entry) => {
                 let key = entry.into_key()?;
                 let was_there = database.read(&key).await?.is_some();
-                database.write(&key, &Expected::Anything, None).await?;
+                database.write(key.clone(), None).await?;
                 ensure!(was_there, "there is no {key}");
+            }
+            Action::Mail { entry, discard: None } => {
+                for letter in database.mail(&entry.into_key()?).await? {
+                    let (id, message) =
+                        (letter.id.0, inert(&String::from_utf8_lossy(&letter.json)));
+                    line(&match self.json {
+                        true => format!(r#"{{"number":{id},"message":{message}}}"#),
+                        false => format!("{id} {message}"),
+                    });
+                }
+            }
+            Action::Mail { entry, discard: Some(number) } => {
+                let (key, id) = (entry.into_key()?, MailId(number));
+                let is_there = database.mail(&key).await?.iter().any(|letter| letter.id == id);
+                ensure!(is_there, "no letter numbered {number} waits for {key}");
+                database.discard_letter(id).await?;
             }
             Action::List { name: None } => database.stores().await?.iter().for_each(show),
             Action::List { name: Some(store) } => {

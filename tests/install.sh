@@ -6,6 +6,7 @@ command -v c++ >/dev/null || missing+=(g++)
 command -v "${CHROMIUM:-chromium}" >/dev/null || missing+=(chromium)
 command -v luacheck >/dev/null || missing+=(lua-check)
 command -v postgres >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || missing+=(postgresql)
+command -v pgbouncer >/dev/null || [[ -x /usr/sbin/pgbouncer ]] || missing+=(pgbouncer)
 command -v ps >/dev/null || missing+=(procps)
 command -v redis-server >/dev/null || missing+=(redis-server)
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
@@ -13,9 +14,9 @@ python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if ((${#missing[@]})); then
     if ! command -v apt-get >/dev/null; then
         echo "The tests need what Debian calls: ${missing[*]}. Install them and run this again." >&2
-        echo "  Fedora: dnf install gcc-c++ chromium luacheck postgresql-server procps-ng redis python3" >&2
-        echo "  Arch:   pacman -S gcc chromium luacheck postgresql procps-ng valkey python" >&2
-        echo "  macOS:  brew install chromium luacheck postgresql redis python" >&2
+        echo "  Fedora: dnf install gcc-c++ chromium luacheck pgbouncer postgresql-server procps-ng redis python3" >&2
+        echo "  Arch:   pacman -S gcc chromium luacheck pgbouncer postgresql procps-ng valkey python" >&2
+        echo "  macOS:  brew install chromium luacheck pgbouncer postgresql redis python" >&2
         exit 1
     fi
     echo "Installing with apt-get: ${missing[*]}"
@@ -25,8 +26,8 @@ if ((${#missing[@]})); then
     "${as_root[@]}" apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 fi
 
-# Debian keeps PostgreSQL's server off the path.
-for folder in /usr/lib/postgresql/*/bin; do PATH=$PATH:$folder; done
+# Debian keeps PostgreSQL's server and PgBouncer off the path.
+for folder in /usr/lib/postgresql/*/bin /usr/sbin; do PATH=$PATH:$folder; done
 
 if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null; then
     echo "The tests need Node 20 or later, with npm. Install it and run this again." >&2

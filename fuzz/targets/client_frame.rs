@@ -35,6 +35,7 @@ fn start() -> Server {
         data_json: String::new(),
         seed: 0,
         run: 0,
+        cpu_time: Duration::default,
         has_store: false,
     };
     let mut server = Server::new(config, Clock::default()).unwrap();

@@ -284,6 +284,7 @@ declare extern type Session with
 	data: any
 	active: boolean
 	lost: Signal<()>
+	onMail: ((message: any) -> ...any)?
 	function save(self): ()
 	function release(self): ()
 end
@@ -293,6 +294,7 @@ declare extern type Store with
 	function set(self, key: string, value: any): ()
 	function update(self, key: string, change: (old: any) -> any): any
 	function remove(self, key: string): ()
+	function send(self, key: string, message: any): ()
 	function session(self, key: string, default: any?): Session
 end
 

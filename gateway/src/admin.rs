@@ -100,7 +100,7 @@ impl Admin for AdminService {
         request: Request<pb::PublishRequest>,
     ) -> Result<Response<pb::PublishResponse>, Status> {
         let pb::PublishRequest { topic, json } = request.into_inner();
-        (self.check)(&topic, Some(json.as_bytes())).map_err(Status::invalid_argument)?;
+        (self.check)(&topic, Some(&json)).map_err(Status::invalid_argument)?;
         let messages = vec![json.into()];
         if outrigger_broker::weight(&topic, &messages) > self.broker.room() {
             return Err(Status::resource_exhausted("the queue of messages for Redis is full"));

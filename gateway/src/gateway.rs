@@ -22,7 +22,7 @@ use crate::{relay, web};
 const MAX_REPORT_BYTES: usize = 64 << 20;
 
 /// Says why scripts could not be handed a topic, or a message on it.
-pub type MessageCheck = fn(topic: &str, json: Option<&[u8]>) -> Result<(), String>;
+pub type MessageCheck = fn(topic: &str, json: Option<&str>) -> Result<(), String>;
 
 pub struct GatewayConfig {
     pub backend: Backend,

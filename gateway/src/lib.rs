@@ -2,7 +2,8 @@
 //!
 //! A gateway holds nothing that it cannot learn again, so any number may run and any may restart.
 //! `view` is what it knows of the fleet, `placement` chooses from that, and `seating` asks nodes
-//! until one has seats. It knows nodes only through `proto`, and Redis only through `broker`.
+//! until one has seats. It knows nodes only through `proto`, Redis only through `broker`, and
+//! scripts' values only through `storable`.
 
 mod admin;
 mod auth;

@@ -93,6 +93,7 @@ async fn join(
         json => serde_json::from_str(json)
             .map_err(|_| Status::invalid_argument("the filter must be a JSON object"))?,
     };
+    outrigger_storable::check_numbers(&request.filter_json).map_err(Status::invalid_argument)?;
     let place = if request.place.is_empty() { pb::MAIN_PLACE.to_owned() } else { request.place };
     let want = Want { place: place.clone(), seats: 1, filter, ..Want::default() };
     let seats =

@@ -89,14 +89,11 @@ messaging:subscribe("t", function(message)
 end)
 for expected, message in
 	{
-		["message.at[1]: a Vector3 is not allowed"] = { at = { vec3(1, 2, 3) } },
+		["message.at[1]: a thread is not allowed"] = { at = { coroutine.running() } },
 		["message: a function"] = print,
 		["message[1]: an Instance"] = { world },
-		["message: a buffer"] = buffer.create(1),
-		["message.n: NaN and infinity"] = { n = math.huge },
+		["message[a key]: a function"] = { [print] = 1 },
 		["message.me: the table contains itself"] = cyclic,
-		["message: text must be UTF-8"] = "\255",
-		["hole at [1]"] = { [2] = true },
 		["the limit is 32 levels"] = nested(33),
 		["the limit is 256 KB"] = string.rep("x", 256 * 1024 - 1),
 	}

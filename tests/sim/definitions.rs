@@ -9,7 +9,8 @@ use std::path::Path;
 use outrigger_runtime::TYPE_DEFINITIONS;
 use outrigger_tree::Class;
 
-use super::{Sim, config};
+use super::config;
+use super::store::World;
 
 const PROBE: &str = r#"
 local player = game.players.joined:wait()
@@ -100,16 +101,13 @@ fn the_definitions_declare_all_that_scripts_have_and_nothing_else() {
     let classes =
         Vec::from_iter(Class::all().filter(|it| it.is_creatable()).map(Class::name)).join(" ");
     let probe = format!("local WORDS, CLASSES = '{words}', '{classes}'\n{PROBE}");
-    let mut sim = Sim::new(outrigger_runtime::ServerConfig {
-        has_store: true,
-        ..config(&[("server/main.luau", &probe), ("resources/r/server/a.luau", "")])
-    });
-    sim.join("ann");
-    sim.run(2);
-    sim.answer_store();
-    sim.step();
+    let mut world =
+        World::with(config(&[("server/main.luau", &probe), ("resources/r/server/a.luau", "")]));
+    world.server(0).join("ann");
+    world.run(0.2);
+    let sim = world.server(0);
     sim.assert_no_errors();
-    let found = BTreeSet::from_iter(sim.record.prints);
+    let found = BTreeSet::from_iter(sim.record.prints.clone());
     assert_eq!(Vec::from_iter(found.difference(&declared)), [""; 0], "these are not declared");
     assert_eq!(Vec::from_iter(declared.difference(&found)), [""; 0], "these do not exist");
 }

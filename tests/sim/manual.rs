@@ -3,7 +3,8 @@
 //! The Luau blocks under one heading make a game, which `ann` plays for five seconds. A block's first
 //! line says which file it is. Each side must print what its `-->` comments say, and nothing else.
 
-use super::{Sim, config};
+use super::config;
+use super::store::World;
 
 fn run_page(page: &str) {
     let sections: Vec<_> =
@@ -20,13 +21,10 @@ fn run_page(page: &str) {
         let (files, heading): (Vec<_>, _) = (files.collect(), section.lines().next().unwrap());
         assert_eq!(files.len(), section.matches("```luau").count(), "{heading}");
 
-        let mut sim =
-            Sim::new(outrigger_runtime::ServerConfig { has_store: true, ..config(&files) });
-        sim.join("ann");
-        for _ in 0..100 {
-            sim.step();
-            sim.answer_store();
-        }
+        let mut world = World::with(config(&files));
+        world.server(0).join("ann");
+        world.run(5.0);
+        let sim = world.server(0);
         sim.assert_no_errors();
         for (side, record) in [("server/", &sim.record), ("client/", &sim.players[0].record)] {
             let lines =

@@ -6,7 +6,7 @@ mod hostile;
 mod lifetimes;
 mod manual;
 mod rate;
-mod store;
+pub mod store;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -16,8 +16,9 @@ use std::time::Duration;
 use outrigger_proto as pb;
 use outrigger_runtime::{
     Admission, Client, Clock, DropReason, Game, Log, Place, Report, Server, ServerConfig,
-    SessionId, TopicChanges, saved,
+    SessionId, TopicChanges,
 };
+use outrigger_store_core as saved;
 use prost::Message;
 
 pub const TICK: Duration = Duration::from_millis(50);
@@ -70,6 +71,10 @@ pub struct Sim {
     pub topics: TopicChanges,
     /// What the server has asked of its store, and no test has answered.
     pub store: Vec<(saved::Call, saved::Request)>,
+    /// Whether its scripts are to be ended once it has closed.
+    pub is_closing: bool,
+    /// Whether its scripts have been ended, so that it only saves what they left.
+    pub has_ended: bool,
     /// By session id.
     pub players: Vec<Player>,
     clock: Clock,
@@ -98,6 +103,7 @@ pub fn config(files: &[(&str, &str)]) -> ServerConfig {
         data_json: String::new(),
         seed: 1,
         run: 0,
+        cpu_time: Duration::default,
     }
 }
 
@@ -110,6 +116,8 @@ impl Sim {
             record: Record::default(),
             topics: TopicChanges::default(),
             store: Vec::new(),
+            is_closing: false,
+            has_ended: false,
             players: Vec::new(),
             clock,
         }
@@ -157,7 +165,9 @@ impl Sim {
     /// One tick of the server, and then one of each client.
     pub fn step(&mut self) {
         self.clock = Clock { elapsed: self.clock.elapsed + TICK, unix: self.clock.unix + TICK };
-        let tick = self.server.tick(self.clock);
+        let tick =
+            if self.has_ended { self.server.end(self.clock) } else { self.server.tick(self.clock) };
+        self.has_ended |= self.is_closing && self.server.is_empty() && self.server.is_closed();
         self.record.add(tick.report);
         self.topics = tick.topics;
         self.store.extend(tick.store);
@@ -182,29 +192,6 @@ impl Sim {
             let player = &mut self.players[session.0 as usize];
             (player.goodbye, player.gone) = (goodbye, true);
         }
-    }
-
-    /// Answers as an empty database would. Gives each save as `key=value` for what has changed, and
-    /// `-key` for what is released.
-    pub fn answer_store(&mut self) -> Vec<String> {
-        let mut saves = Vec::new();
-        for (call, request) in self.store.drain(..) {
-            let is_read = matches!(request, saved::Request::Read(_) | saved::Request::Lock(_));
-            let answer = if is_read { saved::Answer::Value(None) } else { saved::Answer::Done };
-            self.server.hear_store(saved::Event::Answered(call, Ok(answer)));
-            if let saved::Request::Save(it) = request {
-                let changed = it.changed.iter().map(|(key, json)| {
-                    format!("{}={}", key.key, String::from_utf8_lossy(json.as_ref().unwrap()))
-                });
-                saves.push(
-                    Vec::from_iter(
-                        changed.chain(it.released.iter().map(|key| format!("-{}", key.key))),
-                    )
-                    .join(" "),
-                );
-            }
-        }
-        saves
     }
 
     pub fn assert_no_errors(&self) {

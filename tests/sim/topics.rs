@@ -69,6 +69,17 @@ fn other_servers_hear_exactly_what_was_published_and_from_whom() {
 }
 
 #[test]
+fn topics_carry_all_that_stores_hold() {
+    let publisher =
+        in_fleet("messaging:publish('t', { [2] = '\\255', at = vec3(1, 2, 3), n = math.huge })");
+    let mut listener =
+        in_fleet("messaging:subscribe('t', function(it) print(it[2]:byte(), it.at, it.n) end)");
+    listener.server.hear("t".into(), publisher.topics.published["t"][0].clone(), "server-2".into());
+    listener.step();
+    assert_eq!(listener.record.prints, ["255 1, 2, 3 inf"]);
+}
+
+#[test]
 fn a_gap_or_an_unreadable_message_fires_gap_for_subscribed_topics() {
     let mut sim = in_fleet("messaging:subscribe('t', error); messaging.gap:connect(print)");
     sim.server.gap("t".into());

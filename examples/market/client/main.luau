@@ -1,10 +1,22 @@
 --!strict
--- Saves up for a rope, and then moves on to another server.
+-- Saves up for a rope, sends a coin to somebody on another server, and then moves on.
 
 local prices = require("@shared/prices")
 
+local strangerId: string? = nil
+
 Net.AddEvent("purse", function(purse: { coins: number, bag: { string } })
 	print(`arrived with {purse.coins} coins and [{table.concat(purse.bag, ", ")}]`)
+end)
+
+Net.AddEvent("sale", function(buyerId: string)
+	if not game.players:byId(buyerId) then
+		strangerId = buyerId
+	end
+end)
+
+Net.AddEvent("gift", function(coins: number, from: string, isFromAfar: boolean)
+	print(`got a gift of {coins} from {from}, on {if isFromAfar then "another" else "this"} server`)
 end)
 
 repeat
@@ -12,5 +24,12 @@ repeat
 until world.buy:invokeServer("rope")
 print(`bought a rope for {prices.rope}`)
 
-task.wait(2)
+for _ = 1, 5 do
+	task.wait(1)
+	if strangerId and world.give:invokeServer(strangerId, 1) then
+		break
+	end
+end
+
+task.wait(1)
 world.travel:fireServer()

@@ -1,10 +1,11 @@
 --!strict
 -- Players earn coins by the second and spend them in a shop. What they have follows them from server
--- to server, and is there the next day.
+-- to server, and is there the next day. They can send coins to anybody, on any server or on none.
 
 local prices = require("@shared/prices")
 
 type Purse = { coins: number, bag: { string } }
+type Gift = { coins: number, from: string, serverId: string }
 
 local sessions: { [Player]: Session } = {}
 
@@ -20,6 +21,10 @@ game.players.joined:connect(function(player: Player)
 	session.lost:connect(function()
 		player:kick("Your purse is in use elsewhere. Please join again.")
 	end)
+	session.onMail = function(gift: Gift)
+		session.data.coins += gift.coins
+		Net.SendToPlayer(player, "gift", gift.coins, gift.from, gift.serverId ~= game.serverId)
+	end
 	sessions[player] = session
 	Net.SendToPlayer(player, "purse", session.data)
 end)
@@ -33,8 +38,37 @@ world:add("RemoteFunction", { name = "buy", accepts = "string" }).onServerInvoke
 	-- With no wait between these two lines, no save can hold one without the other.
 	purse.coins -= price
 	table.insert(purse.bag, item)
+	messaging:publish("sales", player.id)
 	return true
 end
+
+world:add("RemoteFunction", { name = "give", accepts = "string, number" }).onServerInvoke = function(player: Player, toId: string, coins: number)
+	local session = sessions[player]
+	-- Mail for an id that nobody has would wait for ever, so the id must be one that has a purse.
+	if coins < 1 or coins % 1 ~= 0 or store("purses"):get(toId) == nil then
+		return false
+	elseif not (session and session.active) or session.data.coins < coins then
+		return false
+	end
+	-- The payment and the letter are saved together or not at all.
+	session.data.coins -= coins
+	local gift: Gift = { coins = coins, from = player.name, serverId = game.serverId }
+	local ok, why = pcall(function(): string?
+		store("purses"):send(toId, gift)
+		return nil
+	end)
+	-- After "unreachable" the letter is still on its way. After any other error it is not.
+	if not ok and not string.find(tostring(why), "^unreachable:") then
+		session.data.coins += coins
+		return false
+	end
+	return true
+end
+
+-- Everybody in the fleet hears who has bought something, and so learns whom they could send a gift.
+messaging:subscribe("sales", function(buyerId: string)
+	Net.Broadcast("sale", buyerId)
+end)
 
 world:add("Remote", { name = "travel" }).onServerPlayer:connect(function(player: Player)
 	pcall(function()

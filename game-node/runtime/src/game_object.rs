@@ -30,7 +30,7 @@ impl UserData for GameObject {
         });
         fields.add_field_method_get("reservedData", |lua, _| {
             server_only(lua, "game.reservedData")?;
-            values::json::decode(lua, Side::of(lua).data_json.as_bytes())
+            values::storable::decode(lua, Side::of(lua).data_json.as_bytes())
         });
     }
 

@@ -30,7 +30,6 @@ pub use output::{DropReason, Log, Report};
 pub use server::fleet::{FleetAnswer, FleetCall, FleetRequest};
 pub use server::{Admission, Server, ServerConfig, ServerTick, SessionId};
 pub use side::Fault;
-pub use store::protocol as saved;
 pub use tick::Clock;
 pub use topics::{PublishRoom, TopicChanges, check_message};
 pub use vm::STACK_BYTES;

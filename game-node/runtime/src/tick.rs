@@ -41,11 +41,16 @@ pub(crate) fn now(lua: &Lua) -> Duration {
     vm::state::<Ticks>(lua).clock.elapsed
 }
 
-pub(crate) fn begin(lua: &Lua, clock: Clock) {
+/// Moves the time on, and runs no script.
+pub(crate) fn advance(lua: &Lua, clock: Clock) {
     let mut ticks = vm::state::<Ticks>(lua);
     let step = clock.elapsed.saturating_sub(ticks.clock.elapsed);
+    let clock = Clock { elapsed: ticks.clock.elapsed + step, ..clock };
     *ticks = Ticks { count: ticks.count + 1, clock, step };
-    drop(ticks);
+}
+
+pub(crate) fn begin(lua: &Lua, clock: Clock) {
+    advance(lua, clock);
     output::or_log(lua, events::raise(lua, BuiltIn::PreTick, ()));
 }
 

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use mlua::{Function, IntoLuaMulti, Lua, Table, UserData, UserDataFields, UserDataMethods};
+use outrigger_storable::Size;
 
 use crate::Result;
 use crate::side::{Role, Side};
 use crate::tasks::signal::{self, ListenerId, Mode, Source};
 use crate::tasks::{Signal, scheduler};
-use crate::values::json::{self, Size};
+use crate::values::storable;
 use crate::vm::{self, Text, memory, refuse, state};
 
 const MAX_TOPIC_CHARS: usize = 1024;
@@ -50,9 +51,9 @@ fn check_topic(topic: &str) -> Result<(), String> {
 }
 
 /// Says why scripts could not be handed this topic, or this message on it, if they could not.
-pub fn check_message(topic: &str, json: Option<&[u8]>) -> Result<(), String> {
+pub fn check_message(topic: &str, json: Option<&str>) -> Result<(), String> {
     check_topic(topic)?;
-    json.map_or(Ok(()), |json| json::check(json, Size::Message))
+    json.map_or(Ok(()), |json| outrigger_storable::check(json, Size::Message))
 }
 
 pub(crate) fn install(lua: &Lua, globals: &Table) -> Result<()> {
@@ -80,7 +81,7 @@ pub(crate) fn set_subscribed(lua: &Lua, topic: &str, is_subscribed: bool) {
 
 /// Runs the handlers of a message from another server. One that cannot be read is a gap.
 pub(crate) fn hear(lua: &Lua, topic: &str, json: &[u8], from: &str) -> Result<()> {
-    match memory::beyond_limit(lua, || (json::decode(lua, json)?, from).into_lua_multi(lua)) {
+    match memory::beyond_limit(lua, || (storable::decode(lua, json)?, from).into_lua_multi(lua)) {
         Ok(args) if (1..=Size::Message.max_bytes()).contains(&json.len()) => {
             signal::fire(lua, &Source::Topic(topic.into()), args)
         }
@@ -103,7 +104,7 @@ fn publish(lua: &Lua, topic: &str, message: mlua::Value, to_fleet: bool) -> Resu
     check_topic(topic).map_err(mlua::Error::runtime)?;
     signal::check_nesting(lua)?;
     if to_fleet {
-        let json = json::encode(&message, "message", Size::Message)?;
+        let json = storable::encode(lua, &message, "message", Size::Message)?;
         let topics = &mut *state::<Topics>(lua);
         if let Some(PublishRoom { bytes, weigh }) = &mut topics.room {
             let is_first = !topics.changes.published.contains_key(topic);

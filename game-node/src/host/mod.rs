@@ -8,6 +8,7 @@ mod lifecycle;
 mod moving;
 mod outputs;
 mod reload;
+mod saving;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub use inputs::Input;
 use lifecycle::Lifecycle;
 pub use lifecycle::{CLOSING_TIME, Pace};
 use reload::Reload;
+use saving::{SAVING_INTERVAL, Saving};
 
 pub enum Purpose {
     /// It stays open when it is empty.
@@ -61,6 +63,8 @@ struct Host {
     moving: HashSet<SessionId>,
     lifecycle: Lifecycle,
     reload: Option<Reload>,
+    /// The scripts from before each reload.
+    saving: Saving,
     second: Second,
 }
 
@@ -76,10 +80,23 @@ pub fn spawn(
     let thread = std::thread::Builder::new().name(hosted.id.clone()).stack_size(STACK_BYTES);
     thread.spawn(move || {
         let (started, server) = (Instant::now(), hosted.id.clone());
-        let host = Host::new(hosted, services, &game, purpose, started);
-        match host.and_then(|host| host.run(inputs, started)) {
+        let mut saving = Saving::default();
+        let ran =
+            Host::new(hosted, services.clone(), &game, purpose, started).and_then(|mut host| {
+                let ran = host.run(inputs, started);
+                saving = host.end();
+                ran
+            });
+        match ran {
             Ok(()) => _ = closed.send(()),
-            Err(fault) => tracing::error!(server, "the server cannot start: {fault}"),
+            Err(fault) => {
+                tracing::error!(server, "the server cannot start: {fault}");
+                drop(closed);
+            }
+        }
+        while !saving.is_done() {
+            std::thread::sleep(SAVING_INTERVAL);
+            saving.advance(&services, &server, clock_at(started.elapsed()));
         }
     })?;
     Ok(receiver)
@@ -110,6 +127,7 @@ impl Host {
             },
             seed: rand::random(),
             run: 0,
+            cpu_time: || cpu_time::ThreadTime::now().as_duration(),
         };
         let (runtime, endpoint) = (
             Server::new(config.clone(), clock_at(Duration::ZERO))?,
@@ -126,17 +144,19 @@ impl Host {
             moving: HashSet::new(),
             lifecycle,
             reload: None,
+            saving: Saving::default(),
             second: Second::default(),
         })
     }
 
-    fn run(mut self, mut inputs: UnboundedReceiver<Input>, started: Instant) -> Result<(), Fault> {
+    fn run(&mut self, mut inputs: UnboundedReceiver<Input>, started: Instant) -> Result<(), Fault> {
         let mut due = started;
         loop {
             let (began, period) = (Instant::now(), self.config.game.limits.tick_period());
             self.take_all(&mut inputs);
             let tick = self.runtime.tick(clock_at(due - started + period));
             self.send_on(tick);
+            self.saving.advance(&self.services, &self.hosted.id, clock_at(due - started + period));
             let now = Instant::now();
             METERS.tick_seconds.record(now - began);
             self.services.inspector.record_tick(now - began);
@@ -145,13 +165,18 @@ impl Host {
             if self.reload.is_some() {
                 self.advance_reload(now, clock_at(due - started + period))?;
             } else if self.advance(now).is_break() {
-                self.end_runtime();
                 return Ok(());
             }
             // Ticks that have been missed are skipped, and not run in a rush.
             due = now.max(due + period);
             std::thread::sleep(due - now);
         }
+    }
+
+    /// Lets go of everything but what has yet to be saved.
+    fn end(mut self) -> Saving {
+        self.saving.add(self.runtime, self.store);
+        self.saving
     }
 }
 

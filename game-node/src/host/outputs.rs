@@ -33,12 +33,6 @@ impl Host {
         self.services.report(&self.hosted.id, tick.report);
     }
 
-    /// Has its sessions saved, whether or not its scripts have finished.
-    pub(super) fn end_runtime(&mut self) {
-        let last = self.runtime.end();
-        self.send_on(last);
-    }
-
     fn relay(&mut self, changes: TopicChanges) {
         for (topic, is_subscribed) in changes.subscribed {
             match is_subscribed {

@@ -3,10 +3,12 @@
 //! The old scripts see everybody leave and the server close, so that they save what they would at any
 //! other end. The new ones then see everybody join.
 
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::Instant;
 
 use outrigger_runtime::{Clock, Fault, Server, ServerConfig};
+use outrigger_store::Store;
 
 use super::lifecycle::CLOSING_TIME;
 use super::{Host, Input};
@@ -51,8 +53,6 @@ impl Host {
         if !self.runtime.is_closed() {
             tracing::error!(server = self.hosted.id, "bindToClose did not finish in time");
         }
-        self.end_runtime();
-        self.store = self.services.store.as_ref().map(outrigger_store::Store::link);
         let settings = &game.places[&self.hosted.place];
         self.config = ServerConfig {
             game: game.game.clone(),
@@ -61,7 +61,11 @@ impl Host {
             run: self.config.run + 1,
             ..self.config.clone()
         };
-        self.runtime = Server::new(self.config.clone(), clock)?;
+        let (runtime, store) = (
+            Server::new(self.config.clone(), clock)?,
+            self.services.store.as_ref().map(Store::link),
+        );
+        self.saving.add(replace(&mut self.runtime, runtime), replace(&mut self.store, store));
         self.endpoint = self.services.broker.endpoint(&self.hosted.id);
         self.lifecycle.set_grace(settings.drain_grace);
         self.hosted.seats.lock().set_capacity(settings.max_players);

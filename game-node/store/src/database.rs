@@ -1,210 +1,230 @@
-//! Connections, the schema, and what is done when either fails.
+//! Carries out the keeper's operations, and keeps one row's error from failing the others.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use outrigger_runtime::saved::{Key, LOST};
-use parking_lot::Mutex;
-use scopeguard::ScopeGuard;
-use sqlx::any::AnyPoolOptions;
-use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection, SqlSafeStr};
-use tokio::sync::{OnceCell, Semaphore};
+use outrigger_store_core::{
+    Commit, Failure, Fault, Key, Obstacle, Operation, Outcome, Refusal, Turn,
+};
 
 use crate::StoreUrl;
-
-/// A database that is frozen or cut off signals nothing, so this long counts as a failure.
-pub(crate) const CALL_TIME: Duration = Duration::from_secs(6);
-
-/// What differs between the two databases.
-struct Dialect {
-    /// In order, from version 1. One that has been released is never changed.
-    migrations: &'static [&'static str],
-    /// Run on each new connection.
-    settings: &'static str,
-    begin: &'static str,
-    /// In each of the two pools.
-    connections: u32,
-}
-
-const SQLITE: Dialect = Dialect {
-    migrations: &[include_str!("../migrations/1.sqlite.sql")],
-    settings: "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON",
-    begin: "BEGIN IMMEDIATE",
-    connections: 1,
-};
-
-const POSTGRES: Dialect = Dialect {
-    migrations: &[include_str!("../migrations/1.postgres.sql")],
-    // A node that stalls in a transaction must not keep its rows from the rest of the fleet.
-    settings: "SET idle_in_transaction_session_timeout = '3s'; SET lock_timeout = '5s';
-        SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
-    begin: "BEGIN ISOLATION LEVEL READ COMMITTED",
-    connections: 4,
-};
+use crate::connection::{QueryError, Reason};
+use crate::pool::{Pool, Use};
+use crate::queries::{Ending, commits, entries, leases, locks, mail};
+use crate::script::{Dialect, Rows, Script};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the store at {place} is unavailable: {cause}")]
-    Unavailable { place: String, cause: String },
-    #[error("locked: a session has {0}")]
-    Locked(Key),
-    #[error("{LOST}")]
-    Revoked,
-}
-
-impl StoreError {
-    /// Scripts may pass it on to players, so it names no address.
-    pub(crate) fn for_scripts(&self) -> String {
-        match self {
-            Self::Unavailable { .. } => {
-                "unreachable: the store's database does not answer".to_owned()
-            }
-            Self::Locked(_) | Self::Revoked => self.to_string(),
-        }
-    }
-}
-
-/// Sessions have connections of their own, so that no flood of other calls can cost a lease.
-#[derive(Clone, Copy)]
-pub(crate) enum Pool {
-    Calls,
-    Sessions,
+    Unavailable { place: String, cause: String, fault: Fault },
+    #[error(transparent)]
+    Refused(#[from] Failure),
 }
 
 /// It connects, and makes or migrates its tables, when it is first used.
 pub struct Database {
-    url: StoreUrl,
-    dialect: &'static Dialect,
-    pools: [(AnyPool, Semaphore); 2],
-    migrated: OnceCell<()>,
-    /// The last failure and its time, during an outage.
-    failed: Mutex<Option<(Instant, StoreError)>>,
+    pool: Pool,
+    place: String,
+    is_failing: AtomicBool,
+}
+
+/// A part of a commit that can be refused alone.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change<'a> {
+    Write(&'a Key),
+    Mail(&'a Key),
 }
 
 impl Database {
     pub fn new(url: StoreUrl) -> Self {
-        sqlx::any::install_default_drivers();
-        let dialect = if url.file.is_some() { &SQLITE } else { &POSTGRES };
-        let pool = |()| {
-            let options = AnyPoolOptions::new()
-                .max_connections(dialect.connections)
-                .acquire_timeout(CALL_TIME / 2);
-            let options =
-                options.after_connect(|connection, _| Box::pin(configure(connection, dialect)));
-            let pool = options.connect_lazy_with(url.options.clone().disable_statement_logging());
-            (pool, Semaphore::new(dialect.connections as usize))
-        };
-        Self {
-            pools: [(); 2].map(pool),
-            url,
-            dialect,
-            migrated: OnceCell::new(),
-            failed: Mutex::new(None),
-        }
+        Self { place: url.place(), pool: Pool::new(url), is_failing: AtomicBool::new(false) }
     }
 
     /// Fails unless it can be used.
     pub async fn check(&self) -> Result<(), StoreError> {
-        self.attempt(Pool::Calls, CALL_TIME, async |_| Ok(())).await
+        let mut script = Script::reading(self.dialect());
+        script.add("SELECT 1");
+        self.query(&script, Duration::ZERO).await.map(drop)
     }
 
-    /// Does `work` in its turn, and within `limit` from then.
-    pub(crate) async fn attempt<T>(
-        &self,
-        pool: Pool,
-        limit: Duration,
-        work: impl AsyncFnOnce(&mut AnyConnection) -> sqlx::Result<T>,
-    ) -> Result<T, StoreError> {
-        let (connections, turns) = &self.pools[pool as usize];
-        let asked = Instant::now();
-        let _turn = turns.acquire().await;
-        // Those in line behind a failure would otherwise each wait to fail too.
-        if let Some((_, error)) = self.failed.lock().as_ref().filter(|(at, _)| *at > asked) {
-            return Err(error.clone());
-        }
-        let work = async {
-            self.migrated.get_or_try_init(|| self.migrate()).await?;
-            // Only a connection whose work has ended well is used again.
-            let mut connection =
-                scopeguard::guard(connections.acquire().await?, |it| drop(it.detach()));
-            let done = work(&mut connection).await?;
-            drop(ScopeGuard::into_inner(connection));
-            Ok(done)
-        };
-        let cause = match tokio::time::timeout(limit, work).await {
-            Ok(Ok(done)) => {
-                if self.failed.lock().take().is_some() {
-                    tracing::info!("the store at {} is available again", self.url.place);
-                }
-                return Ok(done);
-            }
-            Err(_) | Ok(Err(sqlx::Error::PoolTimedOut)) => "it does not answer".to_owned(),
-            Ok(Err(sqlx::Error::Migrate(error)))
-                if matches!(*error, MigrateError::VersionMissing(_)) =>
-            {
-                "a later version of Outrigger has migrated it".to_owned()
-            }
-            Ok(Err(error)) => error.to_string(),
-        };
-        metrics::counter!("outrigger_store_failures_total").increment(1);
-        let error = StoreError::Unavailable { place: self.url.place.clone(), cause };
-        if self.failed.lock().replace((Instant::now(), error.clone())).is_none() {
-            tracing::warn!("{error}");
-        }
-        Err(error)
+    pub async fn execute(&self, operation: &Operation) -> Result<Outcome, StoreError> {
+        self.report(self.try_to(operation).await)
     }
 
-    /// Does `work` in a transaction.
-    pub(crate) async fn transact<T>(
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.pool.dialect
+    }
+
+    /// Runs a script that is none of the keeper's operations.
+    pub(crate) async fn query(
         &self,
-        pool: Pool,
-        limit: Duration,
-        work: impl AsyncFnOnce(&mut AnyConnection) -> sqlx::Result<T>,
-    ) -> Result<T, StoreError> {
-        let begin = self.dialect.begin;
-        self.attempt(pool, limit, async move |connection| {
-            let mut transaction = connection.begin_with(begin).await?;
-            let done = work(&mut transaction).await?;
-            transaction.commit().await?;
-            Ok(done)
+        script: &Script,
+        allowance: Duration,
+    ) -> Result<Rows, StoreError> {
+        self.report(self.pool.run(Use::General, script, allowance).await)
+    }
+
+    /// Counts a failure, and logs the start and the end of an outage.
+    fn report<T>(&self, result: Result<T, QueryError>) -> Result<T, StoreError> {
+        let was_failing = self.is_failing.swap(result.is_err(), Ordering::Relaxed);
+        if was_failing && result.is_ok() {
+            tracing::info!("the store at {} is available again", self.place);
+        }
+        result.map_err(|error| {
+            metrics::counter!("outrigger_store_failures_total").increment(1);
+            let fault =
+                if let QueryError::CannotConnect(_) = error { Fault::Down } else { Fault::Failed };
+            let (place, cause) = (self.place.clone(), error.to_string());
+            let error = StoreError::Unavailable { place, cause, fault };
+            if !was_failing {
+                tracing::warn!("{error}");
+            }
+            error
         })
-        .await
     }
 
-    /// On a connection of its own, since a pool hides why it cannot make one.
-    async fn migrate(&self) -> sqlx::Result<()> {
-        if let Some(folder) = self.url.file().and_then(|file| file.parent()) {
-            tokio::fs::create_dir_all(folder).await?;
+    async fn try_to(&self, operation: &Operation) -> Result<Outcome, QueryError> {
+        let (dialect, allowance) = (self.dialect(), operation.allowance());
+        let run = async |script| self.pool.run(Use::General, &script, allowance).await;
+        Ok(match operation {
+            Operation::Open(node, count) => {
+                leases::found(&run(leases::open(dialect, *node, *count)).await?)
+            }
+            Operation::Renew(node, lasts) => {
+                let script = leases::renew(dialect, *node, *lasts);
+                leases::found(&self.pool.run(Use::Renewal, &script, allowance).await?)
+            }
+            Operation::Retire(node, fences) => {
+                run(leases::retire(dialect, *node, fences)).await.map(|_| Outcome::Done)?
+            }
+            Operation::Revoke(fences) => {
+                run(leases::revoke(dialect, fences)).await.map(|_| Outcome::Done)?
+            }
+            Operation::Read(keys) => {
+                entries::values(&run(entries::read(dialect, keys)).await?, keys)
+            }
+            Operation::FindMail(queries) => Outcome::Mail(mail::letters(
+                &run(mail::find(dialect, queries)).await?,
+                queries.len(),
+            )),
+            Operation::Lock { turn, take, free } => self.lock(*turn, take, free, allowance).await?,
+            Operation::Commit(turn, commit) => self.commit(*turn, commit, allowance).await?,
+        })
+    }
+
+    async fn lock(
+        &self,
+        turn: Turn,
+        take: &BTreeSet<Key>,
+        free: &BTreeSet<Key>,
+        allowance: Duration,
+    ) -> Result<Outcome, QueryError> {
+        let script =
+            |take: &BTreeSet<Key>, ending| locks::lock(self.dialect(), turn, take, free, ending);
+        let (mut take, mut culprits) = (take.clone(), Vec::new());
+        let mut result =
+            self.pool.run(Use::General, &script(&take, Ending::Commit), allowance).await;
+        if may_be_one_row(&result) {
+            let rehearsal =
+                |keys: &[Key]| script(&keys.iter().cloned().collect(), Ending::Rehearsal);
+            culprits =
+                self.find_culprits(take.iter().cloned().collect(), rehearsal, allowance).await?;
+            culprits.iter().for_each(|(key, _)| _ = take.remove(key));
+            result = self.pool.run(Use::General, &script(&take, Ending::Commit), allowance).await;
         }
-        let migration = |(version, sql): (i64, &&'static str)| {
-            Migration::new(
-                version,
-                format!("format {version}").into(),
-                MigrationType::Simple,
-                (*sql).into_sql_str(),
-                false,
-            )
+        let Some(mut grants) = locks::grants(&result?, turn, &take) else {
+            return Ok(Outcome::Revoked);
         };
-        let mut migrator =
-            Migrator::with_migrations((1..).zip(self.dialect.migrations).map(migration).collect());
-        // The studio's own program may keep its migrations in the same database.
-        migrator.dangerous_set_table_name("outrigger_migrations");
-        let mut connection = self.url.options.clone().disable_statement_logging().connect().await?;
-        // SQLite has no lock for migrating, so of two processes that start together one may fail once.
-        for is_last in [false, false, true] {
-            let migrated = async {
-                configure(&mut connection, self.dialect).await?;
-                Ok::<_, sqlx::Error>(migrator.run_direct(None, &mut connection, false).await?)
-            };
-            match migrated.await {
-                Err(_) if !is_last => tokio::time::sleep(Duration::from_millis(200)).await,
-                outcome => return outcome.and(connection.close().await),
+        grants.extend(culprits.into_iter().map(|(key, obstacle)| (key, Err(obstacle))));
+        Ok(Outcome::Grants(grants))
+    }
+
+    async fn commit(
+        &self,
+        turn: Turn,
+        commit: &Arc<Commit>,
+        allowance: Duration,
+    ) -> Result<Outcome, QueryError> {
+        // Turning the sessions into JSON can take long enough to delay a renewal or a player.
+        let (dialect, shared) = (self.dialect(), commit.clone());
+        let script = tokio::task::spawn_blocking(move || {
+            commits::commit(dialect, turn, &shared, Ending::Commit)
+        });
+        let script = script.await.map_err(|error| QueryError::Broken(error.to_string()))?;
+        let result = self.pool.run(Use::General, &script, allowance).await;
+        if !may_be_one_row(&result) {
+            return Ok(commits::outcome(&result?, commit));
+        }
+        let mail = BTreeSet::from_iter(commit.mail.iter().map(|letter| Change::Mail(&letter.to)));
+        let changes = commit.writes.keys().map(Change::Write).chain(mail).collect();
+        let rehearsal = |some: &[Change]| {
+            commits::commit(dialect, turn, &only(commit, some), Ending::Rehearsal)
+        };
+        let mut refusal = Refusal::default();
+        for culprit in self.find_culprits(changes, rehearsal, allowance).await? {
+            match culprit {
+                (Change::Write(key), obstacle) => _ = refusal.writes.insert(key.clone(), obstacle),
+                (Change::Mail(key), Obstacle::Rejected) => {
+                    _ = refusal.rejected_mail.insert(key.clone())
+                }
+                (Change::Mail(_), _) => {}
             }
         }
-        Ok(())
+        // The sessions are saved together or not at all, so there is no leaving one of them out.
+        if refusal == Refusal::default() {
+            return Ok(commits::outcome(&result?, commit));
+        }
+        let rows = self.pool.run(Use::General, &commits::forfeit(dialect, turn), allowance).await?;
+        Ok(match commits::outcome(&rows, commit) {
+            Outcome::Refused(_) => Outcome::Refused(refusal),
+            settled => settled,
+        })
+    }
+
+    /// Finds the items at which the database raises an error, by rehearsing halves of them in turn.
+    /// It fails if the database does so with no items at all.
+    async fn find_culprits<T: Clone>(
+        &self,
+        items: Vec<T>,
+        rehearsal: impl Fn(&[T]) -> Script,
+        allowance: Duration,
+    ) -> Result<Vec<(T, Obstacle)>, QueryError> {
+        self.pool.run(Use::General, &rehearsal(&[]), allowance).await?;
+        let (mut suspects, mut culprits) = (vec![&items[..]], Vec::new());
+        while let Some(group) = suspects.pop() {
+            let result = self.pool.run(Use::General, &rehearsal(group), allowance).await;
+            match (group, result) {
+                ([item], Err(QueryError::Refused(Reason::BadRow, why))) => {
+                    metrics::counter!("outrigger_store_failures_total").increment(1);
+                    tracing::warn!("the store at {} refuses a row: {why}", self.place);
+                    culprits.push((item.clone(), Obstacle::Rejected));
+                }
+                ([item], Err(QueryError::Refused(Reason::LockTimeout, _))) => {
+                    culprits.push((item.clone(), Obstacle::Busy));
+                }
+                ([_, _, ..], result) if may_be_one_row(&result) => {
+                    suspects.extend(<[_; 2]>::from(group.split_at(group.len() / 2)));
+                }
+                (_, result) => drop(result?),
+            }
+        }
+        Ok(culprits)
     }
 }
 
-async fn configure(connection: &mut AnyConnection, dialect: &'static Dialect) -> sqlx::Result<()> {
-    sqlx::raw_sql(dialect.settings).execute(connection).await.map(drop)
+fn may_be_one_row(result: &Result<Rows, QueryError>) -> bool {
+    matches!(result, Err(QueryError::Refused(Reason::BadRow | Reason::LockTimeout, _)))
+}
+
+/// A commit of only these changes, which are in order.
+fn only(commit: &Commit, changes: &[Change]) -> Commit {
+    let has = |change| changes.binary_search(&change).is_ok();
+    let writes = commit.writes.iter().filter(|(key, _)| has(Change::Write(key)));
+    Commit {
+        writes: writes.map(|(key, write)| (key.clone(), write.clone())).collect(),
+        mail: commit.mail.iter().filter(|it| has(Change::Mail(&it.to))).cloned().collect(),
+        ..Commit::default()
+    }
 }

@@ -1,14 +1,17 @@
 //! Keeps a game's saved data in SQLite or PostgreSQL, with the same queries for both.
 //!
-//! `database` connects and migrates, `entries` reads and writes single keys, and `locks` has the
-//! transactions of sessions. Each server has a [`StoreLink`], whose `keeper` holds its locks. Of the
-//! project, this crate depends only on the requests that `runtime` defines.
+//! From the top down: `link` runs a node's keeper and gives each server a way to it, `database`
+//! carries out the keeper's operations, `queries` has the SQL of each, and `pool` sends it. Of the
+//! project, this crate depends only on `store-core`.
 
+mod connection;
 mod database;
-mod entries;
-mod keeper;
 mod link;
-mod locks;
+mod migrate;
+mod pool;
+mod queries;
+mod script;
+mod staff;
 mod url;
 
 pub use database::{Database, StoreError};

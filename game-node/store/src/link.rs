@@ -1,18 +1,25 @@
-//! A node's store, and each server's way to it. No method waits for the database.
+//! A node's store, and each server's way to it. No method that a server calls waits for the database.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use outrigger_runtime::saved::{Answer, Call, Event, Request};
-use tokio::runtime::Handle;
+use outrigger_store_core::{Call, Event, Fault, Input, Keeper, LinkId, NodeId, Output, Request};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::keeper::{Keeper, Orders};
+use crate::script::Dialect;
 use crate::{Database, StoreError};
 
 const FLUSH_TIME: Duration = Duration::from_secs(30);
+/// How long a node that has saved everything waits to retire its leases. They lapse if it does not.
+const RETIRING_TIME: Duration = Duration::from_secs(3);
+/// With one for renewals and one for mail, a node has eight connections.
+const POSTGRES_JOBS: usize = 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unsaved {
@@ -22,66 +29,67 @@ pub enum Unsaved {
     Lost(usize),
 }
 
-/// Counts the sessions that end without their last changes. Only those of a drain are kept.
-#[derive(Clone, Default)]
-pub(crate) struct Losses(Arc<OnceLock<AtomicUsize>>);
-
-impl Losses {
-    pub fn add(&self, sessions: usize) {
-        metrics::counter!("outrigger_store_sessions_lost_total").increment(sessions as u64);
-        if let Some(in_drain) = self.0.get() {
-            in_drain.fetch_add(sessions, Ordering::Relaxed);
-        }
-    }
+enum Message {
+    Linked(LinkId, UnboundedSender<Event>),
+    Input(Input),
+    /// The sender is dropped once the keeper has finished.
+    AwaitFinish(watch::Sender<()>),
 }
 
-#[derive(Clone)]
 pub struct Store {
-    database: Arc<Database>,
-    tasks: TaskTracker,
-    tokio: Handle,
-    losses: Losses,
+    messages: UnboundedSender<Message>,
+    last_link: AtomicU64,
+    links: TaskTracker,
+    /// Once a drain has begun, how many sessions have ended without their last changes.
+    lost_in_drain: Arc<OnceLock<AtomicUsize>>,
 }
 
-/// Dropping it gives up the server's locks, after saving what has been sent. The runtime bounds how
-/// many calls it has in its queues.
+/// Dropping it gives up the server's locks, and whatever has not been answered. The runtime bounds
+/// how many calls it has in its queues.
 pub struct StoreLink {
-    store: Store,
-    orders: UnboundedSender<Orders>,
-    answers: UnboundedSender<Event>,
+    id: LinkId,
+    messages: UnboundedSender<Message>,
     events: UnboundedReceiver<Event>,
+    _open: TaskTrackerToken,
 }
 
 impl Store {
+    /// Starts the keeper's task, which ends once this and all its links have been dropped.
     pub fn new(database: Arc<Database>) -> Self {
         metrics::counter!("outrigger_store_failures_total").increment(0);
         metrics::counter!("outrigger_store_sessions_lost_total").increment(0);
-        Self {
+        let (messages, inbox) = mpsc::unbounded_channel();
+        let (last_link, links, lost_in_drain) = Default::default();
+        let store = Self { messages, last_link, links, lost_in_drain };
+        tokio::spawn(keep(
             database,
-            tasks: TaskTracker::new(),
-            tokio: Handle::current(),
-            losses: Losses::default(),
-        }
+            inbox,
+            store.messages.downgrade(),
+            store.lost_in_drain.clone(),
+        ));
+        store
     }
 
     pub fn link(&self) -> StoreLink {
-        let (orders, receiver) = mpsc::unbounded_channel();
-        let (answers, events) = mpsc::unbounded_channel();
-        let keeper = Keeper::new(self.database.clone(), answers.clone(), self.losses.clone());
-        self.tasks.spawn_on(keeper.run(receiver), &self.tokio);
-        StoreLink { store: self.clone(), orders, answers, events }
+        let id = LinkId(self.last_link.fetch_add(1, Ordering::Relaxed));
+        let (sender, events) = mpsc::unbounded_channel();
+        let _ = self.messages.send(Message::Linked(id, sender));
+        StoreLink { id, messages: self.messages.clone(), events, _open: self.links.token() }
     }
 
     /// From now on, a session that ends unsaved makes [`Store::close`] fail.
     pub fn begin_drain(&self) {
-        self.losses.0.get_or_init(AtomicUsize::default);
+        self.lost_in_drain.get_or_init(AtomicUsize::default);
     }
 
-    /// Waits for what was sent through links that have all been dropped.
+    /// Waits until every link has been dropped, as a server's is once it has saved everything.
     pub async fn close(&self) -> Result<(), Unsaved> {
-        self.tasks.close();
-        tokio::time::timeout(FLUSH_TIME, self.tasks.wait()).await.map_err(|_| Unsaved::Late)?;
-        match self.losses.0.get().map_or(0, |count| count.load(Ordering::Relaxed)) {
+        self.links.close();
+        timeout(FLUSH_TIME, self.links.wait()).await.map_err(|_| Unsaved::Late)?;
+        let (sender, mut finished) = watch::channel(());
+        let _ = self.messages.send(Message::AwaitFinish(sender));
+        let _ = timeout(RETIRING_TIME, finished.changed()).await;
+        match self.lost_in_drain.get().map_or(0, |count| count.load(Ordering::Relaxed)) {
             0 => Ok(()),
             count => Err(Unsaved::Lost(count)),
         }
@@ -91,24 +99,8 @@ impl Store {
 impl StoreLink {
     /// Takes one tick's requests.
     pub fn send(&self, requests: Vec<(Call, Request)>) {
-        let mut orders = Orders::default();
-        for (call, request) in requests {
-            let database = self.store.database.clone();
-            match request {
-                Request::Save(checkpoint) => orders.saves.push((call, checkpoint)),
-                Request::Lock(key) => orders.locks.push((call, key)),
-                Request::Read(key) => {
-                    self.answer(call, async move { database.read(&key).await.map(Answer::Value) })
-                }
-                Request::Write { key, expected, value } => {
-                    self.answer(call, async move {
-                        database.write(&key, &expected, value.as_deref()).await
-                    });
-                }
-            }
-        }
-        if !orders.saves.is_empty() || !orders.locks.is_empty() {
-            let _ = self.orders.send(orders);
+        if !requests.is_empty() {
+            let _ = self.messages.send(Message::Input(Input::Requests(self.id, requests)));
         }
     }
 
@@ -117,15 +109,82 @@ impl StoreLink {
         (0..self.events.len()).map_while(|_| self.events.try_recv().ok())
     }
 
-    fn answer(
-        &self,
-        call: Call,
-        answer: impl Future<Output = Result<Answer, StoreError>> + Send + 'static,
-    ) {
-        let answers = self.answers.clone();
-        let task = async move {
-            answers.send(Event::Answered(call, answer.await.map_err(|it| it.for_scripts())))
+    pub(crate) async fn next_event(&mut self) -> Option<Event> {
+        self.events.recv().await
+    }
+}
+
+impl Drop for StoreLink {
+    fn drop(&mut self) {
+        let _ = self.messages.send(Message::Input(Input::Closed(self.id)));
+    }
+}
+
+/// Drives a node's [`Keeper`].
+async fn keep(
+    database: Arc<Database>,
+    mut inbox: UnboundedReceiver<Message>,
+    own_address: mpsc::WeakUnboundedSender<Message>,
+    lost_in_drain: Arc<OnceLock<AtomicUsize>>,
+) {
+    let max_jobs = if database.dialect() == Dialect::Postgres { POSTGRES_JOBS } else { 1 };
+    let mut keeper = Keeper::new(NodeId(rand::random_range(1..i64::MAX)), max_jobs);
+    let (started, mut links, mut awaiting_finish) = (Instant::now(), BTreeMap::new(), Vec::new());
+    let (mut messages, mut deadline) = (Vec::new(), None);
+    loop {
+        let receive = inbox.recv_many(&mut messages, usize::MAX);
+        let received = match deadline {
+            Some(deadline) => timeout_at(started + deadline, receive).await,
+            None => Ok(receive.await),
         };
-        self.store.tasks.spawn_on(task, &self.store.tokio);
+        if received == Ok(0) {
+            return;
+        }
+        let now = started.elapsed();
+        for message in messages.drain(..) {
+            match message {
+                Message::Linked(link, events) => _ = links.insert(link, events),
+                Message::AwaitFinish(sender) => awaiting_finish.push(sender),
+                Message::Input(input) => {
+                    if let Input::Closed(link) = &input {
+                        links.remove(link);
+                    }
+                    keeper.handle(input, now);
+                }
+            }
+        }
+        while let Some(output) = keeper.poll_output(now) {
+            match output {
+                Output::Tell(link, event) => drop(links.get(&link).map(|it| it.send(event))),
+                Output::SessionsLost(sessions) => count_lost(sessions, &lost_in_drain),
+                Output::Run(job, operation) => {
+                    let (database, address) = (database.clone(), own_address.clone());
+                    tokio::spawn(async move {
+                        let result =
+                            database.execute(&operation).await.map_err(|error| match error {
+                                StoreError::Unavailable { fault, .. } => fault,
+                                StoreError::Refused(_) => Fault::Failed,
+                            });
+                        let finished = Message::Input(Input::Finished(job, result));
+                        drop(address.upgrade().map(|address| address.send(finished)));
+                    });
+                }
+            }
+        }
+        if keeper.is_finished() {
+            awaiting_finish.clear();
+        }
+        deadline = keeper.next_deadline(now);
+    }
+}
+
+fn count_lost(sessions: usize, in_drain: &OnceLock<AtomicUsize>) {
+    if sessions > 0 {
+        tracing::error!(
+            sessions,
+            "another server has taken a server's locks; its changes since the last save are not kept"
+        );
+        metrics::counter!("outrigger_store_sessions_lost_total").increment(sessions as u64);
+        in_drain.get().map(|count| count.fetch_add(sessions, Ordering::Relaxed));
     }
 }

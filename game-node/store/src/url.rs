@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use sqlx::any::AnyConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 
 /// It never repeats the URL, which may hold a password.
@@ -15,25 +13,27 @@ use sqlx::postgres::PgConnectOptions;
 pub struct BadUrl;
 
 #[derive(Clone)]
-pub struct StoreUrl {
-    pub(crate) options: AnyConnectOptions,
-    /// SQLite's.
-    pub(crate) file: Option<PathBuf>,
-    /// Where it is, with no credentials.
-    pub(crate) place: String,
+pub enum StoreUrl {
+    Postgres(Box<PgConnectOptions>),
+    Sqlite(PathBuf),
 }
 
 impl StoreUrl {
     pub fn sqlite(file: &Path) -> Result<Self, BadUrl> {
         // A name such as `:memory:` would otherwise mean something else to SQLite.
-        let file = std::path::absolute(file).map_err(|_| BadUrl)?;
-        let encoded = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-        let options = format!("sqlite:{encoded}?mode=rwc").parse().map_err(|_| BadUrl)?;
-        Ok(Self { options, place: file.display().to_string(), file: Some(file) })
+        std::path::absolute(file).map(Self::Sqlite).map_err(|_| BadUrl)
     }
 
     pub fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
+        if let Self::Sqlite(file) = self { Some(file) } else { None }
+    }
+
+    /// Where the database is, with no credentials.
+    pub(crate) fn place(&self) -> String {
+        match self {
+            Self::Postgres(options) => format!("{}:{}", options.get_host(), options.get_port()),
+            Self::Sqlite(file) => file.display().to_string(),
+        }
     }
 }
 
@@ -47,9 +47,7 @@ impl FromStr for StoreUrl {
                 Self::sqlite(Path::new(path.strip_prefix("//").unwrap_or(path)))
             }
             Some(("postgres" | "postgresql", _)) => {
-                let parsed = PgConnectOptions::from_str(url).map_err(|_| BadUrl)?;
-                let place = format!("{}:{}", parsed.get_host(), parsed.get_port());
-                Ok(Self { options: url.parse().map_err(|_| BadUrl)?, file: None, place })
+                url.parse().map(|options| Self::Postgres(Box::new(options))).map_err(|_| BadUrl)
             }
             _ => Err(BadUrl),
         }

@@ -19,7 +19,7 @@ use tonic::Status;
 
 pub use self::redis::{Cluster, Redis, Sentinels};
 pub use bot::{Bot, Raw, net_frame, text};
-pub use postgres::{Database, Postgres};
+pub use postgres::{Database, Postgres, psql};
 pub use process::{Process, outrigger};
 pub use proxy::{Line, Proxy};
 
@@ -178,10 +178,15 @@ impl Fleet {
 
     /// Returns once both gateways know the node. Nodes take turns in which gateway they prefer.
     pub async fn add_node(&mut self, flags: &str) {
+        self.add_node_of(PROBE, flags).await;
+    }
+
+    /// As [`Fleet::add_node`], for the game in this folder.
+    pub async fn add_node_of(&mut self, game: &str, flags: &str) {
         let [first, second] =
             [0, 1].map(|turn| &self.gateways[(self.nodes.len() + turn) % 2].admin);
         let mut command =
-            outrigger(&format!("node {PROBE} --gateway {first} --gateway {second} {flags}"));
+            outrigger(&format!("node {game} --gateway {first} --gateway {second} {flags}"));
         let node = Part::start(command.env("OUTRIGGER_REDIS", self.redis.url())).await;
         let server = node.server().await;
         for gateway in &self.gateways {

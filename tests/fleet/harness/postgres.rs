@@ -57,6 +57,31 @@ impl Postgres {
         format!("postgres://game:hunter2@127.0.0.1:{port}/postgres")
     }
 
+    pub fn url(&self) -> String {
+        Self::url_at(self.port)
+    }
+
+    /// What `psql` prints for these statements, which must succeed.
+    pub async fn sql(&self, statements: &str) -> String {
+        let (process, code) = Process::run(psql(&self.url()).args(["--command", statements])).await;
+        assert_eq!(code, 0, "{}", process.stderr());
+        process.stdout()
+    }
+
+    /// Starts PgBouncer in front of it, in transaction mode with one connection for all its clients.
+    pub async fn pooler(&self) -> (Process, String) {
+        let (port, folder) = (free_port(), self.folder.path());
+        let settings = format!(
+            "[databases]\npostgres = host=127.0.0.1 port={} user=game\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+            listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
+            self.port
+        );
+        std::fs::write(folder.join("pgbouncer.ini"), settings).unwrap();
+        let process = Process::start(self.command("pgbouncer").arg(folder.join("pgbouncer.ini")));
+        process.line("process up").await;
+        (process, Self::url_at(port))
+    }
+
     /// It refuses to run as root.
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
@@ -66,6 +91,20 @@ impl Postgres {
         }
         command
     }
+}
+
+/// It prints bare values, and reads statements from its input unless it is given some.
+pub fn psql(url: &str) -> Command {
+    let mut command = Command::new("psql");
+    command.args([
+        "--no-psqlrc",
+        "--quiet",
+        "--tuples-only",
+        "--no-align",
+        "--set=ON_ERROR_STOP=1",
+        url,
+    ]);
+    command
 }
 
 impl Drop for Postgres {

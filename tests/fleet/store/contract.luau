@@ -12,6 +12,7 @@ end
 function cases.valuesComeBackExactly()
 	local values = {
 		true, false, 0, 0.1, -1 / 3, 5e-324, 2.2250738585072014e-308, 1.7976931348623157e308, 2 ^ 53 + 2, -2 ^ 63, 1e22,
+		math.huge, "\255", { [2] = 1 }, { 1, a = 2, [true] = 3, [0.5] = 4 }, vec3(0.1, 2, 3), color(1, 0.2, 0), cframe.lookAt(vec3(1, 2, 3), vec3(0, 0, 0)),
 		"", "a\0b", "é😀\u{FFFF}\r\n\"\\", "null", {}, { {} }, { a = {} }, { ["\0"] = 1, [""] = 2, ["1"] = { 1, "2", false } },
 	}
 	for index, value in values do
@@ -66,13 +67,13 @@ function cases.aValueCanBeRemoved()
 	same({ things:get("gone"), (roundTrip("nil", nil)) }, {})
 end
 
-function cases.updateGivesTheNewValueAndNilChangesNothing()
+function cases.updateGivesWhatItWrote()
 	same(things:update("n", function(old) return (old or 0) + 1 end), 1)
-	same(things:update("n", function() return nil end), 1)
+	same(things:update("n", function() return nil end), nil)
 	same(things:update("n", function() return false end), false)
 	same({ pcall(things.update, things, "n", function() error("no luck", 0) end) }, { false, "no luck" })
 	fails("cannot wait here", things.update, things, "n", function() task.wait() end)
-	fails("the new value: NaN", things.update, things, "n", function() return 0 / 0 end)
+	fails("the new value: a function", things.update, things, "n", function() return print end)
 	same(things:get("n"), false)
 end
 
@@ -87,7 +88,7 @@ function cases.aSessionStartsFromACopyOfItsDefaultAndLocksItsKey()
 	local default = { coins = 5 }
 	local session = things:session("locked", default)
 	session.data.coins += 1
-	same({ default.coins, session.active, things:session("locked") == session, (things:get("locked")) }, { 5, true, true })
+	same({ default.coins, session.active }, { 5, true })
 	fails("locked", things.set, things, "locked", 1)
 	fails("locked", things.remove, things, "locked")
 	fails("locked", things.update, things, "locked", tostring)
@@ -109,16 +110,39 @@ function cases.aSessionReleasedAndOpenedInOneTickHasItsLastWrite()
 	same(things:session("quick").data, 2)
 end
 
-function cases.dataThatCannotBeSavedIsReportedAndBlocksNoOther()
-	local bad, good = store("mixed"):session("bad"), store("mixed"):session("good", 1)
-	bad.data.bag = { world }
-	fails("data.bag[1]: an Instance", bad.save, bad)
-	fails("data.bag[1]", bad.release, bad)
-	good:save()
-	same({ store("mixed"):get("good"), bad.active }, { 1, false })
-	bad.data.bag = {}
+function cases.anEntryThatCannotBeSavedIsLeftOut()
+	local bad = store("mixed"):session("bad")
+	bad.data = { bag = { world }, coins = 1 }
 	bad:release()
-	same(store("mixed"):get("bad"), { bag = {} })
+	same(store("mixed"):get("bad"), { bag = {}, coins = 1 })
+end
+
+function cases.mailIsHandledOnceAndInOrder()
+	things:send("box", 1)
+	local box = things:session("box")
+	box.onMail = function(message)
+		table.insert(box.data, message)
+	end
+	for number = 2, 300 do
+		task.spawn(things.send, things, "box", number)
+	end
+	fails("the limit is 64 KB", things.send, things, "box", string.rep("x", 2 ^ 16))
+	eventually(function() return box.data[300] end)
+	box:release()
+	box = things:session("box")
+	box.onMail = error
+	task.wait(1)
+	for number = 1, 301 do
+		same(box.data[number], if number <= 300 then number else nil)
+	end
+end
+
+function cases.aMailboxHoldsAThousandLetters()
+	for _ = 1, 999 do
+		task.spawn(things.send, things, "full", 0)
+	end
+	things:send("full", 0)
+	fails("full: 1000 letters", things.send, things, "full", 0)
 end
 
 function cases.aPlayersSessionIsReleasedAfterLeavingHandlersThatWait()

@@ -2,12 +2,13 @@
 
 use outrigger_tree::Value;
 
-use super::on_both;
+use super::{on_both, run_script};
 use crate::fleet::harness::*;
 
 on_both! {
     a_stalled_servers_late_save_is_refused_and_lost_fires
     sigterm_saves_a_hundred_sessions_and_a_write_that_returned_survives_sigkill
+    a_slip_in_a_trade_and_a_crash_after_a_deposit_make_no_coins
 }
 
 async fn trader(fleet: &Fleet, node: usize) -> Bot {
@@ -43,7 +44,6 @@ async fn sigterm_saves_a_hundred_sessions_and_a_write_that_returned_survives_sig
     let mut fleet = Fleet::start(&[&*database.flag(); 2]).await;
     let [ann, bob] = [fleet.bot_on("ann", 0).await, fleet.bot_on("bob", 1).await];
     ann.ask("hold", &[Value::Number(100.0)]).await.unwrap();
-    assert_eq!(database.ask("list things").await.unwrap(), "");
     fleet.nodes[0].process.signal("TERM");
     assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
     assert_eq!(database.ask("list things").await.unwrap().lines().count(), 100);
@@ -111,29 +111,36 @@ async fn a_node_that_cannot_save_as_it_stops_exits_with_1() {
 }
 
 #[tokio::test]
-async fn a_node_that_stops_with_data_that_cannot_be_stored_exits_with_1() {
-    let game = folder_with(&[(
-        "server/main.luau",
-        "store('s'):session('k').data = 0 / 0; print('spoilt')",
-    )]);
-    let mut running = Part::start(outrigger("dev --nodes 1").arg(game.path())).await;
-    running.process.line("spoilt").await;
-    running.process.signal("TERM");
-    assert_eq!(running.process.exit_code().await, 1);
-    assert!(running.process.stderr().contains("last changes could not be saved: 1"));
-}
-
-#[tokio::test]
 async fn one_nodes_failed_drain_does_not_cost_anothers_saves() {
     let script = "local is_first = store('s'):update('count', function(count) return (count or 0) + 1 end) == 1
         local session = store('s'):session(tostring(is_first), 0)
-        if is_first then session.data = 0 / 0 else game:bindToClose(function() task.wait(1); session.data = 7 end) end
+        game:bindToClose(function() task.wait(1); session.data = if is_first then 13 else 7 end)
         print('ready', is_first)";
-    let (game, database) = (folder_with(&[("server/main.luau", script)]), Database::sqlite().await);
+    let (game, postgres) = (folder_with(&[("server/main.luau", script)]), Postgres::start().await);
+    let database = Database::at(postgres.url());
     let mut running =
         Part::start(outrigger(&format!("dev {}", database.flag())).arg(game.path())).await;
     until("both servers", async || running.process.stdout().matches("ready").count() == 2).await;
+    postgres.sql("ALTER TABLE outrigger_entries ADD CHECK (value <> '13')").await;
     running.process.signal("TERM");
     assert_eq!(running.process.exit_code().await, 1);
     assert_eq!(database.ask("get s false").await.unwrap(), "7");
+}
+
+async fn a_slip_in_a_trade_and_a_crash_after_a_deposit_make_no_coins(database: Database) {
+    let script = "local giver, taker = store('s'):session('giver', { coins = 100 }), store('s'):session('taker', { coins = 0 })
+        giver:save()
+        giver.data.junk = { [2] = ('🐕'):sub(1, 2), print }
+        giver.data.coins -= 10; taker.data.coins += 10
+        giver.data.coins -= 30; store('s'):update('bank', function(held) return (held or 0) + 30 end)
+        print('deposited')";
+    let mut running = run_script(script, &database.url).await;
+    running.process.line("deposited").await;
+    running.process.kill();
+    let giver = r#"{"coins":60,"junk":[null,"table",2,[null,"bytes","8J8="]]}"#;
+    for (key, value) in [("giver", giver), ("taker", r#"{"coins":10}"#), ("bank", "30")] {
+        assert_eq!(database.ask(&format!("get s {key}")).await.unwrap(), value);
+    }
+    // What the command prints, it also takes.
+    database.ask(&format!("set s copy {giver}")).await.unwrap();
 }

@@ -1,6 +1,10 @@
 //! Saved data, on real databases.
 
 mod faults;
+mod formats;
+mod operations;
+mod postgres;
+mod slow;
 mod trades;
 
 use outrigger_tree::Value;
@@ -29,6 +33,19 @@ on_both! {
     scripts_get_what_the_manual_promises
     updates_from_several_nodes_lose_no_increment
     support_staff_can_get_set_remove_and_list
+    support_staff_can_read_and_discard_mail
+}
+
+/// Runs one server of a game that is only this script.
+async fn run_script(script: &str, url: &str) -> Part {
+    let game =
+        folder_with(&[("server/main.luau", script), ("game.toml", "script_timeout = '60s'")]);
+    let running =
+        Part::start(outrigger(&format!("serve --allow-guests --store {url}")).arg(game.path()))
+            .await;
+    // By then it has read the folder.
+    running.process.line("a node has started").await;
+    running
 }
 
 async fn scripts_get_what_the_manual_promises(database: Database) {
@@ -48,7 +65,7 @@ async fn scripts_get_what_the_manual_promises(database: Database) {
     let log = running.process.stderr();
     let errors: Vec<_> = log.lines().filter(|line| line.contains("ERROR")).collect();
     assert!(
-        matches!(errors[..], [only] if only.contains(r#"cannot save "bad" in the store "mixed": data.bag[1]"#)),
+        matches!(errors[..], [only] if only.contains(r#""bad" in the store "mixed" is saved without data.bag[1]"#)),
         "{log}"
     );
 }
@@ -91,6 +108,8 @@ async fn support_staff_can_get_set_remove_and_list(database: Database) {
         ("remove other c", "there is no"),
         ("set a b {x", "not JSON"),
         ("set a b [null]", "cannot hold null"),
+        (r#"set a b {"steam":76561198012345679}"#, "cannot hold the number 76561198012345679"),
+        ("mail a b --discard 1", "no letter numbered 1"),
     ] {
         assert!(database.ask(args).await.unwrap_err().contains(why), "{args}");
     }
@@ -99,6 +118,14 @@ async fn support_staff_can_get_set_remove_and_list(database: Database) {
         database.ask("list things").await.unwrap().lines().count() == 1502
     })
     .await;
+}
+
+async fn support_staff_can_read_and_discard_mail(database: Database) {
+    let script = "store('s'):send('k', { n = 1 }); store('s'):send('k', '\\27'); print('sent')";
+    run_script(script, &database.url).await.process.line("sent").await;
+    assert_eq!(database.ask("mail s k").await.unwrap(), "1 {\"n\":1}\n2 \"\\u001b\"");
+    database.ask("mail s k --discard 2").await.unwrap();
+    assert_eq!(database.ask("mail s k --json").await.unwrap(), r#"{"number":1,"message":{"n":1}}"#);
 }
 
 #[tokio::test]
@@ -118,22 +145,7 @@ async fn a_missing_or_mistyped_store_is_named_with_no_password() {
 }
 
 #[tokio::test]
-async fn a_file_of_the_first_format_opens_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("old.db"), include_bytes!("format-1.db")).unwrap();
-    let database = Database::at(format!("sqlite:{}/old.db", folder.path().display()));
-    assert_eq!(database.ask("list --json").await.unwrap(), "\"a\\u0000é\"\n\"players\"");
-    assert_eq!(
-        database.ask("get players ann").await.unwrap(),
-        r#"{"bag":["rope","a\u0000b"],"coins":12.5,"quests":[]}"#
-    );
-    // The server that wrote the file died with this key locked.
-    assert_eq!(database.ask("get players bob").await.unwrap(), "5e-324");
-    database.ask("set players bob 1").await.unwrap();
-}
-
-#[tokio::test]
-async fn the_market_keeps_coins_from_one_run_to_the_next_in_its_own_folder() {
+async fn the_market_sends_gifts_between_servers_and_keeps_coins_from_one_run_to_the_next() {
     let game = tempfile::tempdir().unwrap();
     for part in ["server", "client", "shared"] {
         std::os::unix::fs::symlink(
@@ -144,6 +156,7 @@ async fn the_market_keeps_coins_from_one_run_to_the_next_in_its_own_folder() {
     }
     let mut first = Part::start(outrigger("dev --bots 2").arg(game.path())).await;
     first.process.line("[bot-1] bought a rope").await;
+    first.process.line("[bot-1] got a gift of 1 from bot-2, on another server").await;
     first.process.signal("TERM");
     assert_eq!(first.process.exit_code().await, 0);
     assert!(

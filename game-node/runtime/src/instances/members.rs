@@ -9,7 +9,7 @@ use crate::players::health;
 use crate::tasks::Signal;
 use crate::tasks::signal::{InstanceSignal, Source};
 use crate::values::Fresh;
-use crate::values::capture::{self, Bound};
+use crate::values::capture;
 use crate::vm::refuse;
 use crate::{Result, remotes, scripts};
 
@@ -63,7 +63,7 @@ pub fn assign(lua: &Lua, id: InstanceId, name: &str, value: mlua::Value) -> Resu
             false => refuse!("{class} has no member \"{name}\" that can be set"),
         };
     }
-    let value = capture::one(&value, Bound::Wire(Direction::ToClient), name)
+    let value = capture::one(&value, Direction::ToClient, name)
         .map_err(|error| mlua::Error::runtime(format!("{class}.{}", crate::vm::message(&error))))?;
     property.map_or(Ok(()), |property| property.check(class, &value)).map_err(refusal)?;
     match (class, name) {

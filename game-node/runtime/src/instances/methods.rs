@@ -9,7 +9,7 @@ use super::{Instance, Lazy, Live, edit, members, refusal, tree};
 use crate::tasks::Seconds;
 use crate::tasks::signal::{self, InstanceSignal, Source};
 use crate::values::Fresh;
-use crate::values::capture::{self, Bound};
+use crate::values::capture;
 use crate::vm::{self, Text, memory, refuse, state};
 use crate::{Result, players, scripts, side};
 
@@ -153,8 +153,7 @@ fn full_name(lua: &Lua, this: This) -> Result<String> {
 
 fn set_attribute(lua: &Lua, (this, Text(name), value): (This, Text, mlua::Value)) -> Result<()> {
     let id = this.live()?;
-    let value =
-        capture::one(&value, Bound::Wire(Direction::ToClient), &format!("attribute {name}"))?;
+    let value = capture::one(&value, Direction::ToClient, &format!("attribute {name}"))?;
     if value != Value::Nil {
         memory::make_room(lua, name.len() + value.heap_size())?;
     }

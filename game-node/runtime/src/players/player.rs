@@ -4,6 +4,7 @@ use mlua::{
     AnyUserData, IntoLua, Lua, MetaMethod, UserData, UserDataFields, UserDataMethods, Vector,
 };
 use outrigger_proto::{Goodbye, goodbye::Reason};
+use outrigger_storable::quote_inexact_numbers;
 use outrigger_tree::InstanceId;
 
 use super::bodies;
@@ -11,7 +12,7 @@ use crate::Result;
 use crate::instances::{Handle, Lazy};
 use crate::server::roster::{self, Member};
 use crate::side::{self, server_only};
-use crate::values::{self, Fresh, json};
+use crate::values::{self, Fresh, storable};
 use crate::vm::{self, Text, refuse};
 
 pub struct Player(pub Handle);
@@ -41,10 +42,10 @@ impl UserData for Player {
         });
         fields.add_field_function_get("session", |lua, _| Ok(crate::store::player_session(lua)));
         fields.add_field_function_get("transferData", |lua, this| {
-            json::decode(lua, brought(lua, &this, "transferData")?.as_bytes())
+            storable::decode(lua, brought(lua, &this, "transferData")?.as_bytes())
         });
         fields.add_field_function_get("claims", |lua, this| {
-            json::decode_table(lua, &brought(lua, &this, "claims")?)
+            storable::decode_table(lua, &quote_inexact_numbers(&brought(lua, &this, "claims")?))
         });
     }
 

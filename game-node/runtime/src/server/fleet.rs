@@ -9,10 +9,11 @@ use mlua::{
     UserDataMethods, Value,
 };
 use outrigger_proto as pb;
+use outrigger_storable::Size;
 
 use super::{SessionId, roster};
 use crate::tasks::{WaitId, scheduler};
-use crate::values::json::{self, Size};
+use crate::values::storable;
 use crate::vm::{self, Text, refuse, state};
 use crate::{Result, players};
 
@@ -132,7 +133,11 @@ fn reserve(lua: &Lua, (Text(place), options): (Text, Option<Table>)) -> Result<F
         return refuse!("too many players are named: the limit is {MAX_INVITED}");
     }
     let player_ids = players.into_iter().map(|id| id.0).collect();
-    Ok(FleetRequest::Reserve(pb::OpenRequest { place, data_json: data_json(&data)?, player_ids }))
+    Ok(FleetRequest::Reserve(pb::OpenRequest {
+        place,
+        data_json: data_json(lua, &data)?,
+        player_ids,
+    }))
 }
 
 fn transfer(lua: &Lua, (who, options): (Value, Option<Table>)) -> Result<FleetRequest> {
@@ -159,7 +164,7 @@ fn transfer(lua: &Lua, (who, options): (Value, Option<Table>)) -> Result<FleetRe
         party,
         place: text(place)?,
         server_id: text(server_id)?,
-        data_json: data_json(&data)?,
+        data_json: data_json(lua, &data)?,
     })
 }
 
@@ -178,11 +183,11 @@ fn read_options<const N: usize>(options: Option<Table>, names: [&str; N]) -> Res
     Ok(values)
 }
 
-fn data_json(data: &Value) -> Result<String> {
+fn data_json(lua: &Lua, data: &Value) -> Result<String> {
     if data.is_nil() {
         Ok(String::new())
     } else {
-        json::encode(data, "data", Size::Message).map(text)
+        storable::encode(lua, data, "data", Size::Message).map(text)
     }
 }
 
@@ -195,7 +200,7 @@ fn describe(lua: &Lua, server: &pb::ServerInfo) -> Result<Table> {
         lua.create_table_from([("serverId", &*server.server_id), ("place", &server.place)])?;
     table.raw_set("players", server.players)?;
     table.raw_set("maxPlayers", server.max_players)?;
-    table.raw_set("info", json::decode_table(lua, &server.info_json)?)?;
+    table.raw_set("info", storable::decode_table(lua, &server.info_json)?)?;
     Ok(table)
 }
 
@@ -212,7 +217,7 @@ impl UserData for FleetObject {
 
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
         methods.add_method("setInfo", |lua, _, info: Table| {
-            let json = json::encode(&Value::Table(info), "info", Size::Message)?;
+            let json = storable::encode(lua, &Value::Table(info), "info", Size::Message)?;
             if json.len() > MAX_INFO_BYTES {
                 return refuse!(
                     "info: too large: the limit is {} KB as JSON",

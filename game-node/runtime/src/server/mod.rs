@@ -14,6 +14,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use mlua::Lua;
 use outrigger_proto as pb;
+use outrigger_store_core as saved;
 use outrigger_tree::{Batch, InstanceId};
 
 use crate::instances::tree;
@@ -24,7 +25,7 @@ use crate::side::{Fault, Role, Side};
 use crate::tasks::signal::{self, Source};
 use crate::tick::{self, Clock};
 use crate::vm::memory;
-use crate::{Game, Place, PublishRoom, TopicChanges, saved, store, topics};
+use crate::{Game, Place, PublishRoom, TopicChanges, store, topics};
 use delivery::Delivery;
 use fleet::{FleetAnswer, FleetCall, FleetRequest};
 
@@ -63,6 +64,8 @@ pub struct ServerConfig {
     pub seed: i32,
     /// How often this server's game has been reloaded.
     pub run: u32,
+    /// Reads the CPU time of the server's thread, by which saving is kept within its budget.
+    pub cpu_time: fn() -> Duration,
 }
 
 /// What a tick gives out.
@@ -114,6 +117,7 @@ impl Server {
             data_json,
             seed,
             run,
+            cpu_time,
         } = config;
         let role = Role::Server { in_fleet, shares_errors, has_store };
         let side = Side { role, server_id, place: place.name.clone(), data_json, game };
@@ -122,7 +126,7 @@ impl Server {
         roster::install(&lua);
         admission::install(&lua);
         closing::install(&lua);
-        store::install(&lua);
+        store::install(&lua, cpu_time)?;
         fleet::install(&lua)?;
         Ok(Self {
             lua,
@@ -187,11 +191,24 @@ impl Server {
         self.arrivals.push(Arrival::Store(event));
     }
 
-    /// Ends the server, whether or not it has closed. Gives the last save of its sessions, and what
-    /// is wrong with any that cannot be saved.
-    pub fn end(&mut self) -> ServerTick {
-        let store = store::take(&self.lua, true);
-        ServerTick { store, report: output::take(&self.lua), ..ServerTick::default() }
+    /// Ends the server's scripts, whether or not it has closed, and saves what they leave. From now
+    /// on, call this in place of [`Server::tick`] until [`Server::has_saved`].
+    pub fn end(&mut self, clock: Clock) -> ServerTick {
+        let lua = &self.lua;
+        tick::advance(lua, clock);
+        store::end(lua);
+        for arrival in self.arrivals.drain(..) {
+            if let Arrival::Store(event) = arrival {
+                store::hear(lua, event);
+            }
+        }
+        store::run(lua);
+        ServerTick { store: store::take(lua), report: output::take(lua), ..ServerTick::default() }
+    }
+
+    /// Whether a server that has ended has nothing left to save.
+    pub fn has_saved(&self) -> bool {
+        store::has_saved(&self.lua)
     }
 
     /// Sends each player a digest of what their mirror should hold.
@@ -270,6 +287,7 @@ impl Server {
             };
             output::or_log(lua, heard);
         }
+        store::run(lua);
         bodies::respawn_due(lua);
         if self.closing.is_some() {
             closing::run(lua);
@@ -282,7 +300,7 @@ impl Server {
         }
         ServerTick {
             batches,
-            store: store::take(lua, false),
+            store: store::take(lua),
             departures: roster::take_departures(lua),
             fleet,
             info,

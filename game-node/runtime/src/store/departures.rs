@@ -1,4 +1,4 @@
-//! Releases a player's sessions once their `leaving` handlers have ended, waits and all.
+//! Ends a player's handles once their `leaving` handlers have ended, waits and all.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,8 +6,7 @@ use std::time::Duration;
 use mlua::Lua;
 use outrigger_tree::InstanceId;
 
-use super::{locks, sessions};
-use crate::server::roster;
+use super::{openings, saves, sessions};
 use crate::tasks::{ThreadId, scheduler};
 use crate::vm::state;
 use crate::{output, tick};
@@ -40,15 +39,16 @@ pub fn see_off(lua: &Lua, player: InstanceId, announce: impl FnOnce()) {
 
 /// Whether a player who has left has sessions that the database has yet to get.
 pub fn is_saving(lua: &Lua, player: InstanceId) -> bool {
-    let is_leaving =
-        state::<Departures>(lua).0.get(&player).map(|stage| matches!(stage, Stage::Leaving { .. }));
-    is_leaving.is_some_and(|is_leaving| !is_leaving || locks::has_any(lua, player))
+    match state::<Departures>(lua).0.get(&player) {
+        Some(Stage::Leaving { .. }) => sessions::has_any(lua, player),
+        Some(Stage::Saving) => true,
+        None => false,
+    }
 }
 
-/// Whether it is too late to open a session for the player.
-pub fn is_gone(lua: &Lua, player: InstanceId) -> bool {
-    !roster::contains(lua, player)
-        && !matches!(state::<Departures>(lua).0.get(&player), Some(Stage::Leaving { .. }))
+/// Whether the player's `leaving` handlers may still open sessions for them.
+pub fn is_leaving(lua: &Lua, player: InstanceId) -> bool {
+    matches!(state::<Departures>(lua).0.get(&player), Some(Stage::Leaving { .. }))
 }
 
 pub fn is_idle(lua: &Lua) -> bool {
@@ -62,15 +62,16 @@ pub fn advance(lua: &Lua) {
         if !handlers.is_empty() && tick::now(lua) < *deadline {
             return true;
         }
-        let has_sessions = locks::has_any(lua, player);
+        let has_sessions = sessions::has_any(lua, player);
         if has_sessions && !handlers.is_empty() {
             let why = format!("a leaving handler is still waiting after {HANDLER_TIME:?}, so the player's sessions end without it");
             output::error(lua, why);
         }
         *stage = Stage::Saving;
-        locks::give_up_for(lua, player);
+        sessions::end_player(lua, player);
+        openings::end_player(lua, player);
         if has_sessions {
-            sessions::after_save(lua, move |lua| drop(state::<Departures>(lua).0.remove(&player)));
+            saves::after_save(lua, move |lua, _| drop(state::<Departures>(lua).0.remove(&player)));
         }
         has_sessions
     });

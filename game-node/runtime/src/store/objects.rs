@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 
 use mlua::{
-    AnyUserData, FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, UserData,
-    UserDataFields, UserDataMethods, UserDataRef, Value,
+    FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, UserData, UserDataFields,
+    UserDataMethods, UserDataRef, Value,
 };
+use outrigger_storable::Size;
+use outrigger_store_core::{Failure, Key, Request};
 
-use super::ending::SessionObject;
-use super::protocol::{Key, Request};
+use super::calls::{self, Caller};
+use super::sessions::{self, Handle, HandleObject, Holder};
 use super::writes::{self, Change};
-use super::{Caller, ask, decode, departures, encode, locks, sessions};
+use super::{departures, mail, openings, saves, undo};
 use crate::Result;
 use crate::players::Player;
 use crate::side::{Role, Side, server_only};
-use crate::tasks::Signal;
 use crate::tasks::signal::Source;
+use crate::tasks::{Signal, scheduler};
+use crate::values::storable;
 use crate::vm::{self, Text, refuse, state};
 
 const NO_STORE: &str =
@@ -28,15 +31,20 @@ struct Methods(BTreeMap<&'static str, Function>);
 struct Store(String);
 
 pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
-    let set = |lua: &Lua, key, value: Value| write(lua, key, Change::Set(encode(&value, "value")?));
+    let set =
+        |lua: &Lua, key, value| write(lua, key, Change::Set(calls::encode(lua, &value, "value")?));
+    let open_for_script = |lua: &Lua, key, default| {
+        open(lua, key, &default, Holder::Script(scheduler::context(lua).owner))
+    };
     let methods = [
         ("get", on_key(lua, get)?),
         ("set", on_key(lua, set)?),
         ("remove", on_key(lua, |lua, key, ()| write(lua, key, Change::Set(None)))?),
         ("update", on_key(lua, |lua, key, function| write(lua, key, Change::Update(function)))?),
-        ("session", on_key(lua, |lua, key, default| open(lua, key, &default, None))?),
-        ("save", vm::waiting(lua, |lua, this| save(lua, &this, false))?),
-        ("release", vm::waiting(lua, |lua, this| save(lua, &this, true))?),
+        ("send", on_key(lua, send)?),
+        ("session", on_key(lua, open_for_script)?),
+        ("save", vm::waiting(lua, save)?),
+        ("release", vm::waiting(lua, release)?),
         ("player", vm::waiting(lua, open_for_player)?),
     ];
     lua.set_app_data(Methods(methods.into()));
@@ -79,64 +87,76 @@ fn on_key<A: FromLuaMulti>(
 
 fn get(lua: &Lua, key: Key, (): ()) -> Result<MultiValue> {
     let caller = Caller::park(lua)?;
-    ask(lua, Request::Read(key), |lua, answer| {
-        caller.wake(lua, answer.and_then(|it| decode(lua, it.into_value().as_ref())));
+    saves::after_write(lua, &key.clone(), move |lua, written| {
+        if let Err(Failure::Unreachable) = written {
+            return caller.fail(lua, Failure::Unreachable);
+        }
+        calls::ask_value(lua, Request::Read, &key, |lua, value| {
+            let value = value.map_err(|failure| failure.to_string());
+            caller.tell(lua, value.and_then(|json| calls::decode(lua, json.as_ref())));
+        });
     });
     vm::parked(lua)
+}
+
+fn send(lua: &Lua, key: Key, message: Value) -> Result<MultiValue> {
+    write(lua, key, Change::Send(storable::encode(lua, &message, "message", Size::Mail)?))
 }
 
 fn write(lua: &Lua, key: Key, change: Change) -> Result<MultiValue> {
     writes::queue(lua, key, change).and_then(|()| vm::parked(lua))
 }
 
-fn open(
-    lua: &Lua,
-    key: Key,
-    default: &Value,
-    player: Option<outrigger_tree::InstanceId>,
-) -> Result<MultiValue> {
-    match locks::open(lua, key, encode(default, "default")?, player)? {
-        Some(session) => session.into_lua_multi(lua),
-        None => vm::parked(lua),
+fn open(lua: &Lua, key: Key, default: &Value, holder: Holder) -> Result<MultiValue> {
+    if let Some(handle) = sessions::handle(lua, &key, holder)? {
+        return handle.into_lua_multi(lua);
     }
+    openings::wait(lua, key, holder, calls::encode(lua, default, "default")?)?;
+    vm::parked(lua)
 }
 
 fn open_for_player(
     lua: &Lua,
     (player, Text(store), default): (Value, Text, Value),
 ) -> Result<MultiValue> {
-    let (instance, id) = {
-        let player = this::<Player>(&player)?;
-        (
-            player.0.id,
-            player.0.read(lua, |node| node.property("id").map(|id| id.as_text().to_owned()))?,
-        )
+    let (player, id, has_left) = {
+        let Player(player) = &*this::<Player>(&player)?;
+        let id = player.read(lua, |node| node.property("id").map(|id| id.as_text().to_owned()))?;
+        (player.id, id.unwrap_or_default(), player.is_destroyed())
     };
-    let key = key_in(lua, "player:session", store, id.unwrap_or_default())?;
-    if departures::is_gone(lua, instance) {
+    let key = key_in(lua, "player:session", store, id)?;
+    if has_left && !departures::is_leaving(lua, player) {
         return refuse!("{}", crate::remotes::calls::PLAYER_LEFT);
     }
-    open(lua, key, &default, Some(instance))
+    open(lua, key, &default, Holder::Player(player))
 }
 
-/// Releasing what has ended already tells whether its last save was made.
-fn save(lua: &Lua, session: &Value, and_release: bool) -> Result<MultiValue> {
-    let id = this::<SessionObject>(session)?.id;
-    match sessions::is_open(lua, id) {
-        true if and_release => locks::give_up(lua, &sessions::save(lua, id)?),
-        true => sessions::save(lua, id).map(|_| sessions::create_key(lua, id))?,
-        false if !and_release => return refuse!("{ENDED}"),
-        false if !sessions::await_last_save(lua, &lua.convert(session)?)? => {
-            return Ok(MultiValue::new());
-        }
-        false => {}
-    }
+fn save(lua: &Lua, handle: Value) -> Result<MultiValue> {
+    let HandleObject(handle) = &*this(&handle)?;
+    check_active(lua, handle)?;
+    saves::save_for(lua, Caller::park(lua)?, handle.session.clone());
+    handle.session.create_key(lua);
     vm::parked(lua)
+}
+
+/// Releasing a handle that has ended already tells whether its data is saved.
+fn release(lua: &Lua, handle: Value) -> Result<MultiValue> {
+    let HandleObject(handle) = &*this(&handle)?;
+    if let Some(saved) = handle.session.last_word(lua) {
+        return saved.map(|()| MultiValue::new()).map_err(mlua::Error::runtime);
+    }
+    saves::save_for(lua, Caller::park(lua)?, handle.session.clone());
+    handle.release(lua);
+    vm::parked(lua)
+}
+
+fn check_active(lua: &Lua, handle: &Handle) -> Result<()> {
+    if handle.is_active(lua) { Ok(()) } else { refuse!("{ENDED}") }
 }
 
 impl UserData for Store {
     fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
-        for name in ["get", "set", "remove", "update", "session"] {
+        for name in ["get", "set", "remove", "update", "send", "session"] {
             fields.add_field_function_get(name, move |lua, _| Ok(method(lua, name)));
         }
     }
@@ -146,17 +166,26 @@ impl UserData for Store {
     }
 }
 
-impl UserData for SessionObject {
+impl UserData for HandleObject {
     fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
         for name in ["save", "release"] {
             fields.add_field_function_get(name, move |lua, _| Ok(method(lua, name)));
         }
-        fields.add_field_method_get("lost", |_, this| Ok(Signal(Source::Lost(this.id))));
-        fields.add_field_method_get("active", |lua, this| Ok(sessions::is_active(lua, this.id)));
-        fields.add_field_function_get("data", |_, this| this.user_value::<Value>());
-        fields.add_field_function_set("data", |lua, this: AnyUserData, data: Value| {
-            let is_open = sessions::is_open(lua, this.borrow::<Self>()?.id);
-            if is_open { this.set_user_value(data) } else { refuse!("{ENDED}") }
+        fields.add_field_method_get("lost", |_, Self(it)| Ok(Signal(Source::Lost(it.session.id))));
+        fields.add_field_method_get("active", |lua, Self(handle)| Ok(handle.is_active(lua)));
+        fields.add_field_method_get("data", |lua, Self(handle)| {
+            undo::protect(lua, &handle.session.cell)?;
+            handle.session.cell.raw_get::<Value>(1)
+        });
+        fields.add_field_method_set("data", |lua, Self(handle), data: Value| {
+            check_active(lua, handle)?;
+            storable::check_kind(&data, "data")?;
+            undo::protect(lua, &handle.session.cell)?;
+            handle.session.cell.raw_set(1, data)
+        });
+        fields.add_field_method_get("onMail", |lua, Self(handle)| Ok(mail::handler(lua, handle)));
+        fields.add_field_method_set("onMail", |lua, Self(handle), function: Option<Function>| {
+            check_active(lua, handle).map(|()| mail::set_handler(lua, handle, function))
         });
     }
 

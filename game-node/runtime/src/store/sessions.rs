@@ -1,230 +1,389 @@
-//! The data of the keys that this server has locked, and when it is saved.
+//! The data of the keys that this server has locked, and the handles that scripts have on it.
 //!
-//! Every save is of all the sessions that have changed, and losing one lock loses them all. Either way
-//! the database holds the server's sessions as they stood at one instant, with no trade cut in half.
+//! A session is open while any handle on it lasts. It then stays here, closed, until the commit that
+//! releases it has been made. Losing one lock loses them all, so the database always holds the
+//! server's sessions as they stood at one instant, with no trade cut in half.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mlua::{AnyUserData, Lua};
+use mlua::{AnyUserData, Lua, Table};
+use outrigger_storable::{Recorder, Snapshot};
+use outrigger_store_core::{Commit, Failure, Key, MailId};
+use outrigger_tree::InstanceId;
 
-use super::ending::{self, SessionObject, StoreSessionId};
-use super::protocol::{Checkpoint, Key, LOST, Request};
-use super::{Caller, ask, decode, encode};
+use super::calls;
+use crate::scripts::{self, Owner};
 use crate::tasks::signal::{self, Source};
+use crate::values::storable::{self, Unstorable};
 use crate::vm::memory::{self, Charge};
 use crate::vm::{self, state};
 use crate::{Result, output, tick};
 
-const AUTOSAVE_INTERVAL: Duration = Duration::from_secs(30);
 /// About how many bytes a session takes outside the VM, beyond its last save.
 pub const SESSION_BYTES: usize = 4 << 10;
+/// How long scripts' handles may keep the key of a player who has left. With the time that `leaving`
+/// handlers get, it is less than the player's next server waits.
+const BORROWING_TIME: Duration = Duration::from_secs(5);
 
-struct Session {
-    key: Key,
-    object: AnyUserData,
-    /// What was read, or last handed over to be saved.
-    saved: Option<Bytes>,
-    /// Whether the key is missing, and `saved` only stands in for it.
-    is_missing: bool,
-    charge: Charge,
-    /// Why it could not be saved when that was last tried.
-    fault: Option<String>,
-    is_released: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SessionId(u64);
+
+/// What all the handles on a session share, and keep after it has gone.
+pub struct Shared {
+    pub id: SessionId,
+    pub key: Key,
+    /// A Luau table that has the data at index 1.
+    pub cell: Table,
+    ending: Cell<Option<Ending>>,
 }
 
-/// Hears how a save went.
-type Saver = Box<dyn FnOnce(&Lua, Result<(), String>)>;
+#[derive(Clone, Copy)]
+enum Ending {
+    /// With the hash of its last snapshot.
+    Saved(u64),
+    Lost,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holder {
+    Script(Owner),
+    Player(InstanceId),
+}
+
+pub struct Handle {
+    pub session: Rc<Shared>,
+    holder: Holder,
+    has_ended: Cell<bool>,
+}
+
+/// A handle, as scripts have it.
+#[derive(Clone)]
+pub struct HandleObject(pub Rc<Handle>);
+
+struct Session {
+    shared: Rc<Shared>,
+    /// What the database has. It is `None` if that is nothing, and `data` is to be stored as it is.
+    saved: Option<Snapshot>,
+    /// Whether the key is missing, and `saved` only stands in for it.
+    is_missing: bool,
+    _charge: Charge,
+    /// How many handles each script has yet to release.
+    scripts: BTreeMap<Owner, usize>,
+    /// The latest handle of each login of the key's player, until that login has left.
+    players: BTreeMap<InstanceId, (Rc<Handle>, AnyUserData)>,
+    /// When it closes whatever handles are left, once its player has gone.
+    deadline: Option<Duration>,
+    is_open: bool,
+    /// The letters whose effects are in the data, and which are still in the mailbox.
+    taken: Vec<MailId>,
+    /// What was left out of the last snapshot, which is logged only when it is news.
+    left_out: Option<Unstorable>,
+}
 
 #[derive(Default)]
 struct Sessions {
     last_id: u64,
-    /// Those that have been released stay until the end of the tick.
-    all: BTreeMap<StoreSessionId, Session>,
-    /// Each with the session, if any, whose data must be in the save.
-    savers: Vec<(Option<StoreSessionId>, Saver)>,
-    /// Released at the end of the tick, though they never became sessions.
-    unwanted: Vec<Key>,
-    last_save: Duration,
-    losses: u64,
+    all: BTreeMap<SessionId, Session>,
+    by_key: BTreeMap<Key, SessionId>,
+}
+
+/// What there is to save of all the sessions, as they stood at one instant.
+#[derive(Default)]
+pub struct Checkpoint {
+    changed: BTreeMap<SessionId, Snapshot>,
+    taken: BTreeMap<SessionId, Vec<MailId>>,
+    released: Vec<SessionId>,
+    _charges: Vec<Charge>,
 }
 
 pub fn install(lua: &Lua) {
     lua.set_app_data(Sessions::default());
 }
 
+/// Starts the session of a key that has just been locked. Unless it is given a handle, it closes at
+/// the end of the tick. If `stored` cannot be read it is closed already, so that the key is released.
 pub fn begin(
     lua: &Lua,
     key: &Key,
-    saved: Option<Bytes>,
-    default: Option<Bytes>,
-) -> Result<StoreSessionId, String> {
+    stored: Option<&Bytes>,
+    default: Option<&Bytes>,
+) -> Result<(), String> {
     // With no default either, the key stays missing until the empty table is changed or saved.
-    let is_missing = saved.is_none() && default.is_none();
-    let saved = saved.or(is_missing.then_some(Bytes::from_static(b"[]")));
-    let data = decode(lua, saved.as_ref().or(default.as_ref()))?;
-    let (id, losses) = {
-        let mut sessions = state::<Sessions>(lua);
-        sessions.last_id += 1;
-        (StoreSessionId(sessions.last_id), sessions.losses)
-    };
-    let object = lua.create_userdata(SessionObject::new(id, losses));
-    let object = object.and_then(|it| it.set_user_value(data).map(|()| it));
+    let is_missing = stored.is_none() && default.is_none();
+    let data = calls::decode(lua, stored.or(default).or(Some(&Bytes::from_static(b"[]"))));
+    let cell = memory::beyond_limit(lua, || lua.create_sequence_from(data.as_ref().ok()));
+    let cell = cell.map_err(|error| vm::message(&error))?;
+    let is_default = stored.is_none() && default.is_some() && data.is_ok();
+    let saved =
+        (!is_default).then(|| snapshot(lua, &cell)).transpose().map_err(|it| vm::message(&it))?;
+
+    let mut sessions = state::<Sessions>(lua);
+    sessions.last_id += 1;
+    let id = SessionId(sessions.last_id);
     let session = Session {
-        key: key.clone(),
-        object: object.map_err(|error| vm::message(&error))?,
-        charge: charge_for(lua, saved.as_ref()),
+        shared: Rc::new(Shared { id, key: key.clone(), cell, ending: Cell::new(None) }),
+        _charge: charge_for(lua, saved.as_ref()),
         saved,
         is_missing,
-        fault: None,
-        is_released: false,
+        scripts: BTreeMap::new(),
+        players: BTreeMap::new(),
+        deadline: None,
+        is_open: data.is_ok(),
+        taken: Vec::new(),
+        left_out: None,
     };
-    state::<Sessions>(lua).all.insert(id, session);
-    Ok(id)
+    sessions.all.insert(id, session);
+    sessions.by_key.insert(key.clone(), id);
+    data.map(drop)
 }
 
-/// Frees a key that has been locked and has no session.
-pub fn hand_back(lua: &Lua, key: Key) {
-    state::<Sessions>(lua).unwanted.push(key);
+/// Whether this server has the key's lock.
+pub fn is_locked(lua: &Lua, key: &Key) -> bool {
+    state::<Sessions>(lua).by_key.contains_key(key)
 }
 
-pub fn object(lua: &Lua, id: StoreSessionId) -> AnyUserData {
-    state::<Sessions>(lua).all[&id].object.clone()
+pub fn is_open(lua: &Lua, id: SessionId) -> bool {
+    state::<Sessions>(lua).all.get(&id).is_some_and(|session| session.is_open)
 }
 
-pub fn is_open(lua: &Lua, id: StoreSessionId) -> bool {
-    state::<Sessions>(lua).all.get(&id).is_some_and(|session| !session.is_released)
+pub fn is_closing(lua: &Lua, key: &Key) -> bool {
+    let sessions = state::<Sessions>(lua);
+    sessions.by_key.get(key).is_some_and(|id| !sessions.all[id].is_open)
 }
 
-/// Whether changes will be saved, as far as is known. A trade with a session that is being passed over
-/// would be saved by half.
-pub fn is_active(lua: &Lua, id: StoreSessionId) -> bool {
-    is_open(lua, id) && {
-        let was_good = state::<Sessions>(lua).all[&id].fault.is_none();
-        was_good || data_of(&object(lua, id)).is_ok()
-    }
+pub fn is_any_closing(lua: &Lua) -> bool {
+    state::<Sessions>(lua).all.values().any(|session| !session.is_open)
 }
 
-/// Parks the calling thread until the session is saved, and gives its key. Data that cannot be saved
-/// is an error now.
-pub fn save(lua: &Lua, id: StoreSessionId) -> Result<Key> {
-    data_of(&object(lua, id))?;
-    park_until_saved(lua, id)?;
-    Ok(state::<Sessions>(lua).all[&id].key.clone())
+pub fn is_empty(lua: &Lua) -> bool {
+    state::<Sessions>(lua).all.is_empty()
 }
 
-/// Makes the next save store a missing key, even if its table is still empty.
-pub fn create_key(lua: &Lua, id: StoreSessionId) {
-    state::<Sessions>(lua).all.entry(id).and_modify(|session| {
-        if std::mem::take(&mut session.is_missing) {
-            session.saved = None;
+/// Gives a handle on the key's session, unless it has none that is open, or an earlier login of this
+/// player has yet to finish leaving. Of two logins, the later has the greater id.
+pub fn handle(lua: &Lua, key: &Key, holder: Holder) -> Result<Option<AnyUserData>> {
+    let sessions = &mut *state::<Sessions>(lua);
+    let session = sessions.by_key.get(key).and_then(|id| sessions.all.get_mut(id));
+    let Some(session) = session.filter(|session| session.is_open) else { return Ok(None) };
+    if let Holder::Player(player) = holder {
+        let mut lasting = session.players.range(..=player).filter(|(_, it)| !it.0.has_ended.get());
+        if let Some((login, (_, object))) = lasting.next_back() {
+            return Ok((*login == player).then(|| object.clone()));
         }
-    });
-}
-
-/// For a session that has ended. Returns whether the calling thread is parked until its last save is made.
-pub fn await_last_save(lua: &Lua, object: &AnyUserData) -> Result<bool> {
-    let (ended, losses) = (*object.borrow::<SessionObject>()?, state::<Sessions>(lua).losses);
-    match ended.is_saved(&data_of(object)?, losses)? {
-        true => Ok(false),
-        false => park_until_saved(lua, ended.id).map(|()| true),
     }
-}
-
-pub fn release(lua: &Lua, id: StoreSessionId) {
-    state::<Sessions>(lua).all.entry(id).and_modify(|session| session.is_released = true);
-}
-
-/// Has everything saved at the end of this tick, and runs `then` once that is made or has failed.
-pub fn after_save(lua: &Lua, then: impl FnOnce(&Lua) + 'static) {
-    state::<Sessions>(lua).savers.push((None, Box::new(|lua, _| then(lua))));
-}
-
-/// Hands over what has changed, if anything has asked for that or it is time.
-pub fn checkpoint(lua: &Lua, is_last: bool) {
-    let (now, mut sessions) = (tick::now(lua), state::<Sessions>(lua));
-    let is_time =
-        (is_last || now >= sessions.last_save + AUTOSAVE_INTERVAL) && !sessions.all.is_empty();
-    let is_asked = !sessions.savers.is_empty()
-        || !sessions.unwanted.is_empty()
-        || sessions.all.values().any(|it| it.is_released);
-    if !is_time && !is_asked {
-        return;
-    }
-    sessions.last_save = now;
-    let mut checkpoint =
-        Checkpoint { released: sessions.unwanted.drain(..).collect(), ..Checkpoint::default() };
-    let new_faults: Vec<_> =
-        sessions.all.values_mut().filter_map(|it| it.add_to(lua, &mut checkpoint)).collect();
-    let savers = std::mem::take(&mut sessions.savers).into_iter();
-    let fault_of = |id: Option<StoreSessionId>| sessions.all.get(&id?)?.fault.clone();
-    let savers: Vec<_> = savers.map(|(id, saver)| (saver, fault_of(id))).collect();
-    let ended: Vec<_> = sessions.all.extract_if(.., |_, it| it.is_released || is_last).collect();
-    let losses = sessions.losses;
-    drop(sessions);
-
-    new_faults.into_iter().for_each(|fault| output::error(lua, fault));
-    let mut unconfirmed = Vec::new();
-    for (id, Session { key, object, fault, saved, .. }) in ended {
-        signal::forget(lua, &Source::Lost(id));
-        checkpoint.released.insert(key);
-        checkpoint.spoilt += usize::from(fault.is_some());
-        ending::note_last_data(&object, &saved);
-        unconfirmed.push(object);
-    }
-    ask(lua, Request::Save(checkpoint), move |lua, answer| {
-        let is_lost = state::<Sessions>(lua).losses != losses;
-        let answer = if is_lost { Err(LOST.to_owned()) } else { answer.map(drop) };
-        if answer.is_ok() {
-            unconfirmed.iter().for_each(ending::confirm);
+    let handle =
+        Rc::new(Handle { session: session.shared.clone(), holder, has_ended: Cell::new(false) });
+    let object = lua.create_userdata(HandleObject(handle.clone()))?;
+    match holder {
+        Holder::Script(owner) => *session.scripts.entry(owner).or_default() += 1,
+        Holder::Player(player) => {
+            session.players.insert(player, (handle, object.clone()));
+            session.deadline = None;
         }
-        savers.into_iter().for_each(|(saver, fault)| saver(lua, fault.map_or(answer.clone(), Err)));
-    });
+    }
+    Ok(Some(object))
+}
+
+impl Handle {
+    pub fn is_active(&self, lua: &Lua) -> bool {
+        let has_holder = !matches!(self.holder, Holder::Script(it) if !scripts::is_alive(lua, it));
+        has_holder && !self.has_ended.get() && is_open(lua, self.session.id)
+    }
+
+    /// Ends this handle, and closes the session if it was the last.
+    pub fn release(&self, lua: &Lua) {
+        let mut sessions = state::<Sessions>(lua);
+        if !self.has_ended.replace(true)
+            && let Some(session) = sessions.all.get_mut(&self.session.id)
+        {
+            if let Holder::Script(owner) = self.holder {
+                session.scripts.entry(owner).and_modify(|count| *count -= 1);
+            }
+            session.is_open &= session.has_handles(lua);
+        }
+    }
+}
+
+impl Shared {
+    /// Makes the next save store a missing key, even if its table is still empty.
+    pub fn create_key(&self, lua: &Lua) {
+        let mut sessions = state::<Sessions>(lua);
+        if let Some(session) = sessions.all.get_mut(&self.id).filter(|session| session.is_missing) {
+            (session.saved, session.is_missing) = (None, false);
+        }
+    }
+
+    /// Once the session has gone, whether its data is saved as it now stands.
+    pub fn last_word(&self, lua: &Lua) -> Option<Result<(), String>> {
+        Some(match self.ending.get()? {
+            Ending::Lost => Err(Failure::Lost.to_string()),
+            Ending::Saved(last)
+                if snapshot(lua, &self.cell).is_ok_and(|it| hash(Some(&it)) == last) =>
+            {
+                Ok(())
+            }
+            Ending::Saved(_) => {
+                Err("the session had ended already, so its latest changes are not saved".to_owned())
+            }
+        })
+    }
+}
+
+/// Notes that a letter's effects are in the session's data.
+pub fn take_letter(lua: &Lua, id: SessionId, letter: MailId) {
+    state::<Sessions>(lua).all.entry(id).and_modify(|session| session.taken.push(letter));
+}
+
+pub fn taken_letters(lua: &Lua, id: SessionId) -> Vec<MailId> {
+    state::<Sessions>(lua).all.get(&id).map(|session| session.taken.clone()).unwrap_or_default()
+}
+
+pub fn has_any(lua: &Lua, player: InstanceId) -> bool {
+    state::<Sessions>(lua).all.values().any(|session| session.players.contains_key(&player))
+}
+
+/// Ends the handles of a player who has left.
+pub fn end_player(lua: &Lua, player: InstanceId) {
+    for session in state::<Sessions>(lua).all.values_mut() {
+        if let Some((handle, _)) = session.players.remove(&player) {
+            handle.has_ended.set(true);
+            session.deadline = session.players.is_empty().then(|| tick::now(lua) + BORROWING_TIME);
+        }
+    }
+}
+
+/// Closes the sessions that have no handle left, or whose player has been gone too long.
+pub fn sweep(lua: &Lua) {
+    let mut overdue = Vec::new();
+    for session in state::<Sessions>(lua).all.values_mut().filter(|session| session.is_open) {
+        session.is_open = session.has_handles(lua);
+        if session.is_open && session.deadline.is_some_and(|deadline| tick::now(lua) >= deadline) {
+            session.is_open = false;
+            overdue.push(session.shared.key.clone());
+        }
+    }
+    for key in overdue {
+        let why = format!(
+            "a script still has {key} open {BORROWING_TIME:?} after its player left, so the session ends without it"
+        );
+        output::error(lua, why);
+    }
+}
+
+pub fn end_all(lua: &Lua) {
+    state::<Sessions>(lua).all.values_mut().for_each(|session| session.is_open = false);
 }
 
 pub fn lose_all(lua: &Lua) {
-    let (lost, savers) = {
-        let sessions = &mut *state::<Sessions>(lua);
-        sessions.losses += 1;
-        (std::mem::take(&mut sessions.all), std::mem::take(&mut sessions.savers))
+    let lost = {
+        let mut sessions = state::<Sessions>(lua);
+        sessions.by_key.clear();
+        std::mem::take(&mut sessions.all)
     };
+    lost.values().for_each(|session| session.shared.ending.set(Some(Ending::Lost)));
     for id in lost.into_keys() {
-        output::or_log(lua, signal::fire(lua, &Source::Lost(id), ()));
+        if !calls::have_scripts_ended(lua) {
+            output::or_log(lua, signal::fire(lua, &Source::Lost(id), ()));
+        }
         signal::forget(lua, &Source::Lost(id));
     }
-    savers.into_iter().for_each(|(_, saver)| saver(lua, Err(LOST.to_owned())));
 }
 
-fn park_until_saved(lua: &Lua, id: StoreSessionId) -> Result<()> {
-    let caller = Caller::park(lua)?;
-    state::<Sessions>(lua).savers.push((Some(id), Box::new(|lua, saved| caller.wake(lua, saved))));
-    Ok(())
-}
+impl Checkpoint {
+    /// Reads through every session's data. It must not be called while a script runs.
+    pub fn take(lua: &Lua) -> Result<Self> {
+        let (mut checkpoint, mut recorder, mut news) =
+            (Self::default(), Recorder::default(), Vec::new());
+        for (&id, session) in &mut state::<Sessions>(lua).all {
+            let left_out = storable::record(lua, &session.shared.cell.raw_get(1)?, &mut recorder)?;
+            if !session.saved.as_ref().is_some_and(|saved| recorder.matches(saved)) {
+                checkpoint._charges.push(memory::charge(lua, recorder.position()));
+                checkpoint.changed.insert(id, recorder.snapshot());
+            }
+            if !session.taken.is_empty() {
+                checkpoint.taken.insert(id, session.taken.clone());
+            }
+            checkpoint.released.extend((!session.is_open).then_some(id));
+            if let Some(entry) = left_out.as_ref().filter(|_| left_out != session.left_out) {
+                news.push(format!(
+                    "{} is saved without {}",
+                    session.shared.key,
+                    entry.describe("data")
+                ));
+            }
+            session.left_out = left_out;
+        }
+        news.into_iter().for_each(|text| output::error(lua, text));
+        Ok(checkpoint)
+    }
 
-fn data_of(object: &AnyUserData) -> Result<Option<Bytes>> {
-    encode(&object.user_value()?, "data")
-}
+    pub fn has_changes(&self) -> bool {
+        !self.changed.is_empty() || !self.taken.is_empty()
+    }
 
-fn charge_for(lua: &Lua, saved: Option<&Bytes>) -> Charge {
-    memory::charge(lua, SESSION_BYTES + saved.map_or(0, Bytes::len))
+    pub fn is_empty(&self) -> bool {
+        !self.has_changes() && self.released.is_empty()
+    }
+
+    pub fn releases(&self, id: SessionId) -> bool {
+        self.released.binary_search(&id).is_ok()
+    }
+
+    pub fn has_same_data(&self, other: &Self) -> bool {
+        self.changed == other.changed
+    }
+
+    pub fn add_to(&self, lua: &Lua, commit: &mut Commit) {
+        let sessions = state::<Sessions>(lua);
+        let key = |id| sessions.all.get(id).map(|session| session.shared.key.clone());
+        commit.sessions =
+            self.changed.iter().filter_map(|(id, it)| Some((key(id)?, it.clone()))).collect();
+        commit.released = self.released.iter().filter_map(key).collect();
+        commit.taken = self.taken.values().flatten().copied().collect();
+    }
+
+    /// Hears that the database has it.
+    pub fn confirm(self, lua: &Lua) {
+        let mut sessions = state::<Sessions>(lua);
+        for (id, snapshot) in self.changed {
+            let Some(session) = sessions.all.get_mut(&id) else { continue };
+            session._charge = charge_for(lua, Some(&snapshot));
+            (session.saved, session.is_missing) = (Some(snapshot), false);
+        }
+        for (id, taken) in self.taken {
+            sessions.all.entry(id).and_modify(|session| drop(session.taken.drain(..taken.len())));
+        }
+        for id in &self.released {
+            let Some(Session { shared, saved, .. }) = sessions.all.remove(id) else { continue };
+            sessions.by_key.remove(&shared.key);
+            shared.ending.set(Some(Ending::Saved(hash(saved.as_ref()))));
+        }
+        drop(sessions);
+        self.released.into_iter().for_each(|id| signal::forget(lua, &Source::Lost(id)));
+    }
 }
 
 impl Session {
-    /// Returns what is wrong with the data, if that is news.
-    fn add_to(&mut self, lua: &Lua, checkpoint: &mut Checkpoint) -> Option<String> {
-        let known = self.fault.take();
-        match data_of(&self.object) {
-            Ok(data) if data == self.saved => {}
-            Ok(data) => {
-                checkpoint.changed.insert(self.key.clone(), data.clone());
-                (self.charge, self.saved) = (charge_for(lua, data.as_ref()), data);
-                self.is_missing = false;
-            }
-            Err(error) => {
-                self.fault = Some(format!("cannot save {}: {}", self.key, vm::message(&error)))
-            }
-        }
-        self.fault.clone().filter(|_| self.fault != known)
+    fn has_handles(&mut self, lua: &Lua) -> bool {
+        self.scripts.retain(|owner, count| *count > 0 && scripts::is_alive(lua, *owner));
+        !self.scripts.is_empty() || self.players.values().any(|(handle, _)| !handle.has_ended.get())
     }
+}
+
+fn snapshot(lua: &Lua, cell: &Table) -> Result<Snapshot> {
+    let mut recorder = Recorder::default();
+    storable::record(lua, &cell.raw_get(1)?, &mut recorder).map(|_| recorder.snapshot())
+}
+
+fn hash(snapshot: Option<&Snapshot>) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(snapshot)
+}
+
+fn charge_for(lua: &Lua, saved: Option<&Snapshot>) -> Charge {
+    memory::charge(lua, SESSION_BYTES + saved.map_or(0, Snapshot::size))
 }

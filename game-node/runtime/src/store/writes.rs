@@ -1,174 +1,306 @@
-//! `set`, `remove` and `update`, which wait in line for each key.
+//! `set`, `remove`, `update` and `send`, from the script's call until they are committed or refused.
 //!
-//! All that are waiting are applied in turn to one reading of the value, and the result is written if
-//! the value is still the same. So a busy key costs a round trip for each batch, and a server never
-//! competes with itself.
+//! The writes to one key wait in a line. They are applied in turn to one reading of the value, and the
+//! result is written if the value is still the same. So a busy key costs one round trip for all of
+//! them, and a server never competes with itself.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::{Function, IntoLuaMulti, Lua, Value};
+use mlua::{Function, Lua};
+use outrigger_store_core::{
+    self as core, Commit, Expected, Failure, Key, Obstacle, OutgoingLetter, Refusal,
+};
 
-use super::protocol::{Answer, Expected, Key, Request};
-use super::{Caller, ask, decode, encode};
-use crate::Result;
-use crate::tasks::scheduler::{self, Context, Outcome};
+use super::callbacks;
+use super::calls::{self, Caller};
+use crate::tasks::scheduler::{self, Context};
 use crate::vm::memory::{self, Charge};
 use crate::vm::{self, state};
+use crate::{Result, output};
 
-/// How often a batch may lose to other servers' writes.
+/// How often a line may lose to other servers' writes.
 const MAX_ATTEMPTS: u32 = 600;
 
 pub enum Change {
     Set(Option<Bytes>),
     Update(Function),
+    Send(Bytes),
 }
 
 struct Write {
+    key: Key,
     change: Change,
     caller: Caller,
     context: Context,
+    /// For an update, what its function made of the latest reading.
+    result: Option<Bytes>,
     _charge: Charge,
 }
 
+/// The calls that have been made since the last commit was begun, in order.
+#[derive(Default)]
+struct Queue(Vec<Write>);
+
 #[derive(Default)]
 struct Line {
-    waiting: Vec<Write>,
-    /// Whether a batch is under way.
-    is_busy: bool,
-}
-
-#[derive(Default)]
-struct Lines(BTreeMap<Key, Line>);
-
-/// The writes to one key that go to the database together.
-struct Batch {
-    key: Key,
     writes: Vec<Write>,
-    /// For each write, what it gives its caller as of the last attempt.
-    results: Vec<Result<Option<Bytes>, String>>,
-    /// For the values in `results`.
-    charges: Vec<Charge>,
+    /// The key's value, once it has been read.
+    base: Option<Option<Bytes>>,
+    is_being_read: bool,
     attempts: u32,
 }
 
+/// The writes of one commit.
+#[derive(Default)]
+pub struct Writes {
+    lines: BTreeMap<Key, Line>,
+    letters: Vec<Write>,
+}
+
+/// A write that will not be made. With no error, it is an update whose function returned `nil`.
+pub struct Unmade {
+    write: Write,
+    error: Option<String>,
+}
+
 pub fn install(lua: &Lua) {
-    lua.set_app_data(Lines::default());
+    lua.set_app_data(Queue::default());
 }
 
 /// Parks the calling thread until the change is durable.
 pub fn queue(lua: &Lua, key: Key, change: Change) -> Result<()> {
-    let bytes = if let Change::Set(Some(json)) = &change { json.len() } else { 0 };
+    let bytes =
+        if let Change::Set(Some(json)) | Change::Send(json) = &change { json.len() } else { 0 };
     let (_charge, context) =
         (memory::borrow(lua, bytes)?, Context::of(scheduler::context(lua).owner));
-    let write = Write { change, caller: Caller::park(lua)?, context, _charge };
-    state::<Lines>(lua).0.entry(key).or_default().waiting.push(write);
+    let write = Write { key, change, caller: Caller::park(lua)?, context, result: None, _charge };
+    state::<Queue>(lua).0.push(write);
     Ok(())
 }
 
-pub fn is_idle(lua: &Lua) -> bool {
-    state::<Lines>(lua).0.is_empty()
+pub fn queue_length(lua: &Lua) -> usize {
+    state::<Queue>(lua).0.len()
 }
 
-/// Starts a batch on each key that has none under way. It runs no script.
-pub fn start(lua: &Lua) {
-    let mut batches = Vec::new();
-    for (key, line) in state::<Lines>(lua).0.iter_mut().filter(|(_, line)| !line.is_busy) {
-        line.is_busy = true;
-        let (results, charges, attempts) = Default::default();
-        let writes = std::mem::take(&mut line.waiting);
-        batches.push(Batch { key: key.clone(), writes, results, charges, attempts });
-    }
-    for batch in batches {
-        if batch.writes.iter().all(|write| matches!(write.change, Change::Set(_))) {
-            batch.attempt(lua, Expected::Anything);
-        } else {
-            ask(lua, Request::Read(batch.key.clone()), |lua, answer| batch.go_on(lua, answer));
-        }
-    }
+/// Takes back the calls that have been made since the queue had this length.
+pub fn withdraw(lua: &Lua, length: usize) -> Vec<Caller> {
+    state::<Queue>(lua).0.drain(length..).map(|write| write.caller).collect()
 }
 
-impl Batch {
-    fn attempt(mut self, lua: &Lua, expected: Expected) {
-        let mut value = if let Expected::Value(value) = &expected { value.clone() } else { None };
-        let mut is_changed = false;
-        (self.results, self.charges, self.attempts) = (Vec::new(), Vec::new(), self.attempts + 1);
-        for write in &self.writes {
-            self.results.push(match &write.change {
-                Change::Set(new) => {
-                    (value, is_changed) = (new.clone(), true);
-                    Ok(None)
-                }
-                Change::Update(function) => run(lua, function, write.context, value.as_ref())
-                    .and_then(|new| {
-                        if let Some(new) = new {
-                            memory::make_room(lua, new.len()).map_err(|it| vm::message(&it))?;
-                            self.charges.push(memory::charge(lua, new.len()));
-                            (value, is_changed) = (Some(new), true);
-                        }
-                        Ok(value.clone())
-                    }),
-            });
-        }
-        if !is_changed {
-            return self.finish(lua);
-        }
-        let request = Request::Write { key: self.key.clone(), expected, value };
-        ask(lua, request, |lua, answer| self.go_on(lua, answer));
-    }
+/// The scripts that wait for what is queued. The writes go on without them.
+pub fn hand_over_queued(lua: &Lua) -> Vec<Caller> {
+    state::<Queue>(lua).0.iter_mut().map(|write| write.caller.hand_over()).collect()
+}
 
-    fn go_on(mut self, lua: &Lua, answer: Result<Answer, String>) {
-        let why = match answer {
-            Ok(Answer::Done) => return self.finish(lua),
-            Ok(Answer::Value(value)) if self.attempts < MAX_ATTEMPTS => {
-                return self.attempt(lua, Expected::Value(value));
+impl Writes {
+    pub fn take_queued(&mut self, lua: &Lua) {
+        for write in state::<Queue>(lua).0.drain(..) {
+            match write.change {
+                Change::Send(_) => self.letters.push(write),
+                _ => self.lines.entry(write.key.clone()).or_default().writes.push(write),
             }
-            Ok(_) => format!("busy: other servers keep changing {}", self.key),
-            Err(why) => why,
-        };
-        self.results = vec![Err(why); self.writes.len()];
-        self.finish(lua);
+        }
     }
 
-    fn finish(self, lua: &Lua) {
-        let mut lines = state::<Lines>(lua);
-        match lines.0.get_mut(&self.key) {
-            Some(line) if !line.waiting.is_empty() => line.is_busy = false,
-            _ => drop(lines.0.remove(&self.key)),
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty() && self.letters.is_empty()
+    }
+
+    pub fn has_line(&self, key: &Key) -> bool {
+        self.lines.contains_key(key)
+    }
+
+    /// Whether there is anything but the writes to one key.
+    pub fn has_several_keys(&self) -> bool {
+        self.lines.len() + self.letters.len() > 1
+    }
+
+    /// The keys whose values are needed and have not been asked for. They now count as asked for.
+    pub fn take_unread(&mut self) -> Vec<Key> {
+        let unread = self.lines.iter_mut().filter(|(_, it)| it.lacks_base() && !it.is_being_read);
+        unread
+            .map(|(key, line)| {
+                line.is_being_read = true;
+                key.clone()
+            })
+            .collect()
+    }
+
+    /// With `None`, the read has failed and is to be made again.
+    pub fn hear_read(&mut self, key: &Key, value: Option<Option<Bytes>>) {
+        if let Some(line) = self.lines.get_mut(key) {
+            (line.base, line.is_being_read) = (value, false);
         }
-        drop((lines, self.charges));
-        memory::tidy(lua);
-        for (write, result) in self.writes.into_iter().zip(self.results) {
-            write.caller.wake(lua, result.and_then(|json| decode(lua, json.as_ref())));
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.lines.values().any(Line::lacks_base)
+    }
+
+    /// Whether every update has its result.
+    pub fn is_ready(&self) -> bool {
+        let mut writes = self.lines.values().flat_map(|line| &line.writes);
+        writes.all(|write| write.result.is_some() || !matches!(write.change, Change::Update(_)))
+    }
+
+    /// Runs the functions of the updates that have no result yet.
+    pub fn evaluate(&mut self, lua: &Lua) -> Vec<Unmade> {
+        let mut unmade = Vec::new();
+        for line in self.lines.values_mut() {
+            let mut value = line.base.clone().flatten();
+            for mut write in std::mem::take(&mut line.writes) {
+                match write.apply(lua, value.as_ref()) {
+                    Ok(new) => {
+                        value = new;
+                        line.writes.push(write);
+                    }
+                    Err(error) => unmade.push(Unmade { write, error }),
+                }
+            }
+        }
+        self.lines.retain(|_, line| !line.writes.is_empty());
+        unmade
+    }
+
+    pub fn add_to(&self, lua: &Lua, commit: &mut Commit) {
+        for (key, line) in &self.lines {
+            let base = line.base.clone().filter(|_| line.needs_base());
+            let expected = base.map_or(Expected::Anything, Expected::Value);
+            let value = line.writes.last().and_then(Write::value);
+            commit.writes.insert(key.clone(), core::Write { expected, value });
+        }
+        commit.mail.extend(self.letters.iter().map(|letter| OutgoingLetter {
+            to: letter.key.clone(),
+            json: letter.value().unwrap_or_default(),
+            can_be_refused: letter.caller.is_waiting(lua),
+        }));
+    }
+
+    /// Takes out the writes that cannot be made, and readies the rest to be tried again. With
+    /// `is_out_of_time`, a line that has lost to another server is not tried again.
+    pub fn hear_refusal(
+        &mut self,
+        lua: &Lua,
+        refusal: Refusal,
+        is_out_of_time: bool,
+    ) -> Vec<Unmade> {
+        let mut unmade = Vec::new();
+        let mut fail = |writes: Vec<Write>, failure: Failure| {
+            unmade.extend(
+                writes.into_iter().map(|write| Unmade { write, error: Some(failure.to_string()) }),
+            );
+        };
+        for (key, obstacle) in refusal.writes {
+            let Some(mut line) = self.lines.remove(&key) else { continue };
+            line.attempts += 1;
+            let is_heard = line.writes.iter().all(|write| write.caller.is_waiting(lua));
+            match obstacle {
+                Obstacle::Held(lease) if !lease.has_lapsed => {
+                    fail(line.writes, Failure::Locked(key))
+                }
+                Obstacle::Rejected => fail(line.writes, Failure::Rejected(key)),
+                _ if line.attempts >= MAX_ATTEMPTS || (is_out_of_time && is_heard) => {
+                    fail(line.writes, Failure::Busy(key));
+                }
+                obstacle => {
+                    if let Obstacle::Changed(value) = obstacle {
+                        line.base = Some(value);
+                        line.writes.iter_mut().for_each(|write| write.result = None);
+                    }
+                    self.lines.insert(key, line);
+                }
+            }
+        }
+        for key in refusal.rejected_mail {
+            fail(self.letters.extract_if(.., |it| it.key == key).collect(), Failure::Rejected(key));
+        }
+        for (key, mut room) in refusal.full {
+            let is_too_many = |letter: &mut Write| {
+                let fits = letter.key != key || room > 0;
+                room -= usize::from(letter.key == key && fits);
+                !fits && letter.caller.is_waiting(lua)
+            };
+            fail(self.letters.extract_if(.., is_too_many).collect(), Failure::Full(key));
+        }
+        unmade
+    }
+
+    /// The scripts that wait for these writes, which go on without them.
+    pub fn hand_over(&mut self) -> impl Iterator<Item = Caller> {
+        let in_lines = self.lines.values_mut().flat_map(|line| &mut line.writes);
+        in_lines.chain(&mut self.letters).map(|write| write.caller.hand_over())
+    }
+
+    pub fn report_made(self, lua: &Lua) {
+        for write in self.lines.into_values().flat_map(|line| line.writes).chain(self.letters) {
+            drop(write._charge);
+            match write.result.filter(|_| write.caller.is_waiting(lua)) {
+                Some(written) => {
+                    memory::tidy(lua);
+                    write.caller.tell(lua, calls::decode(lua, Some(&written)));
+                }
+                None => write.caller.tell(lua, Ok::<_, String>(())),
+            }
         }
     }
 }
 
-/// Calls an update's function, under the time limit and from where it cannot wait.
-fn run(
-    lua: &Lua,
-    function: &Function,
-    context: Context,
-    old: Option<&Bytes>,
-) -> Result<Option<Bytes>, String> {
-    let text = |error| vm::message(&error);
-    let call = lua.create_function(|_, (function, old): (Function, Value)| {
-        function
-            .call::<Value>(old)
-            .map_err(|error| mlua::Error::runtime(vm::Failure::new(&error).message))
-    });
-    let thread = call.and_then(|call| lua.create_thread(call)).map_err(text)?;
-    let args = (function, decode(lua, old)?).into_lua_multi(lua).map_err(text)?;
-    let outcome = Rc::new(Cell::new(None));
-    let ended = outcome.clone();
-    scheduler::supervise(lua, &thread, context, args, move |_, outcome| ended.set(Some(outcome)));
-    match outcome.take() {
-        Some(Outcome::Returned(mut new)) => {
-            encode(&new.pop_front().unwrap_or_default(), "the new value").map_err(text)
+impl Line {
+    /// A `set` at the head of the line makes the old value of no account.
+    fn needs_base(&self) -> bool {
+        self.writes.first().is_some_and(|write| matches!(write.change, Change::Update(_)))
+    }
+
+    fn lacks_base(&self) -> bool {
+        self.needs_base() && self.base.is_none()
+    }
+}
+
+impl Write {
+    fn value(&self) -> Option<Bytes> {
+        match &self.change {
+            Change::Set(value) => value.clone(),
+            Change::Update(_) => self.result.clone(),
+            Change::Send(json) => Some(json.clone()),
         }
-        Some(Outcome::Failed(failure)) => Err(failure.message),
-        _ => Err("the script that was updating stopped".to_owned()),
+    }
+
+    /// Gives the key's new value. An error of `None` is an update that leaves the key alone.
+    fn apply(&mut self, lua: &Lua, old: Option<&Bytes>) -> Result<Option<Bytes>, Option<String>> {
+        if let (Change::Update(function), None) = (&self.change, &self.result) {
+            let text = |error| vm::message(&error);
+            let new =
+                callbacks::call(lua, function.clone(), self.context, calls::decode(lua, old)?);
+            let new = new.map_err(|failure| failure.message)?;
+            let new = calls::encode(lua, &new, "the new value").map_err(text)?.ok_or(None)?;
+            memory::make_room(lua, new.len()).map_err(text)?;
+            (self._charge, self.result) = (memory::charge(lua, new.len()), Some(new));
+        }
+        Ok(self.value())
+    }
+}
+
+impl Unmade {
+    pub fn is_awaited(&self, lua: &Lua) -> bool {
+        self.write.caller.is_waiting(lua)
+    }
+
+    pub fn into_caller(self) -> Caller {
+        self.write.caller
+    }
+
+    pub fn report(self, lua: &Lua) {
+        let Self { write: Write { key, caller, .. }, error } = self;
+        match error {
+            Some(why) if !caller.is_waiting(lua) => output::error(
+                lua,
+                format!(
+                    "a write to {key} was not made, and its script had stopped waiting for it: {why}"
+                ),
+            ),
+            Some(why) => caller.fail(lua, why),
+            None => caller.tell(lua, Ok::<_, String>(mlua::Nil)),
+        }
     }
 }

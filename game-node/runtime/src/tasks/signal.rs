@@ -29,7 +29,7 @@ pub enum Source {
     Leaving,
     Draining,
     Gap,
-    Lost(store::StoreSessionId),
+    Lost(store::SessionId),
     Topic(Rc<str>),
     Event(Rc<str>),
 }

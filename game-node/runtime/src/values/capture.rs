@@ -1,4 +1,4 @@
-//! Copies Luau values out of the VM, refusing what may not go where they are bound.
+//! Copies Luau values out of the VM, refusing what may not cross between a server and a client.
 //!
 //! The copy stops at the first limit that it passes, so a huge value is refused quickly.
 
@@ -10,16 +10,8 @@ use mlua::{MultiValue, Table};
 use outrigger_tree::Value;
 use outrigger_tree::codec::{self, CodecError, Direction};
 
-use super::json;
 use crate::Result;
 use crate::vm::{self, refuse};
-
-/// Where a value is bound.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Bound {
-    Wire(Direction),
-    Json(json::Size),
-}
 
 /// Arguments that may cross, and their encoding.
 pub struct Arguments {
@@ -31,7 +23,7 @@ pub fn arguments(args: &MultiValue, direction: Direction) -> Result<Arguments> {
     if args.len() > codec::MAX_ARGUMENTS {
         return refuse!("{}", CodecError::TooManyArguments);
     }
-    let mut capture = Capture::new(Bound::Wire(direction));
+    let mut capture = Capture::new(direction);
     let values = args.iter().enumerate().map(|(index, arg)| {
         capture.value(arg).map_err(|refusal| refusal.at(&format!("argument {}", index + 1)))
     });
@@ -44,8 +36,8 @@ pub fn arguments(args: &MultiValue, direction: Direction) -> Result<Arguments> {
 }
 
 /// One value. `name` starts the path in an error.
-pub fn one(value: &mlua::Value, bound: Bound, name: &str) -> Result<Value> {
-    Capture::new(bound).value(value).map_err(|refusal| refusal.at(name))
+pub fn one(value: &mlua::Value, direction: Direction, name: &str) -> Result<Value> {
+    Capture::new(direction).value(value).map_err(|refusal| refusal.at(name))
 }
 
 struct Refusal {
@@ -66,7 +58,7 @@ fn refusal<T>(why: impl ToString) -> Result<T, Refusal> {
 }
 
 struct Capture {
-    bound: Bound,
+    direction: Direction,
     values: usize,
     /// No more than the encoding will take.
     bytes: usize,
@@ -75,13 +67,13 @@ struct Capture {
 }
 
 impl Capture {
-    fn new(bound: Bound) -> Self {
-        Self { bound, values: 0, bytes: 0, open: Vec::new() }
+    fn new(direction: Direction) -> Self {
+        Self { direction, values: 0, bytes: 0, open: Vec::new() }
     }
 
     fn value(&mut self, value: &mlua::Value) -> Result<Value, Refusal> {
         self.values += 1;
-        if !self.is_json() && self.values > codec::MAX_VALUES {
+        if self.values > codec::MAX_VALUES {
             return refusal(CodecError::TooManyValues);
         }
         let captured = match value {
@@ -91,7 +83,6 @@ impl Capture {
             mlua::Value::Number(number) => Some(Value::Number(*number)),
             mlua::Value::String(text) => Some(Value::Text(self.text(text)?)),
             mlua::Value::Table(table) => Some(self.table(table)?),
-            _ if self.is_json() => None,
             mlua::Value::Vector(vector) => Some(Value::Vec3(super::of_native(*vector))),
             mlua::Value::Buffer(buffer) => {
                 self.spend(buffer.len())?;
@@ -102,51 +93,28 @@ impl Capture {
         };
         match captured {
             Some(captured) => self.check(captured),
-            None => refusal(self.not_allowed(value)),
+            None => refusal(format!("{} is not allowed; {CROSSES}", vm::a_type_name(value))),
         }
     }
 
-    fn check(&mut self, value: Value) -> Result<Value, Refusal> {
-        match self.bound {
-            Bound::Json(_) if !value.is_finite() => {
-                refusal("NaN and infinity cannot be stored or published")
-            }
-            Bound::Json(_) => self.spend(1).map(|()| value),
-            Bound::Wire(Direction::ToServer) if !value.is_finite() => {
-                refusal(CodecError::NotFinite)
-            }
-            Bound::Wire(Direction::ToServer) if value.as_id().is_some_and(|id| id.is_local()) => {
+    fn check(&self, value: Value) -> Result<Value, Refusal> {
+        match self.direction {
+            Direction::ToServer if !value.is_finite() => refusal(CodecError::NotFinite),
+            Direction::ToServer if value.as_id().is_some_and(|id| id.is_local()) => {
                 refusal(format!(
                     "a local instance cannot be sent, since the server has never heard of it; {CROSSES}"
                 ))
             }
-            Bound::Wire(_) => Ok(value),
+            _ => Ok(value),
         }
-    }
-
-    fn not_allowed(&self, value: &mlua::Value) -> String {
-        let (name, allowed) = (vm::type_name(value), self.allowed());
-        let article = if name.starts_with('I') { "an" } else { "a" };
-        format!("{article} {name} is not allowed; {allowed}")
-    }
-
-    fn is_json(&self) -> bool {
-        matches!(self.bound, Bound::Json(_))
-    }
-
-    fn allowed(&self) -> &'static str {
-        if self.is_json() { STORABLE } else { CROSSES }
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), Refusal> {
         self.bytes += bytes;
-        match self.bound {
-            Bound::Wire(direction) if self.bytes > direction.max_bytes() => {
-                refusal(CodecError::TooLarge(direction))
-            }
-            Bound::Json(size) if self.bytes > size.max_bytes() => refusal(size.refusal()),
-            _ => Ok(()),
+        if self.bytes > self.direction.max_bytes() {
+            return refusal(CodecError::TooLarge(self.direction));
         }
+        Ok(())
     }
 
     fn text(&mut self, text: &mlua::LuaString) -> Result<String, Refusal> {
@@ -160,15 +128,10 @@ impl Capture {
         if self.open.contains(&table.to_pointer()) {
             return refusal("the table contains itself");
         }
-        match self.bound {
-            Bound::Json(_) if self.open.len() == json::MAX_LEVELS => {
-                return refusal(json::TOO_DEEP);
-            }
-            Bound::Wire(_) if self.open.len() == codec::MAX_LEVELS => {
-                return refusal(CodecError::TooDeep);
-            }
-            _ => self.open.push(table.to_pointer()),
+        if self.open.len() == codec::MAX_LEVELS {
+            return refusal(CodecError::TooDeep);
         }
+        self.open.push(table.to_pointer());
         let (mut items, mut entries) = (Vec::new(), BTreeMap::new());
         let mut refused = None;
         let mut take = |key, item| match key {
@@ -182,8 +145,7 @@ impl Capture {
                 Ok(())
             }
             _ => refusal(format!(
-                "a table's keys must be all text, or 1, 2, 3 and so on, not mixed or of another kind; {}",
-                self.allowed()
+                "a table's keys must be all text, or 1, 2, 3 and so on, not mixed or of another kind; {CROSSES}"
             )),
         };
         // This is several times as quick as `pairs`, and only an error of mlua's own kind stops it.
@@ -218,5 +180,3 @@ fn list(mut items: Vec<(i64, Value)>) -> Result<Value, Refusal> {
 
 const CROSSES: &str = "what may cross is nil, a boolean, a number, text, a buffer, a math type, \
     an instance, a player, and lists or text-keyed tables of those";
-const STORABLE: &str = "what may be stored or published is nil, a boolean, a finite number, text, \
-    and lists or text-keyed tables of those";

@@ -2,7 +2,7 @@
 
 pub mod capture;
 mod frames;
-pub mod json;
+pub mod storable;
 mod vectors;
 
 use glam::Vec3;
@@ -12,6 +12,7 @@ use outrigger_tree::Value;
 use crate::{Result, instances};
 
 pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
+    storable::install(lua)?;
     vectors::install(lua, globals)?;
     frames::install(lua, globals)
 }

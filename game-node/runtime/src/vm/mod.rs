@@ -5,7 +5,7 @@ pub mod memory;
 mod search;
 pub mod watchdog;
 
-use mlua::chunk::{ChunkMode, Compiler};
+use mlua::chunk::{Chunk, ChunkMode, Compiler};
 use mlua::{
     AppDataRefMut, FromLua, FromLuaMulti, Function, IntoLua, IntoLuaMulti, LightUserData, Lua,
     MetaMethod, MultiValue, Table, UserDataMethods, Value,
@@ -48,8 +48,7 @@ pub fn create(limits: &Limits, seed: i32) -> Result<Lua> {
     };
     native.raw_set("escape", lua.create_function(escape)?)?;
     native.raw_set("locate", lua.create_function(search::locate)?)?;
-    let prelude = lua.load(include_str!("prelude.luau")).set_name(format!("={PRELUDE_NAME}"));
-    let prelude: Table = prelude.call(native)?;
+    let prelude: Table = engine_script(&lua, include_str!("prelude.luau")).call(native)?;
     lua.set_type_metatable::<mlua::Vector>(Some(prelude.raw_get("vectorMetatable")?));
     lua.set_app_data(Prelude(prelude));
 
@@ -70,6 +69,11 @@ pub fn state<T: 'static>(lua: &Lua) -> AppDataRefMut<'_, T> {
 pub fn prelude(lua: &Lua, name: &str) -> Result<Function> {
     let exports = state::<Prelude>(lua).0.clone();
     exports.raw_get(name)
+}
+
+/// Luau that is part of the engine. Scripts' errors and tracebacks do not show its lines.
+pub fn engine_script(lua: &Lua, source: &'static str) -> Chunk<'static> {
+    lua.load(source).set_name(format!("={PRELUDE_NAME}"))
 }
 
 pub fn compiler() -> Compiler {
@@ -154,6 +158,12 @@ impl FromLua for Text {
             other => refuse!("expected a string, got {}", type_name(other)),
         }
     }
+}
+
+/// The type's name with its article, as in "an Instance".
+pub fn a_type_name(value: &Value) -> String {
+    let name = type_name(value);
+    format!("{} {name}", if name.starts_with(['I', 'e']) { "an" } else { "a" })
 }
 
 /// The name that `typeof` gives, for use in errors.

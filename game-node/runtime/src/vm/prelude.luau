@@ -182,7 +182,7 @@ end
 function exports.waiting(action: AnyFunction): AnyFunction
 	return function(...: any): ...any
 		if not isYieldable() then
-			error("cannot wait here: this function was called from a metamethod, a library or update", 2)
+			error("cannot wait here: this function was called from a metamethod, a library, update or onMail", 2)
 		end
 		return yieldIfParked(action(...))
 	end

@@ -1,0 +1,117 @@
+//! Storable values on their way out of and into Luau. `outrigger_storable` defines them.
+
+mod build;
+mod math;
+mod parts;
+mod walk;
+
+use bytes::Bytes;
+use mlua::{Lua, Table, Value};
+use outrigger_storable::{Recorder, Size, TOO_DEEP};
+
+use crate::Result;
+use crate::vm::{self, memory, refuse, state};
+use build::{Noted, TableBuilder};
+use walk::{Stop, Walk};
+
+const STORABLE: &str = "what may be stored or published is nil, a boolean, a number, a string, a buffer, \
+    a math type, and tables of those";
+
+/// The tables that were objects in the JSON that they came from, as the weak keys of a table. One of
+/// them is written as `{}` when it is empty, and any other table as `[]`.
+struct Objects(Table);
+
+/// An entry that cannot be stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unstorable {
+    /// From the value that holds it, as in `.bag[2]`.
+    path: String,
+    why: String,
+}
+
+impl Unstorable {
+    fn new(path: String, value: &Value) -> Self {
+        Self { path, why: format!("{} is not allowed; {STORABLE}", vm::a_type_name(value)) }
+    }
+
+    /// `name` starts the path.
+    pub fn describe(&self, name: &str) -> String {
+        format!("{name}{}: {}", self.path, self.why)
+    }
+}
+
+pub fn install(lua: &Lua) -> Result<()> {
+    let objects = lua.create_table()?;
+    objects.set_metatable(Some(lua.create_table_from([("__mode", "ks")])?))?;
+    lua.set_app_data(Objects(objects));
+    Ok(())
+}
+
+/// Refuses a value unless all of it is storable and within the limits. `name` starts the path in an error.
+pub fn encode(lua: &Lua, value: &Value, name: &str, size: Size) -> Result<Bytes> {
+    let (mut recorder, objects) = (Recorder::default(), objects(lua));
+    let walk = Walk { objects: &objects, max_bytes: size.max_snapshot_bytes(), is_strict: true };
+    let json = match walk.record(lua, value, &mut recorder) {
+        Ok(None) => Some(recorder.snapshot().to_json()),
+        Ok(Some(entry)) => return refuse!("{}", entry.describe(name)),
+        Err(Stop::TooDeep(path)) => return refuse!("{name}{path}: {TOO_DEEP}"),
+        Err(Stop::TooLarge) => None,
+        Err(Stop::Failed(error)) => return Err(error),
+    };
+    let json = json.filter(|json| json.len() <= size.max_bytes());
+    json.map_or_else(|| refuse!("{name}: {}", size.refusal()), Ok)
+}
+
+/// Records a value of any depth and size in place of what `recorder` held. Entries that cannot be
+/// stored are left out, and it gives the first of them. It fails only if the machine has no memory.
+pub fn record(lua: &Lua, value: &Value, recorder: &mut Recorder) -> Result<Option<Unstorable>> {
+    let objects = objects(lua);
+    // Only a table can be written in parts.
+    let max_bytes = if value.is_table() { Size::Stored.max_snapshot_bytes() } else { usize::MAX };
+    memory::beyond_limit(lua, || {
+        recorder.rewind(0);
+        match (Walk { objects: &objects, max_bytes, is_strict: false }).record(lua, value, recorder)
+        {
+            Ok(left_out) => Ok(left_out),
+            Err(Stop::Failed(error)) => Err(error),
+            Err(Stop::TooDeep(_) | Stop::TooLarge) => {
+                recorder.rewind(0);
+                parts::record(lua, value, &objects, recorder)
+            }
+        }
+    })
+}
+
+/// Fails if nothing at all could be stored of this value.
+pub fn check_kind(value: &Value, name: &str) -> Result<()> {
+    if parts::is_storable_kind(value) {
+        return Ok(());
+    }
+    refuse!("{}", Unstorable::new(String::new(), value).describe(name))
+}
+
+/// Reads a message. Empty text is `nil`.
+pub fn decode(lua: &Lua, json: &[u8]) -> Result<Value> {
+    if json.is_empty() {
+        return Ok(Value::Nil);
+    }
+    TableBuilder { lua, objects: &objects(lua), noted: Noted::Empty }.read(str::from_utf8(json)?)
+}
+
+/// As [`decode`], but what is missing or cannot be read is an empty table.
+pub fn decode_table(lua: &Lua, json: &str) -> Result<Table> {
+    match decode(lua, json.as_bytes()) {
+        Ok(Value::Table(table)) => Ok(table),
+        _ => lua.create_table(),
+    }
+}
+
+/// Reads a value from a store, to which a script may write it back with some changes.
+pub fn decode_stored(lua: &Lua, json: &[u8]) -> Result<Value> {
+    let json = outrigger_storable::quote_inexact_numbers(str::from_utf8(json)?);
+    TableBuilder { lua, objects: &objects(lua), noted: Noted::All }.read(&json)
+}
+
+fn objects(lua: &Lua) -> Table {
+    state::<Objects>(lua).0.clone()
+}

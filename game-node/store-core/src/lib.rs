@@ -1,0 +1,16 @@
+//! The rules of saved data, with no I/O and no Luau.
+//!
+//! A server makes [`Request`]s. Its node's [`Keeper`] turns those of all its servers into
+//! [`Operation`]s, each of which is one round trip to the database, and keeps the node's leases.
+//! Of the project, this crate depends only on `storable`.
+
+mod keeper;
+mod operations;
+mod requests;
+
+pub use keeper::{Input, JobId, Keeper, LinkId, Output};
+pub use operations::{Fault, Grants, LEASE_TIME, NodeId, Operation, Outcome, Turn};
+pub use requests::{
+    Answer, Call, Commit, Event, Expected, Failure, Fence, Key, Lease, Letter, MAILBOX_SIZE,
+    MailId, MailQuery, Obstacle, OutgoingLetter, Refusal, Request, Write,
+};

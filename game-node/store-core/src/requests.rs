@@ -1,0 +1,207 @@
+//! What a server asks of its store, and what it is told. A value is JSON, or `None` if there is none.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use bytes::Bytes;
+use outrigger_storable::Snapshot;
+
+/// Together they fit in one of PostgreSQL's index entries, however they are spelt.
+const MAX_NAME_CHARS: usize = 128;
+const MAX_KEY_CHARS: usize = 512;
+
+/// How many letters may wait for one key.
+pub const MAILBOX_SIZE: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub store: String,
+    pub key: String,
+}
+
+impl Key {
+    pub fn new(store: String, key: String) -> Result<Self, String> {
+        for (what, text, limit) in
+            [("a store's name", &store, MAX_NAME_CHARS), ("a key", &key, MAX_KEY_CHARS)]
+        {
+            if text.chars().nth(limit).is_some() {
+                return Err(format!("{what} is too long: the limit is {limit} characters"));
+            }
+        }
+        Ok(Self { store, key })
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?} in the store {:?}", self.key, self.store)
+    }
+}
+
+/// Pairs a request with its answer, within one server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Call(pub u64);
+
+/// The number of a lease, under which one server holds all its locks. It is never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fence(pub i64);
+
+/// A later letter from the same sender has a greater id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MailId(pub i64);
+
+#[derive(Debug)]
+pub enum Request {
+    /// Gives [`Answer::Value`].
+    Read(Key),
+    /// Gives [`Answer::Value`] once this server has the key's lock. The server must not have it
+    /// already, even if a commit that releases it is under way.
+    Lock(Key),
+    /// Gives [`Answer::Committed`] or [`Answer::Refused`], however many tries it takes to learn which.
+    /// A server has one under way at a time.
+    Commit(Commit),
+    /// Gives [`Answer::Mail`] once there is some.
+    Mail(MailQuery),
+    /// Withdraws the [`Request::Mail`] that was made with the same call.
+    Cancel,
+}
+
+/// A server's sessions as they stood at one instant, and the writes that its scripts had asked for by
+/// then. All of it takes effect, or none.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    /// How often the server had heard [`Event::Lost`]. A commit from before the latest is ignored.
+    pub losses: u64,
+    /// The sessions that have changed.
+    pub sessions: BTreeMap<Key, Snapshot>,
+    pub released: BTreeSet<Key>,
+    /// The letters whose effects are in `sessions`.
+    pub taken: Vec<MailId>,
+    pub writes: BTreeMap<Key, Write>,
+    /// In the order in which they were sent.
+    pub mail: Vec<OutgoingLetter>,
+}
+
+impl Commit {
+    /// Whether it changes any data, as against only releasing keys.
+    pub fn has_changes(&self) -> bool {
+        !(self.sessions.is_empty()
+            && self.taken.is_empty()
+            && self.writes.is_empty()
+            && self.mail.is_empty())
+    }
+
+    /// How many letters it adds to each mailbox that must have room for them.
+    pub fn room_needed(&self) -> BTreeMap<&Key, usize> {
+        let refusable = self.mail.iter().filter(|letter| letter.can_be_refused);
+        let mut needed: BTreeMap<_, _> = refusable.map(|letter| (&letter.to, 0)).collect();
+        for letter in &self.mail {
+            needed.entry(&letter.to).and_modify(|count| *count += 1);
+        }
+        needed
+    }
+}
+
+/// A change to a key that no session has.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub expected: Expected,
+    pub value: Option<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expected {
+    Anything,
+    Value(Option<Bytes>),
+}
+
+#[derive(Clone, Debug)]
+pub struct OutgoingLetter {
+    pub to: Key,
+    pub json: Bytes,
+    /// Whether a script is there to hear that the mailbox is full. If none is, the letter goes in
+    /// regardless, since nobody would take back what was paid for it.
+    pub can_be_refused: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Letter {
+    pub id: MailId,
+    pub sender: Fence,
+    pub json: Bytes,
+}
+
+#[derive(Clone, Debug)]
+pub struct MailQuery {
+    pub key: Key,
+    /// Letters that have been handled, and are in the mailbox until the next commit.
+    pub taken: Vec<MailId>,
+    /// Senders whose mail is not wanted for now.
+    pub held_senders: Vec<Fence>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Answer {
+    Value(Option<Bytes>),
+    Committed,
+    /// Nothing of the commit has taken effect, or ever will.
+    Refused(Refusal),
+    /// The oldest letters, in order.
+    Mail(Vec<Letter>),
+}
+
+/// What stood in a commit's way. It may name nothing, if that had passed by the time it was looked for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Refusal {
+    pub writes: BTreeMap<Key, Obstacle>,
+    /// Each mailbox that is too full, with how many more letters it takes.
+    pub full: BTreeMap<Key, usize>,
+    /// The keys for which the database raised an error at mail.
+    pub rejected_mail: BTreeSet<Key>,
+}
+
+/// Why a key could not be locked or written.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    Held(Lease),
+    /// Another transaction had the row just then.
+    Busy,
+    /// The value is this, and not the expected one.
+    Changed(Option<Bytes>),
+    /// The database raised an error at this row alone.
+    Rejected,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lease {
+    pub fence: Fence,
+    /// Whether its node has failed to renew it. The keeper that finds it so will soon revoke it.
+    pub has_lapsed: bool,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Answered(Call, Result<Answer, Failure>),
+    /// The commit that is under way has met with a failure or with silence, and is still being tried.
+    CommitDelayed,
+    /// Another server has taken one of this one's locks, which ends them all. A commit that was under
+    /// way, and any wait for mail, will get no answer.
+    Lost,
+}
+
+/// The text is what scripts get. They may pass it on to players, so it names no address.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    #[error("unreachable: the store's database does not answer")]
+    Unreachable,
+    #[error("locked: a session has {0}")]
+    Locked(Key),
+    #[error("lost: another server has taken the session's lock")]
+    Lost,
+    #[error("busy: other servers keep changing {0}")]
+    Busy(Key),
+    #[error("full: {MAILBOX_SIZE} letters are waiting for {0}")]
+    Full(Key),
+    #[error("failed: the database refuses to change {0}")]
+    Rejected(Key),
+}

@@ -1,0 +1,155 @@
+//! A commit: sessions, writes and mail in one transaction.
+//!
+//! It first finds out whether all of it can be made, and notes that as `accepted` in its lease's row.
+//! Every change depends on that note, and a repeat reads its outcome there. The keys to be written are
+//! claimed with the negative of the fence, which no lease has and which is gone before the end.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use outrigger_store_core::{
+    Commit, Expected, Fence, MAILBOX_SIZE, Obstacle, Outcome, Refusal, Turn,
+};
+
+use super::{Ending, entries};
+use crate::script::{Dialect, Literal, Rows, Script, list, numbered};
+
+const LETTERS_WAITING: &str =
+    "(SELECT count(*) FROM outrigger_mail m WHERE m.store = boxes.store AND m.key = boxes.key)";
+
+pub fn commit(dialect: Dialect, turn: Turn, commit: &Commit, ending: Ending) -> Script {
+    let (mut script, Fence(fence)) = (Script::writing(dialect), turn.fence);
+    let own_row = own_row(turn);
+    script.add(&format!("UPDATE outrigger_leases SET accepted = 1 WHERE {own_row}"));
+    decide(&mut script, turn, commit);
+    let is_accepted =
+        format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {own_row} AND accepted = 1)");
+    apply(&mut script, fence, commit, &is_accepted);
+    entries::release(&mut script, -fence, commit.writes.keys(), "TRUE");
+    conclude(&mut script, turn, ending);
+
+    let was_refused =
+        format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE fence = {fence} AND accepted = 0)");
+    entries::describe(&mut script, commit.writes.keys(), "TRUE", &was_refused);
+    script.add_with(
+        "boxes (n, store, key)",
+        numbered(commit.room_needed().into_keys()),
+        &format!("SELECT 'mailbox', n, {LETTERS_WAITING} FROM boxes WHERE {was_refused}"),
+    );
+    script
+}
+
+/// Uses up the turn with no change, unless an earlier try has made the commit.
+pub fn forfeit(dialect: Dialect, turn: Turn) -> Script {
+    let mut script = Script::writing(dialect);
+    script.add(&format!("UPDATE outrigger_leases SET accepted = 0 WHERE {}", own_row(turn)));
+    conclude(&mut script, turn, Ending::Commit);
+    script
+}
+
+pub fn outcome(rows: &Rows, commit: &Commit) -> Outcome {
+    match rows.labelled("accepted").next().map(|row| row.number(1)) {
+        None => Outcome::Revoked,
+        Some(Some(1)) => Outcome::Done,
+        Some(_) => Outcome::Refused(refusal(rows, commit)),
+    }
+}
+
+/// Picks the lease's row, for as long as the turn has not been taken.
+fn own_row(Turn { fence: Fence(fence), number }: Turn) -> String {
+    format!("fence = {fence} AND last_commit < {number}")
+}
+
+fn decide(script: &mut Script, turn: Turn, commit: &Commit) {
+    let (own_row, claim) = (own_row(turn), -turn.fence.0);
+    let writes = commit.writes.iter().map(|(key, write)| (key, &write.expected));
+    entries::claim(
+        script,
+        claim,
+        writes,
+        &format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {own_row})"),
+    );
+
+    let refuse_if = |rows: &str| {
+        format!(
+            "UPDATE outrigger_leases SET accepted = 0 WHERE {own_row} AND EXISTS (SELECT 1 FROM {rows})"
+        )
+    };
+    let unclaimed = format!(
+        "wanted w WHERE NOT EXISTS (SELECT 1 FROM outrigger_entries e
+            WHERE e.store = w.store AND e.key = w.key AND e.fence = {claim})"
+    );
+    for statement in [format!("SELECT 'unclaimed', n FROM {unclaimed}"), refuse_if(&unclaimed)] {
+        script.add_with("wanted (n, store, key)", numbered(commit.writes.keys()), &statement);
+    }
+    let boxes = commit.room_needed().into_iter();
+    script.add_with(
+        "boxes (store, key, needed)",
+        boxes.map(|(key, needed)| [Literal::Key(key), Literal::Number(needed as i64)]),
+        &refuse_if(&format!("boxes WHERE needed + {LETTERS_WAITING} > {MAILBOX_SIZE}")),
+    );
+}
+
+fn apply(script: &mut Script, fence: i64, commit: &Commit, is_accepted: &str) {
+    let sessions =
+        commit.sessions.iter().map(|(key, it)| (key, fence, (!it.is_nil()).then(|| it.to_json())));
+    let writes = commit.writes.iter().map(|(key, write)| (key, -fence, write.value.clone()));
+    let values: Vec<(_, _, Option<Bytes>)> = sessions.chain(writes).collect();
+    script.add_with(
+        "changed (store, key, fence, value)",
+        values.iter().map(|(key, fence, value)| {
+            [Literal::Key(key), Literal::Number(*fence), Literal::Bytes(value.as_deref())]
+        }),
+        &format!(
+            "UPDATE outrigger_entries AS e SET value = c.value FROM changed c
+            WHERE e.store = c.store AND e.key = c.key AND e.fence = c.fence AND {is_accepted}"
+        ),
+    );
+    entries::release(script, fence, commit.released.iter(), is_accepted);
+    if !commit.taken.is_empty() {
+        let taken = list(commit.taken.iter().map(|id| id.0));
+        script.add(&format!("DELETE FROM outrigger_mail WHERE id IN ({taken}) AND {is_accepted}"));
+    }
+    script.add_with(
+        "sent (n, store, key, message)",
+        (0..).zip(&commit.mail).map(|(n, letter)| {
+            [Literal::Number(n), Literal::Key(&letter.to), Literal::Bytes(Some(&letter.json))]
+        }),
+        &format!(
+            "INSERT INTO outrigger_mail (store, key, sender, message)
+            SELECT store, key, {fence}, message FROM sent WHERE {is_accepted} ORDER BY n"
+        ),
+    );
+}
+
+fn conclude(script: &mut Script, turn: Turn, ending: Ending) {
+    let Turn { fence: Fence(fence), number } = turn;
+    script.add(&format!(
+        "UPDATE outrigger_leases SET last_commit = {number} WHERE {}",
+        own_row(turn)
+    ));
+    script.add(&format!("SELECT 'accepted', accepted FROM outrigger_leases WHERE fence = {fence}"));
+    script.add(ending.statement());
+}
+
+fn refusal(rows: &Rows, commit: &Commit) -> Refusal {
+    let unclaimed: BTreeSet<_> =
+        rows.about("unclaimed", commit.writes.keys()).map(|it| it.0).collect();
+    let writes =
+        rows.about("entry", &commit.writes).filter(|((key, _), _)| unclaimed.contains(key));
+    let writes = writes.map(|((key, write), row)| {
+        let obstacle = match (entries::holder(row), &write.expected, row.bytes(2)) {
+            (Some(lease), ..) => Obstacle::Held(lease),
+            (None, Expected::Value(expected), value) if *expected != value => {
+                Obstacle::Changed(value)
+            }
+            (None, ..) => Obstacle::Busy,
+        };
+        (key.clone(), obstacle)
+    });
+    let full = rows.about("mailbox", commit.room_needed()).filter_map(|((key, needed), row)| {
+        let room = MAILBOX_SIZE.saturating_sub(row.number(2)? as usize);
+        (needed > room).then(|| (key.clone(), room))
+    });
+    Refusal { writes: writes.collect(), full: full.collect(), ..Refusal::default() }
+}

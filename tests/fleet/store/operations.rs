@@ -1,0 +1,145 @@
+//! Each database does what the simulations' model of one does, for any run of operations.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use outrigger_storable::Recorder;
+use outrigger_store_core::*;
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand::{RngExt, SeedableRng};
+
+use super::on_both;
+use crate::fleet::harness::Database;
+use crate::sim::store::database::{Model, key};
+
+on_both! { a_database_agrees_with_the_model }
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+struct Dealer {
+    random: StdRng,
+    last_turn: i64,
+}
+
+impl Dealer {
+    fn key(&mut self) -> Key {
+        key("s", ["", "a", "b\0", "';--é"].choose(&mut self.random).unwrap())
+    }
+
+    fn some<T, C: FromIterator<T>>(&mut self, mut make: impl FnMut(&mut Self) -> T) -> C {
+        (0..self.random.random_range(0..3)).map(|_| make(self)).collect()
+    }
+
+    fn value(&mut self) -> Option<bytes::Bytes> {
+        [None, Some("1"), Some("2")].choose(&mut self.random).unwrap().map(Into::into)
+    }
+
+    fn commit(&mut self, model: &Model) -> Commit {
+        let session = |it: &mut Self| {
+            let mut recorder = Recorder::default();
+            if it.random.random_bool(0.2) {
+                recorder.nil()
+            } else {
+                recorder.number(it.random.random_range(1..3).into())
+            }
+            (it.key(), recorder.snapshot())
+        };
+        let write = |it: &mut Self| {
+            let expected =
+                if it.random.random() { Expected::Anything } else { Expected::Value(it.value()) };
+            (it.key(), Write { expected, value: it.value() })
+        };
+        let letter = |it: &mut Self| OutgoingLetter {
+            to: it.key(),
+            json: "7".into(),
+            can_be_refused: it.random.random(),
+        };
+        Commit {
+            losses: 0,
+            sessions: self.some(session),
+            released: self.some(Self::key),
+            taken: self.letters(model).iter().skip(1).map(|letter| letter.id).collect(),
+            writes: self.some(write),
+            mail: self.some(letter),
+        }
+    }
+
+    fn letters(&mut self, model: &Model) -> Vec<Letter> {
+        let letters: Vec<_> = self.some(|it| {
+            model.mail.iter().rev().take(8).choose(&mut it.random).map(|it| it.1.clone())
+        });
+        letters.into_iter().flatten().collect()
+    }
+
+    fn operation(&mut self, model: &Model) -> Operation {
+        let node = NodeId(self.random.random_range(1..3));
+        let latest = model.leases.keys().last().map_or(1, |fence| fence.0);
+        let fence = Fence((latest - self.random.random_range(0..3)).max(1));
+        self.last_turn += 1;
+        let turn = Turn { fence, number: self.last_turn };
+        match self.random.random_range(0..20) {
+            0 => Operation::Open(node, self.random.random_range(1..3)),
+            1 | 2 => {
+                Operation::Renew(node, if self.random.random() { HOUR } else { Duration::ZERO })
+            }
+            3 => Operation::Retire(node, model.leases.keys().take(1).copied().collect()),
+            4 => Operation::Revoke(vec![fence]),
+            5 | 6 => Operation::Read(self.some(Self::key)),
+            7..=9 => {
+                Operation::Lock { turn, take: self.some(Self::key), free: self.some(Self::key) }
+            }
+            10 | 11 => Operation::FindMail(vec![MailQuery {
+                key: key("s", "b\0"),
+                taken: self.letters(model).iter().map(|letter| letter.id).collect(),
+                held_senders: self.letters(model).iter().map(|letter| letter.sender).collect(),
+            }]),
+            _ => Operation::Commit(turn, Arc::new(self.commit(model))),
+        }
+    }
+}
+
+async fn a_database_agrees_with_the_model(database: Database) {
+    let real = outrigger_store::Database::new(database.url.parse().unwrap());
+    let (mut model, mut now, mut kinds) = (Model::default(), Duration::ZERO, BTreeMap::new());
+    let mut dealer = Dealer { random: StdRng::seed_from_u64(1), last_turn: 0 };
+    let letter = OutgoingLetter { to: key("s", "a"), json: "0".into(), can_be_refused: true };
+    let nearly_full = Commit { mail: vec![letter; MAILBOX_SIZE], ..Commit::default() };
+    let mut history = vec![
+        Operation::Open(NodeId(1), 1),
+        Operation::Renew(NodeId(1), HOUR),
+        Operation::Commit(Turn { fence: Fence(1), number: 1 }, Arc::new(nearly_full)),
+    ];
+    for step in 0..1500 {
+        let operation = history[step].clone();
+        let outcome = model.execute(&operation, now);
+        assert_eq!(real.execute(&operation).await.unwrap(), outcome, "step {step}: {operation:?}");
+        let text = format!("{outcome:?}");
+        for kind in [
+            "Revoked",
+            "has_lapsed: true",
+            "has_lapsed: false",
+            "Changed",
+            "Busy",
+            "full: {Key",
+            "Letter",
+        ] {
+            *kinds.entry(kind).or_insert(0) += usize::from(text.contains(kind));
+        }
+        now += Duration::from_millis(1);
+        let next = match operation {
+            Operation::Open(node, _) => Operation::Renew(node, HOUR),
+            // A repeat, or one that arrives late.
+            _ if dealer.random.random_bool(0.15) => {
+                history[dealer.random.random_range(step.saturating_sub(5)..=step)].clone()
+            }
+            _ => dealer.operation(&model),
+        };
+        if matches!(operation, Operation::Renew(_, Duration::ZERO)) {
+            tokio::time::sleep(Duration::from_millis(3)).await;
+        }
+        history.extend((step >= 2).then_some(next));
+    }
+    assert!(kinds.values().all(|count| *count > 0), "{kinds:?}");
+}
