@@ -46,6 +46,15 @@ pub fn game(settings: &Value, seats: usize) -> Result<TempDir> {
 
 impl Fleet {
     pub async fn start(game: TempDir, nodes: usize, is_direct: bool) -> Result<Self> {
+        Self::with_node_flags(game, nodes, is_direct, &[]).await
+    }
+
+    pub async fn with_node_flags(
+        game: TempDir,
+        nodes: usize,
+        is_direct: bool,
+        flags: &[&str],
+    ) -> Result<Self> {
         let (redis_port, gateway_port, admin_port) = (free_port()?, free_port()?, free_port()?);
         let part = |name: &str, listen: u16, admin: u16| {
             let mut command = Command::new(program()?);
@@ -66,7 +75,7 @@ impl Fleet {
             let listen = free_port()?;
             node_admin_port = free_port()?;
             let mut node = part("node", listen, node_admin_port)?;
-            node.arg(game.path()).arg(format!("--gateway=127.0.0.1:{admin_port}"));
+            node.arg(game.path()).args(flags).arg(format!("--gateway=127.0.0.1:{admin_port}"));
             processes.push(Process::start(
                 node.args(is_direct.then(|| format!("--public-url=127.0.0.1:{listen}"))),
             )?);

@@ -4,6 +4,7 @@ mod clients;
 mod fleet;
 mod peers;
 mod process;
+mod saves;
 mod scale;
 mod tenfold;
 mod topics;
@@ -25,6 +26,7 @@ enum Workload {
     World,
     Servers,
     Joins,
+    Saves,
     Tenfold,
     Soak,
 }
@@ -118,6 +120,7 @@ async fn main() -> Result<()> {
             Workload::World => scale::world(method).await,
             Workload::Servers => scale::servers(method).await,
             Workload::Joins => scale::joins(method).await,
+            Workload::Saves => saves::all(method).await,
             Workload::Tenfold => tenfold::all(method).await,
             Workload::Soak => scale::soak(method).await,
         }?;

@@ -1,0 +1,59 @@
+//! What saving costs a server's thread, with 100 sessions of 45 KB open on SQLite.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use tokio::process::Command;
+use tokio::time::{Instant, sleep};
+
+use crate::fleet::{self, Fleet};
+use crate::process::until;
+use crate::{Method, state};
+
+/// How long the script waits between two saves, and how many sessions it changes for each.
+struct Pace {
+    pause: f64,
+    changing: u32,
+}
+
+pub async fn all(method: Method) -> Result<()> {
+    let paces = [(0.5, 1), (0.5, 100), (0.0, 1)].map(|(pause, changing)| Pace { pause, changing });
+    let [[one, _], [every, _], [_, share]] =
+        method.medians(paces, async |it| measure(method, it).await).await?;
+    for (what, cost) in [("one number", one), ("a number in each session", every)] {
+        state(
+            &format!("Saving {what}, of 100 sessions of 45 KB"),
+            &format!("{cost:.1} ms"),
+            "≤ 10 ms",
+            cost <= 10.0,
+        );
+    }
+    let ours = format!("{:.1}% of the server's time", 100.0 * share);
+    state("Asking for that on every tick", &ours, "under 10%", share < 0.1);
+    Ok(())
+}
+
+/// Gives the milliseconds of all the ticks for each save asked for, and their share of the time.
+async fn measure(method: Method, Pace { pause, changing }: &Pace) -> Result<[f64; 2]> {
+    let game =
+        fleet::game(&json!({ "workload": "saves", "pause": pause, "changing": changing }), 100)?;
+    let store = format!("--store=sqlite:{}", game.path().join("store.db").display());
+    let fleet = Fleet::with_node_flags(game, 1, false, &[&store]).await?;
+    let reading = async || {
+        let mut get = Command::new(fleet::program()?);
+        let json = get.args(["store", &store, "get", "players", "player 1"]).output().await?.stdout;
+        let saves =
+            serde_json::from_slice::<Value>(&json)?["saves"].as_f64().context("no count")?;
+        anyhow::Ok((Instant::now(), saves, fleet.metric("outrigger_tick_seconds_sum").await?))
+    };
+    sleep(Duration::from_secs(5)).await;
+    until("the first save", async || reading().await.is_ok_and(|(_, saves, _)| saves > 0.0))
+        .await?;
+    sleep(method.warm_up).await;
+    let before = reading().await?;
+    sleep(method.window).await;
+    let after = reading().await?;
+    let seconds = after.2 - before.2;
+    Ok([1000.0 * seconds / (after.1 - before.1), seconds / (after.0 - before.0).as_secs_f64()])
+}
