@@ -57,8 +57,8 @@ world:add("RemoteFunction", { name = "give", accepts = "string, number" }).onSer
 		store("purses"):send(toId, gift)
 		return nil
 	end)
-	-- After "unreachable" the letter is still on its way. After any other error it is not.
-	if not ok and not string.find(tostring(why), "^unreachable:") then
+	-- After "unreachable" the letter is still on its way, and after "lost" the purse is no longer ours.
+	if not ok and session.active and not string.find(tostring(why), "^unreachable:") then
 		session.data.coins += coins
 		return false
 	end

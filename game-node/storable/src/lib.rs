@@ -26,6 +26,7 @@ mod write;
 pub use numbers::{check_numbers, quote_inexact_numbers};
 pub use read::{Builder, Item, check, read};
 pub use snapshot::{Recorder, Snapshot};
+pub use write::escaping_bytes;
 
 pub const MAX_LEVELS: usize = 32;
 pub const TOO_DEEP: &str = "tables are nested too deep: the limit is 32 levels";

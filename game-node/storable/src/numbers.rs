@@ -21,7 +21,7 @@ pub fn check_numbers(json: &str) -> Result<(), String> {
 pub fn quote_inexact_numbers(json: &str) -> Cow<'_, str> {
     let (mut quoted, mut copied) = (String::new(), 0);
     for place in inexact(json) {
-        quoted.extend([&json[copied..place.start], "\"", &json[place.clone()], "\""]);
+        quoted.extend([&json[copied..place.start], "\"", whole_part(&json[place.clone()]), "\""]);
         copied = place.end;
     }
     if copied == 0 { json.into() } else { (quoted + &json[copied..]).into() }
@@ -29,11 +29,16 @@ pub fn quote_inexact_numbers(json: &str) -> Cow<'_, str> {
 
 fn inexact(json: &str) -> impl Iterator<Item = Range<usize>> {
     numbers(json.as_bytes()).filter(|place| {
-        let digits = json[place.clone()].trim_start_matches('-');
+        let digits = whole_part(&json[place.clone()]).trim_start_matches('-');
         digits.len() >= FEWEST_DIGITS
             && digits.bytes().all(|byte| byte.is_ascii_digit())
             && digits.parse::<f64>().is_ok_and(|nearest| format!("{nearest:.0}") != digits)
     })
+}
+
+/// The number without its fraction, if that is all zeros.
+fn whole_part(number: &str) -> &str {
+    number.trim_end_matches('0').strip_suffix('.').unwrap_or(number)
 }
 
 /// Where each number is, passing over what is in quotes.
@@ -67,7 +72,7 @@ mod tests {
             0.30000000000000004441,12345678901234567e3,"76561198012345679","\"9007199254740993"]"#;
         assert_eq!((check_numbers(exact), quote_inexact_numbers(exact)), (Ok(()), exact.into()));
 
-        let rounded = r#"{"a\\":-9007199254740993,"b":[1,123456789012345678901234567890]}"#;
+        let rounded = r#"{"a\\":-9007199254740993,"b":[1,123456789012345678901234567890.0]}"#;
         assert!(check_numbers(rounded).unwrap_err().contains("-9007199254740993"));
         assert_eq!(
             quote_inexact_numbers(rounded),

@@ -39,6 +39,8 @@ pub(crate) enum Token<'a> {
     Bool(bool),
     Number(f64),
     Text(&'a [u8]),
+    /// Text that is to be written in base 64. No snapshot holds this.
+    Bytes(&'a [u8]),
     Buffer(&'a [u8]),
     /// With eight bytes for each component.
     Math(Math, &'a [u8]),

@@ -14,6 +14,11 @@ impl Snapshot {
     }
 }
 
+/// About how many bytes JSON adds to this text, for the control characters in it.
+pub fn escaping_bytes(text: &[u8]) -> usize {
+    5 * text.iter().filter(|byte| **byte < b' ' && !b"\n\r\t".contains(byte)).count()
+}
+
 impl Serialize for Token<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match *self {
@@ -22,8 +27,9 @@ impl Serialize for Token<'_> {
             Self::Number(number) => write_number(number, out),
             Self::Text(text) => match str::from_utf8(text) {
                 Ok(text) => out.serialize_str(text),
-                Err(_) => ((), "bytes", BASE64_STANDARD.encode(text)).serialize(out),
+                Err(_) => Self::Bytes(text).serialize(out),
             },
+            Self::Bytes(bytes) => ((), "bytes", BASE64_STANDARD.encode(bytes)).serialize(out),
             Self::Buffer(bytes) => ((), "buffer", BASE64_STANDARD.encode(bytes)).serialize(out),
             Self::Math(kind, bytes) => {
                 let components = bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes);
@@ -31,7 +37,13 @@ impl Serialize for Token<'_> {
             }
             Self::Table(entries) => write_table(entries, out),
             Self::EmptyObject => out.collect_map([((), ()); 0]),
-            Self::Parts(parts) => write_tagged("parts", parts, out),
+            Self::Parts(parts) => {
+                let compact = |part| match part {
+                    Self::Text(text) if escaping_bytes(text) > text.len() => Self::Bytes(text),
+                    other => other,
+                };
+                write_tagged("parts", parts.map(compact), out)
+            }
             Self::Part(number) => ((), "part", number).serialize(out),
         }
     }

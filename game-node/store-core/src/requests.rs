@@ -83,14 +83,6 @@ pub struct Commit {
 }
 
 impl Commit {
-    /// Whether it changes any data, as against only releasing keys.
-    pub fn has_changes(&self) -> bool {
-        !(self.sessions.is_empty()
-            && self.taken.is_empty()
-            && self.writes.is_empty()
-            && self.mail.is_empty())
-    }
-
     /// How many letters it adds to each mailbox that must have room for them.
     pub fn room_needed(&self) -> BTreeMap<&Key, usize> {
         let refusable = self.mail.iter().filter(|letter| letter.can_be_refused);
@@ -158,6 +150,8 @@ pub struct Refusal {
     pub full: BTreeMap<Key, usize>,
     /// The keys for which the database raised an error at mail.
     pub rejected_mail: BTreeSet<Key>,
+    /// The sessions whose data the database raised an error at.
+    pub rejected_sessions: BTreeSet<Key>,
 }
 
 /// Why a key could not be locked or written.

@@ -107,7 +107,8 @@ async fn collect<R>(
 }
 
 fn classify(error: sqlx::Error) -> QueryError {
-    const SQLITE_CONSTRAINT: i32 = 19;
+    /// A value that is too large, and a constraint or a trigger.
+    const SQLITE_ROW_CODES: [i32; 2] = [18, 19];
     /// Bad data, a constraint, a limit, an exception in a trigger, and corruption.
     const POSTGRES_ROW_CLASSES: [&str; 5] = ["22", "23", "54", "P0", "XX"];
     const POSTGRES_LOCK_NOT_AVAILABLE: &str = "55P03";
@@ -117,7 +118,7 @@ fn classify(error: sqlx::Error) -> QueryError {
     };
     let code = refusal.code().unwrap_or_default();
     let is_bad_row = match refusal.try_downcast_ref::<sqlx::sqlite::SqliteError>() {
-        Some(_) => code.parse().is_ok_and(|code: i32| code & 0xff == SQLITE_CONSTRAINT),
+        Some(_) => code.parse().is_ok_and(|code: i32| SQLITE_ROW_CODES.contains(&(code & 0xff))),
         None => POSTGRES_ROW_CLASSES.iter().any(|class| code.starts_with(class)),
     };
     let reason = match is_bad_row {

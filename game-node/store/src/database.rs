@@ -30,11 +30,12 @@ pub struct Database {
     is_failing: AtomicBool,
 }
 
-/// A part of a commit that can be refused alone.
+/// A part of a commit that can be rehearsed alone.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Change<'a> {
     Write(&'a Key),
     Mail(&'a Key),
+    Session(&'a Key),
 }
 
 impl Database {
@@ -158,7 +159,10 @@ impl Database {
             return Ok(commits::outcome(&result?, commit));
         }
         let mail = BTreeSet::from_iter(commit.mail.iter().map(|letter| Change::Mail(&letter.to)));
-        let changes = commit.writes.keys().map(Change::Write).chain(mail).collect();
+        // A lock that is in a session's way may soon be gone, so that commit is only tried again.
+        let is_bad_row = matches!(result, Err(QueryError::Refused(Reason::BadRow, _)));
+        let sessions = commit.sessions.keys().filter(|_| is_bad_row).map(Change::Session);
+        let changes = commit.writes.keys().map(Change::Write).chain(mail).chain(sessions).collect();
         let rehearsal = |some: &[Change]| {
             commits::commit(dialect, turn, &only(commit, some), Ending::Rehearsal)
         };
@@ -169,10 +173,17 @@ impl Database {
                 (Change::Mail(key), Obstacle::Rejected) => {
                     _ = refusal.rejected_mail.insert(key.clone())
                 }
-                (Change::Mail(_), _) => {}
+                (Change::Session(key), Obstacle::Rejected) => {
+                    _ = refusal.rejected_sessions.insert(key.clone())
+                }
+                (Change::Mail(_) | Change::Session(_), _) => {}
             }
         }
-        // The sessions are saved together or not at all, so there is no leaving one of them out.
+        if is_bad_row && refusal == Refusal::default() {
+            // No one row is at fault, so the commit as a whole is too large.
+            let largest = commit.sessions.iter().max_by_key(|(_, snapshot)| snapshot.size());
+            refusal.rejected_sessions.extend(largest.map(|(key, _)| key.clone()));
+        }
         if refusal == Refusal::default() {
             return Ok(commits::outcome(&result?, commit));
         }
@@ -222,7 +233,9 @@ fn may_be_one_row(result: &Result<Rows, QueryError>) -> bool {
 fn only(commit: &Commit, changes: &[Change]) -> Commit {
     let has = |change| changes.binary_search(&change).is_ok();
     let writes = commit.writes.iter().filter(|(key, _)| has(Change::Write(key)));
+    let sessions = commit.sessions.iter().filter(|(key, _)| has(Change::Session(key)));
     Commit {
+        sessions: sessions.map(|(key, snapshot)| (key.clone(), snapshot.clone())).collect(),
         writes: writes.map(|(key, write)| (key.clone(), write.clone())).collect(),
         mail: commit.mail.iter().filter(|it| has(Change::Mail(&it.to))).cloned().collect(),
         ..Commit::default()

@@ -24,8 +24,13 @@ local slips = {
 	function() return nil end,
 }
 
+local mail
+
 local function receive(purse, letter)
 	purse.data.coins += letter.amount
+	if math.random() < 0.2 then
+		task.spawn(mail, purse)
+	end
 	local isTired = math.random() < 0.2
 	if isTired and FLAW == "NoUndo" then
 		-- As if the handler had raised, kept its change, and been given the letter again.
@@ -67,6 +72,13 @@ local function pay(purse, what, spend)
 	end
 end
 
+function mail(purse)
+	pay(purse, "mailed", function(amount)
+		store("purses"):send(`id-{math.random(PLAYERS)}`, { amount = amount })
+		return true
+	end)
+end
+
 local function deposit(purse, bank, isWelcome)
 	pay(purse, "deposited", function(amount)
 		local written = store("banks"):update(bank, function(held)
@@ -84,12 +96,7 @@ local actions = {
 		other.data.coins += amount
 		print("traded")
 	end,
-	function(purse)
-		pay(purse, "mailed", function(amount)
-			store("purses"):send(`id-{math.random(PLAYERS)}`, { amount = amount })
-			return true
-		end)
-	end,
+	mail,
 	function(purse) deposit(purse, `bank {math.random(BANKS)}`, true) end,
 	function(purse) pcall(purse.save, purse) end,
 }

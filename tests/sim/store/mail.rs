@@ -34,6 +34,7 @@ fn mail_waits_for_a_handler_and_comes_again_if_its_effects_were_never_saved() {
     ]);
     world.nodes[2].paused_until = Duration::from_secs(1);
     while world.prints(1).is_empty() {
+        assert!(world.now < Duration::from_secs(10));
         // The commit that would save the handler's change never arrives.
         world.delay = |it| {
             if let outrigger_store_core::Operation::Commit(_, it) = it {
@@ -48,6 +49,30 @@ fn mail_waits_for_a_handler_and_comes_again_if_its_effects_were_never_saved() {
     world.delay = |_| TICK;
     commits(&mut world, 12.0);
     assert_eq!((world.model.get("s", "box"), world.model.mail.len()), ("[7]", 0));
+    assert_eq!(world.prints(1), ["7"]);
+}
+
+#[test]
+fn a_handler_that_fails_makes_no_coin_through_a_kept_reference_a_thread_or_a_refund() {
+    let mut world = two_players(
+        "local guild = store('s'):session('guild', { bank = { coins = 0 }, hook = nil }).data
+        local bank, bell = guild.bank, world:add('NumberValue')
+        local function give()
+            wallets.ann.data -= 1
+            if not pcall(store('s').send, store('s'), 'cat', 1) then wallets.ann.data += 1 end
+        end
+        task.spawn(function() while bell.changed:wait() do give() end end)
+        wallets.bob.onMail = function()
+            wallets.bob.data -= 1; bank.coins += 1; guild.extra = {}
+            task.spawn(give); task.defer(give); task.delay(0.1, give); bell.value += 1
+            error('no')
+        end
+        store('coins'):send('id-bob', 0); task.wait(5)
+        print(wallets.ann.data, wallets.bob.data, bank.coins, guild.bank == bank, guild.extra)",
+    );
+    world.run(6.0);
+    assert_eq!(world.prints(0), ["10 10 0 true nil"]);
+    assert_eq!((world.errors().len(), world.model.mail.len()), (3, 1));
 }
 
 #[test]
@@ -72,11 +97,7 @@ fn a_handler_that_fails_is_undone_in_place_and_holds_up_only_its_senders_later_m
         world.model.post(&key("s", "box"), Fence(sender), json.into());
     }
     world.run(4.0);
-    let undone = "false failed: the onMail handler that asked for this has been undone";
-    assert_eq!(
-        world.prints(0),
-        [undone, "rope first other true 3 12", "rope first other bad later 14"]
-    );
+    assert_eq!(world.prints(0), ["rope first other true 3 12", "rope first other bad later 14"]);
     let errors = world.errors();
     assert!(
         errors.len() == 1

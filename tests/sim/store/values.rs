@@ -125,3 +125,17 @@ fn a_stored_number_that_luau_cannot_hold_keeps_its_digits() {
         r#"{"even":76561198012345680,"n":2,"steam":"76561198012345679"}"#
     );
 }
+
+#[test]
+fn data_that_holds_one_thing_many_times_over_is_stored_no_larger_than_it_is() {
+    let mut world = World::of(&["local friends = {}
+        for index = 1, 10 do friends[index] = {} end
+        for _, it in friends do table.move(friends, 1, 10, 1, it) end
+        for key, data in { friends = friends, text = table.create(4000, string.rep('\\1', 10000)) } do
+            local session = store('things'):session(key); session.data = data; session:release()
+        end
+        print(#store('things'):get('text')[4000], #store('things'):get('friends')[1][2][3])"]);
+    commits(&mut world, 1.0);
+    assert_eq!(world.prints(0), ["10000 10"]);
+    assert!(world.model.values.values().all(|json| json.len() < 100_000));
+}

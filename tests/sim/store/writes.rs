@@ -18,7 +18,7 @@ fn a_payment_and_its_write_are_one_commit_even_if_a_save_is_asked_for_between_th
         task.wait(1); wallets.ann.data -= 1; store('bank'):set('tip', 1)",
     );
     world.delay = |_| 3 * TICK;
-    assert_eq!(commits(&mut world, 3.0), ["id-ann=6 guild:=4", "id-bob=11", "id-ann=5 tip:=1"]);
+    assert_eq!(commits(&mut world, 3.0), ["id-ann=6 id-bob=11 guild:=4", "id-ann=5 tip:=1"]);
 }
 
 #[test]
@@ -145,4 +145,37 @@ fn writes_that_wait_for_the_database_stay_counted_against_the_limit() {
         world.prints(0),
         ["false too many calls to stores are waiting: the limit is 4096", "true"]
     );
+}
+
+#[test]
+fn a_payment_that_is_spent_another_way_after_a_refusal_is_committed_with_that() {
+    let mut world = two_players(
+        "task.delay(0.05, store('s').set, store('s'), 'later', 1); wallets.ann.data -= 3
+        if not pcall(store('coins').set, store('coins'), 'id-bob', 13) then store('coins'):send('id-bob', 3) end",
+    );
+    world.delay = |_| 2 * TICK;
+    assert_eq!(commits(&mut world, 2.0), ["id-ann=7 later:=1 id-bob<3"]);
+}
+
+#[test]
+fn a_payment_that_an_updates_function_takes_is_committed_with_it() {
+    let mut world = two_players(
+        "store('bank'):update('guild', function() wallets.ann.data = 0; return 10 end)",
+    );
+    assert_eq!(commits(&mut world, 2.0), ["id-ann=0 guild:=10"]);
+}
+
+#[test]
+fn a_key_that_cannot_be_won_does_not_fail_a_drain() {
+    let mut world =
+        two_players("wallets.bob.data = 11; store('s'):update('hot', function() return 0 end)");
+    world.delay = |_| TICK;
+    world.database = Box::new(|model, operation, now| -> Outcome {
+        model.put(&key("s", "hot"), Some(now.as_millis().to_string().into()));
+        model.execute(operation, now)
+    });
+    world.run(1.0);
+    world.server(0).has_ended = true;
+    assert_eq!(world.run(25.0), ["id-bob=11", "-id-ann -id-bob"]);
+    assert!(world.errors()[0].contains("busy:"));
 }

@@ -128,6 +128,11 @@ impl Caller {
         scheduler::wake(lua, wait, result.map_err(|why| why.to_string()).and_then(values));
     }
 
+    /// Ends the thread, with no answer.
+    pub fn end(self, lua: &Lua) {
+        self.wait.into_iter().for_each(|wait| scheduler::abandon(lua, wait));
+    }
+
     pub fn fail(self, lua: &Lua, why: impl ToString) {
         self.tell(lua, Err::<(), _>(why));
     }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use mlua::{Function, Lua};
 use outrigger_store_core::{Answer, Call, Fence, Letter, MailQuery, Request};
 
-use super::sessions::{self, Handle, SessionId, Shared};
-use super::{callbacks, calls, saves, undo, writes};
+use super::sessions::{self, Handle, Shared, StoreSessionId};
+use super::{callbacks, calls, saves, undo};
 use crate::scripts::{self, Owner};
 use crate::tasks::scheduler::{self, Context};
 use crate::vm::memory::{self, Charge};
@@ -20,12 +20,20 @@ use crate::{Result, output, tick};
 
 /// How many letters a server handles in one tick. The rest wait for the next.
 const LETTERS_A_TICK: usize = 100;
+/// Being ready to undo a handler takes as long as a save. So letters get one part in this many of the
+/// server's time, and may run this far ahead of that.
+const REST_FACTOR: u32 = 4;
+const BURST: Duration = Duration::from_millis(100);
 /// A letter whose handler has failed is tried again after the first of these, and then after twice as
 /// long each time, up to the second.
 const RETRY_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
-#[derive(Default)]
-struct Mailboxes(BTreeMap<SessionId, Mailbox>);
+struct Mailboxes {
+    all: BTreeMap<StoreSessionId, Mailbox>,
+    cpu_time: fn() -> Duration,
+    /// When the time that has gone on letters will have been made up for.
+    rested_at: Duration,
+}
 
 struct Mailbox {
     session: Rc<Shared>,
@@ -51,13 +59,13 @@ struct Hold {
     delay: Duration,
 }
 
-pub fn install(lua: &Lua) {
-    lua.set_app_data(Mailboxes::default());
+pub fn install(lua: &Lua, cpu_time: fn() -> Duration) {
+    lua.set_app_data(Mailboxes { all: BTreeMap::new(), cpu_time, rested_at: Duration::ZERO });
 }
 
 pub fn handler(lua: &Lua, handle: &Rc<Handle>) -> Option<Function> {
     let mailboxes = state::<Mailboxes>(lua);
-    let handlers = &mailboxes.0.get(&handle.session.id)?.handlers;
+    let handlers = &mailboxes.all.get(&handle.session.id)?.handlers;
     let own = handlers.iter().find(|it| Rc::ptr_eq(&it.handle, handle) && it.lasts(lua));
     own.map(|handler| handler.function.clone())
 }
@@ -65,7 +73,7 @@ pub fn handler(lua: &Lua, handle: &Rc<Handle>) -> Option<Function> {
 /// Mail that has failed is tried again at once with the new handler.
 pub fn set_handler(lua: &Lua, handle: &Rc<Handle>, function: Option<Function>) {
     let mut mailboxes = state::<Mailboxes>(lua);
-    let mailbox = mailboxes.0.entry(handle.session.id).or_insert_with(|| Mailbox {
+    let mailbox = mailboxes.all.entry(handle.session.id).or_insert_with(|| Mailbox {
         session: handle.session.clone(),
         handlers: Vec::new(),
         fetched: VecDeque::new(),
@@ -86,17 +94,19 @@ pub fn set_handler(lua: &Lua, handle: &Rc<Handle>, function: Option<Function>) {
 
 /// Runs the handlers of the letters that have been fetched, taking the mailboxes in turn.
 pub fn deliver(lua: &Lua) {
-    let mailboxes = state::<Mailboxes>(lua);
-    let mut turns: VecDeque<_> =
-        mailboxes.0.iter().filter(|it| !it.1.fetched.is_empty()).map(|it| *it.0).collect();
+    let (now, mailboxes) = (tick::now(lua), state::<Mailboxes>(lua));
+    let with_mail = mailboxes.all.iter().filter(|(_, mailbox)| !mailbox.fetched.is_empty());
+    let (mut turns, cpu_time) =
+        (VecDeque::from_iter(with_mail.map(|(id, _)| *id)), mailboxes.cpu_time);
     drop(mailboxes);
     for _ in 0..LETTERS_A_TICK {
-        let Some(id) = turns.pop_front() else { return };
+        let is_rested = state::<Mailboxes>(lua).rested_at <= now + BURST;
+        let Some(id) = turns.pop_front().filter(|_| is_rested) else { return };
         let Some((handler, letter)) = with(lua, id, |mailbox| mailbox.next(lua)).flatten() else {
             continue;
         };
         turns.push_back(id);
-        let (key, queued) = (&handler.handle.session.key, writes::queue_length(lua));
+        let began = cpu_time();
         match handle(lua, &handler, &letter) {
             Ok(()) => {
                 sessions::take_letter(lua, id, letter.id);
@@ -104,22 +114,20 @@ pub fn deliver(lua: &Lua) {
                 saves::ask(lua);
             }
             Err(why) => {
+                let key = &handler.handle.session.key;
                 output::error(lua, format!("a letter for {key} stays in its mailbox: {why}"));
-                with(lua, id, |mailbox| mailbox.hold(letter.sender, tick::now(lua)));
-                for caller in writes::withdraw(lua, queued) {
-                    caller.fail(
-                        lua,
-                        "failed: the onMail handler that asked for this has been undone",
-                    );
-                }
+                with(lua, id, |mailbox| mailbox.hold(letter.sender, now));
             }
         }
+        let mut mailboxes = state::<Mailboxes>(lua);
+        mailboxes.rested_at =
+            mailboxes.rested_at.max(now) + cpu_time().saturating_sub(began) * REST_FACTOR;
     }
 }
 
 /// Asks for the mail of each session that has a handler, and forgets the rest.
 pub fn listen(lua: &Lua) {
-    state::<Mailboxes>(lua).0.retain(|&id, mailbox| {
+    state::<Mailboxes>(lua).all.retain(|&id, mailbox| {
         mailbox.handlers.retain(|handler| handler.lasts(lua));
         let due =
             mailbox.held.values_mut().filter_map(|it| it.until.take_if(|at| tick::now(lua) >= *at));
@@ -143,8 +151,8 @@ pub fn listen(lua: &Lua) {
     });
 }
 
-fn with<T>(lua: &Lua, id: SessionId, use_it: impl FnOnce(&mut Mailbox) -> T) -> Option<T> {
-    state::<Mailboxes>(lua).0.get_mut(&id).map(use_it)
+fn with<T>(lua: &Lua, id: StoreSessionId, use_it: impl FnOnce(&mut Mailbox) -> T) -> Option<T> {
+    state::<Mailboxes>(lua).all.get_mut(&id).map(use_it)
 }
 
 /// Runs a handler. If it fails, its changes have been undone, and the error is as it is to be logged.

@@ -5,12 +5,12 @@
 //! | Module | Job |
 //! |---|---|
 //! | `calls` | Requests to the keeper, and the scripts' threads that wait |
-//! | `callbacks`, `undo` | Running a script's function where it cannot wait, and taking back its changes |
+//! | `callbacks` | Running a script's function where it cannot wait |
 //! | `sessions` | The data of the keys that this server has locked, and the handles on it |
 //! | `openings` | Waiting for a key's lock |
 //! | `writes` | `set`, `update` and `send`, until they are committed or refused |
 //! | `saves` | When a commit is made, and what is in it |
-//! | `mail` | `onMail` |
+//! | `undo`, `mail` | Taking back a failed handler's changes, and `onMail` |
 //! | `departures` | The sessions of a player who leaves |
 //! | `objects` | The Luau API |
 
@@ -28,13 +28,13 @@ mod writes;
 use std::time::Duration;
 
 use mlua::Lua;
-use outrigger_store_core::{Call, Event, Request};
+use outrigger_store_core::{Call, Event, Failure, Request};
 
 use crate::Result;
 pub use departures::{is_saving, see_off};
 pub use objects::{install as install_global, player_session};
 pub use saves::has_saved;
-pub use sessions::{SessionId, is_open};
+pub use sessions::{StoreSessionId, is_open};
 
 pub fn install(lua: &Lua, cpu_time: fn() -> Duration) -> Result<()> {
     calls::install(lua);
@@ -42,7 +42,7 @@ pub fn install(lua: &Lua, cpu_time: fn() -> Duration) -> Result<()> {
     openings::install(lua);
     writes::install(lua);
     saves::install(lua, cpu_time);
-    mail::install(lua);
+    mail::install(lua, cpu_time);
     departures::install(lua);
     undo::install(lua)
 }
@@ -56,9 +56,9 @@ pub fn hear(lua: &Lua, event: Event) {
         }
         Event::Lost => {
             // Nothing that was asked for before the loss may outlive it, whatever scripts then do.
-            let unsaved = saves::abandon(lua);
+            let waiting = saves::abandon(lua);
             sessions::lose_all(lua);
-            unsaved.report_lost(lua);
+            waiting.fail(lua, &Failure::Lost);
         }
     }
 }

@@ -142,7 +142,7 @@ fn save(lua: &Lua, handle: Value) -> Result<MultiValue> {
 /// Releasing a handle that has ended already tells whether its data is saved.
 fn release(lua: &Lua, handle: Value) -> Result<MultiValue> {
     let HandleObject(handle) = &*this(&handle)?;
-    if let Some(saved) = handle.session.last_word(lua) {
+    if let Some(saved) = handle.session.final_result(lua) {
         return saved.map(|()| MultiValue::new()).map_err(mlua::Error::runtime);
     }
     saves::save_for(lua, Caller::park(lua)?, handle.session.clone());

@@ -6,6 +6,7 @@
 //!
 //! A write that turns out not to be made is reported before the commit goes on without it. If its
 //! script then changes a session, as it does to give the payment back, the commit takes that in too.
+//! The same goes for what an update's function changes.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -23,8 +24,6 @@ const AUTOSAVE_INTERVAL: Duration = Duration::from_secs(5);
 /// After reading through its sessions, a server does not do so again for this many times as long.
 /// That keeps saving under a tenth of its time, however often scripts ask for it.
 const REST_FACTOR: u32 = 12;
-/// How long a write that keeps losing to other servers may hold up the rest of its commit.
-const CONTEST_TIME: Duration = Duration::from_secs(10);
 /// How often one commit takes in scripts' answers to writes that were not made. Without a limit, an
 /// endless run of such writes would keep everything else unsaved.
 const MAX_RETAKES: u32 = 8;
@@ -62,14 +61,19 @@ struct Attempt {
     waiters: Vec<Waiter>,
     /// Writes that have been taken out, and whose scripts have yet to be told.
     unmade: Vec<Unmade>,
-    began: Duration,
+    first_refused: Option<Duration>,
+    /// Whether the database has refused the data in `checkpoint`, so that another has to be taken.
+    is_rejected: bool,
     retakes: u32,
     /// The request, while the keeper has it.
     sent: Option<Call>,
 }
 
-/// Those who were waiting when the server's locks were lost.
-pub struct Unsaved(Vec<Waiter>, Vec<Caller>);
+/// All who wait for a commit or for a write.
+pub struct Waiting {
+    waiters: Vec<Waiter>,
+    callers: Vec<Caller>,
+}
 
 pub fn install(lua: &Lua, cpu_time: fn() -> Duration) {
     lua.set_app_data(Saves {
@@ -140,7 +144,7 @@ pub fn start(lua: &Lua) {
         && can_begin
         && let Some(checkpoint) = take_checkpoint(lua)
     {
-        state::<Saves>(lua).current = Some(Attempt { began: now, ..Attempt::default() });
+        state::<Saves>(lua).current = Some(Attempt::default());
         take_in(lua, checkpoint);
     }
     send(lua);
@@ -148,16 +152,39 @@ pub fn start(lua: &Lua) {
 
 /// Runs the updates whose values have been read, and tells scripts of the writes that are not made.
 pub fn proceed(lua: &Lua) {
-    let ready = with_attempt(lua, |it| {
-        (it.sent.is_none() && !it.writes.is_reading()).then(|| std::mem::take(&mut it.writes))
-    });
-    let Some(mut writes) = ready.flatten() else { return };
-    let unmade = writes.evaluate(lua);
-    with_attempt(lua, |attempt| {
-        attempt.writes = writes;
-        attempt.unmade.extend(unmade);
-    });
-    report_unmade(lua);
+    let can_go_on = |it: &mut Attempt| it.sent.is_none() && !it.writes.is_reading();
+    if with_attempt(lua, can_go_on) != Some(true) {
+        return;
+    }
+    // A function that has changed no session the first time is trusted not to when it runs again.
+    let may_pay = !sessions::is_empty(lua)
+        && with_attempt(lua, |it| it.writes.has_new_updates()) == Some(true);
+    if !may_pay {
+        evaluate(lua);
+    }
+    let Some((may_change, is_rejected, retakes)) = with_attempt(lua, |it| {
+        let may_pay_back =
+            it.checkpoint.has_changes() && it.unmade.iter().any(|it| it.is_awaited(lua));
+        (may_pay || may_pay_back, it.is_rejected, it.retakes)
+    }) else {
+        return;
+    };
+    let run_scripts = || {
+        evaluate(lua);
+        let unmade = with_attempt(lua, |attempt| std::mem::take(&mut attempt.unmade));
+        unmade.into_iter().flatten().for_each(|write| write.report(lua));
+    };
+    if is_rejected || (may_change && retakes < MAX_RETAKES) {
+        if tick::now(lua) >= state::<Saves>(lua).rested_at {
+            retake_after(lua, is_rejected, run_scripts);
+        }
+    } else {
+        run_scripts();
+        if may_change {
+            with_attempt(lua, |attempt| attempt.checkpoint.keep_keys());
+            ask(lua);
+        }
+    }
     if with_attempt(lua, |it| it.unmade.is_empty() && it.is_empty()) == Some(true) {
         finish(lua);
     }
@@ -170,16 +197,14 @@ pub fn report_delay(lua: &Lua) {
         let has_no_changes = with_attempt(lua, |it| !it.checkpoint.has_changes());
         state::<Saves>(lua).has_given_up = is_unchanged && has_no_changes == Some(true);
     }
-    let Unsaved(waiters, callers) = take_all_waiting(lua);
     ask(lua);
-    callers.into_iter().for_each(|caller| caller.fail(lua, Failure::Unreachable));
-    waiters.into_iter().for_each(|waiter| waiter.tell(lua, Err(Failure::Unreachable)));
+    take_all_waiting(lua).fail(lua, &Failure::Unreachable);
 }
 
 /// Gives up all that is unsaved, for when the server's locks are lost. A write goes too, since what
 /// was paid for it is not saved. It runs no script.
-pub fn abandon(lua: &Lua) -> Unsaved {
-    let Unsaved(waiters, mut callers) = take_all_waiting(lua);
+pub fn abandon(lua: &Lua) -> Waiting {
+    let Waiting { waiters, mut callers } = take_all_waiting(lua);
     drop(writes::withdraw(lua, 0));
     let mut saves = state::<Saves>(lua);
     saves.losses += 1;
@@ -187,13 +212,13 @@ pub fn abandon(lua: &Lua) -> Unsaved {
         attempt.sent.into_iter().for_each(|call| calls::cancel(lua, call));
         callers.extend(attempt.unmade.into_iter().map(Unmade::into_caller));
     }
-    Unsaved(waiters, callers)
+    Waiting { waiters, callers }
 }
 
-impl Unsaved {
-    pub fn report_lost(self, lua: &Lua) {
-        self.1.into_iter().for_each(|caller| caller.fail(lua, Failure::Lost));
-        self.0.into_iter().for_each(|waiter| waiter.tell(lua, Err(Failure::Lost)));
+impl Waiting {
+    pub fn fail(self, lua: &Lua, failure: &Failure) {
+        self.callers.into_iter().for_each(|caller| caller.fail(lua, failure));
+        self.waiters.into_iter().for_each(|waiter| waiter.tell(lua, Err(failure.clone())));
     }
 }
 
@@ -201,7 +226,7 @@ fn with_attempt<T>(lua: &Lua, use_it: impl FnOnce(&mut Attempt) -> T) -> Option<
     state::<Saves>(lua).current.as_mut().map(use_it)
 }
 
-fn take_all_waiting(lua: &Lua) -> Unsaved {
+fn take_all_waiting(lua: &Lua) -> Waiting {
     let saves = &mut *state::<Saves>(lua);
     let (mut waiters, mut callers) = (Vec::new(), Vec::new());
     if let Some(attempt) = &mut saves.current {
@@ -210,7 +235,7 @@ fn take_all_waiting(lua: &Lua) -> Unsaved {
     }
     waiters.append(&mut saves.waiters);
     callers.extend(writes::hand_over_queued(lua));
-    Unsaved(waiters, callers)
+    Waiting { waiters, callers }
 }
 
 /// Reads through the sessions, and takes the time that this costs out of the budget.
@@ -227,32 +252,35 @@ fn take_checkpoint(lua: &Lua) -> Option<Checkpoint> {
 fn take_in(lua: &Lua, checkpoint: Checkpoint) {
     let saves = &mut *state::<Saves>(lua);
     let Some(attempt) = &mut saves.current else { return };
-    attempt.checkpoint = checkpoint;
+    (attempt.checkpoint, attempt.is_rejected) = (checkpoint, false);
     attempt.writes.take_queued(lua);
     attempt.waiters.append(&mut saves.waiters);
     (saves.last_save, saves.is_asked_for) = (tick::now(lua), false);
 }
 
-fn report_unmade(lua: &Lua) {
-    let saves = state::<Saves>(lua);
-    let Some(attempt) = &saves.current else { return };
-    let may_pay_back =
-        attempt.checkpoint.has_changes() && attempt.unmade.iter().any(|it| it.is_awaited(lua));
-    let may_retake = may_pay_back && attempt.retakes < MAX_RETAKES;
-    if may_retake && tick::now(lua) < saves.rested_at {
+fn evaluate(lua: &Lua) {
+    let Some(mut writes) = with_attempt(lua, |attempt| std::mem::take(&mut attempt.writes)) else {
         return;
-    }
-    drop(saves);
-    let before = may_retake.then(|| take_checkpoint(lua)).flatten();
-    let unmade = with_attempt(lua, |attempt| std::mem::take(&mut attempt.unmade));
-    unmade.into_iter().flatten().for_each(|write| write.report(lua));
-    match before.and_then(|before| take_checkpoint(lua).filter(|it| !it.has_same_data(&before))) {
-        Some(after) => {
-            with_attempt(lua, |attempt| attempt.retakes += 1);
-            take_in(lua, after);
-        }
-        None if may_pay_back && !may_retake => ask(lua),
-        None => {}
+    };
+    let unmade = writes.evaluate(lua);
+    with_attempt(lua, |attempt| {
+        attempt.writes = writes;
+        attempt.unmade.extend(unmade);
+    });
+}
+
+/// Brings the commit up to date with what `run_scripts` does. That also takes in the writes that are
+/// queued, which may need another round trip. So if there are any, it is done only where it is needed.
+fn retake_after(lua: &Lua, is_needed: bool, run_scripts: impl FnOnce()) {
+    let queued = writes::queue_length(lua);
+    let before = (queued > 0 && !is_needed).then(|| take_checkpoint(lua)).flatten();
+    run_scripts();
+    let (Some(after), queued_now) = (take_checkpoint(lua), writes::queue_length(lua)) else {
+        return;
+    };
+    if queued_now > queued || before.is_none_or(|before| !before.has_same_data(&after)) {
+        with_attempt(lua, |attempt| attempt.retakes += u32::from(queued_now > 0 && !is_needed));
+        take_in(lua, after);
     }
 }
 
@@ -260,7 +288,10 @@ fn report_unmade(lua: &Lua) {
 fn send(lua: &Lua) {
     let saves = &mut *state::<Saves>(lua);
     let losses = saves.losses;
-    let Some(attempt) = saves.current.as_mut().filter(|it| it.sent.is_none()) else { return };
+    let Some(attempt) = saves.current.as_mut().filter(|it| it.sent.is_none() && !it.is_rejected)
+    else {
+        return;
+    };
     for key in attempt.writes.take_unread() {
         let wanted = key.clone();
         calls::ask_value(lua, Request::Read, &key, move |lua, value| {
@@ -284,12 +315,25 @@ fn hear_outcome(lua: &Lua, answer: Result<Answer, Failure>) {
         Ok(Answer::Refused(refusal)) => refusal,
         _ => Default::default(),
     };
+    let (now, rejected) = (tick::now(lua), refusal.rejected_sessions.first().cloned());
     with_attempt(lua, |attempt| {
-        let holds_up_others = !sessions::is_empty(lua) || attempt.writes.has_several_keys();
-        let is_out_of_time = holds_up_others && tick::now(lua) >= attempt.began + CONTEST_TIME;
-        attempt.unmade.extend(attempt.writes.hear_refusal(lua, refusal, is_out_of_time));
-        attempt.sent = None;
+        let holds_up_others = !sessions::is_empty(lua)
+            || attempt.writes.has_other_writes()
+            || writes::queue_length(lua) > 0;
+        let delay = if holds_up_others {
+            now - *attempt.first_refused.get_or_insert(now)
+        } else {
+            Duration::ZERO
+        };
+        attempt.unmade.extend(attempt.writes.hear_refusal(lua, refusal, delay));
+        (attempt.sent, attempt.is_rejected) = (None, rejected.is_some());
     });
+    if let Some(key) = rejected {
+        let why = "so none of this server's sessions can be saved until its data changes";
+        output::error(lua, format!("the database refuses {key}, {why}"));
+        state::<Saves>(lua).rested_at = now + AUTOSAVE_INTERVAL;
+        report_delay(lua);
+    }
 }
 
 fn finish(lua: &Lua) {
@@ -311,7 +355,7 @@ impl Waiter {
             Self::Saver(caller) => caller.tell(lua, result),
             Self::LateSaver(caller, session) => {
                 let result = result.map_err(|failure| failure.to_string());
-                caller.tell(lua, result.and_then(|()| session.last_word(lua).unwrap_or(Ok(()))));
+                caller.tell(lua, result.and_then(|()| session.final_result(lua).unwrap_or(Ok(()))));
             }
             Self::Other(then) => then(lua, result),
         }

@@ -1,10 +1,16 @@
-//! Takes back what a failed handler did to sessions' data.
+//! Takes back what a failed handler did: its changes to sessions, its writes and the threads it began.
 //!
-//! Tables are put back in place and not replaced, since scripts keep references into their data.
+//! Scripts keep references into their data, so tables are put back in place and not replaced. The
+//! tables of each session whose `data` the handler reaches for are copied first, and come back exactly.
+//! That is too slow to do for every session, so a checkpoint covers any that it changes through a
+//! reference from before.
 
 use mlua::{Function, Lua, Table, Value};
 
+use super::sessions::Checkpoint;
+use super::writes;
 use crate::Result;
+use crate::tasks::scheduler;
 use crate::vm::{self, memory, state};
 
 struct Undo {
@@ -19,14 +25,24 @@ pub fn install(lua: &Lua) -> Result<()> {
     Ok(())
 }
 
-/// Runs `action`. If it fails, each table that was [protected](protect) meanwhile is put back.
+/// Runs `action`, and undoes it if it fails. No script may be running.
 pub fn attempt<T, E>(lua: &Lua, action: impl FnOnce() -> Result<T, E>) -> Result<Result<T, E>> {
-    let copies = lua.create_table()?;
+    let (before, copies, queued) =
+        (Checkpoint::take(lua)?, lua.create_table()?, writes::queue_length(lua));
     state::<Undo>(lua).copies = Some(copies.clone());
-    let result = action();
+    let (result, threads) = scheduler::threads_begun(lua, action);
+    if result.is_err() {
+        threads.into_iter().for_each(|thread| scheduler::abandon(lua, thread));
+        // These are of older threads that it woke. Whatever they pay back is undone with the rest.
+        for caller in writes::withdraw(lua, queued) {
+            caller.fail(lua, "undone: the onMail handler that led to this has failed");
+        }
+        writes::withdraw(lua, queued).into_iter().for_each(|caller| caller.end(lua));
+    }
     state::<Undo>(lua).copies = None;
     if result.is_err() {
         memory::beyond_limit(lua, || copies.for_each(restore))?;
+        before.roll_back(lua)?;
     }
     Ok(result)
 }

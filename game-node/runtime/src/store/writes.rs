@@ -5,6 +5,7 @@
 //! them, and a server never competes with itself.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use mlua::{Function, Lua};
@@ -21,6 +22,9 @@ use crate::{Result, output};
 
 /// How often a line may lose to other servers' writes.
 const MAX_ATTEMPTS: u32 = 600;
+/// How long a line that keeps losing may hold up the rest of its commit. One whose scripts can no
+/// longer be told gets twice as long, which is still less than a drain waits.
+const CONTEST_TIME: Duration = Duration::from_secs(10);
 
 pub enum Change {
     Set(Option<Bytes>),
@@ -35,6 +39,7 @@ struct Write {
     context: Context,
     /// For an update, what its function made of the latest reading.
     result: Option<Bytes>,
+    has_run: bool,
     _charge: Charge,
 }
 
@@ -74,7 +79,15 @@ pub fn queue(lua: &Lua, key: Key, change: Change) -> Result<()> {
         if let Change::Set(Some(json)) | Change::Send(json) = &change { json.len() } else { 0 };
     let (_charge, context) =
         (memory::borrow(lua, bytes)?, Context::of(scheduler::context(lua).owner));
-    let write = Write { key, change, caller: Caller::park(lua)?, context, result: None, _charge };
+    let write = Write {
+        key,
+        change,
+        caller: Caller::park(lua)?,
+        context,
+        result: None,
+        has_run: false,
+        _charge,
+    };
     state::<Queue>(lua).0.push(write);
     Ok(())
 }
@@ -112,7 +125,7 @@ impl Writes {
     }
 
     /// Whether there is anything but the writes to one key.
-    pub fn has_several_keys(&self) -> bool {
+    pub fn has_other_writes(&self) -> bool {
         self.lines.len() + self.letters.len() > 1
     }
 
@@ -136,6 +149,11 @@ impl Writes {
 
     pub fn is_reading(&self) -> bool {
         self.lines.values().any(Line::lacks_base)
+    }
+
+    pub fn has_new_updates(&self) -> bool {
+        let mut writes = self.lines.values().flat_map(|line| &line.writes);
+        writes.any(|write| !write.has_run && matches!(write.change, Change::Update(_)))
     }
 
     /// Whether every update has its result.
@@ -177,14 +195,9 @@ impl Writes {
         }));
     }
 
-    /// Takes out the writes that cannot be made, and readies the rest to be tried again. With
-    /// `is_out_of_time`, a line that has lost to another server is not tried again.
-    pub fn hear_refusal(
-        &mut self,
-        lua: &Lua,
-        refusal: Refusal,
-        is_out_of_time: bool,
-    ) -> Vec<Unmade> {
+    /// Takes out the writes that cannot be made, and readies the rest to be tried again. `delay`
+    /// is how long refusals have held up the server's other saves.
+    pub fn hear_refusal(&mut self, lua: &Lua, refusal: Refusal, delay: Duration) -> Vec<Unmade> {
         let mut unmade = Vec::new();
         let mut fail = |writes: Vec<Write>, failure: Failure| {
             unmade.extend(
@@ -200,7 +213,9 @@ impl Writes {
                     fail(line.writes, Failure::Locked(key))
                 }
                 Obstacle::Rejected => fail(line.writes, Failure::Rejected(key)),
-                _ if line.attempts >= MAX_ATTEMPTS || (is_out_of_time && is_heard) => {
+                _ if line.attempts >= MAX_ATTEMPTS
+                    || delay >= CONTEST_TIME * if is_heard { 1 } else { 2 } =>
+                {
                     fail(line.writes, Failure::Busy(key));
                 }
                 obstacle => {
@@ -269,6 +284,7 @@ impl Write {
     /// Gives the key's new value. An error of `None` is an update that leaves the key alone.
     fn apply(&mut self, lua: &Lua, old: Option<&Bytes>) -> Result<Option<Bytes>, Option<String>> {
         if let (Change::Update(function), None) = (&self.change, &self.result) {
+            self.has_run = true;
             let text = |error| vm::message(&error);
             let new =
                 callbacks::call(lua, function.clone(), self.context, calls::decode(lua, old)?);

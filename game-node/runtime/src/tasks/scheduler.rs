@@ -65,6 +65,8 @@ struct Scheduler {
     /// The last tick in which a script ran out of time. Threads that are due in it wait for the next,
     /// so that many such scripts cannot hold up one tick for long.
     timed_out_in: u64,
+    /// During [`threads_begun`], the threads that had been waiting and were woken.
+    woken: Option<Vec<ThreadId>>,
 }
 
 pub fn install(lua: &Lua) {
@@ -203,9 +205,20 @@ pub fn handlers_left_waiting(lua: &Lua, fire: impl FnOnce()) -> Vec<ThreadId> {
     scheduler
         .waits
         .since(mark)
-        .filter(|wait| wait.context.is_handler)
-        .map(|wait| wait.thread_id)
+        .filter(|(_, wait)| wait.context.is_handler)
+        .map(|(_, wait)| wait.thread_id)
         .collect()
+}
+
+/// Runs `action`, and gives the waits of the threads that it started.
+pub fn threads_begun<T>(lua: &Lua, action: impl FnOnce() -> T) -> (T, Vec<WaitId>) {
+    let mark = state::<Scheduler>(lua).waits.mark();
+    state::<Scheduler>(lua).woken = Some(Vec::new());
+    let result = action();
+    let scheduler = &mut *state::<Scheduler>(lua);
+    let woken = scheduler.woken.take().unwrap_or_default();
+    let begun = scheduler.waits.since(mark).filter(|(_, wait)| !woken.contains(&wait.thread_id));
+    (result, begun.map(|(id, _)| id).collect())
 }
 
 pub fn is_parked(lua: &Lua, id: WaitId) -> bool {
@@ -274,6 +287,7 @@ fn hold(
 
 fn unpark(lua: &Lua, id: WaitId) -> Option<Wait> {
     let mut wait = state::<Scheduler>(lua).waits.remove(id)?;
+    state::<Scheduler>(lua).woken.iter_mut().for_each(|woken| woken.push(wait.thread_id));
     if let Some(cleanup) = wait.cleanup.take() {
         cleanup(lua);
     }
@@ -285,7 +299,8 @@ fn unpark_thread(lua: &Lua, thread: ThreadId) -> Option<Wait> {
     unpark(lua, id)
 }
 
-fn abandon(lua: &Lua, id: WaitId) {
+/// Ends a thread that is waiting.
+pub fn abandon(lua: &Lua, id: WaitId) {
     if let Some(wait) = unpark(lua, id) {
         output::or_log(
             lua,

@@ -29,7 +29,7 @@ pub enum Source {
     Leaving,
     Draining,
     Gap,
-    Lost(store::SessionId),
+    Lost(store::StoreSessionId),
     Topic(Rc<str>),
     Event(Rc<str>),
 }

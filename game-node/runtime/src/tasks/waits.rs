@@ -97,8 +97,8 @@ impl Waits {
         WaitId(self.last_id)
     }
 
-    pub fn since(&self, mark: WaitId) -> impl Iterator<Item = &Wait> {
-        (mark.0 + 1..=self.last_id).filter_map(|id| self.all.get(&WaitId(id)))
+    pub fn since(&self, mark: WaitId) -> impl Iterator<Item = (WaitId, &Wait)> {
+        (mark.0 + 1..=self.last_id).map(WaitId).filter_map(|id| Some((id, self.all.get(&id)?)))
     }
 
     pub fn of_thread(&self, thread: ThreadId) -> Option<WaitId> {

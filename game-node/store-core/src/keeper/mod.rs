@@ -321,7 +321,8 @@ impl Keeper {
                 self.to_retire.extend(fences);
             }
             // Their connections can be refused while those that servers use are well.
-            Purpose::Renew(_) | Purpose::FindMail(_) => return self.lapses.clear(),
+            Purpose::Renew(_) => return self.lapses.clear(),
+            Purpose::FindMail(_) => return,
             Purpose::Revoke => {}
         }
         if fault == Fault::Down {

@@ -3,6 +3,8 @@
 mod build;
 mod math;
 mod parts;
+mod raw;
+mod restore;
 mod walk;
 
 use bytes::Bytes;
@@ -12,6 +14,7 @@ use outrigger_storable::{Recorder, Size, TOO_DEEP};
 use crate::Result;
 use crate::vm::{self, memory, refuse, state};
 use build::{Noted, TableBuilder};
+pub use restore::restore;
 use walk::{Stop, Walk};
 
 const STORABLE: &str = "what may be stored or published is nil, a boolean, a number, a string, a buffer, \
@@ -30,8 +33,9 @@ pub struct Unstorable {
 }
 
 impl Unstorable {
-    fn new(path: String, value: &Value) -> Self {
-        Self { path, why: format!("{} is not allowed; {STORABLE}", vm::a_type_name(value)) }
+    /// `kind` is as in "a function".
+    fn new(path: String, kind: &str) -> Self {
+        Self { path, why: format!("{kind} is not allowed; {STORABLE}") }
     }
 
     /// `name` starts the path.
@@ -64,10 +68,21 @@ pub fn encode(lua: &Lua, value: &Value, name: &str, size: Size) -> Result<Bytes>
 
 /// Records a value of any depth and size in place of what `recorder` held. Entries that cannot be
 /// stored are left out, and it gives the first of them. It fails only if the machine has no memory.
-pub fn record(lua: &Lua, value: &Value, recorder: &mut Recorder) -> Result<Option<Unstorable>> {
+///
+/// `spent` is how many bytes have been recorded of other values for the same save. Together they may
+/// take twice what the VM does. Past that, they must hold the same things many times over, and a
+/// large value is recorded in parts.
+pub fn record(
+    lua: &Lua,
+    value: &Value,
+    spent: usize,
+    recorder: &mut Recorder,
+) -> Result<Option<Unstorable>> {
     let objects = objects(lua);
+    let share = (2 * lua.used_memory()).saturating_sub(spent);
+    let share = share.clamp(Size::Stored.max_bytes() * 3 / 2, Size::Stored.max_snapshot_bytes());
     // Only a table can be written in parts.
-    let max_bytes = if value.is_table() { Size::Stored.max_snapshot_bytes() } else { usize::MAX };
+    let max_bytes = if value.is_table() { share } else { usize::MAX };
     memory::beyond_limit(lua, || {
         recorder.rewind(0);
         match (Walk { objects: &objects, max_bytes, is_strict: false }).record(lua, value, recorder)
@@ -87,7 +102,7 @@ pub fn check_kind(value: &Value, name: &str) -> Result<()> {
     if parts::is_storable_kind(value) {
         return Ok(());
     }
-    refuse!("{}", Unstorable::new(String::new(), value).describe(name))
+    refuse!("{}", Unstorable::new(String::new(), &vm::a_type_name(value)).describe(name))
 }
 
 /// Reads a message. Empty text is `nil`.

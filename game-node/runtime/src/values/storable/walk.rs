@@ -1,28 +1,18 @@
-//! Records a Luau value as a snapshot, through Luau's C API.
-//!
-//! Every save reads all the data of every open session, since Luau cannot tell which tables have been
-//! written to. mlua's safe API makes a handle for each string and table on the way, which makes that
-//! several times as slow as a save may be. So this is the project's one module with `unsafe` code.
-//!
-//! It is sound because:
-//! - The stack is grown once, for the deepest walk. Each level takes two slots, the depth is checked
-//!   before each table, and [`SPARE_SLOTS`] covers what is pushed in passing.
-//! - None of the C functions that it calls can raise an error, run a metamethod or step the collector,
-//!   so nothing unwinds through it, and no table or buffer changes while it is being read.
-//! - A slot is read as a type only after `lua_type` has named that type, and a string's or a buffer's
-//!   bytes are borrowed only while the value is on the stack.
-#![allow(unsafe_code)]
+//! Records a Luau value as a snapshot, in full.
 
-use std::ffi::{c_int, c_void};
-use std::{ptr, slice};
+use std::ffi::c_void;
 
-use mlua::state::RawLua;
-use mlua::{Lua, Table, Value, ffi};
-use outrigger_storable::{MAX_LEVELS, Math, Recorder};
+use mlua::{Lua, Table, Value};
+use outrigger_storable::{MAX_LEVELS, Math, Recorder, escaping_bytes};
 
+use super::raw::{self, Inspector, Raw, RawTable, Step};
 use super::{Unstorable, math};
 
-const SPARE_SLOTS: c_int = 8;
+/// Tables that all refer to each other would be written out along every path between them. After this
+/// many references back, the value counts as too large.
+const MAX_CYCLES: usize = 1000;
+/// A shorter string is not worth searching for what JSON would have to escape.
+const LONG_TEXT_BYTES: usize = 64;
 
 pub struct Walk<'a> {
     /// The tables that are objects even when they are empty.
@@ -46,16 +36,23 @@ enum Skip {
     Stopped,
 }
 
-struct Walker<'a> {
-    is_strict: bool,
-    lua: &'a RawLua,
-    state: *mut ffi::lua_State,
-    objects_slot: c_int,
-    max_bytes: usize,
+/// A table that the walk is in.
+struct Level {
+    address: *const c_void,
+    at: Step,
+    /// The position of the entry that it is at.
+    entry: usize,
+}
+
+struct Walker<'a, 'vm> {
+    inspector: &'a Inspector<'vm>,
     recorder: &'a mut Recorder,
-    /// The tables that the walk is in, outermost first. Each has the position of the key that it is
-    /// at, once that key has been recorded.
-    open: Vec<(*const c_void, Option<usize>)>,
+    /// What is left out, and what JSON will add, are taken off this as the walk goes.
+    max_bytes: usize,
+    is_strict: bool,
+    /// Outermost first.
+    levels: Vec<Level>,
+    cycles: usize,
     first_unstorable: Option<Unstorable>,
     stop: Option<Stop>,
 }
@@ -68,148 +65,103 @@ impl Walk<'_> {
         value: &Value,
         recorder: &mut Recorder,
     ) -> Result<Option<Unstorable>, Stop> {
-        // SAFETY: See the module's comment. The stack is left as it was found.
-        lua.exec_raw_lua(|lua| unsafe {
-            let (state, slots) = (lua.state(), 2 * MAX_LEVELS as c_int + SPARE_SLOTS);
-            if ffi::lua_checkstack(state, slots) == 0 {
-                return Err(Stop::Failed(mlua::Error::MemoryError(String::new())));
-            }
-            let top = ffi::lua_gettop(state);
+        let Self { objects, max_bytes, is_strict } = *self;
+        let walked = raw::inspect(lua, value, objects, move |root, inspector| {
+            let (levels, cycles, first_unstorable, stop) = Default::default();
             let mut walker = Walker {
-                is_strict: self.is_strict,
-                lua,
-                state,
-                objects_slot: top + 1,
-                max_bytes: self.max_bytes,
+                inspector,
                 recorder,
-                open: Vec::new(),
-                first_unstorable: None,
-                stop: None,
+                max_bytes,
+                is_strict,
+                levels,
+                cycles,
+                first_unstorable,
+                stop,
             };
-            match lua.push(self.objects).and_then(|()| lua.push_value(value)) {
-                Ok(()) => drop(walker.value(top + 2)),
-                Err(error) => walker.stop = Some(Stop::Failed(error)),
-            }
-            ffi::lua_settop(state, top);
+            let _ = walker.value(root);
             walker.stop.map_or(Ok(walker.first_unstorable), Err)
-        })
+        });
+        walked.map_err(Stop::Failed)?
     }
 }
 
-impl Walker<'_> {
-    /// # Safety
-    /// `slot` must be an absolute index that is on the stack.
+impl Walker<'_, '_> {
     #[inline(always)]
-    unsafe fn value(&mut self, slot: c_int) -> Result<(), Skip> {
-        // SAFETY: Each arm reads the slot as the type that it has.
-        unsafe {
-            match ffi::lua_type(self.state, slot) {
-                ffi::LUA_TSTRING => {
-                    let mut length = 0;
-                    let text =
-                        ffi::lua_tolstringatom(self.state, slot, &mut length, ptr::null_mut());
-                    self.make_room(length)?;
-                    self.recorder.text(slice::from_raw_parts(text.cast(), length));
-                }
-                ffi::LUA_TNUMBER => {
-                    self.recorder.number(ffi::lua_tonumberx(self.state, slot, ptr::null_mut()));
-                }
-                ffi::LUA_TBOOLEAN => self.recorder.bool(ffi::lua_toboolean(self.state, slot) != 0),
-                ffi::LUA_TTABLE => return self.table(slot),
-                kind => return self.rarer_value(slot, kind),
-            }
+    fn value(&mut self, value: Raw) -> Result<(), Skip> {
+        match value {
+            Raw::Text(text) if text.len() < LONG_TEXT_BYTES => self.recorder.text(text),
+            Raw::Number(number) => self.recorder.number(number),
+            Raw::Bool(flag) => self.recorder.bool(flag),
+            Raw::Table(table) => return self.table(table),
+            rarer => return self.rarer_value(rarer),
         }
         Ok(())
     }
 
-    /// # Safety
-    /// `slot` must be an absolute index that holds a value of the type `kind`.
-    unsafe fn rarer_value(&mut self, slot: c_int, kind: c_int) -> Result<(), Skip> {
-        // SAFETY: Each arm reads the slot as the type that it has. A vector has at least three floats.
-        unsafe {
-            match kind {
-                ffi::LUA_TNIL => self.recorder.nil(),
-                ffi::LUA_TVECTOR => {
-                    let vector = *ffi::lua_tovector(self.state, slot).cast::<[f32; 3]>();
-                    self.recorder.math(Math::Vector3, &math::of_vector(vector));
-                }
-                ffi::LUA_TBUFFER => {
-                    let mut length = 0;
-                    let bytes = ffi::lua_tobuffer(self.state, slot, &mut length);
-                    self.make_room(length)?;
-                    self.recorder.buffer(slice::from_raw_parts(bytes.cast(), length));
-                }
-                _ => {
-                    ffi::lua_pushvalue(self.state, slot);
-                    let value =
-                        self.lua.pop::<Value>().map_err(|it| self.halt(Stop::Failed(it)))?;
-                    match value.as_userdata().and_then(math::of_userdata) {
-                        Some((kind, components)) => self.recorder.math(kind, &components),
-                        None => return Err(self.leave_out(|path| Unstorable::new(path, &value))),
-                    }
-                }
+    fn rarer_value(&mut self, value: Raw) -> Result<(), Skip> {
+        match value {
+            Raw::Text(text) => {
+                self.make_room(text.len())?;
+                self.max_bytes = self.max_bytes.saturating_sub(escaping_bytes(text));
+                self.recorder.text(text);
             }
+            Raw::Buffer(bytes) => {
+                self.make_room(bytes.len())?;
+                self.recorder.buffer(bytes);
+            }
+            Raw::Vector(vector) => self.recorder.math(Math::Vector3, &math::of_vector(vector)),
+            Raw::Other => match self.inspector.identify(self.steps()) {
+                Ok((kind, components)) => self.recorder.math(kind, &components),
+                Err(name) => return Err(self.leave_out(|path| Unstorable::new(path, &name))),
+            },
+            _ => self.recorder.nil(),
         }
         Ok(())
     }
 
-    /// # Safety
-    /// `slot` must be an absolute index that holds a table.
-    unsafe fn table(&mut self, slot: c_int) -> Result<(), Skip> {
-        // SAFETY: The slot is on the stack.
-        let (address, top) =
-            unsafe { (ffi::lua_topointer(self.state, slot), ffi::lua_gettop(self.state)) };
-        if self.open.iter().any(|(open, _)| *open == address) {
+    fn table(&mut self, table: RawTable) -> Result<(), Skip> {
+        if self.levels.iter().any(|level| level.address == table.address) {
+            self.cycles += 1;
             let why = "the table contains itself".to_owned();
-            return Err(self.leave_out(|path| Unstorable { path, why }));
+            return Err(match self.cycles {
+                ..MAX_CYCLES => self.leave_out(|path| Unstorable { path, why }),
+                _ => self.halt(Stop::TooLarge),
+            });
         }
-        if self.open.len() == MAX_LEVELS {
+        if self.levels.len() == MAX_LEVELS {
             return Err(self.halt(Stop::TooDeep(self.path())));
         }
-        let (start, level, mut next) = (self.recorder.open(), self.open.len(), 0);
-        self.open.push((address, None));
-        loop {
-            // SAFETY: The depth has been checked, so there is room for the key and the value, which
-            // `lua_rawiter` puts just above `top`.
-            unsafe {
-                next = ffi::lua_rawiter(self.state, slot, next);
-                if next < 0 {
-                    break;
-                }
+        let (start, depth) = (self.recorder.open(), self.levels.len());
+        self.levels.push(Level {
+            address: table.address,
+            at: Step { slot: 0, is_key: true },
+            entry: 0,
+        });
+        table.try_for_each(
+            #[inline(always)]
+            |slot, key, value| {
                 let entry = self.recorder.position();
-                self.open[level].1 = None;
-                let recorded = self.value(top + 1).and_then(|()| {
-                    self.open[level].1 = Some(entry);
-                    self.value(top + 2)
-                });
-                ffi::lua_settop(self.state, top);
+                (self.levels[depth].at, self.levels[depth].entry) =
+                    (Step { slot, is_key: true }, entry);
+                let mut recorded = self.value(key);
+                if recorded.is_ok() {
+                    self.levels[depth].at.is_key = false;
+                    recorded = self.value(value);
+                }
                 match recorded {
                     Ok(()) => {}
                     Err(Skip::Unstorable) => self.take_back(entry),
                     Err(Skip::Stopped) => return Err(Skip::Stopped),
                 }
-                self.make_room(0)?;
-            }
-        }
-        self.open.pop();
-        // SAFETY: The slot is still on the stack.
-        if self.recorder.close(start) && unsafe { self.is_object(slot) } {
+                self.make_room(0)
+            },
+        )?;
+        self.levels.pop();
+        if self.recorder.close(start) && self.inspector.is_object(self.steps()) {
             self.recorder.rewind(start);
             self.recorder.empty_object();
         }
         Ok(())
-    }
-
-    /// # Safety
-    /// `slot` must be an absolute index that is on the stack.
-    unsafe fn is_object(&self, slot: c_int) -> bool {
-        // SAFETY: `objects_slot` holds a table for the whole walk, and what is pushed is popped.
-        unsafe {
-            ffi::lua_pushvalue(self.state, slot);
-            let kind = ffi::lua_rawget(self.state, self.objects_slot);
-            ffi::lua_pop(self.state, 1);
-            kind != ffi::LUA_TNIL
-        }
     }
 
     #[inline(always)]
@@ -242,10 +194,15 @@ impl Walker<'_> {
         if self.is_strict { Skip::Stopped } else { Skip::Unstorable }
     }
 
+    fn steps(&self) -> impl Iterator<Item = Step> {
+        self.levels.iter().map(|level| level.at)
+    }
+
     fn path(&self) -> String {
-        let step = |key: Option<usize>| {
-            key.map_or("[a key]".to_owned(), |at| self.recorder.describe_key(at))
+        let step = |level: &Level| match level.at.is_key {
+            true => "[a key]".to_owned(),
+            false => self.recorder.describe_key(level.entry),
         };
-        self.open.iter().map(|(_, key)| step(*key)).collect()
+        self.levels.iter().map(step).collect()
     }
 }

@@ -4,6 +4,8 @@
 //! releases it has been made. Losing one lock loses them all, so the database always holds the
 //! server's sessions as they stood at one instant, with no trade cut in half.
 
+mod checkpoint;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -13,8 +15,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use mlua::{AnyUserData, Lua, Table};
 use outrigger_storable::{Recorder, Snapshot};
-use outrigger_store_core::{Commit, Failure, Key, MailId};
+use outrigger_store_core::{Failure, Key, MailId};
 use outrigger_tree::InstanceId;
+
+pub use checkpoint::Checkpoint;
 
 use super::calls;
 use crate::scripts::{self, Owner};
@@ -31,11 +35,11 @@ pub const SESSION_BYTES: usize = 4 << 10;
 const BORROWING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SessionId(u64);
+pub struct StoreSessionId(u64);
 
 /// What all the handles on a session share, and keep after it has gone.
 pub struct Shared {
-    pub id: SessionId,
+    pub id: StoreSessionId,
     pub key: Key,
     /// A Luau table that has the data at index 1.
     pub cell: Table,
@@ -88,17 +92,8 @@ struct Session {
 #[derive(Default)]
 struct Sessions {
     last_id: u64,
-    all: BTreeMap<SessionId, Session>,
-    by_key: BTreeMap<Key, SessionId>,
-}
-
-/// What there is to save of all the sessions, as they stood at one instant.
-#[derive(Default)]
-pub struct Checkpoint {
-    changed: BTreeMap<SessionId, Snapshot>,
-    taken: BTreeMap<SessionId, Vec<MailId>>,
-    released: Vec<SessionId>,
-    _charges: Vec<Charge>,
+    all: BTreeMap<StoreSessionId, Session>,
+    by_key: BTreeMap<Key, StoreSessionId>,
 }
 
 pub fn install(lua: &Lua) {
@@ -124,7 +119,7 @@ pub fn begin(
 
     let mut sessions = state::<Sessions>(lua);
     sessions.last_id += 1;
-    let id = SessionId(sessions.last_id);
+    let id = StoreSessionId(sessions.last_id);
     let session = Session {
         shared: Rc::new(Shared { id, key: key.clone(), cell, ending: Cell::new(None) }),
         _charge: charge_for(lua, saved.as_ref()),
@@ -147,7 +142,7 @@ pub fn is_locked(lua: &Lua, key: &Key) -> bool {
     state::<Sessions>(lua).by_key.contains_key(key)
 }
 
-pub fn is_open(lua: &Lua, id: SessionId) -> bool {
+pub fn is_open(lua: &Lua, id: StoreSessionId) -> bool {
     state::<Sessions>(lua).all.get(&id).is_some_and(|session| session.is_open)
 }
 
@@ -219,7 +214,7 @@ impl Shared {
     }
 
     /// Once the session has gone, whether its data is saved as it now stands.
-    pub fn last_word(&self, lua: &Lua) -> Option<Result<(), String>> {
+    pub fn final_result(&self, lua: &Lua) -> Option<Result<(), String>> {
         Some(match self.ending.get()? {
             Ending::Lost => Err(Failure::Lost.to_string()),
             Ending::Saved(last)
@@ -235,11 +230,11 @@ impl Shared {
 }
 
 /// Notes that a letter's effects are in the session's data.
-pub fn take_letter(lua: &Lua, id: SessionId, letter: MailId) {
+pub fn take_letter(lua: &Lua, id: StoreSessionId, letter: MailId) {
     state::<Sessions>(lua).all.entry(id).and_modify(|session| session.taken.push(letter));
 }
 
-pub fn taken_letters(lua: &Lua, id: SessionId) -> Vec<MailId> {
+pub fn taken_letters(lua: &Lua, id: StoreSessionId) -> Vec<MailId> {
     state::<Sessions>(lua).all.get(&id).map(|session| session.taken.clone()).unwrap_or_default()
 }
 
@@ -294,80 +289,6 @@ pub fn lose_all(lua: &Lua) {
     }
 }
 
-impl Checkpoint {
-    /// Reads through every session's data. It must not be called while a script runs.
-    pub fn take(lua: &Lua) -> Result<Self> {
-        let (mut checkpoint, mut recorder, mut news) =
-            (Self::default(), Recorder::default(), Vec::new());
-        for (&id, session) in &mut state::<Sessions>(lua).all {
-            let left_out = storable::record(lua, &session.shared.cell.raw_get(1)?, &mut recorder)?;
-            if !session.saved.as_ref().is_some_and(|saved| recorder.matches(saved)) {
-                checkpoint._charges.push(memory::charge(lua, recorder.position()));
-                checkpoint.changed.insert(id, recorder.snapshot());
-            }
-            if !session.taken.is_empty() {
-                checkpoint.taken.insert(id, session.taken.clone());
-            }
-            checkpoint.released.extend((!session.is_open).then_some(id));
-            if let Some(entry) = left_out.as_ref().filter(|_| left_out != session.left_out) {
-                news.push(format!(
-                    "{} is saved without {}",
-                    session.shared.key,
-                    entry.describe("data")
-                ));
-            }
-            session.left_out = left_out;
-        }
-        news.into_iter().for_each(|text| output::error(lua, text));
-        Ok(checkpoint)
-    }
-
-    pub fn has_changes(&self) -> bool {
-        !self.changed.is_empty() || !self.taken.is_empty()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        !self.has_changes() && self.released.is_empty()
-    }
-
-    pub fn releases(&self, id: SessionId) -> bool {
-        self.released.binary_search(&id).is_ok()
-    }
-
-    pub fn has_same_data(&self, other: &Self) -> bool {
-        self.changed == other.changed
-    }
-
-    pub fn add_to(&self, lua: &Lua, commit: &mut Commit) {
-        let sessions = state::<Sessions>(lua);
-        let key = |id| sessions.all.get(id).map(|session| session.shared.key.clone());
-        commit.sessions =
-            self.changed.iter().filter_map(|(id, it)| Some((key(id)?, it.clone()))).collect();
-        commit.released = self.released.iter().filter_map(key).collect();
-        commit.taken = self.taken.values().flatten().copied().collect();
-    }
-
-    /// Hears that the database has it.
-    pub fn confirm(self, lua: &Lua) {
-        let mut sessions = state::<Sessions>(lua);
-        for (id, snapshot) in self.changed {
-            let Some(session) = sessions.all.get_mut(&id) else { continue };
-            session._charge = charge_for(lua, Some(&snapshot));
-            (session.saved, session.is_missing) = (Some(snapshot), false);
-        }
-        for (id, taken) in self.taken {
-            sessions.all.entry(id).and_modify(|session| drop(session.taken.drain(..taken.len())));
-        }
-        for id in &self.released {
-            let Some(Session { shared, saved, .. }) = sessions.all.remove(id) else { continue };
-            sessions.by_key.remove(&shared.key);
-            shared.ending.set(Some(Ending::Saved(hash(saved.as_ref()))));
-        }
-        drop(sessions);
-        self.released.into_iter().for_each(|id| signal::forget(lua, &Source::Lost(id)));
-    }
-}
-
 impl Session {
     fn has_handles(&mut self, lua: &Lua) -> bool {
         self.scripts.retain(|owner, count| *count > 0 && scripts::is_alive(lua, *owner));
@@ -377,7 +298,7 @@ impl Session {
 
 fn snapshot(lua: &Lua, cell: &Table) -> Result<Snapshot> {
     let mut recorder = Recorder::default();
-    storable::record(lua, &cell.raw_get(1)?, &mut recorder).map(|_| recorder.snapshot())
+    storable::record(lua, &cell.raw_get(1)?, 0, &mut recorder).map(|_| recorder.snapshot())
 }
 
 fn hash(snapshot: Option<&Snapshot>) -> u64 {
