@@ -77,6 +77,7 @@ impl Recorder {
     }
 
     /// Takes back all that was recorded from `position` on.
+    #[inline]
     pub fn rewind(&mut self, position: usize) {
         self.0.truncate(position);
     }

@@ -14,7 +14,6 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
-use std::hint::black_box;
 use std::slice;
 
 use mlua::state::RawLua;
@@ -34,7 +33,7 @@ union Payload {
 
 /// Luau's `TValue`, and also its `TKey`, which keeps a link above the lowest four bits of its tag.
 #[repr(C)]
-struct Tagged {
+pub struct Tagged {
     payload: Payload,
     z: f32,
     tag: c_int,
@@ -150,9 +149,8 @@ impl Tagged {
         self.tag & 0xf
     }
 
-    /// A key must be read only if its value is not `nil`, since it may have been freed otherwise.
     #[inline(always)]
-    fn read(&self) -> Raw<'_> {
+    pub fn read(&self) -> Raw<'_> {
         // SAFETY: See the module's comment. A `Tagged` is only ever borrowed during `inspect`.
         unsafe {
             match self.kind() {
@@ -189,47 +187,58 @@ impl Tagged {
     }
 }
 
-impl<'vm> RawTable<'vm> {
-    /// Visits each entry, with its slot, its key and its value.
+impl RawTable<'_> {
+    /// Visits each entry, with its slot, its key and its value. The key of a `nil` is never given
+    /// out, since it may have been freed.
     #[inline(always)]
     pub fn try_for_each<E>(
         self,
-        mut visit: impl FnMut(usize, Raw<'vm>, Raw<'vm>) -> Result<(), E>,
+        mut visit: impl FnMut(usize, &Tagged, &Tagged) -> Result<(), E>,
     ) -> Result<(), E> {
-        const BATCH: usize = 16;
         for (slot, value) in self.array.iter().enumerate() {
-            if slot % BATCH == 0 {
-                warm(self.array[slot..].iter().take(BATCH));
-            }
+            look_ahead(|distance| self.array.get(slot + distance));
             if value.kind() != ffi::LUA_TNIL {
-                visit(slot, Raw::Number((slot + 1) as f64), value.read())?;
+                let payload = Payload { number: (slot + 1) as f64 };
+                visit(slot, &Tagged { payload, z: 0.0, tag: ffi::LUA_TNUMBER }, value)?;
             }
         }
         for (index, Node { key, value }) in self.nodes.iter().enumerate() {
-            if index % BATCH == 0 && self.nodes.len() >= BATCH {
-                warm(self.nodes[index..].iter().take(BATCH).map(|node| &node.value));
-            }
+            look_ahead(|distance| self.nodes.get(index + distance).map(|node| &node.value));
             if value.kind() != ffi::LUA_TNIL {
-                visit(self.array.len() + index, key.read(), value.read())?;
+                visit(self.array.len() + index, key, value)?;
             }
         }
         Ok(())
     }
 }
 
-/// Touches the start of the tables among `values`. Their memory is cold, and the processor then
-/// fetches all of it at once and not one table after another.
-fn warm<'vm>(values: impl Iterator<Item = &'vm Tagged>) {
-    let mut sum = 0;
-    for value in values.filter(|value| value.kind() == ffi::LUA_TTABLE) {
-        if let Raw::Table(table) = value.read() {
-            // Each of these is in a cache line of its own.
-            sum +=
-                table.nodes.iter().step_by(2).take(4).map(|node| node.value.kind()).sum::<c_int>();
-            sum += table.array.first().map_or(0, Tagged::kind);
-        }
+/// Has the processor fetch what the walk will come to: far ahead, the values' headers, and nearer, the
+/// entries that those lead to. That memory is cold, and waiting for it would take most of the time.
+#[inline(always)]
+fn look_ahead<'vm>(value_at: impl Fn(usize) -> Option<&'vm Tagged>) {
+    const CACHE_LINE: usize = 64;
+    let Some(near) = value_at(8) else { return };
+    if let Raw::Table(table) = near.read() {
+        let lines = (0..size_of_val(table.nodes) + CACHE_LINE).step_by(CACHE_LINE).take(5);
+        lines.for_each(|offset| prefetch(table.nodes.as_ptr().wrapping_byte_add(offset)));
+        prefetch(table.array.as_ptr());
     }
-    black_box(sum);
+    if let Some(far) = value_at(24).filter(|far| far.kind() >= ffi::LUA_TSTRING) {
+        // SAFETY: A value of such a type is held by its address.
+        let header = unsafe { far.payload.object };
+        prefetch(header);
+        prefetch(header.wrapping_byte_add(size_of::<TableHeader>() - 1));
+    }
+}
+
+#[inline(always)]
+fn prefetch<T>(_address: *const T) {
+    // SAFETY: This is only a hint, and no address makes it fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+    }
 }
 
 impl Inspector<'_> {
@@ -287,7 +296,7 @@ mod tests {
             Raw::Table(table) => {
                 let mut text = String::new();
                 let _ = table.try_for_each(|_, key, value| {
-                    text += &format!("{}={},", show_raw(key), show_raw(value));
+                    text += &format!("{}={},", show_raw(key.read()), show_raw(value.read()));
                     Ok::<(), ()>(())
                 });
                 format!("{{{text}}}")

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use mlua::{Lua, Table, Value};
 use outrigger_storable::{MAX_LEVELS, Math, Recorder, escaping_bytes};
 
-use super::raw::{self, Inspector, Raw, RawTable, Step};
+use super::raw::{self, Inspector, Raw, RawTable, Step, Tagged};
 use super::{Unstorable, math};
 
 /// Tables that all refer to each other would be written out along every path between them. After this
@@ -86,20 +86,22 @@ impl Walk<'_> {
 }
 
 impl Walker<'_, '_> {
+    /// Records the value if it is of a kind that cannot fail, as nearly all are.
     #[inline(always)]
-    fn value(&mut self, value: Raw) -> Result<(), Skip> {
+    fn plain(recorder: &mut Recorder, value: Raw) -> bool {
         match value {
-            Raw::Text(text) if text.len() < LONG_TEXT_BYTES => self.recorder.text(text),
-            Raw::Number(number) => self.recorder.number(number),
-            Raw::Bool(flag) => self.recorder.bool(flag),
-            Raw::Table(table) => return self.table(table),
-            rarer => return self.rarer_value(rarer),
+            Raw::Text(text) if text.len() < LONG_TEXT_BYTES => recorder.text(text),
+            Raw::Number(number) => recorder.number(number),
+            Raw::Bool(flag) => recorder.bool(flag),
+            _ => return false,
         }
-        Ok(())
+        true
     }
 
-    fn rarer_value(&mut self, value: Raw) -> Result<(), Skip> {
+    fn value(&mut self, value: Raw) -> Result<(), Skip> {
         match value {
+            _ if Self::plain(self.recorder, value) => {}
+            Raw::Table(table) => return self.table(table),
             Raw::Text(text) => {
                 self.make_room(text.len())?;
                 self.max_bytes = self.max_bytes.saturating_sub(escaping_bytes(text));
@@ -131,7 +133,7 @@ impl Walker<'_, '_> {
         if self.levels.len() == MAX_LEVELS {
             return Err(self.halt(Stop::TooDeep(self.path())));
         }
-        let (start, depth) = (self.recorder.open(), self.levels.len());
+        let start = self.recorder.open();
         self.levels.push(Level {
             address: table.address,
             at: Step { slot: 0, is_key: true },
@@ -141,17 +143,10 @@ impl Walker<'_, '_> {
             #[inline(always)]
             |slot, key, value| {
                 let entry = self.recorder.position();
-                (self.levels[depth].at, self.levels[depth].entry) =
-                    (Step { slot, is_key: true }, entry);
-                let mut recorded = self.value(key);
-                if recorded.is_ok() {
-                    self.levels[depth].at.is_key = false;
-                    recorded = self.value(value);
-                }
-                match recorded {
-                    Ok(()) => {}
-                    Err(Skip::Unstorable) => self.take_back(entry),
-                    Err(Skip::Stopped) => return Err(Skip::Stopped),
+                let recorder = &mut *self.recorder;
+                if !(Self::plain(recorder, key.read()) && Self::plain(recorder, value.read())) {
+                    self.recorder.rewind(entry);
+                    self.entry(slot, key, value)?;
                 }
                 self.make_room(0)
             },
@@ -162,6 +157,22 @@ impl Walker<'_, '_> {
             self.recorder.empty_object();
         }
         Ok(())
+    }
+
+    /// Keeps track of the path to the entry, in case some of it cannot be stored.
+    #[inline(never)]
+    fn entry(&mut self, slot: usize, key: &Tagged, value: &Tagged) -> Result<(), Skip> {
+        let (entry, depth) = (self.recorder.position(), self.levels.len() - 1);
+        (self.levels[depth].at, self.levels[depth].entry) = (Step { slot, is_key: true }, entry);
+        let recorded = self.value(key.read()).and_then(|()| {
+            self.levels[depth].at.is_key = false;
+            self.value(value.read())
+        });
+        if let Err(Skip::Unstorable) = recorded {
+            self.take_back(entry);
+            return Ok(());
+        }
+        recorded
     }
 
     #[inline(always)]
