@@ -284,7 +284,7 @@ declare extern type Session with
 	data: any
 	active: boolean
 	lost: Signal<()>
-	onMail: ((message: any) -> ...any)?
+	onMail: any
 	function save(self): ()
 	function release(self): ()
 end

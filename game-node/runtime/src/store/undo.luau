@@ -12,7 +12,7 @@ return function(root: any, copies: { [any]: any })
 			continue
 		end
 		local copy = {}
-		for key, value in next, original do
+		for key, value in next, original :: { [any]: any } do
 			copy[key] = value
 			if type(value) == "table" or type(value) == "buffer" then
 				table.insert(pending, value)
