@@ -16,7 +16,7 @@ use crate::output;
 /// Each bot starts once the one before is in, or has been turned away. Returns how many uncaught
 /// errors their scripts raised.
 pub async fn run(url: &Url, nodes: &[Arc<Node>], count: usize, stop: &CancellationToken) -> u64 {
-    stop.run_until_cancelled(join_all(nodes.iter().map(|node| node.registered()))).await;
+    stop.run_until_cancelled(join_all(nodes.iter().map(|node| node.until_ready()))).await;
     let servers: Vec<_> = nodes.iter().flat_map(|node| node.server_ids()).collect();
     let turns: Vec<_> = (0..=count).map(|_| CancellationToken::new()).collect();
     turns[0].cancel();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use outrigger_gateway::{AuthConfig, sign_token};
-use outrigger_load::{Fault, Login, Plan, SpawnPlan, Spawned, Target};
+use outrigger_load::{Fault, Login, Plan, Source, SpawnPlan, Spawned, Target};
 use outrigger_proto::{self as pb, join_request};
 use outrigger_transport::Url;
 use tokio::signal::unix::{SignalKind, signal};
@@ -41,7 +41,7 @@ pub struct LoadCommand {
     /// Connect bots to the started nodes, and not through the gateways
     #[arg(long, requires = "spawn")]
     direct: bool,
-    /// Any of kill-node, drain-node, kill-gateway, restart-redis and cut-redis
+    /// Any of kill-node, drain-node, kill-gateway, restart-redis, cut-redis, pause-node, slow-store, runaway-script and broken-build
     #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "spawn")]
     faults: Vec<Fault>,
     /// Fixes when each fault strikes, and what
@@ -111,15 +111,24 @@ impl LoadCommand {
             Some(game) => {
                 let secret = uuid::Uuid::new_v4().to_string();
                 let (program, nodes) = (std::env::current_exe()?, self.nodes.get());
-                let plan =
-                    SpawnPlan { program, game, nodes, direct: self.direct, secret: secret.clone() };
-                let fleet = Box::new(Spawned::start(plan).await?);
-                let target = Target::Spawned {
-                    fleet,
-                    secret: secret.parse()?,
-                    faults: self.faults,
-                    seed: self.seed,
+                let loaded = outrigger_node::load(&game)?;
+                let source = Source {
+                    main_script: loaded.places[pb::MAIN_PLACE].place.server_script.clone(),
+                    scripts: loaded.game.files.clone(),
+                    manifest: loaded.manifest,
                 };
+                let (direct, faults) = (self.direct, self.faults);
+                let plan = SpawnPlan {
+                    program,
+                    game,
+                    source,
+                    faults,
+                    nodes,
+                    direct,
+                    secret: secret.clone(),
+                };
+                let fleet = Box::new(Spawned::start(plan).await?);
+                let target = Target::Spawned { fleet, secret: secret.parse()?, seed: self.seed };
                 (target, AuthConfig { secret: Some(secret), ..AuthConfig::default() })
             }
             None => {

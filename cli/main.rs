@@ -13,6 +13,7 @@ mod pages;
 mod parts;
 mod process;
 mod serve;
+mod spool;
 mod store;
 mod watch;
 
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use output::LogFormat;
+use output::{LogFormat, Manner};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -71,17 +72,26 @@ enum Command {
 fn main() -> ExitCode {
     let matches = with_environment(help::with_examples(Cli::command())).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    output::start(cli.log_format, matches!(cli.command, Command::Load(_) | Command::Store(_)));
+    let manner = match cli.command {
+        Command::Dev(_) | Command::Serve(_) | Command::Gateway(_) | Command::Node(_) => {
+            Manner::Service
+        }
+        Command::Load(_) | Command::Store(_) => Manner::QuietTool,
+        _ => Manner::Tool,
+    };
+    output::start(cli.log_format, manner);
     // Loading a game compiles it, and bots run scripts, on this thread.
     let thread = std::thread::Builder::new().stack_size(outrigger_runtime::STACK_BYTES);
     let outcome = thread.spawn(move || run(cli.command)).map(std::thread::JoinHandle::join);
+    let code =
+        if matches!(outcome, Ok(Ok(Ok(())))) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     match outcome {
-        Ok(Ok(Ok(()))) => return ExitCode::SUCCESS,
         Ok(Ok(Err(error))) => output::fatal(&error),
-        Ok(Err(_)) => {}
+        Ok(_) => {}
         Err(error) => output::fatal(&error.into()),
     }
-    ExitCode::FAILURE
+    output::finish();
+    code
 }
 
 fn run(command: Command) -> anyhow::Result<()> {

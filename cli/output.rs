@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use outrigger_runtime::Log;
 use tracing_subscriber::EnvFilter;
 
+use crate::spool::Spool;
+
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum LogFormat {
     #[default]
@@ -15,20 +17,33 @@ pub enum LogFormat {
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
-/// `is_quiet` is for commands that say for themselves what has failed.
-pub fn start(format: LogFormat, is_quiet: bool) {
+/// What stands in for standard output and standard error in a service.
+static SPOOLS: OnceLock<[Spool; 2]> = OnceLock::new();
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// It serves players, and so drops lines rather than wait for a reader.
+    Service,
+    Tool,
+    /// It says for itself what has failed.
+    QuietTool,
+}
+
+pub fn start(format: LogFormat, manner: Manner) {
     FORMAT.get_or_init(|| format);
-    let default = if is_quiet {
+    if manner == Manner::Service {
+        let out = Spool::start("standard output", std::io::stdout());
+        SPOOLS.get_or_init(|| [out, Spool::start("standard error", std::io::stderr())]);
+    }
+    let default = if manner == Manner::QuietTool {
         "warn,outrigger_client=off,outrigger_store=off,sqlx=off"
     } else {
         "warn,outrigger=info,sqlx=off"
     };
     let filter =
         EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| EnvFilter::new(default));
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_target(false);
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
     match format {
         LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
@@ -51,12 +66,29 @@ pub fn script(source: &str, log: Log) {
 
 /// Writes to standard output, which nobody may be reading any more.
 pub fn line(text: &str) {
-    let _ = std::io::stdout().write_all(format!("{text}\n").as_bytes());
+    let _ = stdout().write_all(format!("{text}\n").as_bytes());
+}
+
+/// Call before exiting.
+pub fn finish() {
+    SPOOLS.get().into_iter().flatten().for_each(Spool::drain);
+}
+
+fn stdout() -> Box<dyn Write> {
+    SPOOLS.get().map_or(Box::new(std::io::stdout()), |[out, _]| Box::new(out.clone()))
+}
+
+fn stderr() -> Box<dyn Write> {
+    SPOOLS.get().map_or(Box::new(std::io::stderr()), |[_, err]| Box::new(err.clone()))
 }
 
 pub fn fatal(error: &anyhow::Error) {
     let text = outrigger_transport::explain(error.as_ref());
-    if is_json() { tracing::error!("{text}") } else { eprintln!("error: {}", plain(&text)) }
+    if is_json() {
+        tracing::error!("{text}");
+    } else {
+        let _ = stderr().write_all(format!("error: {}\n", plain(&text)).as_bytes());
+    }
 }
 
 /// Text that cannot move a terminal's cursor, colour it, or start a line of its own.

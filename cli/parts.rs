@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use outrigger_gateway::{Gateway, GatewayConfig};
-use outrigger_node::{Node, NodeConfig, Pace};
+use outrigger_node::{Capacity, Node, NodeConfig, Pace};
 use outrigger_transport::Url;
 
 use crate::flags::{self, FleetName, GatewayFlags, TlsFlags};
@@ -75,6 +75,9 @@ pub struct NodeCommand {
     /// The most servers, those opened on demand included [default: 256, or --servers]
     #[arg(long, value_name = "N")]
     max_servers: Option<usize>,
+    /// Open no server that might take the node past this much, such as 4GiB [default: what its container or machine has]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<bytesize::ByteSize>,
     #[command(flatten)]
     fleet: FleetName,
     #[command(flatten)]
@@ -100,8 +103,11 @@ impl NodeCommand {
             admin,
             advertise: self.advertise,
             public_url: self.public_url,
-            standing_servers: self.servers,
-            max_servers,
+            capacity: Capacity {
+                standing_servers: self.servers,
+                max_servers,
+                memory: self.memory.map(|it| it.as_u64()),
+            },
             in_fleet: true,
             shares_errors: false,
             output: Arc::new(output::script),

@@ -58,6 +58,7 @@ impl Signals {
 /// Starts recording metrics, and returns what renders them.
 pub fn record_metrics() -> anyhow::Result<Metrics> {
     let handle = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
+    metrics::counter!(crate::spool::DROPPED).increment(0);
     let kept = handle.clone();
     tokio::spawn(async move {
         loop {

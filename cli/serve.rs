@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use outrigger_broker::Backend;
 use outrigger_gateway::{Gateway, GatewayConfig};
-use outrigger_node::{Node, NodeConfig, Pace};
+use outrigger_node::{Capacity, Node, NodeConfig, Pace};
 use outrigger_store::{Database, StoreUrl};
 use outrigger_transport::{Listener, Url};
 use tokio_util::sync::CancellationToken;
@@ -156,8 +156,11 @@ impl Shared {
                 admin: Listener::bind("0", None).await?,
                 advertise: None,
                 public_url: None,
-                standing_servers: 1,
-                max_servers: if self.solo { 1 } else { parts::MAX_SERVERS },
+                capacity: Capacity {
+                    standing_servers: 1,
+                    max_servers: if self.solo { 1 } else { parts::MAX_SERVERS },
+                    memory: None,
+                },
                 in_fleet: !self.solo,
                 shares_errors: dev,
                 output: Arc::new(output::script),

@@ -36,8 +36,8 @@ x-node: &node
   depends_on:
     gateway: { condition: service_healthy }
     store: { condition: service_healthy }
-  # The longest drain_grace in game.toml, and 75 s.
-  stop_grace_period: 6m15s
+  # The longest drain_grace in game.toml, and 115 s.
+  stop_grace_period: 6m55s
 
 services:
   redis:

@@ -1,7 +1,7 @@
 //! A process's broker: one task for each lane, shared by all its endpoints.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
 use crate::driver::{Command, Driver};
-use crate::lane::{self, Lane};
+use crate::lane::{self, Lane, Origin};
 use crate::{Backend, Endpoint, Topic};
 
 /// How much may be waiting for Redis.
@@ -20,8 +20,9 @@ const LANE_HISTORY_BYTES: usize = 8 << 20;
 /// A batch takes no more messages once it has this many bytes.
 const BATCH_BYTES: usize = 64 << 10;
 
-/// How long closing waits for Redis, with something to send and with nothing.
-const FLUSH_TIME: Duration = Duration::from_secs(30);
+/// How long closing waits for Redis: through any outage that can be repaired, unless this process has
+/// never published. Even what Redis has stored may have to be stored again.
+const FLUSH_TIME: Duration = Duration::from_micros(lane::REPAIRABLE as u64);
 const PARTING_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +33,8 @@ pub struct Unflushed;
 pub struct Broker(Arc<Shared>);
 
 struct Shared {
+    origin: Origin,
+    has_published: AtomicBool,
     lanes: Vec<mpsc::UnboundedSender<(Instant, Command)>>,
     tasks: TaskTracker,
     waiting: Arc<AtomicUsize>,
@@ -60,12 +63,23 @@ impl Broker {
         });
         let lanes = lanes.collect();
         tasks.close();
-        Self(Arc::new(Shared { lanes, tasks, waiting }))
+        Self(Arc::new(Shared { origin, has_published: false.into(), lanes, tasks, waiting }))
     }
 
     /// `id` is what the endpoint's messages are tagged with. It does not hear messages with that tag.
     pub fn endpoint(&self, id: &str) -> Endpoint {
         Endpoint::new(self.clone(), id)
+    }
+
+    /// What other brokers know this one by.
+    pub fn origin(&self) -> u64 {
+        self.0.origin
+    }
+
+    /// Says that another broker exists, even if Redis has never heard of it. Should it end without
+    /// having left, subscribers throughout the fleet get a gap.
+    pub fn vouch_for(&self, origin: u64) {
+        self.tell_all(|| Command::Vouch(origin));
     }
 
     /// How many more bytes may be published before the queue is full.
@@ -80,15 +94,21 @@ impl Broker {
 
     /// Sends what has been published and leaves the fleet.
     pub async fn close(&self) -> Result<(), Unflushed> {
-        let limit = if self.is_flushed() { PARTING_TIME } else { FLUSH_TIME };
-        for lane in &self.0.lanes {
-            let _ = lane.send((Instant::now(), Command::Leave));
-        }
+        let has_published = self.0.has_published.load(Ordering::Relaxed);
+        let limit = if has_published { FLUSH_TIME } else { PARTING_TIME };
+        self.tell_all(|| Command::Leave);
         let _ = tokio::time::timeout(limit, self.0.tasks.wait()).await;
         if self.is_flushed() { Ok(()) } else { Err(Unflushed) }
     }
 
+    fn tell_all(&self, command: impl Fn() -> Command) {
+        for lane in &self.0.lanes {
+            let _ = lane.send((Instant::now(), command()));
+        }
+    }
+
     pub(crate) fn publish(&self, topic: Topic, from: Arc<str>, messages: Vec<Bytes>) {
+        self.0.has_published.store(true, Ordering::Relaxed);
         metrics::counter!("outrigger_topic_messages_published_total")
             .increment(messages.len() as u64);
         let mut messages = messages.into_iter().peekable();

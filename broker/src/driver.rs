@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use crate::backend::{Lanes, Link, Push};
 use crate::endpoint::Inbox;
-use crate::lane::{Event, Lane, Micros};
+use crate::lane::{Event, Lane, Micros, Origin};
 use crate::{Topic, Unavailable};
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(200);
@@ -22,6 +22,7 @@ pub enum Command {
     Unsubscribe(Topic, Arc<Inbox>),
     /// The topic, who publishes, and the messages.
     Publish(Topic, Arc<str>, Vec<Bytes>),
+    Vouch(Origin),
     Leave,
 }
 
@@ -148,6 +149,7 @@ impl Driver {
             Command::Publish(topic, from, messages) => {
                 self.lane.publish(at, topic, &from, messages)
             }
+            Command::Vouch(origin) => self.lane.vouch_for(at, origin),
             Command::Leave => self.lane.leave(),
         }
         Continue(())

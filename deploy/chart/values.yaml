@@ -9,7 +9,7 @@ game:
   image: ""
   # Each file in base64, by its path. They go in a ConfigMap. `outrigger pack GAME` prints them.
   files: {}
-  # The longest drain_grace in game.toml, which `outrigger pack` also sets. Pods get 75 s more to stop.
+  # The longest drain_grace in game.toml, which `outrigger pack` also sets. Pods get 115 s more to stop.
   drainSeconds: 300
 
 # A Secret of your own, in place of the one that the chart makes. docs/deploying.md lists its keys.

@@ -121,6 +121,7 @@ declare cframe: ((position: Vector3, rotation: Quat?) -> CFrame) & ((x: number, 
 
 -- Tasks and signals
 
+export type LeavingReason = "left" | "dropped" | "kicked" | "replaced" | "transferred" | "closed"
 export type Handler = (...any) -> ...any
 
 declare extern type Connection with
@@ -322,7 +323,7 @@ end
 declare extern type Players with
 	joined: Signal<Player>
 	spawned: Signal<Player, Character>
-	leaving: Signal<Player>
+	leaving: Signal<Player, LeavingReason?>
 	autoSpawn: boolean
 	respawnTime: number
 	onAdmit: ((player: Player) -> ...any)?
@@ -366,6 +367,7 @@ declare extern type Game with
 	stepped: Signal<number>
 	draining: Signal<()>
 	function now(self): number
+	function close(self): ()
 	function bindToClose(self, action: () -> ...any): ()
 end
 

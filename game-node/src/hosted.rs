@@ -1,31 +1,59 @@
 //! One server as the rest of its node sees it: its seats, its sessions, and a way to its thread.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use outrigger_proto::{self as pb, goodbye::Reason, server_info::State};
 use outrigger_runtime::SessionId;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::PlaceSettings;
-use crate::host::Input;
+use crate::host::{Input, Purpose};
 use crate::meters::METERS;
 use crate::overview::Traffic;
 use crate::seats::Seats;
 use crate::session::Command;
 use crate::uplink::News;
 
+/// A server that has not finished a tick for this long is sent nobody new.
+const STALL_TIME: Duration = Duration::from_secs(3);
+
+/// It only ever moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// It has its slot, and nobody has asked for its scripts to run.
+    Held,
+    Starting,
+    Open,
+    /// A script or its sickness is closing it, and it has given up its slot.
+    Retiring,
+    Ended,
+    /// It has ended because its scripts could not start.
+    Failed,
+}
+
+/// What a server's thread says of it after each tick.
+#[derive(Clone, Copy, Default)]
+pub struct Pulse {
+    pub ticked: Option<Instant>,
+    pub is_unwell: bool,
+    /// The bytes that count against its `memory_limit`.
+    pub memory: usize,
+}
+
 pub struct Hosted {
     pub id: String,
     pub place: String,
     pub private: bool,
     pub seats: Mutex<Seats>,
-    /// When the last tick ended, once one has.
-    pub ticked: Mutex<Option<Instant>>,
+    pub is_standing: bool,
+    pub pulse: Mutex<Pulse>,
+    phase: watch::Sender<Phase>,
     pub news: Arc<News>,
     pub traffic: Traffic,
     /// Each session bounds what it has in here, and so does each caller of the fleet.
@@ -58,13 +86,14 @@ impl Hosted {
     pub fn new(
         id: String,
         settings: &PlaceSettings,
-        invited: Option<HashSet<String>>,
+        purpose: &Purpose,
         inputs: UnboundedSender<Input>,
         news: Arc<News>,
     ) -> Self {
+        let invited = purpose.invited();
         let private = invited.is_some();
         let seats = Mutex::new(Seats::new(settings.max_players, invited));
-        let (info_json, ticked, sessions, last_session) = Default::default();
+        let (info_json, pulse, sessions, last_session) = Default::default();
         Self {
             id,
             place: settings.place.name.clone(),
@@ -73,7 +102,9 @@ impl Hosted {
             seats,
             inputs,
             info_json,
-            ticked,
+            is_standing: matches!(purpose, Purpose::Standing),
+            pulse,
+            phase: watch::Sender::new(Phase::Held),
             news,
             sessions,
             last_session,
@@ -83,6 +114,28 @@ impl Hosted {
     pub fn send(&self, input: Input) {
         // If the thread has ended, dropping the input is all that there is to do.
         let _ = self.inputs.send(input);
+    }
+
+    pub fn phase(&self) -> Phase {
+        *self.phase.borrow()
+    }
+
+    /// Moves on to `phase`, unless the server is past it.
+    pub fn enter(&self, phase: Phase) {
+        let advance = |current: &mut Phase| std::mem::replace(current, phase.max(*current)) < phase;
+        if self.phase.send_if_modified(advance) {
+            self.news.changed();
+        }
+    }
+
+    /// Waits until the server is in `phase` or past it, and gives where it is.
+    pub async fn reached(&self, phase: Phase) -> Phase {
+        self.phase.subscribe().wait_for(|it| *it >= phase).await.map_or(phase, |it| *it)
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        let Pulse { ticked, is_unwell, .. } = *self.pulse.lock();
+        !is_unwell && ticked.is_none_or(|at| at.elapsed() < STALL_TIME)
     }
 
     /// Sets what server browsers see, and tells the fleet if that is news.
@@ -96,13 +149,19 @@ impl Hosted {
 
     pub fn describe(&self) -> pb::ServerInfo {
         let seats = self.seats.lock();
+        let state = match self.phase() {
+            _ if !seats.is_open() => State::Draining,
+            Phase::Held | Phase::Starting => State::Starting,
+            _ if self.is_healthy() => State::Open,
+            _ => State::Unhealthy,
+        };
         pb::ServerInfo {
             server_id: self.id.clone(),
             node_id: pb::node_of(&self.id).to_owned(),
             place: self.place.clone(),
             players: seats.present() as u32,
             max_players: seats.capacity(),
-            state: if seats.is_open() { State::Open } else { State::Draining }.into(),
+            state: state.into(),
             reserved: (seats.taken() - seats.present()) as u32,
             private: self.private,
             info_json: self.info_json.lock().clone(),
@@ -190,7 +249,7 @@ impl Drop for Seat {
             pb::Goodbye::new(Reason::ServerClosed, "the server has closed").into(),
         ));
         self.set_presence(None);
-        self.server.seats.lock().release(&self.identity.id);
+        self.server.seats.lock().release(Instant::now(), &self.identity.id);
         self.server.news.departed(self.presence(0));
         METERS.players.decrement(1);
         self.left.cancel();

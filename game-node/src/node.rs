@@ -6,25 +6,23 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use outrigger_broker::{Backend, Broker, Unflushed};
-use outrigger_proto::{MAIN_PLACE, node_server};
+use outrigger_proto::node_server;
 use outrigger_runtime::Log;
 use outrigger_store::{Database, Store, Unsaved};
 use outrigger_transport::{self as transport, Health, Listener, Secret, Url};
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
 
-use crate::host::{CLOSING_TIME, Pace, Purpose};
+use crate::host::{CLOSING_TIME, Pace};
 use crate::rpc::NodeService;
-use crate::servers::Servers;
+use crate::servers::{Capacity, Servers};
 use crate::services::Services;
 use crate::uplink::{Gateways, Reporter, Standing, Uplink};
 use crate::{LoadedGame, session};
 
-/// A server that has not finished a tick for this long makes the node unhealthy.
-const STALL_TIME: Duration = Duration::from_secs(5);
 /// How long the last report and the last goodbyes may take.
 const PARTING_TIME: Duration = Duration::from_secs(3);
 
@@ -45,8 +43,7 @@ pub struct NodeConfig {
     pub advertise: Option<Url>,
     /// Where players reach `listen`. With none, gateways relay.
     pub public_url: Option<Url>,
-    pub standing_servers: usize,
-    pub max_servers: usize,
+    pub capacity: Capacity,
     /// Whether `messaging:publish` reaches other servers.
     pub in_fleet: bool,
     /// Whether players are sent uncaught errors, files and lines included.
@@ -81,7 +78,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// Opens the standing servers, and registers in the background once they have ticked.
+    /// Opens the standing servers, and registers in the background.
     pub fn start(config: NodeConfig) -> Result<Arc<Self>, NodeError> {
         crate::meters::start();
         let gateways = Gateways::new(&config.gateways, &config.secret);
@@ -93,18 +90,14 @@ impl Node {
             inspector: Default::default(),
             recent: Default::default(),
             output: config.output,
+            repeats: Default::default(),
             in_fleet: config.in_fleet,
             shares_errors: config.shares_errors,
             tokio: tokio::runtime::Handle::current(),
             script_errors: 0.into(),
             cut_short: false.into(),
         };
-        let servers = Arc::new(Servers::new(config.game, services, config.max_servers));
-        for _ in 0..config.standing_servers {
-            servers
-                .open(MAIN_PLACE, Purpose::Standing)
-                .map_err(|it| NodeError::Start(it.message().to_owned()))?;
-        }
+        let servers = Servers::new(config.game, services, config.capacity);
         let (report_standing, standing) = watch::channel(Standing::Waiting);
         let (tasks, finish, stop_listening) = Default::default();
         let node = Arc::new(Self {
@@ -124,13 +117,7 @@ impl Node {
             config.public_url,
         ));
         let uplink = Uplink::new(reporter.clone(), report_standing, node.finish.clone());
-        let servers = node.servers.clone();
-        node.tasks.spawn(async move {
-            while servers.all().iter().any(|server| server.ticked.lock().is_none()) {
-                sleep(Duration::from_millis(5)).await;
-            }
-            uplink.run().await;
-        });
+        node.tasks.spawn(uplink.run());
         node.listen(config.listen, config.admin, config.secret, reporter);
         Ok(node)
     }
@@ -148,8 +135,9 @@ impl Node {
         self.servers.services.script_errors.load(Ordering::Relaxed)
     }
 
-    /// Waits until a gateway routes players here.
-    pub async fn registered(&self) {
+    /// Waits until the standing servers are open and a gateway routes players here.
+    pub async fn until_ready(&self) {
+        self.servers.standing.until_ready().await;
         if self.standing.clone().wait_for(|it| *it == Standing::Registered).await.is_err() {
             std::future::pending::<()>().await;
         }
@@ -187,6 +175,7 @@ impl Node {
         let (flushed, saved, _) =
             tokio::join!(services.broker.close(), saved, timeout(PARTING_TIME, self.tasks.wait()));
         self.stop_listening.cancel();
+        services.sum_up_repeats(None);
         saved.transpose()?;
         if services.cut_short.load(Ordering::Relaxed) {
             Err(NodeError::CutShort)
@@ -223,18 +212,15 @@ impl Node {
 }
 
 impl Health for Node {
+    /// A sick server is closed by itself, so none is a reason to restart the others.
     fn live(&self) -> Result<(), String> {
-        let servers = self.servers.all();
-        let stalled =
-            servers.iter().find(|it| it.ticked.lock().is_some_and(|at| at.elapsed() > STALL_TIME));
-        stalled
-            .map_or(Ok(()), |server| Err(format!("the server {} has stopped ticking", server.id)))
+        Ok(())
     }
 
     fn ready(&self) -> Result<(), String> {
         match *self.standing.borrow() {
             _ if self.is_draining() => Err("draining".to_owned()),
-            Standing::Registered => self.live(),
+            Standing::Registered => Ok(self.servers.standing.readiness()?),
             _ => Err("not registered with a gateway".to_owned()),
         }
     }

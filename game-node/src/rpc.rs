@@ -33,6 +33,13 @@ impl node_server::Node for NodeService {
         Ok(Response::new(server.describe()))
     }
 
+    async fn start(
+        &self,
+        request: Request<pb::StartRequest>,
+    ) -> Result<Response<pb::ServerInfo>, Status> {
+        self.servers.start(&request.get_ref().server_id).await.map(Response::new)
+    }
+
     async fn evict(
         &self,
         request: Request<pb::EvictRequest>,

@@ -6,6 +6,18 @@ use std::time::{Duration, Instant};
 use outrigger_proto as pb;
 
 pub const TICKET_TIME: Duration = Duration::from_secs(10);
+/// How long after leaving a player still counts as one of the server's own.
+const RETURN_TIME: Duration = Duration::from_secs(300);
+
+/// Who may get a seat. It only ever moves down this list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Door {
+    Open,
+    /// Those who ask for this server, and were invited or are or lately were on it.
+    OwnPlayers,
+    /// Tickets that are out still work.
+    Shut,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Refusal {
@@ -19,6 +31,7 @@ pub enum Refusal {
 pub struct Reservation {
     pub identity: pb::Identity,
     pub data_json: String,
+    guest_address: String,
 }
 
 /// A player has one seat however many tickets and sessions, since a new session replaces the old.
@@ -30,7 +43,9 @@ struct Holder {
 
 pub struct Seats {
     capacity: usize,
-    open: bool,
+    door: Door,
+    /// When each of those who have lately left did so.
+    former: HashMap<String, Instant>,
     /// On a private server, the players who may join by themselves.
     invited: Option<HashSet<String>>,
     holders: HashMap<String, Holder>,
@@ -42,10 +57,11 @@ pub struct Seats {
 
 impl Seats {
     pub fn new(capacity: u32, invited: Option<HashSet<String>>) -> Self {
-        let (holders, tickets, expiries) = Default::default();
+        let (former, holders, tickets, expiries) = Default::default();
         Self {
             capacity: capacity as usize,
-            open: true,
+            door: Door::Open,
+            former,
             invited,
             holders,
             present: 0,
@@ -76,7 +92,10 @@ impl Seats {
         {
             return Err(Refusal::NotInvited);
         }
-        if !self.open {
+        let is_back = || {
+            !is_transfer && !request.server_id.is_empty() && ids().all(|id| self.is_own(now, id))
+        };
+        if self.door == Door::Shut || (self.door == Door::OwnPlayers && !is_back()) {
             return Err(Refusal::Closing);
         }
         if self.holders.len() + ids().filter(|id| !self.holders.contains_key(*id)).count()
@@ -88,9 +107,12 @@ impl Seats {
         let mint = |identity: &pb::Identity| {
             let secret = format!("{:032x}", rand::random::<u128>());
             self.holders.entry(identity.id.clone()).or_default().tickets += 1;
-            let data_json = request.data_json.clone();
-            self.tickets
-                .insert(secret.clone(), Reservation { identity: identity.clone(), data_json });
+            let reservation = Reservation {
+                identity: identity.clone(),
+                data_json: request.data_json.clone(),
+                guest_address: request.guest_address.clone(),
+            };
+            self.tickets.insert(secret.clone(), reservation);
             self.expiries.push_back((now + TICKET_TIME, secret.clone()));
             secret
         };
@@ -107,8 +129,23 @@ impl Seats {
         Some(reservation)
     }
 
-    pub fn release(&mut self, player_id: &str) {
+    pub fn release(&mut self, now: Instant, player_id: &str) {
         self.update(player_id, |holder| holder.sessions -= 1);
+        // Before the table grows, it loses those who left long ago.
+        if self.former.len() == self.former.capacity() {
+            self.former.retain(|_, left| now < *left + RETURN_TIME);
+        }
+        self.former.insert(player_id.to_owned(), now);
+    }
+
+    /// How many tickets guests at this address have yet to use.
+    pub fn unclaimed_by(&self, guest_address: &str) -> usize {
+        self.tickets.values().filter(|it| it.guest_address == guest_address).count()
+    }
+
+    /// Gives each ticket its whole time again.
+    pub fn renew_tickets(&mut self, now: Instant) {
+        self.expiries.iter_mut().for_each(|(expires, _)| *expires = now + TICKET_TIME);
     }
 
     /// Frees the seats of tickets that were not used in time. Returns whether there were any.
@@ -122,9 +159,8 @@ impl Seats {
         self.tickets.len() < before
     }
 
-    /// Refuses new reservations. Tickets that are out still work.
-    pub fn close(&mut self) {
-        self.open = false;
+    pub fn close(&mut self, door: Door) {
+        self.door = self.door.max(door);
     }
 
     pub fn void_tickets(&mut self, now: Instant) {
@@ -132,7 +168,7 @@ impl Seats {
     }
 
     pub fn is_open(&self) -> bool {
-        self.open
+        self.door == Door::Open
     }
 
     pub fn present(&self) -> usize {
@@ -142,6 +178,12 @@ impl Seats {
     /// Those who are present, and those who are expected.
     pub fn taken(&self) -> usize {
         self.holders.len()
+    }
+
+    fn is_own(&self, now: Instant, player_id: &str) -> bool {
+        self.invited.as_ref().is_some_and(|invited| invited.contains(player_id))
+            || self.holders.contains_key(player_id)
+            || self.former.get(player_id).is_some_and(|left| now < *left + RETURN_TIME)
     }
 
     fn update(&mut self, player_id: &str, change: impl FnOnce(&mut Holder)) {
@@ -189,9 +231,9 @@ mod tests {
             let tickets = seats.reserve(now, &party("a")).unwrap();
             seats.redeem(now, &tickets[0]).unwrap();
         }
-        seats.release("a");
+        seats.release(now, "a");
         assert_eq!(seats.reserve(now, &party("b")), Err(Refusal::Full));
-        seats.release("a");
+        seats.release(now, "a");
         assert_eq!((seats.present(), seats.taken()), (0, 0));
     }
 
@@ -206,7 +248,21 @@ mod tests {
                 .is_ok()
         );
         assert!(seats.reserve(now, &party("b")).is_ok());
-        seats.close();
-        assert_eq!(seats.reserve(now, &party("a")), Err(Refusal::Closing));
+    }
+
+    #[test]
+    fn a_draining_server_takes_back_only_its_own_players_and_only_until_it_is_shut() {
+        let (mut seats, now) = (Seats::new(9, None), Instant::now());
+        for ticket in seats.reserve(now, &party("here gone")).unwrap() {
+            seats.redeem(now, &ticket).unwrap();
+        }
+        seats.release(now, "gone");
+        seats.close(Door::OwnPlayers);
+        let naming = |id| pb::ReserveRequest { server_id: "x".into(), ..party(id) };
+        let asks = [naming("here"), naming("gone"), naming("new"), party("here")];
+        assert_eq!(asks.map(|it| seats.reserve(now, &it).is_ok()), [true, true, false, false]);
+        assert_eq!(seats.reserve(now + RETURN_TIME, &naming("gone")), Err(Refusal::Closing));
+        seats.close(Door::Shut);
+        assert_eq!(seats.reserve(now, &naming("here")), Err(Refusal::Closing));
     }
 }

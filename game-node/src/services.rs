@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Instant;
 
 use outrigger_broker::Broker;
 use outrigger_runtime::{Log, Report};
 use outrigger_store::Store;
+use parking_lot::Mutex;
 
 use crate::Output;
 use crate::inspector::Inspector;
 use crate::meters::{self, METERS};
 use crate::overview::Recent;
+use crate::repeats::Repeats;
 use crate::uplink::{Gateways, News};
 
 pub struct Services {
@@ -21,6 +24,7 @@ pub struct Services {
     pub inspector: Inspector,
     pub recent: Recent,
     pub output: Output,
+    pub repeats: Mutex<Repeats>,
     pub in_fleet: bool,
     pub shares_errors: bool,
     pub tokio: tokio::runtime::Handle,
@@ -38,11 +42,22 @@ impl Services {
             self.inspector.record_errors(report.errors, report.first_error().unwrap_or_default());
         }
         report.dropped.into_iter().for_each(|(why, count)| meters::count_dropped(why, count));
+        let now = Instant::now();
+        self.sum_up_repeats(Some(now));
         for log in report.logs {
             if let Log::Error(text) = &log {
                 self.recent.add_error(server_id, text);
+                if !self.repeats.lock().admit(now, server_id, text) {
+                    continue;
+                }
             }
             (self.output)(server_id, log);
         }
+    }
+
+    /// Logs how many errors were folded in the windows that are over by `now`, or in all of them.
+    pub fn sum_up_repeats(&self, now: Option<Instant>) {
+        let lines = self.repeats.lock().sum_up(now);
+        lines.into_iter().for_each(|(server_id, line)| (self.output)(&server_id, Log::Error(line)));
     }
 }

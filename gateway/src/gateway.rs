@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use axum::http::HeaderValue;
+use axum::http::{HeaderValue, StatusCode};
 use outrigger_broker::{Backend, Broker, Unflushed};
 use outrigger_proto::{admin_server, gateway_server, membership_server};
 use outrigger_transport::{self as transport, Health, Listener, Secret};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
+use tower_http::timeout::TimeoutLayer;
 
 use crate::admin::AdminService;
 use crate::auth::{Auth, AuthConfig, AuthError};
 use crate::console::{self, Console};
 use crate::limit::{JoinLimit, Limiter};
 use crate::membership::MembershipService;
-use crate::public::{MAX_REQUEST_BYTES, PublicService};
+use crate::public::{MAX_REQUEST_BYTES, PublicService, REQUEST_TIME};
 use crate::router::Router;
 use crate::{relay, web};
 
@@ -72,7 +73,11 @@ impl Gateway {
         let console =
             Console { fleet: config.fleet.clone(), router: router.clone(), admin: admin.clone() };
         let keys = config.console_key.into_iter().chain([config.secret.clone()]).collect();
-        let membership = MembershipService { router: router.clone(), fleet: config.fleet };
+        let membership = MembershipService {
+            router: router.clone(),
+            broker: gateway.broker.clone(),
+            fleet: config.fleet,
+        };
         let membership = membership_server::MembershipServer::new(membership)
             .max_decoding_message_size(MAX_REPORT_BYTES);
         let routes =
@@ -111,7 +116,9 @@ impl Gateway {
         let grpc = gateway_server::GatewayServer::new(service.clone())
             .max_decoding_message_size(MAX_REQUEST_BYTES);
         let routes = Routes::new(grpc).into_axum_router().reset_fallback();
-        let routes = routes.merge(play).merge(web::routes(service, origins));
+        let routes = routes.merge(web::routes(service, origins));
+        let patience = TimeoutLayer::with_status_code(StatusCode::REQUEST_TIMEOUT, REQUEST_TIME);
+        let routes = routes.route_layer(patience).merge(play);
         transport::public_routes(
             routes,
             &[gateway_server::SERVICE_NAME, transport::PLAY_SERVICE],

@@ -49,6 +49,10 @@ impl Limiter {
         }
     }
 
+    pub fn is_on(&self) -> bool {
+        self.limit.per_second > 0
+    }
+
     pub fn allows(&self, client: IpAddr, now: Instant) -> bool {
         let Some(cost) = Duration::from_secs(1).checked_div(self.limit.per_second) else {
             return true;

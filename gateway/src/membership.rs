@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
+use outrigger_broker::Broker;
 use outrigger_proto::{self as pb, membership_server::Membership};
 use parking_lot::Mutex;
 use prost::Message;
@@ -21,6 +22,7 @@ const QUEUED_REPORTS: usize = 8;
 
 pub struct MembershipService {
     pub router: Arc<Router>,
+    pub broker: Broker,
     pub fleet: String,
 }
 
@@ -33,7 +35,9 @@ impl Membership for MembershipService {
         &self,
         request: Request<Streaming<pb::NodeReport>>,
     ) -> Result<Response<Self::RegisterStream>, Status> {
-        let (router, fleet) = (self.router.clone(), self.fleet.clone());
+        let (router, broker, fleet) =
+            (self.router.clone(), self.broker.clone(), self.fleet.clone());
+        let mut vouched = None;
         let (to_share, reports) = mpsc::channel(QUEUED_REPORTS);
         let next_ack = Arc::default();
         tokio::spawn(share(router.clone(), reports, Arc::clone(&next_ack)));
@@ -45,6 +49,10 @@ impl Membership for MembershipService {
                     report.fleet
                 );
                 return Err(Status::failed_precondition(why));
+            }
+            if report.origin != 0 && vouched.is_none_or(|at: Instant| at.elapsed() > LEASE) {
+                broker.vouch_for(report.origin);
+                vouched = Some(Instant::now());
             }
             let players =
                 (std::mem::take(&mut report.players), std::mem::take(&mut report.departed));
@@ -93,6 +101,13 @@ impl Membership for MembershipService {
         request: Request<pb::OpenRequest>,
     ) -> Result<Response<pb::ServerInfo>, Status> {
         self.router.open(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn start(
+        &self,
+        request: Request<pb::StartRequest>,
+    ) -> Result<Response<pb::ServerInfo>, Status> {
+        self.router.start(request.into_inner()).await.map(Response::new)
     }
 }
 

@@ -32,6 +32,8 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Prospect {
     HasSeats,
+    /// It will have seats once its scripts have started.
+    Starting,
     CanOpen,
     /// It looks full, but somebody may have left.
     LooksFull,
@@ -72,10 +74,16 @@ pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Targ
         for server in known.report.servers.iter().filter(|server| will_do(server, want)) {
             let taken = i64::from(server.players) + i64::from(server.reserved);
             let target = || Target::Server(server.server_id.clone());
-            if taken + i64::from(want.seats) <= i64::from(server.max_players) {
-                consider(Prospect::HasSeats, if settings.spread { taken } else { -taken }, &target);
-            } else if !want.filter.is_empty() {
-                consider(Prospect::LooksFull, taken, &target);
+            let fits = taken + i64::from(want.seats) <= i64::from(server.max_players);
+            let cost = if settings.spread { taken } else { -taken };
+            match server.state() {
+                State::Open if fits => consider(Prospect::HasSeats, cost, &target),
+                // A node whose game has not been seen to start has no spare servers.
+                State::Starting if fits && known.report.spare_servers > 0 => {
+                    consider(Prospect::Starting, cost, &target);
+                }
+                _ if !want.filter.is_empty() => consider(Prospect::LooksFull, taken, &target),
+                _ => {}
             }
         }
         if want.filter.is_empty() {
@@ -127,7 +135,7 @@ fn will_do(server: &pb::ServerInfo, want: &Want) -> bool {
         want.filter.iter().all(|(key, value)| same(&info[key], value))
     };
     server.place == want.place
-        && server.state() == State::Open
+        && server.state() != State::Draining
         && !server.private
         && server.server_id != want.avoid_server
         && (want.filter.is_empty() || matches_filter())
@@ -217,6 +225,16 @@ mod tests {
     fn a_filter_opens_no_server() {
         let filter = serde_json::from_str(r#"{"level":1.0}"#).unwrap();
         assert_eq!(order(&view(false, &FLEET), Want { filter, ..Want::default() }), "b-1 a-1");
+    }
+
+    #[test]
+    fn a_sick_server_is_passed_over_and_a_starting_one_comes_after_those_that_are_open() {
+        let mut view = view(false, &FLEET);
+        for (id, state) in [("b-1", State::Unhealthy), ("c-0", State::Starting)] {
+            let server = view.servers("").into_iter().find(|it| it.server_id == id).unwrap();
+            view.update(pb::ServerInfo { state: state.into(), ..server });
+        }
+        assert_eq!(order(&view, Want::default()), "b-0 c-0 c b a");
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use axum::http::HeaderMap;
 use outrigger_proto::{self as pb, gateway_server, server_info::State};
 use outrigger_transport::Peer;
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
@@ -21,6 +21,8 @@ use crate::router::Router;
 pub const MAX_REQUEST_BYTES: usize = 32 << 10;
 const MAX_JOINS_IN_FLIGHT: usize = 4096;
 const JOIN_TIME: Duration = Duration::from_secs(8);
+/// For sending a request and being answered, so that one that is half sent is not held for ever.
+pub const REQUEST_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct PublicService {
@@ -38,15 +40,15 @@ impl PublicService {
         let (joiner, rate) = (Arc::new((router.clone(), auth)), limiter.clone());
         let joins = ServiceBuilder::new()
             .filter(move |(client, request)| match rate.allows(client, Instant::now()) {
-                true => Ok(request),
+                true => Ok((rate.is_on().then_some(client), request)),
                 false => Err(Status::unavailable("too many joins from this address")),
             })
             .load_shed()
             .concurrency_limit(MAX_JOINS_IN_FLIGHT)
             .timeout(JOIN_TIME)
-            .service_fn(move |request| {
+            .service_fn(move |(client, request)| {
                 let joiner = joiner.clone();
-                async move { join(&joiner.0, &joiner.1, request).await }
+                async move { join(&joiner.0, &joiner.1, client, request).await }
             });
         Self { router, limiter, joins: BoxCloneSyncService::new(joins) }
     }
@@ -66,9 +68,9 @@ impl PublicService {
         });
         let result = match joined.as_ref().map_err(Status::code) {
             Ok(_) => "ok",
-            Err(tonic::Code::ResourceExhausted) => "full",
-            Err(tonic::Code::Unavailable) => "unavailable",
-            Err(tonic::Code::NotFound) => "unknown",
+            Err(Code::ResourceExhausted) => "full",
+            Err(Code::Unavailable) => "unavailable",
+            Err(Code::NotFound) => "unknown",
             Err(_) => "refused",
         };
         metrics::counter!("outrigger_joins_total", "result" => result).increment(1);
@@ -82,11 +84,17 @@ impl PublicService {
     }
 }
 
+/// `client` is the address, unless addresses have no limits.
 async fn join(
     router: &Router,
     auth: &Auth,
+    client: Option<IpAddr>,
     request: pb::JoinRequest,
 ) -> Result<pb::JoinResponse, Status> {
+    // Any other player has one id, and so at most one seat on a server.
+    let is_guest = matches!(request.login, Some(pb::join_request::Login::GuestName(_)));
+    let guest_address = client.filter(|_| is_guest).map(|it| it.to_string()).unwrap_or_default();
+    let is_particular = !request.server_id.is_empty();
     let party = vec![auth.identify(request.login).await?];
     let filter = match request.filter_json.as_str() {
         "" => Default::default(),
@@ -96,12 +104,19 @@ async fn join(
     outrigger_storable::check_numbers(&request.filter_json).map_err(Status::invalid_argument)?;
     let place = if request.place.is_empty() { pb::MAIN_PLACE.to_owned() } else { request.place };
     let want = Want { place: place.clone(), seats: 1, filter, ..Want::default() };
-    let seats =
-        pb::ReserveRequest { party, place, server_id: request.server_id, ..Default::default() };
-    router
-        .seat(seats, want)
-        .await?
-        .pop()
+    let seats = pb::ReserveRequest {
+        party,
+        place,
+        server_id: request.server_id,
+        guest_address,
+        ..Default::default()
+    };
+    let for_players = |status: Status| match status.code() {
+        Code::Aborted if is_particular => Status::failed_precondition(status.message()),
+        Code::Aborted | Code::DeadlineExceeded => Status::unavailable(status.message()),
+        _ => status,
+    };
+    (router.seat(seats, want).await.map_err(for_players)?.pop())
         .ok_or_else(|| Status::unavailable("the node gave no ticket"))
 }
 

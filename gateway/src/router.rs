@@ -145,7 +145,13 @@ impl Router {
 }
 
 fn is_nodes_own(status: &Status) -> bool {
-    let codes =
-        [Code::NotFound, Code::PermissionDenied, Code::ResourceExhausted, Code::Unavailable];
+    let codes = [
+        Code::NotFound,
+        Code::PermissionDenied,
+        Code::ResourceExhausted,
+        Code::FailedPrecondition,
+        Code::Aborted,
+        Code::Unavailable,
+    ];
     codes.contains(&status.code()) && failure_of(status).is_none()
 }

@@ -1,8 +1,9 @@
 //! Asks the nodes that `placement` chooses, until one has seats or opens a server.
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
-use outrigger_proto as pb;
+use outrigger_proto::{self as pb, server_info::State};
 use tonic::{Code, Status};
 
 use crate::placement::{self, Prospect, Target, Want};
@@ -11,6 +12,8 @@ use crate::view::View;
 
 /// How many nodes or servers that look full are asked all the same.
 const LONG_SHOTS: usize = 4;
+/// How long seats on a server that is starting are waited for.
+const START_TIME: Duration = Duration::from_secs(5);
 
 impl Router {
     /// Finds seats for a party, on the server that the request names or on one that `want` allows.
@@ -41,17 +44,25 @@ impl Router {
             tried.insert(target.clone());
             match self.reserve(target, request.clone()).await {
                 Ok(seats) => return Ok(seats),
+                // Asking on would only open more servers for the same players.
+                Err(it)
+                    if it.code() == Code::DeadlineExceeded
+                        || it.message() == pb::TOO_MANY_SEATS =>
+                {
+                    return Err(it);
+                }
                 Err(status) => failure = worse(failure, status),
             }
         }
         Err(match failure.map(|status: Status| status.code()) {
             None if !want.filter.is_empty() => Status::not_found("no server matches the filter"),
             Some(Code::ResourceExhausted) => Status::resource_exhausted("every server is full"),
+            Some(Code::Aborted) => Status::aborted("no server's scripts would start"),
             _ => Status::unavailable("no server can be reached"),
         })
     }
 
-    /// Opens a private server on the least loaded node that will.
+    /// Has a private server set aside on the least loaded node that will.
     pub async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
         self.check(|view| placement::check_place(view, &request.place, false)).await?;
         let (hosts, mut failure) = (placement::hosts(&self.view.lock(), &request.place), None);
@@ -71,6 +82,27 @@ impl Router {
             }
         }
         Err(failure.unwrap_or_else(|| Status::unavailable("no node is taking players")))
+    }
+
+    /// As `Node.Start`.
+    pub async fn start(&self, request: pb::StartRequest) -> Result<pb::ServerInfo, Status> {
+        let node_id = pb::node_of(&request.server_id).to_owned();
+        let server =
+            self.call(&node_id, |mut node| async move { node.start(request).await }).await?;
+        self.view.lock().update(server.clone());
+        Ok(server)
+    }
+
+    async fn await_open(&self, mut server: pb::ServerInfo) -> Result<(), Status> {
+        self.view.lock().update(server.clone());
+        let began = Instant::now();
+        while server.state() == State::Starting {
+            if began.elapsed() >= START_TIME {
+                return Err(Status::deadline_exceeded("the server is still starting"));
+            }
+            server = self.start(pb::StartRequest { server_id: server.server_id }).await?;
+        }
+        Ok(())
     }
 
     /// Fails only if the check also fails on a fresh view.
@@ -105,11 +137,9 @@ impl Router {
         };
         let response =
             self.call(&node_id, |mut node| async move { node.reserve(request).await }).await?;
-        let mut view = self.view.lock();
-        let url = view.node(&node_id).map(|node| node.public_url.clone()).unwrap_or_default();
-        if let Some(server) = response.server {
-            view.update(server);
-        }
+        self.await_open(response.server.unwrap_or_default()).await?;
+        let url =
+            self.view.lock().node(&node_id).map(|it| it.public_url.clone()).unwrap_or_default();
         let seat = |ticket: String| pb::JoinResponse {
             server_id: pb::server_of(&ticket).to_owned(),
             url: url.clone(),
@@ -119,7 +149,10 @@ impl Router {
     }
 }
 
-/// "Full" is the answer if any node said so, since trying again at once would not help.
+/// "Full" is the answer if any node said so, since trying again at once would not help. A
+/// server that would not start is news too.
 fn worse(so_far: Option<Status>, new: Status) -> Option<Status> {
-    so_far.filter(|status| status.code() == Code::ResourceExhausted).or(Some(new))
+    so_far
+        .filter(|status| matches!(status.code(), Code::ResourceExhausted | Code::Aborted))
+        .or(Some(new))
 }

@@ -103,6 +103,7 @@ pub fn http_status(status: &Status) -> (StatusCode, &'static str) {
         Code::PermissionDenied => (StatusCode::FORBIDDEN, "PERMISSION_DENIED"),
         Code::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
         Code::ResourceExhausted => (StatusCode::CONFLICT, "RESOURCE_EXHAUSTED"),
+        Code::FailedPrecondition => (StatusCode::GONE, "FAILED_PRECONDITION"),
         Code::InvalidArgument => (StatusCode::BAD_REQUEST, "INVALID_ARGUMENT"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
     }

@@ -14,15 +14,23 @@ pub enum Fault {
     KillGateway,
     RestartRedis,
     CutRedis,
+    PauseNode,
+    SlowStore,
+    RunawayScript,
+    BrokenBuild,
 }
 
 /// In the order of [`Fault`]'s variants.
-const NAMES: [(Fault, &str); 5] = [
+const NAMES: [(Fault, &str); 9] = [
     (Fault::KillNode, "kill-node"),
     (Fault::DrainNode, "drain-node"),
     (Fault::KillGateway, "kill-gateway"),
     (Fault::RestartRedis, "restart-redis"),
     (Fault::CutRedis, "cut-redis"),
+    (Fault::PauseNode, "pause-node"),
+    (Fault::SlowStore, "slow-store"),
+    (Fault::RunawayScript, "runaway-script"),
+    (Fault::BrokenBuild, "broken-build"),
 ];
 
 impl Fault {

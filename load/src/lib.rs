@@ -16,5 +16,5 @@ mod watch;
 
 pub use faults::Fault;
 pub use run::{Login, Plan, Target, run};
-pub use spawn::{SpawnError, SpawnPlan, Spawned};
+pub use spawn::{Source, SpawnError, SpawnPlan, Spawned};
 pub use summary::Summary;

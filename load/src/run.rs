@@ -47,7 +47,6 @@ pub enum Target {
     Spawned {
         fleet: Box<Spawned>,
         secret: Secret,
-        faults: Vec<Fault>,
         seed: u64,
     },
 }
@@ -60,10 +59,11 @@ pub async fn run(
 ) -> Result<Summary, SpawnError> {
     let (gateways, admins, mut fleet, strikes) = match target {
         Target::Running { gateways, admin } => (gateways, Vec::from_iter(admin), None, Vec::new()),
-        Target::Spawned { fleet, secret, faults, seed } => {
+        Target::Spawned { fleet, secret, seed } => {
             let [gateways, admins] = fleet.urls();
             let admins = admins.into_iter().map(|url| (url, secret.clone())).collect();
-            (gateways, admins, Some(*fleet), faults::schedule(&faults, seed, plan.duration))
+            let strikes = faults::schedule(fleet.faults(), seed, plan.duration);
+            (gateways, admins, Some(*fleet), strikes)
         }
     };
     let mut watch = Watch::new(admins).map_err(std::io::Error::other)?;
@@ -72,7 +72,9 @@ pub async fn run(
 
     let (tally, traffic, stop) = Default::default();
     let swarm = Arc::new(Swarm { plan, gateways, started: Instant::now(), tally, traffic, stop });
+    let injured = CancellationToken::new();
     let injure = async {
+        let _injured = injured.clone().drop_guard();
         let mut struck = Vec::new();
         for strike in strikes {
             let due = sleep_until((swarm.started + strike.at).into());
@@ -84,23 +86,24 @@ pub async fn run(
                 second: swarm.started.elapsed().as_secs_f64(),
                 fault: strike.fault.name(),
             });
-            fleet.strike(strike.fault, strike.victim).await?;
+            fleet.strike(strike.fault, strike.victim, &interrupt).await?;
         }
         Ok::<_, SpawnError>(struck)
     };
     let observe = async {
         let _stop = swarm.stop.clone().drop_guard();
-        let (timeline, struck) = tokio::join!(sample(&swarm, &mut watch, &interrupt), injure);
+        let (timeline, struck) =
+            tokio::join!(sample(&swarm, &mut watch, &interrupt, &injured), injure);
         watch.finish(&swarm).await;
         struck.map(|struck| (timeline, struck))
     };
     let (ran, observed) = tokio::join!(swarm.run(), observe);
-    let casualty = fleet.as_mut().map(Spawned::casualty);
+    let fleet_checks = fleet.as_mut().map(spawned_checks).unwrap_or_default();
     if let Some(fleet) = fleet {
         fleet.stop().await;
     }
     let ((timeline, struck), ()) = (observed?, ran?);
-    let checks = checks(&watch, &swarm, casualty);
+    let checks = checks(&watch, &swarm, fleet_checks);
     Ok(Summary::new(&swarm, &watch.judge, &watch.tick_times, timeline, struck, checks))
 }
 
@@ -123,19 +126,22 @@ impl Totals {
     }
 }
 
-/// Takes a sample each second until the test's time is up, and shows it.
-async fn sample(swarm: &Swarm, watch: &mut Watch, interrupt: &CancellationToken) -> Vec<Sample> {
+/// Takes a sample each second until the test's time is up and the last fault is over, and shows it.
+async fn sample(
+    swarm: &Swarm,
+    watch: &mut Watch,
+    interrupt: &CancellationToken,
+    injured: &CancellationToken,
+) -> Vec<Sample> {
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} s  {msg}")
         .unwrap_or(ProgressStyle::default_bar());
     let progress = ProgressBar::new(swarm.plan.duration.as_secs()).with_style(style);
     let (mut timeline, mut before) = (Vec::new(), Totals::of(swarm));
-    while swarm.started.elapsed() < swarm.plan.duration && !interrupt.is_cancelled() {
+    let is_early = || swarm.started.elapsed() < swarm.plan.duration;
+    while (is_early() || !injured.is_cancelled()) && !interrupt.is_cancelled() {
         let next = SAMPLE_INTERVAL * (swarm.started.elapsed().as_secs() as u32 + 1);
-        interrupt
-            .run_until_cancelled(sleep_until(
-                (swarm.started + next.min(swarm.plan.duration)).into(),
-            ))
-            .await;
+        let next = if is_early() { next.min(swarm.plan.duration) } else { next };
+        interrupt.run_until_cancelled(sleep_until((swarm.started + next).into())).await;
         let ticks =
             watch.inspect(true, (timeline.len() + 1).is_multiple_of(SAMPLES_PER_AUDIT)).await;
         let (now, mut tally) = (Totals::of(swarm), swarm.tally.lock());
@@ -164,8 +170,17 @@ async fn sample(swarm: &Swarm, watch: &mut Watch, interrupt: &CancellationToken)
     timeline
 }
 
-/// `casualty` is there if the fleet was spawned.
-fn checks(watch: &Watch, swarm: &Swarm, casualty: Option<Option<String>>) -> Vec<Check> {
+fn spawned_checks(fleet: &mut Spawned) -> Vec<Check> {
+    let mut checks =
+        vec![Check::new("no process fails by itself", fleet.casualty(), "none did".to_owned())];
+    if fleet.faults().iter().any(|it| matches!(it, Fault::RunawayScript | Fault::BrokenBuild)) {
+        let name = "buggy servers are taken out of use";
+        checks.push(Check::new(name, fleet.mishandled(), "they were".to_owned()));
+    }
+    checks
+}
+
+fn checks(watch: &Watch, swarm: &Swarm, fleet_checks: Vec<Check>) -> Vec<Check> {
     let tally = swarm.tally.lock();
     let (joined, round_trips) =
         (tally.join_times.percentiles().count, tally.round_trips.percentiles());
@@ -176,10 +191,7 @@ fn checks(watch: &Watch, swarm: &Swarm, casualty: Option<Option<String>>) -> Vec
         format!("{joined} did"),
     )];
     checks.extend(watch.checks(&tally));
-    checks.extend(
-        casualty
-            .map(|fault| Check::new("no process fails by itself", fault, "none did".to_owned())),
-    );
+    checks.extend(fleet_checks);
     checks.extend(swarm.plan.max_p99.map(|limit| {
         let is_over = round_trips.count == 0 || round_trips.p99 > limit.as_secs_f64() * 1000.0;
         let detail = format!("{:.1} ms over {} round trips", round_trips.p99, round_trips.count);

@@ -256,3 +256,13 @@ remote:fireClient(ann)
 same(remote.dropped, 1)
 --: client
 world.remote:fireServer()
+
+--- a message on a remote that is destroyed in the same tick is counted on it
+--: server
+local remote, ann = world:add("Remote"), player("ann")
+task.wait()
+remote:fireAllClients()
+remote:fireClient(ann)
+remote:destroy()
+task.wait()
+same(remote.dropped, 2)

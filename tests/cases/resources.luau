@@ -214,3 +214,44 @@ world:add("RemoteFunction", { name = "quit" }).onServerInvoke = function()
 end
 --: client
 same(world.quit:invokeServer(), true)
+
+--- a stopping resource takes no new work, and is ended if its handler waits for 10 s
+--@ error the resource 'a' has been ended: OnResourceStop was still waiting after 10s
+--: resources/a/server/main.luau
+world:add("Folder", { name = "vault" })
+Event.Add("deposit", Event.Cancel)
+game.players.onAdmit = print
+Event.Add("OnResourceStop", function()
+	task.wait(9)
+	world:setAttribute("saved", world.vault.name)
+	task.wait(60)
+end)
+--: server
+task.wait(0.5)
+local a = Resources.GetAll()[1]
+same({ Resources.Stop("a"), a:GetStatus(), Event.Fire("deposit"), game.players.onAdmit }, { true, "stopping", true })
+task.wait(10.2)
+same({ a:GetStatus(), world:getAttribute("saved"), world:find("vault") }, { "stopped", "vault" })
+
+--- a run's Net messages do not reach the next run, on either side
+--: resources/a/server/main.luau
+local run = (world:getAttribute("run") or 0) + 1
+world:setAttribute("run", run)
+Net.AddEvent("up", function(from)
+	same(from, run)
+	world:setAttribute("heard", run)
+end)
+Event.Add("OnPreTick", function()
+	Net.Broadcast("down", run)
+end)
+--: resources/a/client/main.luau
+local run = world:getAttribute("run")
+Net.AddEvent("down", function(from)
+	same(from, run)
+	Net.Send("up", run)
+end)
+--: server
+task.wait(0.5)
+Resources.Restart("a")
+task.wait(0.5)
+same(world:getAttribute("heard"), 2)

@@ -258,3 +258,31 @@ same({ table.find({ one, two }, vec2(2, 2)), table.find({ one, two, one }, one, 
 same(table.find({ one, nil, two }, two), nil)
 same(table.find(setmetatable({}, { __index = { one } }), one), nil)
 same({ table.find({ "a", false }, false), (pcall(table.find, { one }, one, 0)) }, { 2, false })
+
+--- a task.defer that forks for ever is stopped, and one that only repeats is not
+--@ error task.defer forks without end
+--: server
+local forks, repeats = 0, 0
+local function fork()
+	forks += 1
+	task.defer(fork)
+	task.defer(fork)
+end
+local function again()
+	repeats += 1
+	task.defer(again)
+end
+fork()
+again()
+task.wait(1)
+local before = { forks, repeats }
+task.wait(1)
+same({ forks == before[1], repeats > before[2] }, { true, true })
+
+--- a long set in a pattern is refused on a long text
+--: server
+local text, set = string.rep("z", 1000000), `[{string.rep("a", 10000)}z]`
+for _, search in { string.find, string.match, string.gmatch, string.gsub } do
+	fails("too long for a text of this size", search, text, `{set}*`)
+end
+same({ string.find(text, `{set}*`, 1, true), string.match(text, set), #string.match(text, "[a-z]+") }, { nil, "z", 1000000 })

@@ -87,7 +87,7 @@ async fn a_join_racing_a_closing_server_does_not_revive_it() {
     assert_eq!(fleet.nodes[0].get("/readyz").await, (503, "draining\n".to_owned()));
     assert_eq!(
         fleet.gateways[0].join(login_to("late", &closing)).await.unwrap_err().code(),
-        tonic::Code::Unavailable
+        tonic::Code::FailedPrecondition
     );
     assert_eq!(fleet.gateways[1].join(login("late")).await.unwrap().server_id, other);
 
@@ -127,4 +127,30 @@ async fn a_node_whose_bind_to_close_takes_too_long_exits_1() {
     node.signal("TERM");
     assert_eq!(node.exit_code().await, 1);
     assert!(node.stderr().ends_with("error: bindToClose did not finish within 30 s"));
+}
+
+#[tokio::test]
+async fn a_drain_waits_out_a_45_second_outage_of_redis_with_its_messages() {
+    let mut fleet = Fleet::start(&["", ""]).await;
+    let (ann, bob) = (fleet.bot_on("ann", 0).await, fleet.bot_on("bob", 1).await);
+    fleet.redis.process.kill();
+    ann.ask("publish", &[Value::Number(100.0)]).await.unwrap();
+    fleet.nodes[0].process.signal("TERM");
+    tokio::time::sleep(std::time::Duration::from_secs(45)).await;
+    fleet.redis.restart().await;
+    assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
+    let from = [text(&ann.server(0).await)];
+    until("all to come", async || bob.ask("heard", &from).await == Ok(Value::Number(100.0))).await;
+    assert!(!fleet.nodes[1].process.stdout().contains("gap"));
+}
+
+#[tokio::test]
+async fn a_node_that_ends_without_emptying_its_queue_is_a_gap_even_if_it_never_reached_redis() {
+    let mut fleets = tokio::join!(Fleet::start(&["", ""]), Fleet::start(&[""]));
+    fleets.1.add_node(&format!("--redis redis://127.0.0.1:{}", free_port())).await;
+    let crash = async |mut fleet: Fleet| {
+        fleet.nodes[1].process.kill();
+        fleet.nodes[0].process.line("gap numbers").await;
+    };
+    tokio::join!(crash(fleets.0), crash(fleets.1));
 }

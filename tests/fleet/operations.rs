@@ -142,7 +142,8 @@ async fn repairs_and_gaps_are_counted_and_a_gap_reaches_scripts() {
 }
 
 #[tokio::test]
-async fn health_fails_while_ticks_have_stopped_and_metrics_count_what_happens() {
+async fn a_stalled_server_is_passed_over_while_its_node_stays_healthy_and_metrics_count_what_happens()
+ {
     let fleet = Fleet::start(&[""]).await;
     let (gateway, node, ann) = (&fleet.gateways[0], &fleet.nodes[0], fleet.bot(login("ann")).await);
     for (part, path) in
@@ -160,9 +161,15 @@ async fn health_fails_while_ticks_have_stopped_and_metrics_count_what_happens() 
     assert_eq!(gateway.metric(r#"outrigger_joins_total{result="ok"}"#).await, 1.0);
 
     ann.order("stall", &[Value::Number(8.0)]);
-    until("it to fail", async || node.get("/healthz").await.1.contains("has stopped ticking"))
+    let state = async || gateway.servers().await[0].state();
+    until("it to be noticed", async || {
+        state().await == outrigger_proto::server_info::State::Unhealthy
+    })
+    .await;
+    assert_ne!(gateway.join(login("bob")).await.unwrap().server_id, node.server().await);
+    assert_eq!((node.get("/healthz").await.0, node.get("/readyz").await.0), (200, 200));
+    until("it to recover", async || state().await == outrigger_proto::server_info::State::Open)
         .await;
-    until("it to recover", async || node.get("/healthz").await.0 == 200).await;
 }
 
 #[tokio::test]

@@ -39,7 +39,11 @@ pub fn fire(remote: u64, args: &[Value]) -> Kind {
 }
 
 pub fn net(name: &str, args: &[Value]) -> Kind {
-    Kind::NetEvent(pb::NetEvent { name: name.to_owned(), args: codec::encode(args) })
+    Kind::NetEvent(pb::NetEvent {
+        name: name.to_owned(),
+        args: codec::encode(args),
+        ..Default::default()
+    })
 }
 
 fn call(remote: u64, id: u64) -> Kind {

@@ -1,11 +1,13 @@
 //! A server and its clients on a virtual clock, joined by encoded frames.
 
+mod budget;
 mod cases;
 mod definitions;
 mod hostile;
 mod lifetimes;
 mod manual;
 mod rate;
+mod starting;
 pub mod store;
 mod topics;
 
@@ -15,7 +17,7 @@ use std::time::Duration;
 
 use outrigger_proto as pb;
 use outrigger_runtime::{
-    Admission, Client, Clock, DropReason, Game, Log, Place, Report, Server, ServerConfig,
+    Admission, Client, Clock, DropReason, Game, Log, Parting, Place, Report, Server, ServerConfig,
     SessionId, TopicChanges,
 };
 use outrigger_store_core as saved;
@@ -149,7 +151,7 @@ impl Sim {
     }
 
     pub fn leave(&mut self, player: usize) {
-        self.server.leave(SessionId(player as u64));
+        self.server.leave(SessionId(player as u64), Parting::Left);
         self.players[player].gone = true;
     }
 

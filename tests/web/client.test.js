@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import { join, resolve } from "node:path";
+import { Transform } from "node:stream";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { dev, scratch, until } from "./harness.js";
@@ -199,6 +200,22 @@ test("a burst crosses once and in order, through cut connections", async (t) => 
   await until("all to come back", () => heard.length >= 150 && client.status === "playing");
   assert.deepEqual([heard, statuses], [numbers, ["resuming", "playing", "resuming", "playing", "resuming", "playing"]]);
   assert.equal(client.game, game);
+});
+
+test("the largest value gets through 256 kbit/s", async (t) => {
+  const { fleet, run } = await start(t);
+  await run(`world:add("StringValue", { name = "large", value = string.rep("x", 1000000) })`);
+  const sockets = [];
+  const proxy = net.createServer((near) => {
+    const far = net.connect(new URL(fleet.url).port, "127.0.0.1");
+    sockets.push(...[near, far].map((socket) => socket.on("error", () => {})));
+    const slow = new Transform({ transform: (bytes, _, done) => setTimeout(done, bytes.length / 32, null, bytes) });
+    near.pipe(far).pipe(slow).pipe(near);
+  });
+  await once(proxy.listen(0, "127.0.0.1"), "listening");
+  t.after(() => proxy.close(sockets.forEach((socket) => socket.destroy())));
+  const { world } = await play(t, `127.0.0.1:${proxy.address().port}`, "bob");
+  assert.equal(world.child("large").get("value").length, 1_000_000);
 });
 
 test("the client follows a transfer, and then a reload", async (t) => {

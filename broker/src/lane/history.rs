@@ -47,8 +47,8 @@ pub struct History {
     batches: VecDeque<Batch>,
     /// How many of the batches the shard has in this epoch.
     in_epoch: usize,
-    /// Each topic's newest batch.
-    newest: HashMap<Topic, u64>,
+    /// Each topic's newest batch, and when it was published.
+    newest: HashMap<Topic, (u64, Micros)>,
     kept_bytes: usize,
     waiting_bytes: usize,
     /// Those that the shard has in this epoch, and those that it must be given.
@@ -79,10 +79,11 @@ impl History {
 
     pub fn push(&mut self, now: Micros, topic: Topic, from: &str, messages: Vec<Bytes>) {
         self.sequence += 1;
-        let previous = self.newest.insert(topic.clone(), self.sequence).unwrap_or(0);
+        let before = self.newest.insert(topic.clone(), (self.sequence, now));
+        let (previous, interval) = before.map_or((0, 0), |(it, at)| (it, (now - at).max(1)));
         let bytes = weight(&topic, &messages);
         let (origin, sequence, from) = (self.origin, self.sequence, from.to_owned());
-        let record = Record { origin, sequence, previous, age: 0, from, messages };
+        let record = Record { origin, sequence, previous, age: 0, from, messages, interval };
         let record = record.encode_to_vec().into();
         self.waiting_bytes += bytes;
         let batch = Batch {
@@ -170,7 +171,7 @@ impl History {
                 Some(_) => self.kept_bytes -= batch.bytes,
                 None => self.waiting_bytes -= batch.bytes,
             }
-            if self.newest.get(&batch.topic) == Some(&batch.sequence) {
+            if self.newest.get(&batch.topic).is_some_and(|(it, _)| *it == batch.sequence) {
                 self.newest.remove(&batch.topic);
             }
             // Whoever misses a batch that was stored and has grown old knows it by the time alone.

@@ -6,8 +6,8 @@
 //! - A subscriber misses pushes. It reads the stream (`subscriptions`).
 //! - The shard loses the stream. That starts a new epoch, and publishers store their recent batches
 //!   again before any new one (`history`). Sequence numbers weed out what arrives twice.
-//! - A batch is gone from both. Its publisher leaves a tombstone, or fails to join the new epoch
-//!   (`roster`), or the subscriber has been away too long. Each of those is a gap.
+//! - A batch is gone from both. Its publisher leaves a tombstone, fails to join the new epoch or
+//!   vanishes (`roster`), or the subscriber has been away too long. Each of those is a gap.
 //!
 //! A lane has one request in flight at a time, which is what keeps batches in order.
 
@@ -65,7 +65,8 @@ pub enum Event {
 enum InFlight {
     Subscribe(Vec<Topic>),
     Read(Vec<Topic>),
-    Probe(Standing),
+    /// With the origins that it says are absent.
+    Probe(Standing, Vec<Origin>),
     Other,
 }
 
@@ -124,6 +125,11 @@ impl Lane {
 
     pub fn publish(&mut self, now: Micros, topic: Topic, from: &str, messages: Vec<Bytes>) {
         self.history.push(now, topic, from, messages);
+    }
+
+    /// Hears, by some other way than the shard, that an origin exists.
+    pub fn vouch_for(&mut self, now: Micros, origin: Origin) {
+        self.roster.heard_from(now, origin);
     }
 
     /// The weight of what has been published and not yet stored.
@@ -194,10 +200,11 @@ impl Lane {
                 }
                 self.subscriptions.read(now, &self.clock, topics, pages);
             }
-            (InFlight::Probe(standing), Outcome::Probed { joined, gone }) => {
+            (InFlight::Probe(standing, absent), Outcome::Probed { joined, gone, missing }) => {
                 self.standing = standing;
                 self.next.probe = sent + PROBE_INTERVAL;
-                self.roster.update((reply.now, now), &self.clock, joined, gone);
+                self.roster.update((reply.now, now), &self.clock, joined, gone, missing);
+                self.roster.named(absent);
                 if self.subscriptions.is_caught_up() && self.roster.settle(now) {
                     self.subscriptions.gap_everywhere();
                 }
@@ -233,8 +240,9 @@ impl Lane {
             _ => Standing::Restored,
         };
         if now >= self.next.probe || standing != self.standing {
-            let probe = Op::Probe { origin: self.origin, standing, since: self.roster.since(now) };
-            return Some((self.call(probe), InFlight::Probe(standing)));
+            let (since, absent) = (self.roster.since(now), self.roster.absent(now));
+            let probe = Op::Probe { origin: self.origin, standing, since, absent: absent.clone() };
+            return Some((self.call(probe), InFlight::Probe(standing, absent)));
         }
         if let Some(topics) = self.subscriptions.next_unsubscribe() {
             return Some((Request::Unsubscribe(topics), InFlight::Other));

@@ -34,6 +34,8 @@ pub enum Op {
         origin: Origin,
         standing: Standing,
         since: Micros,
+        /// Origins to list as missing, unless they have joined this epoch.
+        absent: Vec<Origin>,
     },
     /// Adds each record to its topic's stream, and publishes it.
     Append(Vec<(Topic, Bytes)>),
@@ -81,6 +83,8 @@ pub enum Outcome {
     Probed {
         joined: Vec<(Origin, Micros)>,
         gone: Vec<Origin>,
+        /// Those who have gone without leaving, or have never joined.
+        missing: Vec<Origin>,
     },
     Appended(Vec<Position>),
     Forgot,
@@ -115,6 +119,9 @@ pub struct Record {
     pub from: String,
     #[prost(bytes = "bytes", repeated, tag = "6")]
     pub messages: Vec<Bytes>,
+    /// How long before it the `previous` batch was published, or 0.
+    #[prost(int64, tag = "7")]
+    pub interval: Micros,
 }
 
 /// What the shard puts between its time and a record. It tells our payloads from other people's.

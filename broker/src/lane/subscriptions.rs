@@ -8,12 +8,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use bytes::Bytes;
 
 use super::clock::ShardClock;
-use super::{Event, HISTORY, Micros, Origin, Page, Position, REPAIRABLE, Record};
+use super::{Event, HISTORY, Micros, Origin, Page, Position, REPAIRABLE, Record, SECOND};
 use crate::Topic;
 
 const REQUEST_TOPICS: usize = 500;
 /// Covers the error in the shard's clock. What it brings twice is recognised.
 const READ_MARGIN: Micros = 100_000;
+/// Covers that error on the slowest connection that works.
+const CLOCK_DOUBT: Micros = 3 * SECOND;
 /// No copy of a batch can turn up later than this: it may be sent for one `HISTORY`, sent again for
 /// another, and read for a third.
 const REMEMBER: Micros = 4 * HISTORY;
@@ -236,7 +238,10 @@ impl Hearing<'_> {
         }
         self.subscription.latest.insert(record.origin, (record.sequence, self.now));
         // A broken chain catches what nothing else does, such as a stream that Redis has evicted.
-        if record.messages.is_empty() || latest.is_some_and(|latest| record.previous > latest) {
+        let is_previous_owed = record.interval > 0
+            && published - record.interval > self.subscription.since + CLOCK_DOUBT;
+        if record.messages.is_empty() || latest.map_or(is_previous_owed, |it| record.previous > it)
+        {
             self.gap();
         }
         if !record.messages.is_empty() {

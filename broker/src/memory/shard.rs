@@ -32,6 +32,8 @@ pub struct Shard {
     epoch: Option<(String, Micros)>,
     streams: HashMap<Topic, Stream>,
     roster: BTreeMap<Origin, Member>,
+    /// Since when.
+    missing: BTreeMap<Origin, Micros>,
 }
 
 impl Shard {
@@ -42,7 +44,12 @@ impl Shard {
         let mut published = Vec::new();
         let outcome = match op {
             _ if epoch != current => Outcome::Stale,
-            Op::Probe { origin, standing, since } => self.probe(now, origin, standing, since),
+            Op::Probe { origin, standing, since, absent } => {
+                for origin in absent.into_iter().filter(|it| !self.roster.contains_key(it)) {
+                    self.missing.entry(origin).or_insert(now);
+                }
+                self.probe(now, origin, standing, since)
+            }
             Op::Append(records) => {
                 published.extend(
                     records.into_iter().map(|(topic, record)| (topic, stamp(now, &record))),
@@ -69,10 +76,15 @@ impl Shard {
     fn probe(&mut self, now: Micros, origin: Origin, standing: Standing, since: Micros) -> Outcome {
         self.streams.retain(|_, stream| now - stream.written <= HISTORY);
         self.roster.retain(|_, member| member.gone.is_none_or(|gone| now - gone <= HISTORY));
-        for member in self.roster.values_mut().filter(|it| now - it.renewed > ROSTER_LEASE) {
-            member.gone.get_or_insert(now);
+        self.missing.retain(|_, since| now - *since <= HISTORY);
+        for (&origin, member) in &mut self.roster {
+            if member.gone.is_none() && now - member.renewed > ROSTER_LEASE {
+                member.gone = Some(now);
+                self.missing.insert(origin, now);
+            }
         }
         if standing != Standing::Restoring {
+            self.missing.remove(&origin);
             let present = self.roster.get(&origin).filter(|member| member.gone.is_none());
             let joined = present.map_or(now, |member| member.joined);
             let gone = (standing == Standing::Leaving).then_some(now);
@@ -85,6 +97,12 @@ impl Shard {
                 .map(|(id, it)| (id, it.joined))
                 .collect(),
             gone: members().filter(|(_, it)| it.gone >= Some(since)).map(|(id, _)| id).collect(),
+            missing: self
+                .missing
+                .iter()
+                .filter(|(_, at)| **at >= since)
+                .map(|(id, _)| *id)
+                .collect(),
         }
     }
 

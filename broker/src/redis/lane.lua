@@ -1,11 +1,11 @@
 -- One call from a lane; `lane/protocol.rs` says what each means. Times are in microseconds.
 --
--- KEYS: the epoch, the roster's three sorted sets, and then the operation's own. A topic's channel
+-- KEYS: the epoch, the roster's four sorted sets, and then the operation's own. A topic's channel
 -- has the name of its stream.
 -- ARGV: the caller's epoch, PUBLISH or SPUBLISH, the operation, and then the operation's own.
 -- HISTORY, ROSTER_LEASE, PAGE_BYTES and SEPARATOR are defined in front of this text.
 
-local epochKey, joinedKey, aliveKey, goneKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local epochKey, joinedKey, aliveKey, goneKey, missingKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local publish = ARGV[2]
 
 local time = redis.call("TIME")
@@ -19,7 +19,7 @@ local replication = string.match(redis.call("INFO", "replication"), "master_repl
 local epoch = redis.call("GET", epochKey)
 if not epoch or string.match(epoch, "^%x+") ~= replication then
 	-- A full Redis lets a script write once it has deleted something.
-	redis.call("DEL", joinedKey, aliveKey, goneKey)
+	redis.call("DEL", joinedKey, aliveKey, goneKey, missingKey)
 	epoch = string.format("%s:%.0f", replication, now)
 	redis.call("SET", epochKey, epoch, "PX", keepMs)
 end
@@ -37,16 +37,24 @@ function operations.probe()
 	for _, member in ipairs(redis.call("ZRANGEBYSCORE", aliveKey, "-inf", now - ROSTER_LEASE)) do
 		redis.call("ZREM", aliveKey, member)
 		redis.call("ZADD", goneKey, now, member)
+		redis.call("ZADD", missingKey, now, member)
+	end
+	redis.call("ZREMRANGEBYSCORE", missingKey, "-inf", now - HISTORY)
+	for index = 7, #ARGV do
+		if not redis.call("ZSCORE", joinedKey, ARGV[index]) then
+			redis.call("ZADD", missingKey, "NX", now, ARGV[index])
+		end
 	end
 	if standing ~= "restoring" and redis.call("ZADD", aliveKey, now, origin) == 1 then
 		redis.call("ZADD", joinedKey, now, origin)
 		redis.call("ZREM", goneKey, origin)
+		redis.call("ZREM", missingKey, origin)
 	end
 	if standing == "leaving" then
 		redis.call("ZREM", aliveKey, origin)
 		redis.call("ZADD", goneKey, now, origin)
 	end
-	for _, key in ipairs({ joinedKey, aliveKey, goneKey }) do
+	for _, key in ipairs({ joinedKey, aliveKey, goneKey, missingKey }) do
 		redis.call("PEXPIRE", key, keepMs)
 	end
 
@@ -56,13 +64,14 @@ function operations.probe()
 		table.insert(origins, joined[index])
 		table.insert(times, tonumber(joined[index + 1]))
 	end
-	return "probed", { origins, times, redis.call("ZRANGEBYSCORE", goneKey, since, "+inf") }
+	local gone = redis.call("ZRANGEBYSCORE", goneKey, since, "+inf")
+	return "probed", { origins, times, gone, redis.call("ZRANGEBYSCORE", missingKey, since, "+inf") }
 end
 
 function operations.append()
 	local positions = {}
-	for index = 1, #KEYS - 4 do
-		local stream, entry = KEYS[4 + index], stamp .. ARGV[3 + index]
+	for index = 1, #KEYS - 5 do
+		local stream, entry = KEYS[5 + index], stamp .. ARGV[3 + index]
 		-- Only a script's first write is refused for memory, so a call is stored whole or not at all.
 		local position = redis.pcall("XADD", stream, "MINID", "~", oldest, "*", "r", entry)
 		if type(position) == "table" then
@@ -82,9 +91,9 @@ end
 function operations.forget()
 	local origin = ARGV[4]
 	redis.call("PEXPIRE", epochKey, keepMs)
-	for index = 5, #KEYS, 2 do
-		local stream, tombstones, tombstone = KEYS[index], KEYS[index + 1], stamp .. ARGV[index + 1]
-		for position in string.gmatch(ARGV[index], "%S+") do
+	for index = 6, #KEYS, 2 do
+		local stream, tombstones, tombstone = KEYS[index], KEYS[index + 1], stamp .. ARGV[index]
+		for position in string.gmatch(ARGV[index - 1], "%S+") do
 			redis.call("XDEL", stream, position)
 		end
 		if redis.call("HSET", tombstones, origin, tombstone) == 1 then
@@ -103,8 +112,8 @@ end
 
 function operations.read()
 	local pages, bytes = {}, 0
-	for index = 5, #KEYS, 2 do
-		local ms, tieBreaker = ARGV[index - 1], ARGV[index]
+	for index = 6, #KEYS, 2 do
+		local ms, tieBreaker = ARGV[index - 2], ARGV[index - 1]
 		local after = tonumber(ms) < oldest and string.format("%.0f-0", oldest) or ms .. "-" .. tieBreaker
 		local positions, entries = {}, {}
 		repeat

@@ -79,7 +79,7 @@ impl RedisLink {
 
     async fn call(&mut self, epoch: &str, op: Op) -> RedisResult<Option<Reply>> {
         let mut call = SCRIPT.prepare_invoke();
-        for key in ["epoch", "joined", "alive", "gone"] {
+        for key in ["epoch", "joined", "alive", "gone", "missing"] {
             call.key(format!("{}{key}", self.prefix));
         }
         call.arg(epoch).arg(self.verb("PUBLISH"));
@@ -91,13 +91,13 @@ impl RedisLink {
 
     fn describe(&self, call: &mut ScriptInvocation, op: Op) {
         match op {
-            Op::Probe { origin, standing, since } => {
+            Op::Probe { origin, standing, since, absent } => {
                 let standing = match standing {
                     Standing::Restoring => "restoring",
                     Standing::Restored => "restored",
                     Standing::Leaving => "leaving",
                 };
-                call.arg("probe").arg(origin).arg(standing).arg(since);
+                call.arg("probe").arg(origin).arg(standing).arg(since).arg(absent);
             }
             Op::Append(records) => {
                 call.arg("append");
@@ -176,8 +176,9 @@ fn read_outcome(kind: &str, body: Value) -> RedisResult<Outcome> {
     let positions = |ids: Vec<String>| ids.iter().map(|id| read_position(id)).collect::<Vec<_>>();
     Ok(match kind {
         "probed" => {
-            let (origins, times, gone): (Vec<Origin>, Vec<Micros>, _) = from_redis_value(body)?;
-            Outcome::Probed { joined: origins.into_iter().zip(times).collect(), gone }
+            let (origins, times, gone, missing): (Vec<Origin>, Vec<Micros>, _, _) =
+                from_redis_value(body)?;
+            Outcome::Probed { joined: origins.into_iter().zip(times).collect(), gone, missing }
         }
         "appended" => Outcome::Appended(positions(from_redis_value(body)?)),
         "read" => {

@@ -184,7 +184,7 @@ impl Task {
             self.joiner.options.traffic.received.fetch_add(frame.len() as u64, Ordering::Relaxed);
             let event = match self
                 .stay
-                .handle_frame(frame)
+                .handle_frame(Instant::now(), frame)
                 .map_err(|it| ClientError::Fault(it.to_string()))?
             {
                 Heard::Goodbye(goodbye) => break End::Goodbye(goodbye),

@@ -1,6 +1,7 @@
 //! The client's half of one session, across the links that carry it, with no I/O.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use outrigger_proto as pb;
@@ -8,6 +9,9 @@ use prost::Message;
 
 /// The server is told what has been read after this many bytes, so that it can let go of them.
 const ACK_BYTES: usize = 64 << 10;
+/// On a slow link the server's pings are stuck behind its other frames, and it has to hear from the
+/// client all the same.
+const ACK_TIME: Duration = Duration::from_millis(3500);
 /// How much may be waiting for the server to read it.
 const BACKLOG_BYTES: usize = 16 << 20;
 
@@ -23,7 +27,11 @@ pub struct Stay {
     resume_token: String,
     /// The frames of a tick that is not yet whole, merged.
     partial: pb::ServerFrame,
+    /// The pieces of a frame that is not yet whole, joined.
+    pieces: Vec<u8>,
     received: u64,
+    /// When a reply was last called for.
+    replied: Option<Instant>,
     unacknowledged_bytes: usize,
     /// A pong or an acknowledgement that is waiting to be sent.
     reply: Option<pb::ClientFrame>,
@@ -52,6 +60,7 @@ impl Stay {
             protocol_version: pb::PROTOCOL_VERSION,
             ticket: if self.can_resume() { String::new() } else { self.seat.ticket.clone() },
             resumable: true,
+            takes_pieces: true,
             resume_token: self.resume_token.clone(),
             received: self.received,
         };
@@ -77,20 +86,32 @@ impl Stay {
         self.kept.get(*sent).cloned().inspect(|_| *sent += 1)
     }
 
-    pub fn handle_frame(&mut self, frame: Bytes) -> Result<Heard, prost::DecodeError> {
+    pub fn handle_frame(
+        &mut self,
+        now: Instant,
+        frame: Bytes,
+    ) -> Result<Heard, prost::DecodeError> {
         let size = frame.len();
         self.partial.merge(frame)?;
         if let Some(goodbye) = self.partial.goodbye.take() {
             return Ok(Heard::Goodbye(goodbye));
         }
         if let Some(status) = self.partial.status.take() {
+            self.replied = Some(now);
             self.handle_status(status);
             return Ok(Heard::Nothing);
         }
         self.received += 1;
         self.unacknowledged_bytes += size;
-        if self.unacknowledged_bytes >= ACK_BYTES {
+        if self.unacknowledged_bytes >= ACK_BYTES
+            || self.replied.is_some_and(|at| now - at >= ACK_TIME)
+        {
+            self.replied = Some(now);
             self.reply.get_or_insert_default();
+        }
+        self.pieces.extend_from_slice(&std::mem::take(&mut self.partial.piece));
+        if std::mem::take(&mut self.partial.is_last_piece) {
+            self.partial.merge(Bytes::from(std::mem::take(&mut self.pieces)))?;
         }
         let is_whole = self.partial.tick != 0;
         Ok(if is_whole {

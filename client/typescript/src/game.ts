@@ -28,7 +28,10 @@ export class Net {
 
   send(name: string, ...args: Value[]): void {
     checkLength("an event's name", name);
-    this.#outbox.send({ $case: "netEvent", value: { name, args: this.#outbox.encode(args) } });
+    this.#outbox.send({
+      $case: "netEvent",
+      value: { name, args: this.#outbox.encode(args), resource: "", resourceRun: 0 },
+    });
   }
 
   event<Args extends Value[] = Value[]>(name: string): Signal<Args> {

@@ -6,6 +6,8 @@ import * as pb from "./generated/outrigger/v1/play.js";
 const PROTOCOL_VERSION = 1;
 /** The server is told what has been read after this many bytes, so that it can let go of them. */
 const ACK_BYTES = 64 << 10;
+/** On a slow link the server's pings are stuck behind its other frames, and it has to hear from us all the same. */
+const ACK_TIME = 3500;
 const BACKLOG_BYTES = 16 << 20;
 
 type Bytes = Uint8Array<ArrayBuffer>;
@@ -27,7 +29,10 @@ export class Session {
   #resumeToken = "";
   /** The frames of a tick that is not yet whole. */
   #parts: pb.ServerFrame[] = [];
+  /** The pieces of a frame that is not yet whole. */
+  #pieces: Uint8Array[] = [];
   #received = 0;
+  #acknowledgedAt = 0;
   #unacknowledgedBytes = 0;
   /** The frames after the `#acknowledged` ones. */
   readonly #kept: Bytes[] = [];
@@ -43,7 +48,7 @@ export class Session {
     const [resumeToken, received] = [this.#resumeToken, this.#received];
     const ticket = resumeToken ? "" : this.seat.ticket;
     return encodeFrame({
-      hello: { protocolVersion: PROTOCOL_VERSION, ticket, resumable: true, resumeToken, received },
+      hello: { protocolVersion: PROTOCOL_VERSION, ticket, resumable: true, takesPieces: true, resumeToken, received },
     });
   }
 
@@ -62,12 +67,18 @@ export class Session {
 
   /** Returns a whole tick or a goodbye, if this frame completes one. */
   receive(bytes: Uint8Array, write: (frame: Bytes) => void): pb.ServerFrame | undefined {
-    const frame = pb.ServerFrame.decode(bytes);
+    let frame = pb.ServerFrame.decode(bytes);
     if (frame.goodbye) return frame;
     if (frame.status) return void this.#takeStatus(frame.status, write);
     this.#received++;
     this.#unacknowledgedBytes += bytes.length;
-    if (this.#unacknowledgedBytes >= ACK_BYTES) this.#acknowledge(0, write);
+    const isOverdue = performance.now() - this.#acknowledgedAt >= ACK_TIME;
+    if (this.#unacknowledgedBytes >= ACK_BYTES || isOverdue) this.#acknowledge(0, write);
+    if (frame.piece.length > 0) {
+      this.#pieces.push(frame.piece);
+      if (!frame.isLastPiece) return undefined;
+      frame = pb.ServerFrame.decode(join(this.#pieces.splice(0)));
+    }
     this.#parts.push(frame);
     return frame.tick ? merge(this.#parts.splice(0), frame) : undefined;
   }
@@ -83,8 +94,19 @@ export class Session {
 
   #acknowledge(pong: number, write: (frame: Bytes) => void): void {
     this.#unacknowledgedBytes = 0;
+    this.#acknowledgedAt = performance.now();
     write(encodeFrame({ pong, received: this.#received }));
   }
+}
+
+function join(pieces: Uint8Array[]): Uint8Array {
+  const whole = new Uint8Array(pieces.reduce((length, piece) => length + piece.length, 0));
+  let offset = 0;
+  for (const piece of pieces) {
+    whole.set(piece, offset);
+    offset += piece.length;
+  }
+  return whole;
 }
 
 function merge(parts: pb.ServerFrame[], last: pb.ServerFrame): pb.ServerFrame {

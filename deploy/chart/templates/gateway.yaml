@@ -1,7 +1,7 @@
 {{- $gateway := list . "gateway" }}
 {{- $auth := .Values.auth }}
 {{- include "outrigger.deployment" $gateway }}
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 85
       containers:
         - name: gateway
           image: {{ .Values.image | quote }}

@@ -7,7 +7,7 @@
 {{- fail "node.servers is more than node.maxServers" }}
 {{- end }}
 {{- include "outrigger.deployment" $node }}
-      terminationGracePeriodSeconds: {{ add $game.drainSeconds 75 }}
+      terminationGracePeriodSeconds: {{ add $game.drainSeconds 115 }}
       containers:
         - name: node
           image: {{ $game.image | default .Values.image | quote }}

@@ -19,8 +19,12 @@ local function finish(winner: string)
 	end)
 	if not wentBack and #game.players:list() > 0 then
 		-- That lobby is full or gone, and any other will do.
-		game.fleet:transfer(game.players:list(), { place = "main", data = data })
+		pcall(function()
+			game.fleet:transfer(game.players:list(), { place = "main", data = data })
+		end)
 	end
+	-- This frees the server's slot, and moves anyone who is still here.
+	game:close()
 end
 
 game.players.joined:connect(function(player: Player)

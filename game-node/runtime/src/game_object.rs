@@ -39,6 +39,9 @@ impl UserData for GameObject {
         methods.add_method("bindToClose", |lua, _, function| {
             server_only(lua, "game:bindToClose").and_then(|()| closing::bind(lua, function))
         });
+        methods.add_method("close", |lua, _, ()| {
+            server_only(lua, "game:close").map(|()| closing::request(lua))
+        });
         vm::refuse_other_members(methods, "game");
     }
 }

@@ -27,12 +27,15 @@ mod vm;
 pub use client::{Client, ClientTick};
 pub use game::{Game, Limits, Place, SyntaxError, is_for_clients};
 pub use output::{DropReason, Log, Report};
+pub use players::Parting;
 pub use server::fleet::{FleetAnswer, FleetCall, FleetRequest};
 pub use server::{Admission, Server, ServerConfig, ServerTick, SessionId};
+pub use server::{Condition, StartUp};
 pub use side::Fault;
 pub use tick::Clock;
 pub use topics::{PublishRoom, TopicChanges, check_message};
 pub use vm::STACK_BYTES;
+pub use vm::thread_cpu_time;
 
 /// The script API, for editors and type checkers.
 pub const TYPE_DEFINITIONS: &str = include_str!("../outrigger.d.luau");

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mlua::Lua;
 use outrigger_tree::{InstanceId, Tree};
@@ -38,6 +39,8 @@ pub(crate) struct Side {
     /// For `game.reservedData`, or empty.
     pub data_json: String,
     pub game: Arc<Game>,
+    /// What work is budgeted by. If it stands still, as on a client, nothing is ever put off.
+    pub cpu_time: fn() -> Duration,
 }
 
 impl Side {

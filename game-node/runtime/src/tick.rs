@@ -5,9 +5,12 @@ use std::time::Duration;
 use mlua::Lua;
 
 use crate::events::{self, BuiltIn};
+use crate::side::Side;
 use crate::tasks::scheduler;
 use crate::tasks::signal::{self, Source};
 use crate::{output, remotes, scripts, vm};
+
+const STINT: Duration = Duration::from_millis(250);
 
 /// The time of a tick.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,6 +26,25 @@ struct Ticks {
     clock: Clock,
     /// Since the tick before.
     step: Duration,
+}
+
+/// The CPU time that one tick gives to one queue of work. What does not fit waits for the next.
+pub(crate) struct Stint {
+    cpu_time: fn() -> Duration,
+    /// Once there has been some work.
+    ends: Option<Duration>,
+}
+
+impl Stint {
+    pub fn new(lua: &Lua) -> Self {
+        Self { cpu_time: Side::of(lua).cpu_time, ends: None }
+    }
+
+    /// Ask before each piece of work. There is always time for the first.
+    pub fn has_time(&mut self) -> bool {
+        let now = (self.cpu_time)();
+        now < *self.ends.get_or_insert(now + STINT)
+    }
 }
 
 pub(crate) fn install(lua: &Lua, clock: Clock) {

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::Host;
 use super::lifecycle::Step;
+use crate::seats::Door;
 
 impl Host {
     pub(super) fn advance(&mut self, now: Instant) -> ControlFlow<()> {
@@ -15,10 +16,14 @@ impl Host {
         if seats.expire(now) {
             hosted.news.changed();
         }
-        match self.lifecycle.step(now, seats.taken() == 0, self.runtime.is_closed()) {
+        let step = self.lifecycle.step(now, seats.taken() == 0, self.runtime.is_closed());
+        if !matches!(step, Step::Wait | Step::Announce) {
+            seats.close(Door::Shut);
+        }
+        match step {
             Step::Wait => {}
             Step::Announce => {
-                seats.close();
+                seats.close(Door::OwnPlayers);
                 hosted.news.changed();
                 self.runtime.announce_draining();
             }
@@ -35,9 +40,7 @@ impl Host {
             Step::End { finished } => {
                 if !finished {
                     tracing::error!(server = hosted.id, "bindToClose did not finish in time");
-                    self.services
-                        .cut_short
-                        .fetch_or(self.lifecycle.is_draining(), Ordering::Relaxed);
+                    self.services.cut_short.fetch_or(self.is_node_draining, Ordering::Relaxed);
                 }
                 return ControlFlow::Break(());
             }

@@ -5,7 +5,6 @@ use outrigger_runtime::{FleetAnswer, FleetCall, FleetRequest};
 use tonic::{Code, Status};
 
 use super::{Host, Input};
-use crate::servers::CLOSING;
 
 impl Host {
     pub(super) fn ask_fleet(&mut self, call: FleetCall, request: FleetRequest) {
@@ -20,7 +19,7 @@ impl Host {
                 gateways.find(player_id).await.map(FleetAnswer::ServerId)
             }),
             FleetRequest::Reserve(request) => self.answer_later(call, async move {
-                Ok(FleetAnswer::ServerId(Some(gateways.open(request).await?.server_id)))
+                Ok(FleetAnswer::ServerId(Some(gateways.open(request).await?)))
             }),
             FleetRequest::Transfer { party, place, server_id, data_json } => {
                 let target =
@@ -47,8 +46,11 @@ pub fn for_scripts(status: &Status) -> String {
     match status.code() {
         Code::ResourceExhausted => format!("full: {}", status.message()),
         Code::NotFound => format!("unknown: {}", status.message()),
-        Code::PermissionDenied | Code::InvalidArgument => format!("refused: {}", status.message()),
-        Code::Unavailable if status.message() == CLOSING => format!("refused: {CLOSING}"),
+        Code::PermissionDenied | Code::InvalidArgument | Code::FailedPrecondition => {
+            format!("refused: {}", status.message())
+        }
+        Code::Aborted => format!("failed: {}", status.message()),
+        Code::DeadlineExceeded => "unreachable: the server is still starting".to_owned(),
         _ => "unreachable: the fleet cannot do that just now".to_owned(),
     }
 }

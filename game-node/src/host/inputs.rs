@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Delivery;
 use outrigger_proto as pb;
-use outrigger_runtime::{DropReason, FleetAnswer, FleetCall, PublishRoom, SessionId};
+use outrigger_runtime::{DropReason, FleetAnswer, FleetCall, Parting, PublishRoom, SessionId};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
@@ -23,7 +23,7 @@ pub enum Input {
         _debt: Debt,
     },
     Latency(SessionId, Duration),
-    Leave(SessionId),
+    Leave(SessionId, Parting),
     Kick(SessionId, pb::Goodbye),
     Answer(FleetCall, Result<FleetAnswer, String>),
     /// Seats have been found for a party, or not. A script may be waiting to hear.
@@ -67,9 +67,9 @@ impl Host {
                 meters::count_dropped(DropReason::Gone, frame.messages.len() as u64)
             }
             Input::Latency(session, round_trip) => self.runtime.set_latency(session, round_trip),
-            Input::Leave(session) => {
+            Input::Leave(session, why) => {
                 self.guests.entry(session).and_modify(|guest| guest.has_hung_up = true);
-                self.runtime.leave(session);
+                self.runtime.leave(session, why);
             }
             Input::Kick(session, goodbye) => self.runtime.kick(session, goodbye),
             Input::Answer(call, answer) => self.runtime.answer(call, answer),
@@ -77,13 +77,20 @@ impl Host {
             Input::Audit => self.runtime.audit(),
             Input::Browse(request, reply) => drop(reply.send(self.runtime.browse(&request))),
             Input::Reload(game) => self.begin_reload(game),
-            Input::Drain(pace) => self.lifecycle.drain(Instant::now(), pace),
+            Input::Drain(pace) => {
+                self.is_node_draining = true;
+                self.lifecycle.drain(Instant::now(), pace);
+            }
         }
     }
 
     fn hear_topics(&mut self) {
         let (bytes, weigh) = (self.services.broker.room(), outrigger_broker::weight);
         self.runtime.set_publish_room(PublishRoom { bytes, weigh });
+        // Messages wait in the inbox, which has a bound and reports what it loses.
+        if self.runtime.has_unheard() || self.is_relieved {
+            return;
+        }
         for delivery in self.endpoint.take() {
             match delivery {
                 Delivery::Message { topic, from, payload } => {

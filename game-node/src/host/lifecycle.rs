@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::seats::TICKET_TIME;
 
 /// A server that was opened on demand closes after being empty for this long.
-const IDLE_TIME: Duration = Duration::from_secs(60);
+pub const IDLE_TIME: Duration = Duration::from_secs(60);
 /// How long to look for other seats. It outlasts a ticket, so that late arrivals are moved too.
 const MOVING_TIME: Duration = TICKET_TIME.saturating_add(Duration::from_secs(2));
 pub const CLOSING_TIME: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ pub enum Pace {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step {
     Wait,
-    /// Take no more players, and fire `game.draining`.
+    /// Take no new players, and fire `game.draining`.
     Announce,
     MovePlayers,
     DismissPlayers,
@@ -69,11 +69,6 @@ impl Lifecycle {
         };
         self.deadlines =
             Some(self.deadlines.map_or(new, |old| (old.0.min(new.0), old.1.min(new.1))));
-    }
-
-    /// Whether a drain has been asked for, as against closing because nobody came.
-    pub fn is_draining(&self) -> bool {
-        self.deadlines.is_some()
     }
 
     pub fn step(&mut self, now: Instant, is_empty: bool, scripts_are_done: bool) -> Step {

@@ -3,12 +3,14 @@
 mod closing;
 mod fleet;
 mod guest;
+mod health;
 mod inputs;
 mod lifecycle;
 mod moving;
 mod outputs;
 mod reload;
 mod saving;
+mod vitals;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -16,22 +18,26 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Endpoint;
 use outrigger_proto as pb;
-use outrigger_runtime::{Clock, Fault, STACK_BYTES, Server, ServerConfig, SessionId};
+use outrigger_runtime::{
+    Clock, Fault, STACK_BYTES, Server, ServerConfig, SessionId, thread_cpu_time,
+};
 use outrigger_store::{Store, StoreLink};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
 use crate::LoadedGame;
-use crate::hosted::Hosted;
+use crate::hosted::{Hosted, Phase};
 use crate::meters::METERS;
 use crate::overview::Second;
 use crate::services::Services;
 use guest::Guest;
+use health::Retirement;
 pub use inputs::Input;
 use lifecycle::Lifecycle;
-pub use lifecycle::{CLOSING_TIME, Pace};
+pub use lifecycle::{CLOSING_TIME, IDLE_TIME, Pace};
 use reload::Reload;
 use saving::{SAVING_INTERVAL, Saving};
+use vitals::{Cost, Vitals};
 
 pub enum Purpose {
     /// It stays open when it is empty.
@@ -62,44 +68,50 @@ struct Host {
     /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
     lifecycle: Lifecycle,
+    is_node_draining: bool,
+    vitals: Vitals,
+    retirement: Option<Retirement>,
+    /// Whether it is closing for being sick, and so hears no topics and has no handlers on its ticks.
+    is_relieved: bool,
     reload: Option<Reload>,
     /// The scripts from before each reload.
     saving: Saving,
     second: Second,
 }
 
-/// Starts the thread. The receiver fails if the server ends by a fault rather than by closing.
-pub fn spawn(
+/// Runs the server on a thread of its own, and gives the phase in which it ends. The thread may then
+/// go on for a while, to save what the scripts have left.
+pub async fn run(
     hosted: Arc<Hosted>,
     services: Arc<Services>,
     game: Arc<LoadedGame>,
     purpose: Purpose,
     inputs: UnboundedReceiver<Input>,
-) -> std::io::Result<oneshot::Receiver<()>> {
-    let (closed, receiver) = oneshot::channel();
-    let thread = std::thread::Builder::new().name(hosted.id.clone()).stack_size(STACK_BYTES);
-    thread.spawn(move || {
+) -> Phase {
+    let ((ended, ending), id) = (oneshot::channel(), hosted.id.clone());
+    let thread = std::thread::Builder::new().name(id.clone()).stack_size(STACK_BYTES);
+    let spawned = thread.spawn(move || {
         let (started, server) = (Instant::now(), hosted.id.clone());
         let mut saving = Saving::default();
-        let ran =
-            Host::new(hosted, services.clone(), &game, purpose, started).and_then(|mut host| {
-                let ran = host.run(inputs, started);
-                saving = host.end();
-                ran
-            });
-        match ran {
-            Ok(()) => _ = closed.send(()),
-            Err(fault) => {
-                tracing::error!(server, "the server cannot start: {fault}");
-                drop(closed);
-            }
-        }
+        let host = Host::new(hosted, services.clone(), &game, purpose, started);
+        let _ = ended.send(host.map_err(|fault| fault.to_string()).and_then(|mut host| {
+            let ran = host.run(inputs, started);
+            saving = host.end();
+            ran
+        }));
         while !saving.is_done() {
             std::thread::sleep(SAVING_INTERVAL);
             saving.advance(&services, &server, clock_at(started.elapsed()));
         }
-    })?;
-    Ok(receiver)
+    });
+    let ran = match spawned {
+        Ok(_) => ending.await.unwrap_or_else(|_| Err("its thread has panicked".to_owned())),
+        Err(error) => Err(error.to_string()),
+    };
+    let Err(why) = ran else { return Phase::Ended };
+    tracing::error!(server = id, "the server has ended: {why}");
+    METERS.failed_starts.increment(1);
+    Phase::Failed
 }
 
 impl Host {
@@ -127,7 +139,7 @@ impl Host {
             },
             seed: rand::random(),
             run: 0,
-            cpu_time: || cpu_time::ThreadTime::now().as_duration(),
+            cpu_time: thread_cpu_time,
         };
         let (runtime, endpoint) = (
             Server::new(config.clone(), clock_at(Duration::ZERO))?,
@@ -143,16 +155,25 @@ impl Host {
             guests: HashMap::new(),
             moving: HashSet::new(),
             lifecycle,
+            is_node_draining: false,
+            vitals: Vitals::default(),
+            retirement: None,
+            is_relieved: false,
             reload: None,
             saving: Saving::default(),
             second: Second::default(),
         })
     }
 
-    fn run(&mut self, mut inputs: UnboundedReceiver<Input>, started: Instant) -> Result<(), Fault> {
+    fn run(
+        &mut self,
+        mut inputs: UnboundedReceiver<Input>,
+        started: Instant,
+    ) -> Result<(), String> {
         let mut due = started;
         loop {
             let (began, period) = (Instant::now(), self.config.game.limits.tick_period());
+            let cpu_before = thread_cpu_time();
             self.take_all(&mut inputs);
             let tick = self.runtime.tick(clock_at(due - started + period));
             self.send_on(tick);
@@ -161,9 +182,13 @@ impl Host {
             METERS.tick_seconds.record(now - began);
             self.services.inspector.record_tick(now - began);
             self.second.record(&self.services.recent, &self.hosted, now - began, self.guests.len());
-            *self.hosted.ticked.lock() = Some(now);
+            self.examine(
+                now,
+                Cost { took: now - began, cpu_time: thread_cpu_time() - cpu_before },
+            )?;
             if self.reload.is_some() {
-                self.advance_reload(now, clock_at(due - started + period))?;
+                self.advance_reload(now, clock_at(due - started + period))
+                    .map_err(|it| it.to_string())?;
             } else if self.advance(now).is_break() {
                 return Ok(());
             }

@@ -7,6 +7,7 @@ use outrigger_runtime::{FleetAnswer, FleetCall, SessionId};
 use tonic::Code;
 
 use super::fleet::for_scripts;
+use super::health::Retirement;
 use super::{Host, Input};
 
 /// How long a drain waits before it looks again for seats that it did not find.
@@ -123,8 +124,10 @@ impl Host {
         pb::ReserveRequest { party, from_server_id: self.hosted.id.clone(), ..target }
     }
 
-    /// Where players go if nobody says: to this server's own place, unless the server is private.
+    /// Where players go if nobody says: to this server's own place, unless the server is private or a
+    /// script has closed it.
     fn fallback_place(&self) -> String {
-        if self.hosted.private { pb::MAIN_PLACE.to_owned() } else { self.hosted.place.clone() }
+        let is_over = self.hosted.private || self.retirement == Some(Retirement::Asked);
+        if is_over { pb::MAIN_PLACE.to_owned() } else { self.hosted.place.clone() }
     }
 }

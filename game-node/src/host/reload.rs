@@ -7,7 +7,7 @@ use std::mem::replace;
 use std::sync::Arc;
 use std::time::Instant;
 
-use outrigger_runtime::{Clock, Fault, Server, ServerConfig};
+use outrigger_runtime::{Clock, Fault, Parting, Server, ServerConfig};
 use outrigger_store::Store;
 
 use super::lifecycle::CLOSING_TIME;
@@ -26,7 +26,7 @@ impl Host {
     /// A server that is closing is left to close.
     pub(super) fn begin_reload(&mut self, game: Arc<LoadedGame>) {
         if self.hosted.seats.lock().is_open() {
-            self.guests.keys().for_each(|&session| self.runtime.leave(session));
+            self.guests.keys().for_each(|&session| self.runtime.leave(session, Parting::Closed));
             self.reload =
                 Some(Reload { game, deadline: Instant::now() + CLOSING_TIME, held: Vec::new() });
         }
@@ -67,6 +67,7 @@ impl Host {
         );
         self.saving.add(replace(&mut self.runtime, runtime), replace(&mut self.store, store));
         self.endpoint = self.services.broker.endpoint(&self.hosted.id);
+        self.vitals = Default::default();
         self.lifecycle.set_grace(settings.drain_grace);
         self.hosted.seats.lock().set_capacity(settings.max_players);
         self.hosted.set_info(String::new());

@@ -1,13 +1,13 @@
 //! What becomes of a new link: it starts a session, resumes one, or is refused.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_transport::Link;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::{Command, Outlet, Task};
+use super::{Command, Outlet, Session, Task};
 use crate::host::Input;
 use crate::hosted::Seat;
 use crate::meters;
@@ -47,7 +47,8 @@ async fn shake_hands(servers: Arc<Servers>, mut link: Link) -> Option<Outlet> {
         return refuse(link, goodbye).await;
     }
     let token = hello.resumable.then(|| pb::resume_token(&seat.name(), rand::random()));
-    let outlet = Outlet(Arc::new(Task::new(id, server.clone(), token, link, commands).into()));
+    let session = Session::new(Instant::now(), token, hello.takes_pieces);
+    let outlet = Outlet(Arc::new(Task::new(id, server.clone(), session, link, commands).into()));
     server.send(Input::Join(Box::new(seat), outlet.clone(), data_json));
     Some(outlet)
 }

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::{DropReason, SessionId};
+use outrigger_runtime::{DropReason, Parting, SessionId};
 use outrigger_transport::{Link, LinkError};
 use outrigger_tree::Batch;
 use parking_lot::Mutex;
@@ -65,11 +65,11 @@ impl Outlet {
     }
 
     async fn run(self) {
-        std::future::poll_fn(|cx| self.0.lock().poll(cx)).await;
+        let why = std::future::poll_fn(|cx| self.0.lock().poll(cx)).await;
         let mut task = self.0.lock();
         task.disconnect();
         task.commands.close();
-        task.server.send(Input::Leave(task.id));
+        task.server.send(Input::Leave(task.id, why));
         task.server.forget_session(task.id);
     }
 }
@@ -91,14 +91,11 @@ impl Task {
     fn new(
         id: SessionId,
         server: Arc<Hosted>,
-        resume_token: Option<String>,
+        session: Session,
         link: Link,
         commands: UnboundedReceiver<Command>,
     ) -> Self {
-        let (session, timer) = (
-            Session::new(Instant::now(), resume_token),
-            Box::pin(tokio::time::sleep(Duration::ZERO)),
-        );
+        let timer = Box::pin(tokio::time::sleep(Duration::ZERO));
         Self {
             id,
             server,
@@ -112,14 +109,14 @@ impl Task {
     }
 
     /// Does all that can be done now. It is ready once the session is over.
-    fn poll(&mut self, cx: &mut Context) -> Poll<()> {
+    fn poll(&mut self, cx: &mut Context) -> Poll<Parting> {
         self.waker.clone_from(cx.waker());
         while let Poll::Ready(Some(command)) = self.commands.poll_recv(cx) {
             self.obey(command);
         }
         while let Poll::Ready(frame) = self.poll_read(cx) {
             match frame {
-                Some(Ok(frame)) if self.receive(&frame) => return Poll::Ready(()),
+                Some(Ok(frame)) if self.receive(&frame) => return Poll::Ready(Parting::Left),
                 Some(Ok(_)) => {}
                 Some(Err(LinkError::BadFrame(why))) => {
                     self.cut_off(pb::Goodbye::new(Reason::BadFrame, why))
@@ -135,7 +132,7 @@ impl Task {
             self.disconnect();
         }
         if self.session.poll_timeout(now) == Some(Timeout::Over) {
-            return Poll::Ready(());
+            return Poll::Ready(Parting::Dropped);
         }
         if self.timer.deadline() <= now.into() {
             self.timer.as_mut().reset(self.session.next_check(now).max(now + LEAST_SLEEP).into());
@@ -224,7 +221,7 @@ impl Task {
     }
 
     fn expel(&mut self, goodbye: pb::Goodbye) {
-        self.server.send(Input::Leave(self.id));
+        self.server.send(Input::Leave(self.id, goodbye.reason().into()));
         self.end(goodbye);
     }
 

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use outrigger_proto as pb;
 use outrigger_tree::Batch;
+use prost::Message;
 
 /// With this much waiting, new unreliable messages are dropped.
 const CONGESTED_BYTES: usize = 256 << 10;
@@ -20,6 +22,9 @@ pub struct TooSlow;
 pub struct Outflow {
     /// The batch that is being sent. It is outside the bounds, so a snapshot of any size gets through.
     current: Option<Batch>,
+    takes_pieces: bool,
+    /// What is left of a frame that is being sent in pieces.
+    rest: Bytes,
     waiting: VecDeque<Batch>,
     waiting_bytes: usize,
     /// For a resumable client, the frames after the `acknowledged` ones.
@@ -31,8 +36,8 @@ pub struct Outflow {
 }
 
 impl Outflow {
-    pub fn new(resumable: bool) -> Self {
-        Self { kept: resumable.then(VecDeque::new), ..Self::default() }
+    pub fn new(resumable: bool, takes_pieces: bool) -> Self {
+        Self { kept: resumable.then(VecDeque::new), takes_pieces, ..Self::default() }
     }
 
     /// Returns how many unreliable messages were dropped.
@@ -59,11 +64,7 @@ impl Outflow {
         if self.kept_bytes > WINDOW_BYTES {
             return None;
         }
-        let frame = self.current.as_mut()?.next()?;
-        if self.current.as_ref().is_some_and(Batch::is_finished) {
-            self.current = self.waiting.pop_front();
-            self.waiting_bytes -= self.current.as_ref().map_or(0, Batch::size);
-        }
+        let frame = if self.rest.is_empty() { self.begin_frame()? } else { self.next_piece() };
         if let Some(kept) = &mut self.kept {
             kept.push_back(frame.clone());
             self.kept_bytes += FRAME_OVERHEAD + frame.len();
@@ -72,9 +73,30 @@ impl Outflow {
         Some(frame)
     }
 
+    fn begin_frame(&mut self) -> Option<Bytes> {
+        let frame = self.current.as_mut()?.next()?;
+        if self.current.as_ref().is_some_and(Batch::is_finished) {
+            self.current = self.waiting.pop_front();
+            self.waiting_bytes -= self.current.as_ref().map_or(0, Batch::size);
+        }
+        if !self.takes_pieces || frame.len() <= pb::MAX_PIECE {
+            return Some(frame);
+        }
+        self.rest = frame;
+        Some(self.next_piece())
+    }
+
+    fn next_piece(&mut self) -> Bytes {
+        let piece = self.rest.split_to(self.rest.len().min(pb::MAX_PIECE));
+        let is_last_piece = self.rest.is_empty();
+        pb::ServerFrame { piece, is_last_piece, ..Default::default() }.encode_to_vec().into()
+    }
+
     /// Whether every frame has been sent on this connection.
     pub fn is_empty(&self) -> bool {
-        self.current.is_none() && self.kept.as_ref().is_none_or(|kept| self.sent == kept.len())
+        self.current.is_none()
+            && self.rest.is_empty()
+            && self.kept.as_ref().is_none_or(|kept| self.sent == kept.len())
     }
 
     /// Lets go of the frames that the client has read.

@@ -67,9 +67,9 @@ impl Connection {
 }
 
 impl Session {
-    pub fn new(now: Instant, resume_token: Option<String>) -> Self {
+    pub fn new(now: Instant, resume_token: Option<String>, takes_pieces: bool) -> Self {
         Self {
-            outflow: Outflow::new(resume_token.is_some()),
+            outflow: Outflow::new(resume_token.is_some(), takes_pieces),
             resume_token,
             connection: Connection::new(now),
             received: 0,
@@ -102,7 +102,7 @@ impl Session {
             return Ok(0);
         }
         self.outflow.push(batch).map_err(|TooSlow| {
-            self.outflow = Outflow::new(false);
+            self.outflow = Outflow::default();
             pb::Goodbye::new(Reason::TooSlow, "the client did not keep up with the server")
         })
     }

@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use outrigger_proto::{self as pb, admin_client::AdminClient, membership_client::MembershipClient};
 use outrigger_transport::{Authorized, LinkError, Secret, Url};
-use tonic::{Response, Status};
+use tonic::{Code, Response, Status};
 
 const CALL_TIME: Duration = Duration::from_secs(8);
+/// How long a private server has to open.
+const START_TIME: Duration = Duration::from_secs(30);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// A little more than a gateway takes to give up on Redis or another node.
 const ARRIVAL_TIME: Duration = Duration::from_millis(2200);
 
@@ -51,11 +54,28 @@ impl Gateways {
         Ok(self.call(CALL_TIME, request, call).await?.seats)
     }
 
-    pub async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
-        self.call(CALL_TIME, request, |it, request| async {
-            MembershipClient::new(it).open(request).await
-        })
-        .await
+    /// Opens a private server, and gives its id once it admits players.
+    ///
+    /// Retries and stalled nodes may set several aside. Only the one whose id comes back is started.
+    pub async fn open(&self, request: pb::OpenRequest) -> Result<String, Status> {
+        let open = |it, request| async { MembershipClient::new(it).open(request).await };
+        let start = |it, request| async { MembershipClient::new(it).start(request).await };
+        let server_id = self.call(CALL_TIME, request, open).await?.server_id;
+        let (began, mut answered) = (Instant::now(), Instant::now());
+        while began.elapsed() < START_TIME {
+            let request = pb::StartRequest { server_id: server_id.clone() };
+            match self.call(CALL_TIME, request, start).await {
+                Ok(it) if it.state() == pb::server_info::State::Starting => {
+                    answered = Instant::now()
+                }
+                Ok(_) => return Ok(server_id),
+                Err(it) if it.code() == Code::Unavailable && answered.elapsed() < CALL_TIME => {
+                    tokio::time::sleep(RETRY_DELAY).await;
+                }
+                Err(status) => return Err(status),
+            }
+        }
+        Err(Status::deadline_exceeded("the server is still starting"))
     }
 
     pub async fn servers(&self, place: String) -> Result<Vec<pb::ServerInfo>, Status> {

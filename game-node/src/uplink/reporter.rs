@@ -25,6 +25,7 @@ impl Reporter {
     ) -> Self {
         let template = pb::NodeReport {
             node_id: servers.node_id.clone(),
+            origin: servers.services.broker.origin(),
             fleet,
             admin_url: admin_url.to_string(),
             public_url: public_url.map(|url| url.to_string()).unwrap_or_default(),

@@ -133,7 +133,7 @@ impl Draft<'_> {
     fn close(mut self, audience: Audience) -> Parcel {
         self.frame.columns = self.columns.into_values().collect();
         self.added.extend(self.frame.encode_to_vec());
-        Parcel { audience, bytes: self.added.into() }
+        Parcel { audience, bytes: self.added.into_boxed_slice().into() }
     }
 }
 

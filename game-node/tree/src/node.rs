@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::value::{MAP_BYTES, MAP_ENTRY_BYTES, TEXT_COPIES};
 use crate::{Audience, Class, InstanceId, Value};
+
+/// A name is in the index of children too.
+pub(crate) const NAME_COPIES: usize = TEXT_COPIES + 1;
 
 /// One place in an instance that holds a value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -85,19 +89,30 @@ impl Node {
         const INDEXES: usize = 256;
         size_of::<Self>()
             + INDEXES
-            + 2 * self.name.len()
+            + NAME_COPIES * self.name.len()
+            + self.attribute_table_size()
             + self.visible_to.heap_size()
             + self.slots().map(|(slot, value)| slot.size(value)).sum::<usize>()
+    }
+
+    pub(crate) fn attribute_table_size(&self) -> usize {
+        if self.attributes.is_empty() { 0 } else { MAP_BYTES }
     }
 }
 
 impl Slot {
     /// About how many bytes this slot takes while it holds `value`.
     pub(crate) fn size(&self, value: &Value) -> usize {
-        const ATTRIBUTE: usize = 192;
+        /// Its encoded column, and the rounding of small allocations.
+        const ATTRIBUTE: usize = MAP_ENTRY_BYTES + 64;
         match (self, value) {
             (Self::Attribute(_), Value::Nil) => 0,
-            (Self::Attribute(name), _) => ATTRIBUTE + name.len() + value.heap_size(),
+            (Self::Attribute(name), _) => {
+                // The index of references has the name again for each.
+                let mut references = Vec::new();
+                value.references(&mut references);
+                ATTRIBUTE + (TEXT_COPIES + references.len()) * name.len() + value.heap_size()
+            }
             _ => size_of::<Value>() + value.heap_size(),
         }
     }

@@ -25,6 +25,17 @@ impl Tree {
             return Vec::new();
         };
         let placements = self.update_audiences(&journal);
+        // Pages go first, so that they and the delta are not both in memory.
+        let (placed, removed) =
+            (placements.iter().map(|it| it.id), journal.removed.iter().map(|it| it.id));
+        for Placement { id, was_shown_to, .. } in &placements {
+            if was_shown_to != self.shown_to(*id) {
+                journal.written.extend(self.slots_referring_to(*id));
+            }
+        }
+        journal.written.extend(removed.clone().flat_map(|id| self.slots_referring_to(id)));
+        self.outdate_pages(placed.chain(removed).chain(journal.written.iter().map(|(id, _)| *id)));
+
         let mut gained = FxHashMap::default();
         let mut packer = Packer::default();
         for &Placement { id, ref was_shown_to, moved } in &placements {
@@ -34,7 +45,6 @@ impl Tree {
                 packer.moved(&was_shown_to.and(&node.shown_to), id, link);
             }
             if *was_shown_to != node.shown_to {
-                journal.written.extend(self.slots_referring_to(id));
                 let newcomers = node.shown_to.without(was_shown_to);
                 self.pack_instance(&mut packer, &newcomers, id, node);
                 gained.insert(id, newcomers);
@@ -46,18 +56,13 @@ impl Tree {
                 packer.value(&removal.shown_to, removal.id, health, &Value::Number(0.0));
             }
             packer.removed(&removal.shown_to, removal.id);
-            journal.written.extend(self.slots_referring_to(removal.id));
         }
         for (id, slot) in &journal.written {
             let Some(node) = self.get(*id) else { continue };
             let to = node.shown_to.without(gained.get(id).unwrap_or(&Audience::NOBODY));
             self.pack_slot(&mut packer, &to, *id, node, slot);
         }
-        let parcels = packer.finish();
-        let (placed, removed) =
-            (placements.iter().map(|it| it.id), journal.removed.iter().map(|it| it.id));
-        self.outdate_pages(placed.chain(removed).chain(journal.written.iter().map(|(id, _)| *id)));
-        parcels
+        packer.finish()
     }
 
     /// The players who have `id`, as of the last delta.

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::codec::MAX_BYTES_TO_CLIENT;
+use crate::node::NAME_COPIES;
 use crate::{Accepts, Access, Class, InstanceId, Kind, Property, Slot, Tree, TreeError, Value};
 
 /// The most characters in the name of an instance or an attribute.
@@ -76,6 +77,7 @@ impl Tree {
         }
         self.journal.iter_mut().for_each(|journal| journal.wrote(id, node, &slot));
         let (size, targets) = (slot.size(&value), references(&value));
+        let old_table_size = node.attribute_table_size();
         let old = match (&slot, value) {
             (Slot::Name, value) => {
                 self.rename(id, value.as_text());
@@ -89,7 +91,12 @@ impl Tree {
                 node.attributes.insert(name.clone(), value).unwrap_or_default()
             }
         };
-        self.size = self.size + size - slot.size(&old);
+        if node.attributes.is_empty() {
+            // An emptied B-tree keeps its room.
+            node.attributes.clear();
+        }
+        self.size += size + node.attribute_table_size();
+        self.size -= slot.size(&old) + old_table_size;
         self.forget_references(id, &slot, &old);
         self.referrers.extend(targets.into_iter().map(|target| (target, id, slot.clone())));
         true
@@ -98,7 +105,7 @@ impl Tree {
     fn rename(&mut self, id: InstanceId, name: &str) {
         let link = self.relink(id, None);
         if let Some(node) = self.nodes.get_mut(&id) {
-            self.size = self.size + 2 * name.len() - 2 * node.name.len();
+            self.size = self.size + NAME_COPIES * name.len() - NAME_COPIES * node.name.len();
             node.name = name.to_owned();
         }
         self.relink(id, link);

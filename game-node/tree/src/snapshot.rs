@@ -3,6 +3,10 @@
 //! A delta marks the pages that it touches, so a join pays only for what has changed since the last.
 //! A large world's first join can be prepared over several ticks.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use crate::columns::Packer;
@@ -13,6 +17,8 @@ const PAGE_IDS: u64 = 32;
 const PAGES_PER_TICK: usize = 512;
 /// Two parcels that are under this fit in a frame.
 const JOINED_BYTES: usize = 512 << 10;
+/// Joining parcels copies them, so no more than this is joined.
+const MOST_JOINED_BYTES: usize = 8 << 20;
 /// After this many deltas with no join, the pages' memory is given back.
 const KEPT_DELTAS: u32 = 600;
 
@@ -21,11 +27,39 @@ pub(crate) struct Pages {
     /// Each page that has an instance that anybody may see. `None` until it is encoded.
     all: FxHashMap<u64, Option<Vec<Parcel>>>,
     unused_for: u32,
+    /// The bytes in `all`.
+    kept_bytes: usize,
+    /// Those, and the bytes of dropped pages that joiners have yet to be sent.
+    live_bytes: Arc<AtomicUsize>,
+}
+
+/// A parcel's bytes, counted for as long as anybody holds them.
+struct Counted(Bytes, Arc<AtomicUsize>);
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.1.fetch_sub(self.0.len(), Ordering::Relaxed);
+    }
 }
 
 impl Default for Pages {
     fn default() -> Self {
-        Self { all: [(0, None)].into_iter().collect(), unused_for: 0 }
+        let all = [(0, None)].into_iter().collect();
+        Self { all, unused_for: 0, kept_bytes: 0, live_bytes: Arc::default() }
+    }
+}
+
+impl Pages {
+    fn count(&mut self, Parcel { audience, bytes }: Parcel) -> Parcel {
+        self.kept_bytes += bytes.len();
+        self.live_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
+        Parcel { audience, bytes: Bytes::from_owner(Counted(bytes, self.live_bytes.clone())) }
     }
 }
 
@@ -37,13 +71,15 @@ impl Parcel {
     /// Joins the parcels that are for everyone into a few large ones. A crowd of joiners then shares
     /// those as frames, where each would copy the small ones into frames of their own.
     pub fn consolidate(parcels: Vec<Self>) -> Vec<Self> {
-        let (mut joined, mut done) = (Vec::new(), Vec::new());
+        let (mut joined, mut done, mut copied) = (Vec::new(), Vec::new(), 0);
         let seal = |bytes: Vec<u8>| Self { audience: Audience::EVERYONE, bytes: bytes.into() };
         for parcel in parcels {
-            if parcel.audience != Audience::EVERYONE || parcel.bytes.len() >= JOINED_BYTES {
+            let is_small = parcel.bytes.len() < JOINED_BYTES;
+            if parcel.audience != Audience::EVERYONE || !is_small || copied > MOST_JOINED_BYTES {
                 done.push(parcel);
                 continue;
             }
+            copied += parcel.bytes.len();
             joined.extend_from_slice(&parcel.bytes);
             if joined.len() >= JOINED_BYTES {
                 done.push(seal(std::mem::take(&mut joined)));
@@ -76,19 +112,27 @@ impl Tree {
         self.pages.all.values().filter(|page| page.is_none()).nth(PAGES_PER_TICK).is_none()
     }
 
+    /// The bytes of snapshots that are still on their way, and that no new joiner could share.
+    pub fn outdated_snapshot_bytes(&self) -> usize {
+        self.pages.live_bytes.load(Ordering::Relaxed) - self.pages.kept_bytes
+    }
+
     /// Hears which instances a delta has told anybody about.
     pub(crate) fn outdate_pages(&mut self, touched: impl Iterator<Item = InstanceId>) {
         for id in touched {
             let page = id.0 / PAGE_IDS;
             let is_shown = |id| !self.shown_to(id).is_nobody();
-            match is_shown(id) || ids_of(page).any(is_shown) {
+            let old = match is_shown(id) || ids_of(page).any(is_shown) {
                 true => self.pages.all.insert(page, None),
                 false => self.pages.all.remove(&page),
             };
+            self.pages.kept_bytes -=
+                old.iter().flatten().flatten().map(|it| it.bytes.len()).sum::<usize>();
         }
         self.pages.unused_for = self.pages.unused_for.saturating_add(1);
         if self.pages.unused_for == KEPT_DELTAS {
             self.pages.all.values_mut().for_each(|page| *page = None);
+            self.pages.kept_bytes = 0;
         }
     }
 
@@ -99,8 +143,8 @@ impl Tree {
             for (id, node) in ids_of(page).filter_map(|id| Some((id, self.get(id)?))) {
                 self.pack_instance(&mut packer, &node.shown_to, id, node);
             }
-            *parcels = Some(packer.finish());
+            *parcels = Some(packer.finish().into_iter().map(|it| self.pages.count(it)).collect());
         }
-        self.pages = Pages { all, unused_for: 0 };
+        (self.pages.all, self.pages.unused_for) = (all, 0);
     }
 }

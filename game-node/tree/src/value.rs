@@ -6,6 +6,12 @@ use glam::{DVec2, DVec4, Quat, Vec3};
 
 use crate::{CFrame, Color, Kind, UDim2};
 
+/// Text is in the tree, in the delta that players are being sent, and in the snapshot for joiners.
+pub(crate) const TEXT_COPIES: usize = 3;
+/// A B-tree allocates room for eleven entries at a time, and may leave half of it empty.
+pub(crate) const MAP_BYTES: usize = 12 * (size_of::<String>() + size_of::<Value>());
+pub(crate) const MAP_ENTRY_BYTES: usize = 2 * (size_of::<String>() + size_of::<Value>());
+
 /// Names an instance within one server. Ids are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct InstanceId(pub u64);
@@ -140,16 +146,20 @@ impl Value {
     pub fn heap_size(&self) -> usize {
         /// An entry in the tree's index of who refers to whom.
         const REFERENCE: usize = 96;
-        /// A B-tree allocates room for eleven entries at a time.
-        const TABLE: usize = 11 * (size_of::<String>() + size_of::<Value>());
-        let whole = |item: &Value| size_of::<Value>() + item.heap_size();
+        /// A number or a math value, encoded.
+        const ENCODED: usize = 24;
+        let inside = |item: &Value| ENCODED + item.heap_size();
         match self {
-            Self::Text(text) => text.len(),
-            Self::Buffer(bytes) => bytes.len(),
+            Self::Text(text) => TEXT_COPIES * text.len(),
+            Self::Buffer(bytes) => TEXT_COPIES * bytes.len(),
             Self::Instance(_) | Self::Player(_) => REFERENCE,
-            Self::List(items) => items.iter().map(whole).sum(),
+            Self::List(items) => {
+                items.capacity() * size_of::<Self>() + items.iter().map(inside).sum::<usize>()
+            }
             Self::Table(entries) => {
-                TABLE + entries.iter().map(|(key, item)| key.len() + whole(item)).sum::<usize>()
+                let entry =
+                    |(key, item): (&String, _)| MAP_ENTRY_BYTES + TEXT_COPIES * key.len() + inside(item);
+                MAP_BYTES + entries.iter().map(entry).sum::<usize>()
             }
             _ => 0,
         }

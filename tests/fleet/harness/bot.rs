@@ -18,7 +18,11 @@ pub fn text(text: &str) -> Value {
 }
 
 pub fn net_frame(name: &str, args: &[Value]) -> pb::ClientFrame {
-    let event = Kind::NetEvent(pb::NetEvent { name: name.to_owned(), args: codec::encode(args) });
+    let event = Kind::NetEvent(pb::NetEvent {
+        name: name.to_owned(),
+        args: codec::encode(args),
+        ..Default::default()
+    });
     pb::ClientFrame { messages: vec![pb::Message { kind: Some(event) }], ..Default::default() }
 }
 

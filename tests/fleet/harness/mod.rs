@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use outrigger_gateway::{AuthConfig, sign_token};
 use outrigger_proto::admin_client::AdminClient;
 use outrigger_proto::gateway_client::GatewayClient;
-use outrigger_proto::{self as pb, join_request::Login};
+use outrigger_proto::{self as pb, join_request::Login, server_info::State};
 use outrigger_transport::{Authorized, Protocol, Secret, Url};
 use tempfile::TempDir;
 use tonic::Status;
@@ -183,19 +183,23 @@ impl Fleet {
 
     /// As [`Fleet::add_node`], for the game in this folder.
     pub async fn add_node_of(&mut self, game: &str, flags: &str) {
+        let node = self.start_node(game, flags).await;
+        let server = node.server().await;
+        let is_open = |it: &pb::ServerInfo| it.server_id == server && it.state() == State::Open;
+        for gateway in &self.gateways {
+            until("the node to be listed", async || gateway.servers().await.iter().any(is_open))
+                .await;
+        }
+        self.nodes.push(node);
+    }
+
+    /// A node that is not waited for.
+    pub async fn start_node(&self, game: &str, flags: &str) -> Part {
         let [first, second] =
             [0, 1].map(|turn| &self.gateways[(self.nodes.len() + turn) % 2].admin);
         let mut command =
             outrigger(&format!("node {game} --gateway {first} --gateway {second} {flags}"));
-        let node = Part::start(command.env("OUTRIGGER_REDIS", self.redis.url())).await;
-        let server = node.server().await;
-        for gateway in &self.gateways {
-            until("the node to be listed", async || {
-                gateway.servers().await.iter().any(|it| it.server_id == server)
-            })
-            .await;
-        }
-        self.nodes.push(node);
+        Part::start(command.env("OUTRIGGER_REDIS", self.redis.url())).await
     }
 
     /// A player who has arrived, relayed by the first gateway if that works.

@@ -26,6 +26,8 @@ pub enum Line {
 struct Shared {
     /// How long bytes take, each way.
     delay: Duration,
+    /// The most bytes a second, each way.
+    rate: Option<u32>,
     connections: AtomicU64,
     /// The connections numbered below this one are dead.
     first_alive: AtomicU64,
@@ -58,7 +60,15 @@ impl Proxy {
 
     /// Bytes take `delay` to get through, each way.
     pub async fn delaying(target: &str, delay: Duration) -> Self {
-        let shared = Arc::new(Shared { delay, ..Shared::default() });
+        Self::start(target, Shared { delay, ..Shared::default() }).await
+    }
+
+    pub async fn throttling(target: &str, bytes_a_second: u32) -> Self {
+        Self::start(target, Shared { rate: Some(bytes_a_second), ..Shared::default() }).await
+    }
+
+    async fn start(target: &str, shared: Shared) -> Self {
+        let shared = Arc::new(shared);
         let own = shared.clone();
         let target: u16 = target.rsplit(':').next().unwrap().parse().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -127,6 +137,7 @@ async fn copy(
     // With no delay, bytes back up as they would with no proxy.
     let (sender, mut on_the_way) =
         mpsc::channel(if flow.shared.delay.is_zero() { 1 } else { 1024 });
+    let rate = flow.shared.rate;
     let read = async move {
         let (mut buffer, mut is_dead) = (vec![0; 64 << 10], false);
         loop {
@@ -154,7 +165,12 @@ async fn copy(
             if due > Instant::now() {
                 sleep_until(due).await;
             }
-            to.write_all(&bytes).await?;
+            for packet in bytes.chunks(rate.map_or(usize::MAX, |_| 1500)) {
+                to.write_all(packet).await?;
+                if let Some(rate) = rate {
+                    tokio::time::sleep(Duration::from_secs(packet.len() as u64) / rate).await;
+                }
+            }
         }
         Ok(())
     };

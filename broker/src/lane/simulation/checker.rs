@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::BLUR;
 use crate::Topic;
-use crate::lane::{Event, Micros, Record};
+use crate::lane::{Event, Micros, Record, SECOND};
 
 /// Each message is its position in `Checker::published`.
 type Number = usize;
@@ -84,12 +84,13 @@ impl Checker {
         }
     }
 
-    /// Looks for losses that no gap followed. `crashed` nodes may lose what they had not sent.
+    /// Looks for losses that no gap followed. `crashed` gives when each such node last reached a
+    /// shard: one gap stands for all that it went on to publish, so a minute's worth is checked.
     /// Returns how many messages were lost with a gap.
     pub fn finish(
         &mut self,
         is_listening: impl Fn(usize) -> bool,
-        crashed: &BTreeSet<usize>,
+        crashed: &BTreeMap<usize, Micros>,
     ) -> usize {
         let mut reported = 0;
         for ((node, topic), listener) in
@@ -98,7 +99,10 @@ impl Checker {
             for (number, message) in self.published.iter().enumerate() {
                 let is_owed = message.topic == *topic
                     && message.at > listener.since + BLUR
-                    && (message.stored || !crashed.contains(&message.node));
+                    && (message.stored
+                        || crashed
+                            .get(&message.node)
+                            .is_none_or(|last| message.at < last + 60 * SECOND));
                 match listener.last_gap {
                     _ if !is_owed || listener.heard.contains(&number) => {}
                     Some(gap) if gap > message.at => reported += 1,

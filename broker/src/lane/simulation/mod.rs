@@ -4,7 +4,7 @@
 mod checker;
 mod network;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -40,7 +40,8 @@ const HARSH: Weather = Weather { longest_outage: 400 * SECOND, history_bytes: 8_
 struct Run {
     network: Network,
     weather: Weather,
-    crashed: BTreeSet<usize>,
+    /// With when each last reached a shard.
+    crashed: BTreeMap<usize, Micros>,
     /// What a lagging replica has.
     replica: Shard,
     /// Nodes that have yet to find the new primary, and when they will.
@@ -135,7 +136,7 @@ impl Run {
             _ if notice => network.nodes[node].lane.leave(),
             _ => {
                 network.nodes[node].alive = false;
-                self.crashed.insert(node);
+                self.crashed.insert(node, network.nodes[node].lane.confirmed);
             }
         }
     }
@@ -166,7 +167,7 @@ impl Run {
             self.replica = self.network.primaries.last().unwrap().shard.clone();
             self.traffic(6 * SECOND);
         }
-        self.advance(self.network.now + super::REPAIRABLE + 5 * SECOND);
+        self.advance(self.network.now + super::REPAIRABLE + 2 * super::ROSTER_LEASE + 5 * SECOND);
         let nodes = &self.network.nodes;
         self.network.checker.finish(|node| nodes[node].alive, &self.crashed)
     }
@@ -212,6 +213,52 @@ fn a_publisher_that_left_during_an_outage_is_still_awaited_if_the_shard_is_flush
     run.advance(100 * SECOND);
     assert_eq!(run.network.checker.finish(|node| node == 0, &run.crashed), 1);
     assert_eq!(run.network.checker.faults, [""; 0]);
+}
+
+#[test]
+fn a_node_that_crashes_is_one_gap_and_one_that_leaves_is_none() {
+    for (crashes, gaps) in [(true, 2 * TOPICS.len()), (false, 0)] {
+        let mut run = Run::new(0, REPAIRABLE);
+        run.advance(3 * SECOND);
+        let node = &mut run.network.nodes[1];
+        if crashes {
+            node.alive = false
+        } else {
+            node.lane.leave()
+        }
+        run.advance(30 * SECOND);
+        run.network.primaries[0].shard = Shard::default();
+        run.advance(600 * SECOND);
+        assert_eq!(run.network.checker.gaps, gaps);
+    }
+}
+
+#[test]
+fn a_publisher_that_only_a_gateway_has_seen_is_a_gap_for_all_when_it_vanishes() {
+    let mut run = Run::new(0, REPAIRABLE);
+    run.advance(3 * SECOND);
+    run.network.nodes[0].lane.vouch_for(3 * SECOND, 99);
+    run.advance(600 * SECOND);
+    assert_eq!(run.network.checker.gaps, NODES * TOPICS.len());
+}
+
+#[test]
+fn a_publisher_that_came_and_went_while_a_subscriber_was_away_is_a_gap_if_the_shard_lost_it() {
+    let mut run = Run::new(0, REPAIRABLE);
+    run.network.nodes[0].cut_until = 20 * SECOND;
+    run.network.sever(true, |node, _| node == 0);
+    run.advance(3 * SECOND);
+    let message = run.network.checker.publish(3 * SECOND, 1, "a".into());
+    run.network.nodes[1].lane.publish(3 * SECOND, "a".into(), "server", vec![message]);
+    run.network.nodes[1].lane.leave();
+    run.advance(10 * SECOND);
+    run.network.primaries[0].shard = Shard::default();
+    run.advance(200 * SECOND);
+    assert_eq!(run.network.checker.finish(|node| node != 1, &run.crashed), 1);
+    assert_eq!(
+        (&run.network.checker.faults[..], run.network.checker.gaps),
+        (&[][..], TOPICS.len())
+    );
 }
 
 #[test]

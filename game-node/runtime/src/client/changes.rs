@@ -34,7 +34,7 @@ pub fn announce(lua: &Lua, applied: Applied) {
 
     for &id in &applied.doomed {
         match class(lua, id) {
-            Some(Class::Player) => _ = or_log(lua, players::announce_leave(lua, id)),
+            Some(Class::Player) => _ = or_log(lua, players::announce_leave(lua, id, None)),
             // It is not running if it failed to start here.
             Some(Class::Resource) => drop(resources::stop(lua, &name(lua, id))),
             _ => {}
@@ -85,7 +85,7 @@ fn announce_one(lua: &Lua, notice: Notice) -> Result<()> {
 
 /// A failure has been logged, and the server's half runs on.
 fn start_resource(lua: &Lua, marker: InstanceId) {
-    let _ = resources::start(lua, &name(lua, marker));
+    let _ = resources::follow(lua, &name(lua, marker), marker);
 }
 
 fn name(lua: &Lua, id: InstanceId) -> String {

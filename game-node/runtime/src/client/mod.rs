@@ -54,6 +54,7 @@ impl Client {
             place: welcome.place.clone(),
             data_json: String::new(),
             game: Arc::new(Game { files, limits }),
+            cpu_time: Duration::default,
         };
         Ok(Self {
             lua: side.start(seed, clock)?,

@@ -92,6 +92,11 @@ pub fn raise(lua: &Lua, event: BuiltIn, args: impl IntoLuaMulti) -> Result<bool>
     dispatch(lua, name, |context, _| Ok(Some((context, args.clone()))))
 }
 
+/// Disconnects the handlers of a built-in event.
+pub fn forget(lua: &Lua, event: BuiltIn) {
+    signal::forget(lua, &Source::Event(BUILT_IN[event as usize].into()));
+}
+
 fn add(lua: &Lua, file: Owner, name: &str, handler: Function, mode: Mode) -> Result<Verdict> {
     let source = idle(lua, name, "add")?;
     if signal::find(lua, &source, file).is_some() {

@@ -9,6 +9,7 @@ use crate::instances::Lazy;
 use crate::output::{self, DropReason};
 use crate::remotes::arguments;
 use crate::remotes::outbox::{self, To};
+use crate::scripts::resources;
 use crate::side::{client_only, server_only};
 use crate::tasks::scheduler::{self, Context};
 use crate::tasks::signal::Mode;
@@ -66,8 +67,9 @@ pub fn receive(lua: &Lua, sender: Option<InstanceId>, event: pb::NetEvent) -> Re
         return Ok(());
     };
     let mut heard = false;
+    let successor = resources::other_run(lua, &event.resource, InstanceId(event.resource_run));
     super::dispatch(lua, &event.name, |context, mode| {
-        if mode != Mode::Net {
+        if mode != Mode::Net || Some(context.owner.run) == successor {
             return Ok(None);
         }
         heard = true;
@@ -82,7 +84,9 @@ pub fn receive(lua: &Lua, sender: Option<InstanceId>, event: pb::NetEvent) -> Re
 fn send(lua: &Lua, to: To, Text(name): Text, args: &MultiValue) -> Result<()> {
     check_name(&name)?;
     let arguments = arguments::capture(lua, args)?;
-    let event = pb::NetEvent { name, args: arguments.encoded };
+    let (resource, marker) = resources::identify(lua, scheduler::context(lua).owner.run).unzip();
+    let (resource, resource_run) = (resource.unwrap_or_default(), marker.map_or(0, |it| it.0));
+    let event = pb::NetEvent { name, args: arguments.encoded, resource, resource_run };
     outbox::send(lua, to, Kind::NetEvent(event), arguments.values)
 }
 

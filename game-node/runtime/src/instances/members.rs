@@ -26,6 +26,9 @@ pub fn get(lua: &Lua, (data, name): (AnyUserData, LuaString)) -> Result<mlua::Va
     if let Some(signal) = signal_named(class, &name) {
         return Signal(Source::Of(signal_id(this), signal)).into_lua(lua);
     }
+    if let Some(dropped) = this.last_dropped().filter(|_| name == "dropped") {
+        return dropped.into_lua(lua);
+    }
     if let Some(member) = remotes::members::get(lua, signal_id(this), class, &name)? {
         return Ok(member);
     }

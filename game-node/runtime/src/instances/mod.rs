@@ -7,6 +7,9 @@ pub mod edit;
 mod members;
 mod methods;
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use mlua::{
     AnyUserData, AppDataRefMut, FromLua, IntoLua, Lua, MetaMethod, RegistryKey, Table, UserData,
     UserDataMethods,
@@ -25,7 +28,14 @@ struct Handles(FxHashMap<InstanceId, RegistryKey>);
 /// What an `Instance` or a `Player` holds.
 pub struct Handle {
     pub id: InstanceId,
-    remains: Option<Box<(Node, Charge)>>,
+    remains: Option<Box<Remains>>,
+}
+
+struct Remains {
+    node: Node,
+    /// A remote's `dropped`.
+    dropped: Option<Rc<Cell<u64>>>,
+    _charge: Charge,
 }
 
 impl Handle {
@@ -36,15 +46,20 @@ impl Handle {
     /// Reads the instance, or what is left of it. `read` must not run scripts.
     pub fn read<T>(&self, lua: &Lua, read: impl FnOnce(&Node) -> T) -> Result<T> {
         match &self.remains {
-            Some(remains) => Ok(read(&remains.0)),
+            Some(remains) => Ok(read(&remains.node)),
             None => Ok(read(tree(lua).node(self.id).map_err(refusal)?)),
         }
+    }
+
+    /// A destroyed remote's `dropped`.
+    fn last_dropped(&self) -> Option<u64> {
+        Some(self.remains.as_ref()?.dropped.as_ref()?.get())
     }
 
     /// The id, unless the instance is destroyed.
     pub fn live(&self) -> Result<InstanceId> {
         match &self.remains {
-            Some(remains) => refuse!("\"{}\" has been destroyed", remains.0.name()),
+            Some(remains) => refuse!("\"{}\" has been destroyed", remains.node.name()),
             None => Ok(self.id),
         }
     }
@@ -135,9 +150,10 @@ fn has_handle(lua: &Lua, id: InstanceId) -> bool {
 fn bury(lua: &Lua, id: InstanceId, node: Node) -> Result<()> {
     let Some(key) = state::<Handles>(lua).0.remove(&id) else { return Ok(()) };
     let data: AnyUserData = lua.registry_value(&key)?;
-    let charge = memory::charge(lua, node.size());
+    let _charge = memory::charge(lua, node.size());
+    let dropped = node.class().is_remote().then(|| crate::remotes::keep_count(lua, id));
     let is_player = node.class() == Class::Player;
-    let remains = Some(Box::new((node, charge)));
+    let remains = Some(Box::new(Remains { node, dropped, _charge }));
     match is_player {
         true => data.borrow_mut::<Player>()?.0.remains = remains,
         false => data.borrow_mut::<Instance>()?.0.remains = remains,

@@ -5,11 +5,14 @@
 
 pub mod bodies;
 pub mod health;
+mod parting;
 mod player;
 
 use std::collections::HashMap;
 
-use mlua::{Function, IntoLua, Lua, Table, UserData, UserDataFields, UserDataMethods, Value};
+use mlua::{
+    Function, IntoLua, Lua, Table, UserData, UserDataFields, UserDataMethods, Value, Variadic,
+};
 use outrigger_tree::{Class, InstanceId};
 
 use crate::Result;
@@ -20,6 +23,7 @@ use crate::side::{self, Role, Side};
 use crate::tasks::signal::{self, Source};
 use crate::tasks::{Seconds, Signal};
 use crate::vm::{self, Text, refuse, state};
+pub use parting::Parting;
 pub use player::{Player, remember};
 
 /// The `Player` instances of admitted players, by the players' ids.
@@ -45,8 +49,10 @@ pub fn announce_join(lua: &Lua, player: InstanceId) -> Result<()> {
     bodies::announce_spawn(lua, player)
 }
 
-pub fn announce_leave(lua: &Lua, player: InstanceId) -> Result<()> {
-    let announced = signal::fire(lua, &Source::Leaving, Lazy(player))
+/// Only a server knows `why`.
+pub fn announce_leave(lua: &Lua, player: InstanceId, why: Option<Parting>) -> Result<()> {
+    let why = Variadic::from_iter(why.map(Parting::name));
+    let announced = signal::fire(lua, &Source::Leaving, (Lazy(player), why))
         .and(events::raise(lua, BuiltIn::PlayerQuit, Lazy(player)).map(drop));
     let id = tree(lua).property(player, "id").as_text().to_owned();
     if by_id(lua, &id) == Some(player) {

@@ -37,7 +37,9 @@ pub fn get(lua: &Lua, id: InstanceId, class: Class, name: &str) -> Result<Option
     let signal = |signal| Signal(Source::Of(id, signal)).into_lua(lua);
     let member = match name {
         _ if !class.is_remote() => return Ok(None),
-        "dropped" => state::<Remotes>(lua).all.get(&id).map_or(0, |it| it.dropped).into_lua(lua),
+        "dropped" => {
+            state::<Remotes>(lua).all.get(&id).map_or(0, |it| it.dropped.get()).into_lua(lua)
+        }
         "onServerInvoke" | "onClientInvoke" if asks => {
             check_handler_side(lua, name)?;
             handler(lua, id)?.map(|(_, handler)| handler).into_lua(lua)

@@ -10,7 +10,9 @@ pub mod members;
 pub mod message;
 pub mod outbox;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
 use mlua::Lua;
@@ -32,7 +34,7 @@ const MAX_EARLY: usize = 64;
 /// What one side knows about a remote, beyond its properties.
 #[derive(Default)]
 struct Remote {
-    dropped: u64,
+    dropped: Rc<Cell<u64>>,
     handler: Hook,
     /// The text of `accepts` when it was last used, and what that means.
     accepts: (String, Accepts),
@@ -46,6 +48,8 @@ struct Remotes {
     all: FxHashMap<InstanceId, Remote>,
     /// Those with early messages that now have a listener.
     releasable: Vec<InstanceId>,
+    /// The counts of destroyed remotes that scripts can still read.
+    destroyed: FxHashMap<InstanceId, Weak<Cell<u64>>>,
 }
 
 pub fn install(lua: &Lua) -> Result<()> {
@@ -55,13 +59,27 @@ pub fn install(lua: &Lua) -> Result<()> {
     members::install(lua)
 }
 
-/// Counts a message that was not delivered, in the metrics and on its remote if that exists.
+/// Counts a message that was not delivered, in the metrics and on its remote.
 pub fn count_drop(lua: &Lua, remote: Option<InstanceId>, reason: DropReason) {
     output::count_drop(lua, reason);
     let is_remote = |id: &_| tree(lua).get(*id).is_some_and(|node| node.class().is_remote());
-    if let Some(id) = remote.filter(is_remote) {
-        with(lua, id, |remote| remote.dropped += 1);
+    let count = match remote {
+        Some(id) if is_remote(&id) => Some(with(lua, id, |remote| remote.dropped.clone())),
+        _ => remote.and_then(|id| state::<Remotes>(lua).destroyed.get(&id)?.upgrade()),
+    };
+    count.inspect(|count| count.set(count.get() + 1));
+}
+
+/// The count of a remote that is being destroyed. It goes on rising for as long as it is held.
+pub fn keep_count(lua: &Lua, id: InstanceId) -> Rc<Cell<u64>> {
+    let count = with(lua, id, |remote| remote.dropped.clone());
+    let destroyed = &mut state::<Remotes>(lua).destroyed;
+    // Before the table grows, it loses the counts that nobody holds.
+    if destroyed.len() == destroyed.capacity() {
+        destroyed.retain(|_, count| count.strong_count() > 0);
     }
+    destroyed.insert(id, Rc::downgrade(&count));
+    count
 }
 
 /// Hears that a script has connected to a remote's `onClient`.
@@ -85,7 +103,10 @@ pub fn release_early(lua: &Lua) {
 /// Hears that a remote has been destroyed.
 pub fn forget(lua: &Lua, id: InstanceId) {
     let remote = state::<Remotes>(lua).all.remove(&id);
-    remote.iter().flat_map(|it| &it.early).for_each(|_| output::count_drop(lua, DropReason::Gone));
+    remote
+        .iter()
+        .flat_map(|it| &it.early)
+        .for_each(|_| count_drop(lua, Some(id), DropReason::Gone));
     calls::fail_on_remote(lua, id);
 }
 

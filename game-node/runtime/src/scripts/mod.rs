@@ -34,7 +34,7 @@ pub fn run_main(lua: &Lua, path: Option<&str>) {
 
 /// Carries out the starts and stops that were put off.
 pub fn settle(lua: &Lua) {
-    resources::run_queue(lua);
+    resources::advance(lua);
     instances::start_pending(lua);
     owners::sweep(lua);
 }

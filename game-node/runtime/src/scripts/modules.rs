@@ -7,7 +7,7 @@ use mlua::{IntoLua, Lua, MultiValue, RegistryKey};
 use super::{Run, Script, owners, paths};
 use crate::side::Side;
 use crate::tasks::scheduler::{self, Context, Outcome};
-use crate::tasks::{Due, ThreadId, WaitId};
+use crate::tasks::{Awaited, Due, ThreadId, WaitId};
 use crate::vm::{self, Failure, refuse, state};
 use crate::{Result, output};
 
@@ -26,6 +26,8 @@ struct Loading {
     waiters: Vec<WaitId>,
     /// Whether the top level has waited, so that whoever started it has moved on.
     detached: bool,
+    /// Whether it has been seen to wait for time, a signal or a player, as a game's own loop does.
+    is_playing: bool,
 }
 
 #[derive(Default)]
@@ -66,11 +68,30 @@ pub fn require(lua: &Lua, run: Run, from: &str, request: &str) -> Result<MultiVa
     if let Some(Module::Loaded(value)) = state::<Modules>(lua).0.get(&key) {
         return Ok(MultiValue::from_iter([lua.registry_value(value)?]));
     }
-    let wait = scheduler::park(lua, None)?;
+    let wait = scheduler::park_for(lua, Awaited::Module)?;
     if let Some(Module::Loading(loading)) = state::<Modules>(lua).0.get_mut(&key) {
         loading.waiters.extend(wait);
     }
     vm::parked(lua)
+}
+
+pub fn has_failed(lua: &Lua, run: Run, path: &str) -> bool {
+    matches!(state::<Modules>(lua).0.get(&(run, path.to_owned())), Some(Module::Failed(_)))
+}
+
+/// Whether some file is still setting up: its top level has so far waited only for the store, the
+/// fleet, or a module that does.
+pub fn is_any_starting(lua: &Lua) -> bool {
+    let mut is_any_starting = false;
+    for module in state::<Modules>(lua).0.values_mut() {
+        let Module::Loading(loading @ Loading { is_playing: false, .. }) = module else { continue };
+        match scheduler::wait_of(lua, loading.thread) {
+            Some((Awaited::Outside, ..) | (Awaited::Module, true, _)) => is_any_starting = true,
+            Some((Awaited::Module, false, _)) => {}
+            _ => loading.is_playing = true,
+        }
+    }
+    is_any_starting
 }
 
 pub fn forget_run(lua: &Lua, run: Run) {
@@ -123,6 +144,7 @@ fn start(lua: &Lua, key: &Key) -> Result<()> {
         requiring: None,
         waiters: Vec::new(),
         detached: false,
+        is_playing: false,
     };
     state::<Modules>(lua).0.insert(key.clone(), Module::Loading(loading));
     let key = key.clone();

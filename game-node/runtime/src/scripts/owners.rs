@@ -7,7 +7,8 @@ use outrigger_tree::InstanceId;
 use rustc_hash::FxHashMap;
 
 use crate::instances::edit;
-use crate::tasks::{scheduler, signal};
+use crate::tasks::scheduler;
+use crate::tasks::signal::{self, ListenerId};
 use crate::vm::state;
 use crate::{Result, output};
 
@@ -35,6 +36,14 @@ struct Running {
     name: String,
     owners: BTreeSet<Owner>,
     added: BTreeSet<InstanceId>,
+    /// Whether only its threads go on, so that it can finish stopping.
+    is_retired: bool,
+}
+
+impl Running {
+    fn new(name: &str, owners: BTreeSet<Owner>) -> Self {
+        Self { name: name.to_owned(), owners, added: [].into(), is_retired: false }
+    }
 }
 
 struct Owners {
@@ -47,8 +56,7 @@ struct Owners {
 }
 
 pub fn install(lua: &Lua) {
-    let main = Running { name: "main".into(), owners: [Owner::ENGINE].into(), added: [].into() };
-    let runs = [(Run::MAIN, main)].into();
+    let runs = [(Run::MAIN, Running::new("main", [Owner::ENGINE].into()))].into();
     lua.set_app_data(Owners {
         serial: 0,
         runs,
@@ -61,8 +69,18 @@ pub fn begin_run(lua: &Lua, name: &str) -> Run {
     let mut all = state::<Owners>(lua);
     all.serial += 1;
     let run = Run(all.serial);
-    all.runs.insert(run, Running { name: name.to_owned(), owners: [].into(), added: [].into() });
+    all.runs.insert(run, Running::new(name, [].into()));
     run
+}
+
+/// Has the run take on no new work: its assigned handlers give way, and so do those that it connected
+/// before `mark`.
+pub fn retire(lua: &Lua, run: Run, mark: ListenerId) {
+    let owners = state::<Owners>(lua).runs.get_mut(&run).map(|running| {
+        running.is_retired = true;
+        running.owners.clone()
+    });
+    owners.into_iter().flatten().for_each(|owner| signal::mute(lua, owner, mark));
 }
 
 /// Ends the run's scripts, and then destroys the instances that they added.
@@ -156,7 +174,10 @@ impl Hook {
     }
 
     pub fn get(&self, lua: &Lua) -> Result<Option<(Owner, Function)>> {
-        match self.0.iter().rfind(|(owner, _)| is_alive(lua, *owner)) {
+        let is_working = |owner: Owner| {
+            is_alive(lua, owner) && !state::<Owners>(lua).runs[&owner.run].is_retired
+        };
+        match self.0.iter().rfind(|(owner, _)| is_working(*owner)) {
             Some((owner, Some(key))) => Ok(Some((*owner, lua.registry_value(key)?))),
             _ => Ok(None),
         }

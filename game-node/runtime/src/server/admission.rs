@@ -29,6 +29,9 @@ enum Case {
 #[derive(Default)]
 struct Admissions {
     hook: Hook,
+    was_assigned: bool,
+    /// Those who were in before there was a hook.
+    unjudged: Vec<InstanceId>,
     cases: BTreeMap<InstanceId, Case>,
 }
 
@@ -41,12 +44,20 @@ pub fn hook(lua: &Lua) -> Result<Option<Function>> {
 }
 
 pub fn set_hook(lua: &Lua, hook: Option<Function>) -> Result<()> {
-    state::<Admissions>(lua).hook.assign(lua, hook)
+    let mut admissions = state::<Admissions>(lua);
+    if hook.is_some() && !std::mem::replace(&mut admissions.was_assigned, true) {
+        admissions.unjudged = tree(lua).children(InstanceId::PLAYERS).collect();
+    }
+    admissions.hook.assign(lua, hook)
 }
 
 /// Asks the game about a player. Unless the hook waits, they are in or out when this returns.
 pub fn begin(lua: &Lua, admission: &Admission) {
     let Some(player) = roster::player_of(lua, admission.session) else { return };
+    judge(lua, player);
+}
+
+fn judge(lua: &Lua, player: InstanceId) {
     let deadline = tick::now(lua) + TIME_TO_DECIDE;
     state::<Admissions>(lua).cases.insert(player, Case::Open { deadline });
     if output::or_log(lua, ask(lua, player)).is_none() {
@@ -59,6 +70,8 @@ pub fn begin(lua: &Lua, admission: &Admission) {
 pub fn advance(lua: &Lua) {
     let players: Vec<_> = state::<Admissions>(lua).cases.keys().copied().collect();
     players.into_iter().for_each(|player| conclude(lua, player));
+    let unjudged = std::mem::take(&mut state::<Admissions>(lua).unjudged);
+    unjudged.into_iter().filter(|&it| roster::contains(lua, it)).for_each(|it| judge(lua, it));
 }
 
 fn ask(lua: &Lua, player: InstanceId) -> Result<()> {
@@ -106,11 +119,10 @@ fn conclude(lua: &Lua, player: InstanceId) {
     };
     admissions.cases.remove(&player);
     drop(admissions);
+    let is_waiting = roster::with(lua, player, |it| it.is_connected() && !it.is_admitted());
     match verdict {
         Err(why) => roster::dismiss(lua, player, Goodbye::new(Reason::Refused, why)),
-        Ok(()) if roster::with(lua, player, |member| member.is_connected()) == Some(true) => {
-            output::or_log(lua, admit(lua, player));
-        }
+        Ok(()) if is_waiting == Some(true) => _ = output::or_log(lua, admit(lua, player)),
         Ok(()) => {}
     }
 }

@@ -1,8 +1,9 @@
-//! `game:bindToClose`: what scripts want done before their server goes.
+//! `game:close` and `game:bindToClose`: what scripts want done before their server goes.
 
 use mlua::{Function, Lua, MultiValue};
 
-use crate::scripts::Hook;
+use crate::scripts::{Hook, resources};
+use crate::tasks::ThreadId;
 use crate::tasks::scheduler::{self, Context, Outcome};
 use crate::vm::memory::{self, Charge};
 use crate::vm::state;
@@ -16,10 +17,22 @@ struct Closing {
     hooks: Vec<(Hook, Charge)>,
     /// Those that have started and not ended.
     running: usize,
+    /// The `OnResourceStop` handlers that were waiting when last seen.
+    stopping: Vec<ThreadId>,
+    is_wanted: bool,
 }
 
 pub fn install(lua: &Lua) {
     lua.set_app_data(Closing::default());
+}
+
+/// Asks the host to close the server.
+pub fn request(lua: &Lua) {
+    state::<Closing>(lua).is_wanted = true;
+}
+
+pub fn is_requested(lua: &Lua) -> bool {
+    state::<Closing>(lua).is_wanted
 }
 
 pub fn bind(lua: &Lua, function: Function) -> Result<()> {
@@ -36,17 +49,22 @@ pub fn bind(lua: &Lua, function: Function) -> Result<()> {
     Ok(())
 }
 
-/// Starts each bound function that has not run, in its own thread.
+/// Starts each bound function that has not run, in its own thread, and tells resources that they stop.
 pub fn run(lua: &Lua) {
     let hooks = std::mem::take(&mut state::<Closing>(lua).hooks);
     for (hook, _) in hooks {
         output::or_log(lua, start(lua, &hook));
     }
+    let handlers = resources::announce_close(lua);
+    let stopping = &mut state::<Closing>(lua).stopping;
+    stopping.extend(handlers);
+    stopping.retain(|&thread| scheduler::is_waiting(lua, thread));
 }
 
 pub fn is_done(lua: &Lua) -> bool {
     let closing = state::<Closing>(lua);
-    closing.running == 0 && closing.hooks.is_empty()
+    let has_stopped = closing.stopping.is_empty() && !resources::is_any_lingering(lua);
+    closing.running == 0 && closing.hooks.is_empty() && has_stopped
 }
 
 fn start(lua: &Lua, hook: &Hook) -> Result<()> {

@@ -12,7 +12,7 @@ use outrigger_proto as pb;
 use outrigger_storable::Size;
 
 use super::{SessionId, roster};
-use crate::tasks::{WaitId, scheduler};
+use crate::tasks::{Awaited, WaitId, scheduler};
 use crate::values::storable;
 use crate::vm::{self, Text, refuse, state};
 use crate::{Result, players};
@@ -111,7 +111,7 @@ fn asking<A: mlua::FromLuaMulti>(
         if state::<Fleet>(lua).waiting.len() >= MAX_CALLS_IN_FLIGHT {
             return refuse!("too many calls to game.fleet are waiting");
         }
-        let wait = scheduler::park(lua, None)?;
+        let wait = scheduler::park_for(lua, Awaited::Outside)?;
         let mut fleet = state::<Fleet>(lua);
         let call = FleetCall(LAST_CALL.fetch_add(1, Ordering::Relaxed));
         fleet.waiting.insert(call, wait);

@@ -16,7 +16,7 @@ const PER_REMOTE: u32 = 6;
 const TURN_MESSAGES: usize = 256;
 const TURN_BYTES: usize = 256 << 10;
 /// What may wait. Each message counts [`MESSAGE_OVERHEAD`] more than its size.
-const BACKLOG_BYTES: usize = 8 << 20;
+pub const BACKLOG_BYTES: usize = 8 << 20;
 const MESSAGE_OVERHEAD: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +44,8 @@ pub enum Refusal {
 }
 
 struct Queued {
+    /// Its place among all the players' messages.
+    arrival: u64,
     stamp: u64,
     meter: Meter,
     bytes: usize,
@@ -52,6 +54,8 @@ struct Queued {
 
 #[derive(Default)]
 pub struct Intake {
+    /// Those whose turn has begun.
+    turn: VecDeque<Queued>,
     queue: VecDeque<Queued>,
     bytes: usize,
     /// The latest of the client's ticks, and how many messages each remote has had in it.
@@ -59,20 +63,23 @@ pub struct Intake {
     counts: FxHashMap<InstanceId, u32>,
 }
 
-#[derive(Default)]
-pub struct Turn {
-    pub messages: Vec<Kind>,
-    /// The remote of each unreliable message that was dropped to catch up.
-    pub skipped: Vec<InstanceId>,
-}
-
 impl Intake {
     pub fn len(&self) -> usize {
-        self.queue.len()
+        self.turn.len() + self.queue.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// A stamp that goes back counts as the latest one.
-    pub fn push(&mut self, stamp: u64, meter: Meter, mut message: Kind) -> Result<(), Refusal> {
+    pub fn push(
+        &mut self,
+        arrival: u64,
+        stamp: u64,
+        meter: Meter,
+        mut message: Kind,
+    ) -> Result<(), Refusal> {
         if stamp > self.stamp {
             self.stamp = stamp;
             self.counts.clear();
@@ -91,23 +98,36 @@ impl Intake {
             *args = bytes::Bytes::copy_from_slice(args);
         }
         self.bytes += bytes;
-        self.queue.push_back(Queued { stamp: self.stamp, meter, bytes, message });
+        self.queue.push_back(Queued { arrival, stamp: self.stamp, meter, bytes, message });
         Ok(())
     }
 
-    /// What runs in this server tick. Of too many unreliable messages, the newest are kept.
-    pub fn take_turn(&mut self) -> Turn {
-        let mut turn = Turn::default();
-        let mut kept = FxHashMap::default();
-        for queued in self.queue.drain(..self.turn_length()).rev() {
-            self.bytes -= queued.bytes;
+    /// Picks what may run in this server tick, unless some of the last turn is left. Of too many
+    /// unreliable messages the newest are kept, and it gives the remote of each of the others.
+    pub fn begin_turn(&mut self) -> Vec<InstanceId> {
+        let (mut kept, mut skipped) = (FxHashMap::default(), Vec::new());
+        let length = if self.turn.is_empty() { self.turn_length() } else { 0 };
+        for queued in self.queue.drain(..length).rev() {
             match queued.meter {
-                Meter::Unreliable(remote) if !count(&mut kept, remote) => turn.skipped.push(remote),
-                _ => turn.messages.push(queued.message),
+                Meter::Unreliable(remote) if !count(&mut kept, remote) => {
+                    self.bytes -= queued.bytes;
+                    skipped.push(remote);
+                }
+                _ => self.turn.push_front(queued),
             }
         }
-        turn.messages.reverse();
-        turn
+        skipped
+    }
+
+    /// When the turn's next message arrived.
+    pub fn next_arrival(&self) -> Option<u64> {
+        self.turn.front().map(|queued| queued.arrival)
+    }
+
+    pub fn pop(&mut self) -> Option<Kind> {
+        let queued = self.turn.pop_front()?;
+        self.bytes -= queued.bytes;
+        Some(queued.message)
     }
 
     /// As many whole ticks as keep each reliable remote within its limit, up to the budget.

@@ -1,9 +1,12 @@
 //! One running place: its scripts, its tree and its players.
 
 pub(crate) mod admission;
+mod budget;
 pub(crate) mod closing;
 mod delivery;
+mod entrance;
 pub(crate) mod fleet;
+mod fullness;
 mod intake;
 pub(crate) mod roster;
 mod turns;
@@ -17,20 +20,20 @@ use outrigger_proto as pb;
 use outrigger_store_core as saved;
 use outrigger_tree::{Batch, InstanceId};
 
+use crate::events::{self, BuiltIn};
 use crate::instances::tree;
 use crate::output::{self, DropReason, Report};
-use crate::players::bodies;
-use crate::scripts::{self, resources};
+use crate::players::{Parting, bodies};
 use crate::side::{Fault, Role, Side};
 use crate::tasks::signal::{self, Source};
-use crate::tick::{self, Clock};
+use crate::tick::{self, Clock, Stint};
 use crate::vm::memory;
 use crate::{Game, Place, PublishRoom, TopicChanges, store, topics};
 use delivery::Delivery;
+use entrance::Entrance;
+pub use entrance::StartUp;
 use fleet::{FleetAnswer, FleetCall, FleetRequest};
-
-/// A world may change faster than it is encoded, so joiners wait only this long.
-const MAX_HELD_TICKS: u32 = 40;
+use fullness::Fullness;
 
 /// How long closing waits for writes to stores, which a script may never stop making.
 const SETTLING_TIME: Duration = Duration::from_secs(15);
@@ -64,7 +67,7 @@ pub struct ServerConfig {
     pub seed: i32,
     /// How often this server's game has been reloaded.
     pub run: u32,
-    /// Reads the CPU time of the server's thread, by which saving is kept within its budget.
+    /// Reads the CPU time of the server's thread, by which messages and saves are budgeted.
     pub cpu_time: fn() -> Duration,
 }
 
@@ -83,6 +86,19 @@ pub struct ServerTick {
     pub report: Report,
 }
 
+/// How a server is doing, as of its last tick.
+#[derive(Clone, Copy, Debug)]
+pub struct Condition {
+    pub start_up: StartUp,
+    /// The bytes that count against the memory limit.
+    pub memory: usize,
+    pub is_out_of_memory: bool,
+    /// Whether joiners have to wait for earlier ones to get the world.
+    pub is_backed_up: bool,
+    /// Whether a script has called `game:close`.
+    pub wants_to_close: bool,
+}
+
 enum Arrival {
     Message { topic: Arc<str>, json: Bytes, from: Arc<str> },
     Gap(Arc<str>),
@@ -91,14 +107,24 @@ enum Arrival {
     Draining,
 }
 
+impl Arrival {
+    fn deliver(self, lua: &Lua) {
+        let heard = match self {
+            Self::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
+            Self::Gap(topic) => topics::gap(lua, &topic),
+            Self::Draining => signal::fire(lua, &Source::Draining, ()),
+            Self::Store(event) => return store::hear(lua, event),
+            Self::Answer(call, answer) => return fleet::answer(lua, call, answer),
+        };
+        output::or_log(lua, heard);
+    }
+}
+
 /// Inputs are kept until the next [`Server::tick`], which is the only call that runs scripts.
 pub struct Server {
     lua: Lua,
-    /// `None` once its scripts have started.
-    unstarted: Option<Place>,
-    joining: Vec<Admission>,
-    /// How many ticks they have waited for a large world to be encoded.
-    held_for: u32,
+    entrance: Entrance,
+    fullness: Fullness,
     arrivals: Vec<Arrival>,
     delivery: Delivery,
     /// Since when.
@@ -120,19 +146,19 @@ impl Server {
             cpu_time,
         } = config;
         let role = Role::Server { in_fleet, shares_errors, has_store };
-        let side = Side { role, server_id, place: place.name.clone(), data_json, game };
+        let side = Side { role, server_id, place: place.name.clone(), data_json, game, cpu_time };
         let delivery = Delivery::new(&side, &place, run);
         let lua = side.start(seed, clock)?;
         roster::install(&lua);
         admission::install(&lua);
+        turns::install(&lua);
         closing::install(&lua);
         store::install(&lua, cpu_time)?;
         fleet::install(&lua)?;
         Ok(Self {
             lua,
-            unstarted: Some(place),
-            joining: Vec::new(),
-            held_for: 0,
+            entrance: Entrance::new(place),
+            fullness: Fullness::default(),
             arrivals: Vec::new(),
             delivery,
             closing: None,
@@ -141,12 +167,12 @@ impl Server {
 
     pub fn join(&mut self, admission: Admission) {
         roster::seat(&self.lua, &admission);
-        self.joining.push(admission);
+        self.entrance.joining.push(admission);
     }
 
     /// The player's connection has ended. What they sent before still runs.
-    pub fn leave(&mut self, session: SessionId) {
-        roster::hang_up(&self.lua, session);
+    pub fn leave(&mut self, session: SessionId, why: Parting) {
+        roster::hang_up(&self.lua, session, why);
     }
 
     pub fn kick(&mut self, session: SessionId, goodbye: pb::Goodbye) {
@@ -175,6 +201,11 @@ impl Server {
     /// Takes a message that another server has published.
     pub fn hear(&mut self, topic: Arc<str>, json: Bytes, from: Arc<str>) {
         self.arrivals.push(Arrival::Message { topic, json, from });
+    }
+
+    /// Whether the last tick had no time for some of what it was given to [`Server::hear`].
+    pub fn has_unheard(&self) -> bool {
+        self.arrivals.iter().any(|arrival| matches!(arrival, Arrival::Message { .. }))
     }
 
     /// Says that messages on a topic may have been lost.
@@ -221,6 +252,25 @@ impl Server {
         self.arrivals.push(Arrival::Draining);
     }
 
+    /// Helps a sick server to close in good order: handlers no longer run on each tick, and there is a
+    /// little more memory for those that save.
+    pub fn relieve(&mut self) {
+        signal::forget(&self.lua, &Source::Stepped);
+        events::forget(&self.lua, BuiltIn::PreTick);
+        events::forget(&self.lua, BuiltIn::PostTick);
+        memory::grant_more(&self.lua);
+    }
+
+    pub fn condition(&self) -> Condition {
+        Condition {
+            start_up: self.entrance.start_up,
+            memory: memory::used(&self.lua),
+            is_out_of_memory: self.fullness.is_full,
+            is_backed_up: entrance::is_backed_up(&self.lua),
+            wants_to_close: closing::is_requested(&self.lua),
+        }
+    }
+
     /// Runs what was given to `game:bindToClose`. Tick on until [`Server::is_closed`].
     pub fn close(&mut self) {
         self.closing.get_or_insert(tick::now(&self.lua));
@@ -229,7 +279,7 @@ impl Server {
     pub fn is_closed(&self) -> bool {
         let lua = &self.lua;
         let has_settled = |since| store::is_settled(lua) || tick::now(lua) > since + SETTLING_TIME;
-        self.closing.is_some_and(has_settled) && self.unstarted.is_none() && closing::is_done(lua)
+        self.closing.is_some_and(has_settled) && self.entrance.has_run() && closing::is_done(lua)
     }
 
     /// Whether every player has gone. Their `leaving` handlers may still be waiting.
@@ -255,49 +305,28 @@ impl Server {
     pub fn tick(&mut self, clock: Clock) -> ServerTick {
         let lua = &self.lua;
         tick::begin(lua, clock);
-        if let Some(place) = self.unstarted.take() {
-            scripts::run_main(lua, place.server_script.as_deref());
-            // A failure has been logged, and the rest still start.
-            place.resources.iter().for_each(|name| drop(resources::start(lua, name)));
-            tick::settle(lua);
-        }
+        self.entrance.run_scripts(lua);
         roster::remove_departed(lua);
         admission::advance(lua);
-        let may_join = self.joining.is_empty()
-            || self.held_for >= MAX_HELD_TICKS
-            || tree(lua).is_snapshot_cheap();
-        self.held_for = if may_join { 0 } else { self.held_for + 1 };
-        if may_join {
-            self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
-        }
-        roster::players(lua).into_iter().for_each(|player| turns::run(lua, player));
-        for input in self.arrivals.drain(..) {
-            let heard = match input {
-                Arrival::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
-                Arrival::Gap(topic) => topics::gap(lua, &topic),
-                Arrival::Draining => signal::fire(lua, &Source::Draining, ()),
-                Arrival::Store(event) => {
-                    store::hear(lua, event);
-                    Ok(())
-                }
-                Arrival::Answer(call, answer) => {
-                    fleet::answer(lua, call, answer);
-                    Ok(())
-                }
-            };
-            output::or_log(lua, heard);
-        }
+        self.entrance.let_in(lua);
+        turns::run(lua);
+        // Answers are never put off, so that no flood on a topic holds up a save.
+        let mut stint = Stint::new(lua);
+        let has_turn = |arrival: &mut Arrival| {
+            !matches!(arrival, Arrival::Message { .. } | Arrival::Gap(_)) || stint.has_time()
+        };
+        self.arrivals.extract_if(.., has_turn).for_each(|arrival| arrival.deliver(lua));
         store::run(lua);
         bodies::respawn_due(lua);
         if self.closing.is_some() {
             closing::run(lua);
         }
         tick::finish(lua);
+        self.entrance.review(lua);
+        self.fullness.review(lua);
         let (fleet, info) = fleet::take(lua);
         let batches = self.delivery.flush(lua);
-        if !may_join {
-            tree(lua).prepare_snapshot();
-        }
+        self.entrance.prepare(lua);
         ServerTick {
             batches,
             store: store::take(lua),

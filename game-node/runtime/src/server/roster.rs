@@ -8,12 +8,13 @@ use outrigger_proto::Goodbye;
 use outrigger_tree::{Class, InstanceId, Value};
 use rustc_hash::FxHashMap;
 
+use super::budget::Tab;
 use super::intake::Intake;
 use super::{Admission, SessionId};
 use crate::events::chat;
 use crate::instances::{edit, tree};
 use crate::output::{self, DropReason};
-use crate::players::{self, bodies};
+use crate::players::{self, Parting, bodies};
 use crate::remotes::calls;
 use crate::vm::state;
 use crate::{store, tick};
@@ -41,6 +42,7 @@ enum Connection {
     Open,
     HungUp {
         at: Duration,
+        why: Parting,
     },
     /// The player leaves at the start of the next tick, and is then told why.
     Dismissed(Goodbye),
@@ -50,6 +52,7 @@ pub struct Member {
     pub session: SessionId,
     pub stage: Stage,
     pub intake: Intake,
+    pub tab: Tab,
     pub claims_json: String,
     pub transfer_json: String,
     pub latency: Duration,
@@ -110,10 +113,6 @@ pub fn len(lua: &Lua) -> usize {
     state::<Roster>(lua).members.len()
 }
 
-pub fn players(lua: &Lua) -> Vec<InstanceId> {
-    state::<Roster>(lua).members.keys().copied().collect()
-}
-
 pub fn player_of(lua: &Lua, session: SessionId) -> Option<InstanceId> {
     state::<Roster>(lua).by_session.get(&session).copied()
 }
@@ -133,6 +132,7 @@ pub fn seat(lua: &Lua, Admission { session, identity, data_json }: &Admission) {
         session: *session,
         stage: Stage::Admitting,
         intake: Intake::default(),
+        tab: Tab::default(),
         claims_json: identity.claims_json.clone(),
         transfer_json: data_json.clone(),
         latency: Duration::ZERO,
@@ -148,12 +148,12 @@ pub fn seat(lua: &Lua, Admission { session, identity, data_json }: &Admission) {
     }
 }
 
-pub fn hang_up(lua: &Lua, session: SessionId) {
+pub fn hang_up(lua: &Lua, session: SessionId, why: Parting) {
     let at = tick::now(lua);
     let Some(player) = player_of(lua, session) else { return };
     with(lua, player, |member| {
         if member.is_connected() {
-            member.connection = Connection::HungUp { at };
+            member.connection = Connection::HungUp { at, why };
         }
     });
 }
@@ -173,21 +173,21 @@ pub fn remove_departed(lua: &Lua) {
     let (mut players, mut departures) = (Vec::new(), Vec::new());
     for_each(lua, |player, member| {
         let has_more_to_run = member.is_heard() && member.intake.len() > 0;
-        let goodbye = match &member.connection {
+        let (goodbye, why) = match &member.connection {
             Connection::Open => return,
-            Connection::HungUp { at } if has_more_to_run && now < *at + LINGER => return,
-            Connection::HungUp { .. } => None,
-            Connection::Dismissed(goodbye) => Some(goodbye.clone()),
+            Connection::HungUp { at, .. } if has_more_to_run && now < *at + LINGER => return,
+            Connection::HungUp { why, .. } => (None, *why),
+            Connection::Dismissed(goodbye) => (Some(goodbye.clone()), goodbye.reason().into()),
         };
-        players.push((player, member.is_admitted()));
+        players.push((player, member.is_admitted().then_some(why)));
         departures.push(Departure { player, session: member.session, goodbye, at: now });
     });
-    players.into_iter().for_each(|(player, was_admitted)| remove(lua, player, was_admitted));
+    players.into_iter().for_each(|(player, why)| remove(lua, player, why));
     state::<Roster>(lua).departures.extend(departures);
 }
 
 /// The sessions that have ended, each with its goodbye unless the player hung up. A ticket waits for
-/// the player's data to be saved.
+/// the player's data to be saved, if that has begun.
 pub fn take_departures(lua: &Lua) -> Vec<(SessionId, Option<Goodbye>)> {
     let is_held = |it: &Departure| {
         let has_ticket = it.goodbye.as_ref().is_some_and(|goodbye| goodbye.transfer.is_some());
@@ -203,10 +203,11 @@ pub fn is_empty(lua: &Lua) -> bool {
     roster.members.is_empty() && roster.departures.is_empty()
 }
 
-fn remove(lua: &Lua, player: InstanceId, was_admitted: bool) {
+/// With no `why`, the player was never admitted.
+fn remove(lua: &Lua, player: InstanceId, why: Option<Parting>) {
     store::see_off(lua, player, || {
-        if was_admitted {
-            output::or_log(lua, players::announce_leave(lua, player));
+        if why.is_some() {
+            output::or_log(lua, players::announce_leave(lua, player, why));
         }
     });
     let (id, net_id) = {

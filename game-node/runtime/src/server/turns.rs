@@ -1,15 +1,36 @@
-//! Puts each client's messages through its [`Intake`](super::intake::Intake), and counts what that
-//! turns away.
+//! Runs players' messages in the order in which they arrived, as far as each one's
+//! [`Intake`](super::intake::Intake) and the tick's [`Budget`] allow.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use mlua::Lua;
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_tree::InstanceId;
 
-use super::intake::{Meter, Refusal};
+use super::budget::Budget;
+use super::intake::{BACKLOG_BYTES, Meter, Refusal};
 use super::roster;
 use crate::output::{self, DropReason};
 use crate::remotes::message::remote_of;
 use crate::remotes::{self, arguments, calls, inbox};
+use crate::side::Side;
+use crate::tasks::lineage::{self, Lineage};
+use crate::tick;
+use crate::vm::{memory, state};
+
+const TOO_MANY: &str = "the client sent more messages than the server could run";
+const TOO_COSTLY: &str = "the client's messages keep running into the script time limit";
+
+#[derive(Default)]
+struct Turns {
+    arrivals: u64,
+    budget: Budget,
+}
+
+pub fn install(lua: &Lua) {
+    lua.set_app_data(Turns::default());
+}
 
 /// A remote is looked up now so that made-up ids take no room, and again in its turn.
 pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Kind) {
@@ -29,30 +50,66 @@ pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Ki
         Some((id, Some(class))) => Meter::of(id, class),
         Some((_, None)) => return refuse(DropReason::Refused, crate::remotes::REMOTE_DESTROYED),
     };
-    match roster::with(lua, player, |member| member.intake.push(stamp, meter, message)) {
+    state::<Turns>(lua).arrivals += 1;
+    let arrival = state::<Turns>(lua).arrivals;
+    match roster::with(lua, player, |member| member.intake.push(arrival, stamp, meter, message)) {
         Some(Err(Refusal::OverRate)) => refuse(DropReason::OverRate, calls::TOO_MANY_CALLS),
         Some(Err(Refusal::Backlog)) => {
             output::count_drop(lua, DropReason::OverRate);
-            let why = "the client sent more messages than the server could run";
-            roster::dismiss(lua, player, pb::Goodbye::new(Reason::Flooding, why));
+            expel(lua, player, TOO_MANY);
         }
         Some(Ok(())) | None => {}
     }
 }
 
-/// Runs as much of what a player has sent as one tick allows.
-pub fn run(lua: &Lua, player: InstanceId) {
-    let turn = roster::with(lua, player, |it| it.is_heard().then(|| it.intake.take_turn()));
-    let Some(turn) = turn.flatten() else { return };
-    for remote in turn.skipped {
-        remotes::count_drop(lua, Some(remote), DropReason::OverRate);
-    }
-    for message in turn.messages {
+/// Runs as much of what players have sent as one tick allows.
+pub fn run(lua: &Lua) {
+    expel_offenders(lua);
+    let (side, mut budget) = (Side::of(lua), std::mem::take(&mut state::<Turns>(lua).budget));
+    budget.begin_tick(side.game.limits.tick_period(), roster::len(lua));
+    let (mut next, mut skipped) = (BinaryHeap::new(), Vec::new());
+    roster::for_each(lua, |player, member| {
+        budget.credit(&mut member.tab);
+        if member.is_heard() {
+            skipped.extend(member.intake.begin_turn());
+            next.extend(member.intake.next_arrival().map(|arrival| Reverse((arrival, player))));
+        }
+    });
+    skipped.into_iter().for_each(|it| remotes::count_drop(lua, Some(it), DropReason::OverRate));
+    while let Some(Reverse((_, player))) = next.pop() {
         // A handler may have kicked the player.
-        if roster::with(lua, player, |member| member.is_heard()) == Some(true) {
-            output::or_log(lua, inbox::deliver(lua, Some(player), message));
-        } else {
-            output::count_drop(lua, DropReason::Gone);
+        let message = roster::with(lua, player, |member| {
+            (member.is_heard() && budget.allows(&member.tab)).then(|| member.intake.pop())?
+        });
+        let Some(message) = message.flatten() else { continue };
+        let began = (side.cpu_time)();
+        let deliver = || inbox::deliver(lua, Some(player), message);
+        output::or_log(lua, Lineage::of_message(lua, player).apply(lua, deliver));
+        roster::with(lua, player, |member| {
+            budget.charge(&mut member.tab, (side.cpu_time)() - began);
+            next.extend(member.intake.next_arrival().map(|arrival| Reverse((arrival, player))));
+        });
+    }
+    state::<Turns>(lua).budget = budget;
+}
+
+/// Those who keep causing timeouts, and the one with the most waiting if all together have too much.
+fn expel_offenders(lua: &Lua) {
+    for player in lineage::take_blamed(lua) {
+        if roster::with(lua, player, |member| member.tab.strike(tick::now(lua))) == Some(true) {
+            expel(lua, player, TOO_COSTLY);
         }
     }
+    let (mut total, mut most) = (0, None);
+    roster::for_each(lua, |player, member| {
+        total += member.intake.bytes();
+        most = most.max(Some((member.intake.bytes(), player)));
+    });
+    if let Some((_, player)) = most.filter(|_| total > BACKLOG_BYTES.max(memory::limit(lua) / 16)) {
+        expel(lua, player, TOO_MANY);
+    }
+}
+
+fn expel(lua: &Lua, player: InstanceId, why: &str) {
+    roster::dismiss(lua, player, pb::Goodbye::new(Reason::Flooding, why));
 }

@@ -107,7 +107,7 @@ impl Caller {
         if Rc::strong_count(&_counted) > MAX_WAITING + 1 {
             return refuse!("too many calls to stores are waiting: the limit is {MAX_WAITING}");
         }
-        Ok(Self { wait: scheduler::park(lua, None)?, _counted })
+        Ok(Self { wait: scheduler::park_for(lua, crate::tasks::Awaited::Outside)?, _counted })
     }
 
     /// Whether the thread is still there to be told.

@@ -37,13 +37,9 @@ pub fn see_off(lua: &Lua, player: InstanceId, announce: impl FnOnce()) {
     state::<Departures>(lua).0.insert(player, stage);
 }
 
-/// Whether a player who has left has sessions that the database has yet to get.
+/// Whether a player's sessions have ended, and the database has yet to get them.
 pub fn is_saving(lua: &Lua, player: InstanceId) -> bool {
-    match state::<Departures>(lua).0.get(&player) {
-        Some(Stage::Leaving { .. }) => sessions::has_any(lua, player),
-        Some(Stage::Saving) => true,
-        None => false,
-    }
+    matches!(state::<Departures>(lua).0.get(&player), Some(Stage::Saving))
 }
 
 /// Whether the player's `leaving` handlers may still open sessions for them.

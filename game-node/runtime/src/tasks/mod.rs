@@ -1,5 +1,6 @@
 //! Threads and signals, and their faces in Luau: `task`, `Timer`, signals and connections.
 
+pub mod lineage;
 pub mod scheduler;
 pub mod signal;
 pub mod spares;
@@ -17,10 +18,11 @@ use crate::tick;
 use crate::vm::{self, refuse};
 use scheduler::Context;
 use signal::{ListenerId, Mode, Source};
-pub use waits::{Due, ThreadId, WaitId};
+pub use waits::{Awaited, Due, ThreadId, WaitId};
 
 pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
     scheduler::install(lua);
+    lineage::install(lua);
     signal::install(lua);
     let wait = vm::waiting(lua, |lua, Seconds(seconds)| {
         scheduler::park(lua, Some((seconds.unwrap_or_default(), Due::Elapsed)))?;

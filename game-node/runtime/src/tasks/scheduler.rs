@@ -8,12 +8,16 @@ use std::time::Duration;
 use mlua::{Function, IntoLuaMulti, Lua, MultiValue, RegistryKey, Thread, Value};
 use outrigger_tree::InstanceId;
 
+use super::lineage::{self, Lineage};
 use super::spares;
-use super::waits::{Cleanup, Due, ThreadId, Wait, WaitId, Waits};
+use super::waits::{Awaited, Cleanup, Due, ThreadId, Wait, WaitId, Waits};
 use crate::scripts::{self, Owner};
-use crate::tick;
+use crate::tick::{self, Stint};
 use crate::vm::{self, Failure, memory, state, watchdog};
 use crate::{Result, output};
+
+/// About how many bytes a wait takes outside the VM.
+const WAIT_BYTES: usize = 640;
 
 /// On whose behalf a thread runs.
 #[derive(Clone, Copy, Debug)]
@@ -126,6 +130,11 @@ pub fn park(lua: &Lua, timeout: Option<(Duration, Due)>) -> Result<Option<WaitId
     hold(lua, &lua.current_thread(), context(lua), after, due)
 }
 
+/// As [`park`], with no timeout, for something other than [`Awaited::Play`].
+pub fn park_for(lua: &Lua, awaited: Awaited) -> Result<Option<WaitId>> {
+    Ok(park(lua, None)?.inspect(|&id| amend(lua, id, |wait| wait.awaited = awaited)))
+}
+
 /// Resumes `thread` after `delay`, or with none once the scripts now running have waited.
 pub fn schedule(
     lua: &Lua,
@@ -136,8 +145,11 @@ pub fn schedule(
 ) -> Result<()> {
     let due = stash(lua, args)?;
     if delay.is_some() {
-        hold(lua, thread, context, delay, due)?;
-    } else if let Some(id) = hold(lua, thread, context, None, Due::Nil)? {
+        return hold(lua, thread, context, delay, due).map(drop);
+    }
+    let lineage = Lineage::deferred(lua)?;
+    if let Some(id) = hold(lua, thread, context, None, Due::Nil)? {
+        amend(lua, id, |wait| wait.lineage = lineage);
         wake_soon(lua, id, due);
     }
     Ok(())
@@ -152,9 +164,7 @@ pub fn stash(lua: &Lua, args: MultiValue) -> Result<Due> {
 }
 
 pub fn on_unpark(lua: &Lua, id: WaitId, cleanup: Cleanup) {
-    if let Some(wait) = state::<Scheduler>(lua).waits.get_mut(id) {
-        wait.cleanup = Some(cleanup);
-    }
+    amend(lua, id, |wait| wait.cleanup = Some(cleanup));
 }
 
 /// Resumes a parked thread now, with values or with an error to raise.
@@ -229,15 +239,23 @@ pub fn is_waiting(lua: &Lua, thread: ThreadId) -> bool {
     state::<Scheduler>(lua).waits.of_thread(thread).is_some()
 }
 
+/// What a thread is waiting for, whether that has come, and whose thread it is.
+pub fn wait_of(lua: &Lua, thread: ThreadId) -> Option<(Awaited, bool, Owner)> {
+    let waits = &mut state::<Scheduler>(lua).waits;
+    let id = waits.of_thread(thread)?;
+    let has_come = waits.is_deferred(id);
+    waits.get_mut(id).map(|wait| (wait.awaited, has_come, wait.context.owner))
+}
+
 pub fn run_due(lua: &Lua) {
     let due = state::<Scheduler>(lua).waits.due(tick::now(lua));
-    due.into_iter().for_each(|id| run_when_due(lua, id));
+    run_in_turn(lua, due);
 }
 
 /// What these threads defer in turn waits for the next call, so that no chain can hold up a tick.
 pub fn run_deferred(lua: &Lua) {
     let deferred = state::<Scheduler>(lua).waits.deferred();
-    deferred.into_iter().for_each(|id| run_when_due(lua, id));
+    run_in_turn(lua, deferred);
 }
 
 /// Hears of a thread that ended in a script's own `coroutine.resume` or `coroutine.close`.
@@ -281,8 +299,15 @@ fn hold(
         deadline: after.map(|after| since.saturating_add(after)),
         due,
         cleanup: None,
+        awaited: Awaited::Play,
+        lineage: Lineage::after_wait(lua),
+        _charge: memory::borrow(lua, WAIT_BYTES)?,
     };
     Ok(Some(state::<Scheduler>(lua).waits.insert(wait)))
+}
+
+fn amend(lua: &Lua, id: WaitId, change: impl FnOnce(&mut Wait)) {
+    state::<Scheduler>(lua).waits.get_mut(id).map(change);
 }
 
 fn unpark(lua: &Lua, id: WaitId) -> Option<Wait> {
@@ -315,9 +340,17 @@ fn close(lua: &Lua, thread: &Thread) {
     let _ = vm::prelude(lua, "close").and_then(|close| close.call::<()>(thread));
 }
 
+/// Those that there is no time for stay due.
+fn run_in_turn(lua: &Lua, due: Vec<WaitId>) {
+    let mut stint = Stint::new(lua);
+    let mut has_time =
+        || state::<Scheduler>(lua).timed_out_in != tick::count(lua) && stint.has_time();
+    due.into_iter().take_while(|_| has_time()).for_each(|id| run_when_due(lua, id));
+}
+
 fn run_when_due(lua: &Lua, id: WaitId) {
-    if state::<Scheduler>(lua).timed_out_in == tick::count(lua) {
-        return;
+    if state::<Scheduler>(lua).waits.get_mut(id).is_some_and(|wait| wait.lineage.is_stopped()) {
+        return abandon(lua, id);
     }
     let Some(wait) = unpark(lua, id) else { return };
     let values = match &wait.due {
@@ -333,7 +366,7 @@ fn continue_wait(lua: &Lua, wait: &Wait, input: Result<MultiValue, String>) {
     // A script may have resumed the thread by itself in the meantime.
     let thread = output::or_log(lua, lua.registry_value::<Thread>(&wait.thread));
     if let Some(thread) = thread.filter(Thread::is_resumable) {
-        run(lua, &thread, wait.context, input);
+        wait.lineage.clone().apply(lua, || run(lua, &thread, wait.context, input));
     }
 }
 
@@ -354,6 +387,7 @@ fn run(lua: &Lua, thread: &Thread, context: Context, input: Result<MultiValue, S
     state::<Scheduler>(lua).running.pop();
     if watchdog::leave(lua, timing) {
         state::<Scheduler>(lua).timed_out_in = tick::count(lua);
+        lineage::blame(lua);
     }
     match result {
         Ok(results) if thread.is_finished() => finish(lua, id, Outcome::Returned(results)),

@@ -18,7 +18,9 @@ use crate::{Result, instances, remotes, store, topics};
 /// How many dispatches may be under way at once, one inside the other.
 const MAX_NESTING: usize = 64;
 /// About how many bytes a listener takes outside the VM.
-const LISTENER_BYTES: usize = 384;
+const LISTENER_BYTES: usize = 640;
+/// About how many more the broker takes for a topic, besides its copies of the name.
+const TOPIC_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
@@ -162,6 +164,21 @@ pub fn end_owner(lua: &Lua, owner: Owner) {
     owned.into_iter().for_each(|id| disconnect(lua, id));
 }
 
+/// Marks this moment, for [`mute`].
+pub fn mark(lua: &Lua) -> ListenerId {
+    ListenerId(state::<Signals>(lua).last_id)
+}
+
+/// Disconnects the handlers that `owner` connected before `mark`. Its waiting threads go on waiting.
+pub fn mute(lua: &Lua, owner: Owner, mark: ListenerId) {
+    let signals = state::<Signals>(lua);
+    let owned = signals.by_owner.range((owner, ListenerId(0))..=(owner, mark)).map(|&(_, id)| id);
+    let handlers: Vec<_> =
+        owned.filter(|id| matches!(signals.listeners[id].target, Target::Handler(..))).collect();
+    drop(signals);
+    handlers.into_iter().for_each(|id| disconnect(lua, id));
+}
+
 /// Disconnects the listeners of something that will not fire again.
 pub fn forget(lua: &Lua, source: &Source) {
     let listeners = state::<Signals>(lua).by_source.get(source).cloned();
@@ -276,7 +293,8 @@ impl Source {
     /// About how many bytes a listener on this source takes.
     fn size(&self) -> usize {
         match self {
-            Self::Topic(name) | Self::Event(name) | Self::Of(_, InstanceSignal::Child(name)) => {
+            Self::Topic(name) => LISTENER_BYTES + TOPIC_BYTES + 4 * name.len(),
+            Self::Event(name) | Self::Of(_, InstanceSignal::Child(name)) => {
                 LISTENER_BYTES + name.len()
             }
             _ => LISTENER_BYTES,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use mlua::{Lua, RegistryKey, Thread};
 use rustc_hash::FxHashMap;
 
+use super::lineage::Lineage;
 use super::scheduler::Context;
 use crate::scripts::Owner;
 use crate::vm::memory::Charge;
@@ -38,6 +39,16 @@ pub enum Due {
     Error(String),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Awaited {
+    /// An answer from the store or the fleet.
+    Outside,
+    /// A module that is loading.
+    Module,
+    /// Time, a signal or a player.
+    Play,
+}
+
 /// Undoes whatever was set up to end a wait, however the wait ends.
 pub type Cleanup = Box<dyn FnOnce(&Lua)>;
 
@@ -49,6 +60,9 @@ pub struct Wait {
     pub deadline: Option<Duration>,
     pub due: Due,
     pub cleanup: Option<Cleanup>,
+    pub awaited: Awaited,
+    pub lineage: Lineage,
+    pub _charge: Charge,
 }
 
 #[derive(Default)]
@@ -103,6 +117,10 @@ impl Waits {
 
     pub fn of_thread(&self, thread: ThreadId) -> Option<WaitId> {
         self.by_thread.get(&thread).copied()
+    }
+
+    pub fn is_deferred(&self, id: WaitId) -> bool {
+        self.deferred.contains(&id)
     }
 
     pub fn of_owner(&self, owner: Owner) -> Vec<WaitId> {

@@ -44,7 +44,7 @@ pub fn make_room(lua: &Lua, bytes: usize) -> Result<()> {
     fit(lua, bytes, limit - limit / 8)
 }
 
-/// Charges for something that is gone by the end of the tick or soon after.
+/// Charges for something that passes, such as a message or a wait. It may use the last eighth.
 pub fn borrow(lua: &Lua, bytes: usize) -> Result<Charge> {
     let limit = state::<Memory>(lua).limit;
     fit(lua, bytes, limit)?;
@@ -82,6 +82,25 @@ pub fn relax(lua: &Lua) {
     if lua.used_memory() < state::<Memory>(lua).for_vm / 2 {
         let _ = lua.set_memory_limit(0);
     }
+}
+
+pub fn limit(lua: &Lua) -> usize {
+    state::<Memory>(lua).limit
+}
+
+/// Whether [`make_room`] is about to fail, unless some of what is used is garbage.
+pub fn looks_full(lua: &Lua) -> bool {
+    /// What the largest value takes in the tree.
+    const LARGEST_VALUE: usize = 3 << 20;
+    let limit = limit(lua);
+    used(lua) + LARGEST_VALUE.min(limit / 8) > limit - limit / 8 - limit / 64
+}
+
+/// Raises the limit a little, for the last words of scripts that have reached it.
+pub fn grant_more(lua: &Lua) {
+    let limit = limit(lua);
+    state::<Memory>(lua).limit = limit + limit / 16;
+    leave_for_vm(lua, 0);
 }
 
 pub fn collect(lua: &Lua) {

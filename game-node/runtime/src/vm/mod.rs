@@ -1,5 +1,6 @@
 //! The sandboxed VM, and the few things that every binding needs.
 
+mod cpu;
 mod errors;
 pub mod memory;
 mod search;
@@ -11,6 +12,7 @@ use mlua::{
     MetaMethod, MultiValue, Table, UserDataMethods, Value,
 };
 
+pub use cpu::thread_cpu_time;
 pub use errors::{Failure, MAX_TOLD_BYTES, message, without_places};
 
 use crate::{Limits, Result};
@@ -48,6 +50,7 @@ pub fn create(limits: &Limits, seed: i32) -> Result<Lua> {
     };
     native.raw_set("escape", lua.create_function(escape)?)?;
     native.raw_set("locate", lua.create_function(search::locate)?)?;
+    native.raw_set("isCostly", lua.create_function(search::is_costly)?)?;
     let prelude: Table = engine_script(&lua, include_str!("prelude.luau")).call(native)?;
     lua.set_type_metatable::<mlua::Vector>(Some(prelude.raw_get("vectorMetatable")?));
     lua.set_app_data(Prelude(prelude));

@@ -8,6 +8,7 @@ type Native = {
 	ended: (thread, boolean, ...unknown) -> (),
 	escape: () -> (),
 	locate: (string, string, number) -> number?,
+	isCostly: (string, string) -> boolean,
 }
 type AnyFunction = (...any) -> ...any
 
@@ -74,8 +75,27 @@ end
 local SHORT_NEEDLE = 16
 local SHORT_LIST = 100_000
 local LONGEST_ARRAY = 2 ^ 26
+local FEW_STEPS = 2 ^ 24
+
+local function checkPattern(text: any, pattern: any)
+	local isLarge = type(text) == "string" and type(pattern) == "string" and #text * #pattern > FEW_STEPS
+	if isLarge and native.isCostly(text, pattern) then
+		error("the pattern repeats a set of characters that is too long for a text of this size", 3)
+	end
+end
+
+for _, name in { "match", "gmatch", "gsub" } do
+	local search: AnyFunction = libraries.string[name]
+	libraries.string[name] = function(...: any): ...any
+		checkPattern(...)
+		return search(...)
+	end
+end
 
 function libraries.string.find(text: any, pattern: any, from: any, isPlain: any): ...any
+	if not isPlain then
+		checkPattern(text, pattern)
+	end
 	local isLong = type(text) == "string" and type(pattern) == "string" and #pattern > SHORT_NEEDLE
 	if not isLong or (not isPlain and rawFind(pattern, "[%^%$%*%+%?%.%(%[%%%-]")) then
 		return rawFind(text, pattern, from, isPlain)

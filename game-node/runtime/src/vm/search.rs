@@ -1,10 +1,13 @@
-//! Substring search in linear time. Luau's own is quadratic and cannot be interrupted.
+//! Keeps searches in strings from running for long, since Luau's own cannot be interrupted.
 
 use mlua::{Lua, LuaString};
 
 use crate::Result;
 
-/// Where `needle` first occurs in `text` at or after `from`. Both positions count from 1.
+/// About half a second's worth of comparing a character with a member of a set.
+const MAX_SET_STEPS: usize = 1 << 29;
+
+/// Where `needle` first occurs in `text` at or after `from`, in linear time. Both positions count from 1.
 pub fn locate(
     _: &Lua,
     (text, needle, from): (LuaString, LuaString, usize),
@@ -12,4 +15,42 @@ pub fn locate(
     let text = text.as_bytes();
     let rest = text.get(from.saturating_sub(1)..).unwrap_or_default();
     Ok(memchr::memmem::find(rest, &needle.as_bytes()).map(|offset| from + offset))
+}
+
+/// Whether `pattern` repeats a set that could take too long over `text`. Luau goes through the whole
+/// set for each character of a run, and looks at the time only between runs.
+pub fn is_costly(_: &Lua, (text, pattern): (LuaString, LuaString)) -> Result<bool> {
+    Ok(longest_repeated_set(&pattern.as_bytes()) * text.as_bytes().len() > MAX_SET_STEPS)
+}
+
+fn longest_repeated_set(pattern: &[u8]) -> usize {
+    let (mut longest, mut at, mut opened) = (0, 0, None);
+    while let Some(&byte) = pattern.get(at) {
+        match (byte, opened) {
+            (b'%', None) if pattern.get(at + 1) == Some(&b'b') => at += 3,
+            (b'%', _) => at += 1,
+            (b'[', None) => opened = Some(at + 1 + usize::from(pattern.get(at + 1) == Some(&b'^'))),
+            // A set's first member may be a bracket.
+            (b']', Some(first)) if at > first => {
+                if matches!(pattern.get(at + 1), Some(b'*' | b'+')) {
+                    longest = longest.max(at - first);
+                }
+                opened = None;
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    longest
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_set_is_measured_as_luau_reads_it() {
+        let patterns =
+            ["[abc]*", "[^]bc]+x", "[a%]]*", "%[abc]*", "[abc]-[a]+", "%b[][ab]+", "[ab"];
+        let lengths = patterns.map(|it| super::longest_repeated_set(it.as_bytes()));
+        assert_eq!(lengths, [3, 3, 3, 0, 1, 2, 0]);
+    }
 }

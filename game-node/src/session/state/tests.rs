@@ -33,7 +33,7 @@ fn from_client(frame: pb::ClientFrame) -> Bytes {
 #[test]
 fn a_resumed_session_goes_on_from_what_each_side_has_read() {
     let now = Instant::now();
-    let mut session = Session::new(now, Some("token".into()));
+    let mut session = Session::new(now, Some("token".into()), false);
     (1..=3).for_each(|tick| _ = session.push(batch(tick, 1, true)));
     assert_eq!(drain(&mut session, now)[0].status.as_ref().unwrap().resume_token, "token");
     let messages = vec![pb::Message::default()];
@@ -60,7 +60,7 @@ fn a_resumed_session_goes_on_from_what_each_side_has_read() {
 fn only_a_resumable_session_outlives_its_connection_and_for_fifteen_seconds() {
     let now = Instant::now();
     let (mut resumable, mut plain) =
-        (Session::new(now, Some("token".into())), Session::new(now, None));
+        (Session::new(now, Some("token".into()), false), Session::new(now, None, false));
     assert_eq!(
         (resumable.poll_timeout(now + SILENCE), plain.poll_timeout(now + SILENCE)),
         (Some(Timeout::Disconnect), None)
@@ -74,7 +74,7 @@ fn only_a_resumable_session_outlives_its_connection_and_for_fifteen_seconds() {
 
 #[test]
 fn a_client_that_stops_reading_loses_unreliable_messages_and_is_then_told_why() {
-    let mut session = Session::new(Instant::now(), None);
+    let mut session = Session::new(Instant::now(), None, false);
     assert_eq!(session.push(batch(1, 30 << 20, true)), Ok(0), "a snapshot is outside the bound");
     assert_eq!(session.push(batch(2, 300 << 10, false)), Ok(0));
     assert_eq!(session.push(batch(3, 1, false)), Ok(1));
@@ -87,7 +87,7 @@ fn a_client_that_stops_reading_loses_unreliable_messages_and_is_then_told_why() 
 #[test]
 fn a_resumable_client_is_sent_no_more_than_a_window_ahead() {
     let now = Instant::now();
-    let mut session = Session::new(now, Some("token".into()));
+    let mut session = Session::new(now, Some("token".into()), false);
     (1..=6).for_each(|tick| _ = session.push(batch(tick, 1 << 20, true)));
     assert_eq!(ticks(&drain(&mut session, now)), [1, 2, 3]);
     session
@@ -99,7 +99,7 @@ fn a_resumable_client_is_sent_no_more_than_a_window_ahead() {
 #[test]
 fn a_pong_gives_the_round_trip_once() {
     let (now, trip) = (Instant::now(), Duration::from_millis(30));
-    let mut session = Session::new(now, None);
+    let mut session = Session::new(now, None, false);
     let pong = drain(&mut session, now)[0].status.as_ref().unwrap().ping;
     let mut answer = |pong| {
         let frame = from_client(pb::ClientFrame { pong, ..Default::default() });

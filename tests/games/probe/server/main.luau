@@ -16,8 +16,8 @@ game.players.joined:connect(function(player)
 	counts[player] = { up = 0, down = 0 }
 end)
 
-game.players.leaving:connect(function(player)
-	print("leaving", player.name)
+game.players.leaving:connect(function(player, why)
+	print("leaving", player.name, why)
 	counts[player] = nil
 end)
 
@@ -60,6 +60,10 @@ function commands.stall(_, seconds)
 	local start = os.clock()
 	repeat
 	until os.clock() - start > seconds
+end
+
+function commands.close()
+	game:close()
 end
 
 function commands.closeSlowly(_, seconds)

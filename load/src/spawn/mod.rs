@@ -1,7 +1,10 @@
-//! A fleet of child processes on loopback, and the faults that strike them and nothing else.
+//! A fleet of child processes on loopback.
+
+mod builds;
+mod strikes;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -14,9 +17,8 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Fault;
+pub use builds::Source;
 
-/// How long a gateway or Redis stays away, and how long a drain waits before it is hurried.
-const OUTAGE: Duration = Duration::from_secs(2);
 const START_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
@@ -25,12 +27,17 @@ pub enum SpawnError {
     Start { what: String, why: String },
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error("cannot lock the store: {0}")]
+    Store(#[from] sqlx::Error),
 }
 
 pub struct SpawnPlan {
     /// The `outrigger` binary.
     pub program: PathBuf,
     pub game: PathBuf,
+    /// What is in that folder, for the faults that need a changed copy.
+    pub source: Source,
+    pub faults: Vec<Fault>,
     pub nodes: usize,
     /// Whether players connect to nodes, rather than through gateways.
     pub direct: bool,
@@ -58,6 +65,8 @@ pub struct Spawned {
     /// Each gateway's players' port and admin port.
     ports: [[SocketAddr; 2]; 2],
     started: usize,
+    /// The faults that the fleet did not deal with as it should.
+    mishandled: Vec<String>,
 }
 
 impl Spawned {
@@ -74,7 +83,11 @@ impl Spawned {
             wire: (wire, None),
             ports: [[a, b], [c, d]],
             started: 0,
+            mishandled: Vec::new(),
         };
+        if fleet.plan.faults.contains(&Fault::RunawayScript) {
+            fleet.plan.game = fleet.plan.source.with_runaway(fleet.folder.path())?;
+        }
         fleet.start_redis().await?;
         fleet.connect_wire().await?;
         for index in 0..2 {
@@ -90,45 +103,19 @@ impl Spawned {
         self.plan.nodes
     }
 
+    pub fn faults(&self) -> &[Fault] {
+        &self.plan.faults
+    }
+
+    pub fn mishandled(&self) -> Option<String> {
+        self.mishandled.first().cloned()
+    }
+
     /// The gateways' ports for players, and their admin ports.
     pub fn urls(&self) -> [Vec<Url>; 2] {
         [0, 1].map(|port| {
             self.ports.iter().flat_map(|ports| ports[port].to_string().parse()).collect()
         })
-    }
-
-    /// Returns once what was struck has been replaced.
-    pub async fn strike(&mut self, fault: Fault, victim: usize) -> Result<(), SpawnError> {
-        match fault {
-            Fault::KillNode => {
-                self.nodes.remove(victim % self.nodes.len()).child.kill().await?;
-                self.start_node().await
-            }
-            Fault::DrainNode => {
-                let node = self.nodes.remove(victim % self.nodes.len());
-                self.start_node().await?;
-                node.terminate();
-                sleep(OUTAGE).await;
-                node.terminate();
-                self.draining.push(node);
-                Ok(())
-            }
-            Fault::KillGateway => {
-                self.gateways.remove(victim % 2).child.kill().await?;
-                sleep(OUTAGE).await;
-                self.start_gateway(victim % 2).await
-            }
-            Fault::RestartRedis => {
-                self.redis.remove(0).child.kill().await?;
-                sleep(OUTAGE).await;
-                self.start_redis().await
-            }
-            Fault::CutRedis => {
-                self.wire.1 = None;
-                sleep(OUTAGE).await;
-                self.connect_wire().await
-            }
-        }
     }
 
     /// Says which process has ended other than as it should, if any has.
@@ -178,18 +165,27 @@ impl Spawned {
     }
 
     async fn start_node(&mut self) -> Result<(), SpawnError> {
+        let (node, _) = self.launch_node(&self.plan.game.clone()).await?;
+        self.nodes.push(node);
+        Ok(())
+    }
+
+    /// Gives its admin port too.
+    async fn launch_node(&mut self, game: &Path) -> Result<(Part, SocketAddr), SpawnError> {
         let ports = free_addresses()?;
         let mut command = self.outrigger("node", ports);
         command
-            .arg(&self.plan.game)
-            .arg(format!("--store=sqlite:{}", self.folder.path().join("store.db").display()))
+            .arg(game)
+            .arg(format!("--store=sqlite:{}", self.store().display()))
             .args(self.plan.direct.then(|| format!("--public-url={}", ports[0])));
         command.args(
             [0, 1].map(|turn| format!("--gateway={}", self.ports[(self.started + turn) % 2][1])),
         );
-        let node = self.launch("a node", &mut command, ports[1]).await?;
-        self.nodes.push(node);
-        Ok(())
+        Ok((self.launch("a node", &mut command, ports[1]).await?, ports[1]))
+    }
+
+    fn store(&self) -> PathBuf {
+        self.folder.path().join("store.db")
     }
 
     /// No setting of the user's reaches a child, so that it touches no other fleet.
@@ -252,9 +248,9 @@ impl Spawned {
 
 impl Part {
     /// A child's id cannot pass to another process until it has been waited for, and is then `None`.
-    fn terminate(&self) {
+    fn signal(&self, signal: Signal) {
         if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
-            let _ = kill_process(pid, Signal::TERM);
+            let _ = kill_process(pid, signal);
         }
     }
 
