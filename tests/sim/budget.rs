@@ -110,7 +110,7 @@ fn a_server_is_out_of_memory_only_while_what_it_holds_is_live() {
 fn joiners_wait_while_earlier_ones_hold_more_old_copies_of_the_world_than_fit() {
     let mut config = config(&[(
         "server/main.luau",
-        "for n = 1, 9 do world:add('StringValue', { value = string.rep('x', 500000) }) end
+        "for n = 1, 26 do world:add('StringValue', { value = string.rep('x', 165000) }) end
         game.stepped:connect(function() world:setAttribute('tick', game.tick) end)",
     )]);
     Arc::make_mut(&mut config.game).limits.memory = 16 << 20;
