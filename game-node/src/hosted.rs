@@ -41,6 +41,7 @@ pub enum Phase {
 #[derive(Clone, Copy, Default)]
 pub struct Pulse {
     pub ticked: Option<Instant>,
+    pub has_opened: bool,
     pub is_unwell: bool,
     /// The bytes that count against its `memory_limit`.
     pub memory: usize,
@@ -133,6 +134,10 @@ impl Hosted {
         self.phase.subscribe().wait_for(|it| *it >= phase).await.map_or(phase, |it| *it)
     }
 
+    pub fn has_opened(&self) -> bool {
+        self.pulse.lock().has_opened
+    }
+
     pub fn is_healthy(&self) -> bool {
         let Pulse { ticked, is_unwell, .. } = *self.pulse.lock();
         !is_unwell && ticked.is_none_or(|at| at.elapsed() < STALL_TIME)
@@ -151,9 +156,9 @@ impl Hosted {
         let seats = self.seats.lock();
         let state = match self.phase() {
             _ if !seats.is_open() => State::Draining,
+            _ if !self.is_healthy() => State::Unhealthy,
             Phase::Held | Phase::Starting => State::Starting,
-            _ if self.is_healthy() => State::Open,
-            _ => State::Unhealthy,
+            _ => State::Open,
         };
         pb::ServerInfo {
             server_id: self.id.clone(),

@@ -17,6 +17,8 @@ pub struct Want {
     /// Only servers whose info has these values will do, so none is opened.
     pub filter: Map<String, Value>,
     pub avoid_server: String,
+    /// Only servers that are open and have the seats will do.
+    pub only_open: bool,
     /// Whether to prefer the node that started last, among those that would stay within their share.
     pub newest_first: bool,
 }
@@ -67,7 +69,11 @@ pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Targ
         });
         let mut consider = |prospect, cost: i64, target: &dyn Fn() -> Target| {
             let rank = (known.suspect, prospect == Prospect::LooksFull, age, prospect, cost);
-            if best.as_ref().is_none_or(|(best, _)| rank < *best) && !tried.contains(&target()) {
+            let will_do = prospect == Prospect::HasSeats || !want.only_open;
+            if will_do
+                && best.as_ref().is_none_or(|(best, _)| rank < *best)
+                && !tried.contains(&target())
+            {
                 best = Some((rank, target()));
             }
         };
@@ -135,7 +141,7 @@ fn will_do(server: &pb::ServerInfo, want: &Want) -> bool {
         want.filter.iter().all(|(key, value)| same(&info[key], value))
     };
     server.place == want.place
-        && server.state() != State::Draining
+        && matches!(server.state(), State::Open | State::Starting)
         && !server.private
         && server.server_id != want.avoid_server
         && (want.filter.is_empty() || matches_filter())
@@ -235,6 +241,9 @@ mod tests {
             view.update(pb::ServerInfo { state: state.into(), ..server });
         }
         assert_eq!(order(&view, Want::default()), "b-0 c-0 c b a");
+        assert_eq!(order(&view, Want { only_open: true, ..Want::default() }), "b-0");
+        let filter = serde_json::from_str(r#"{"level":1}"#).unwrap();
+        assert_eq!(order(&view, Want { filter, ..Want::default() }), "a-1");
     }
 
     #[test]

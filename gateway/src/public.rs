@@ -113,7 +113,9 @@ async fn join(
     };
     let for_players = |status: Status| match status.code() {
         Code::Aborted if is_particular => Status::failed_precondition(status.message()),
-        Code::Aborted | Code::DeadlineExceeded => Status::unavailable(status.message()),
+        Code::Aborted | Code::DeadlineExceeded | Code::AlreadyExists => {
+            Status::unavailable(status.message())
+        }
         _ => status,
     };
     (router.seat(seats, want).await.map_err(for_players)?.pop())

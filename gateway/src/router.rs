@@ -151,6 +151,7 @@ fn is_nodes_own(status: &Status) -> bool {
         Code::ResourceExhausted,
         Code::FailedPrecondition,
         Code::Aborted,
+        Code::AlreadyExists,
         Code::Unavailable,
     ];
     codes.contains(&status.code()) && failure_of(status).is_none()

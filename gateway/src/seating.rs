@@ -20,7 +20,7 @@ impl Router {
     pub async fn seat(
         &self,
         request: pb::ReserveRequest,
-        want: Want,
+        mut want: Want,
     ) -> Result<Vec<pb::JoinResponse>, Status> {
         if !request.server_id.is_empty() {
             self.check(|view| match view.node(pb::node_of(&request.server_id)) {
@@ -44,12 +44,10 @@ impl Router {
             tried.insert(target.clone());
             match self.reserve(target, request.clone()).await {
                 Ok(seats) => return Ok(seats),
-                // Asking on would only open more servers for the same players.
-                Err(it)
-                    if it.code() == Code::DeadlineExceeded
-                        || it.message() == pb::TOO_MANY_SEATS =>
-                {
-                    return Err(it);
+                Err(status) if status.code() == Code::AlreadyExists => return Err(status),
+                // Opening yet more servers for the same players would not help.
+                Err(status) if status.code() == Code::DeadlineExceeded => {
+                    (want.only_open, failure) = (true, Some(status));
                 }
                 Err(status) => failure = worse(failure, status),
             }
@@ -57,6 +55,7 @@ impl Router {
         Err(match failure.map(|status: Status| status.code()) {
             None if !want.filter.is_empty() => Status::not_found("no server matches the filter"),
             Some(Code::ResourceExhausted) => Status::resource_exhausted("every server is full"),
+            _ if want.only_open => Status::deadline_exceeded("the server is still starting"),
             Some(Code::Aborted) => Status::aborted("no server's scripts would start"),
             _ => Status::unavailable("no server can be reached"),
         })
@@ -89,7 +88,10 @@ impl Router {
         let node_id = pb::node_of(&request.server_id).to_owned();
         let server =
             self.call(&node_id, |mut node| async move { node.start(request).await }).await?;
-        self.view.lock().update(server.clone());
+        // That it is still starting says less than the node's reports do.
+        if server.state() == State::Open {
+            self.view.lock().update(server.clone());
+        }
         Ok(server)
     }
 

@@ -28,9 +28,6 @@ pub const MAIN_PLACE: &str = "main";
 /// The most bytes in a [`ServerFrame::piece`].
 pub const MAX_PIECE: usize = 8 << 10;
 
-/// Why a node refuses [`ReserveRequest::guest_address`] for now.
-pub const TOO_MANY_SEATS: &str = "this address holds too many seats that nobody has claimed";
-
 /// How long a resumable session outlives its connection.
 pub const RESUME_TIME: std::time::Duration = std::time::Duration::from_secs(15);
 

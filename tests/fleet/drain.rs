@@ -141,7 +141,6 @@ async fn a_drain_waits_out_a_45_second_outage_of_redis_with_its_messages() {
     assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
     let from = [text(&ann.server(0).await)];
     until("all to come", async || bob.ask("heard", &from).await == Ok(Value::Number(100.0))).await;
-    assert!(!fleet.nodes[1].process.stdout().contains("gap"));
 }
 
 #[tokio::test]

@@ -9,7 +9,8 @@ use tonic::Code;
 
 use super::harness::*;
 
-const PLACES: &str = "[places.bad]\nserver = 'server/bad.luau'\npublic = true
+const PLACES: &str = "[places.brief]\nserver = 'server/brief.luau'
+    [places.bad]\nserver = 'server/bad.luau'\npublic = true
     [places.match]\nserver = 'server/match.luau'";
 
 /// A lobby that reserves a server for whoever asks.
@@ -22,6 +23,7 @@ async fn lobby(flags: &[&str]) -> (Fleet, tempfile::TempDir) {
                 Net.SendToPlayer(Net.Sender(), 'done', pcall(game.fleet.reserve, game.fleet, place))
             end)",
         ),
+        ("server/brief.luau", "game:close(); game.fleet:servers()"),
         ("server/bad.luau", "game.fleet:servers(); error('a secret')"),
         ("server/match.luau", "print('match runs'); for _ = 1, 10 do game.fleet:servers() end"),
     ]);
@@ -41,6 +43,8 @@ async fn reserve_and_join_give_only_a_server_that_has_opened() {
     assert_eq!(listed.state(), State::Open);
     let refusal = ann.ask("reserve", &[text("bad")]).await.unwrap_err();
     assert_eq!(refusal, "failed: the server's scripts did not start");
+    let refusal = ann.ask("reserve", &[text("brief")]).await.unwrap_err();
+    assert_eq!(refusal, "refused: the server closed before it could open");
     let refusal = gateway.join(login_at("bob", "bad")).await.unwrap_err();
     assert_eq!(
         (refusal.code(), refusal.message()),
@@ -90,7 +94,8 @@ async fn time_spent_waiting_for_a_core_does_not_count_against_a_script() {
     let game =
         folder_with(&[("server/main.luau", main), ("game.toml", "script_timeout = '500ms'")]);
     let fleet = Fleet::start(&[]).await;
-    let node = fleet.start_node(game.path().to_str().unwrap(), "--servers 100").await;
+    let servers = format!("--servers {}", 50 * std::thread::available_parallelism().unwrap().get());
+    let node = fleet.start_node(game.path().to_str().unwrap(), &servers).await;
     until("all to open", async || node.get("/readyz").await.0 == 200).await;
     assert_eq!(node.metric("outrigger_script_errors_total").await, 0.0);
 }
@@ -153,4 +158,20 @@ async fn one_address_cannot_hold_every_server_or_a_request_for_ever() {
     socket.write_all(half.as_bytes()).await.unwrap();
     tokio::time::timeout(PATIENCE, socket.read_to_string(&mut answer)).await.unwrap().unwrap();
     assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
+}
+
+#[tokio::test]
+async fn players_wait_out_a_reload_whose_main_script_fails() {
+    let greet = "game.players.joined:connect(function() print('joined', game.serverId) end)";
+    let game = folder_with(&[("server/main.luau", greet)]);
+    let dev = Process::start(&mut outrigger(&format!(
+        "dev {} --nodes 1 --bots 1 --listen 0 --admin 0",
+        game.path().display()
+    )));
+    let joined = dev.line("] joined").await;
+    let save = |text: &str| std::fs::write(game.path().join("server/main.luau"), text).unwrap();
+    save("error('a slip')");
+    dev.line("a slip").await;
+    save(greet);
+    until("the same server", async || dev.stdout().matches(&joined).count() == 2).await;
 }

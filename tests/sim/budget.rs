@@ -7,6 +7,7 @@ use std::time::Duration;
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
 use outrigger_tree::{Value, codec};
 
+use super::store::World;
 use super::{Sim, config};
 
 thread_local!(static CPU: Cell<Duration> = const { Cell::new(Duration::ZERO) });
@@ -66,6 +67,27 @@ fn a_player_whose_messages_keep_timing_out_is_disconnected() {
         }
         let reasons = sim.players.iter().map(|it| it.goodbye.as_ref().map(pb::Goodbye::reason));
         assert_eq!(Vec::from_iter(reasons), [Some(Reason::Flooding), None, None], "{way}");
+    }
+}
+
+#[test]
+fn work_that_follows_a_wait_comes_out_of_its_players_share_too() {
+    for wait in ["store('s'):get('k')", "store('s'):set('k', 1)", "task.wait()"] {
+        let main = format!("Net.AddEvent('say', function(text) {wait}; print(text) end)");
+        let mut config = config(&[("server/main.luau", &main)]);
+        thread_local!(static COST: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+        config.cpu_time = || CPU.replace(CPU.get() + COST.get());
+        COST.set(Duration::ZERO);
+        let mut world = World::with(config);
+        let ann = world.server(0).join_raw("ann");
+        world.run(0.2);
+        (0..25).for_each(|number| say(world.server(0), ann, &number.to_string()));
+        world.step();
+        COST.set(Duration::from_millis(100));
+        world.run(0.5);
+        assert!((1..=6).contains(&world.prints(0).len()), "{wait}: {:?}", world.prints(0));
+        world.run(20.0);
+        assert_eq!(world.prints(0), Vec::from_iter((0..25).map(|it| it.to_string())), "{wait}");
     }
 }
 

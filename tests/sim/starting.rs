@@ -134,3 +134,33 @@ fn leaving_says_why_and_a_handler_that_waits_does_not_hold_up_the_ticket() {
     assert_eq!(world.prints(0), reasons);
     assert!(world.server(0).players[3].goodbye.is_some());
 }
+
+#[test]
+fn a_start_also_fails_just_after_opening_by_taking_too_long_or_through_a_resource_with_no_main() {
+    for (path, script, expected) in [
+        ("server/main.luau", "task.wait(); store('s'):get('a'); error('x')", StartUp::Failed),
+        ("server/main.luau", "task.wait(11); error('x')", StartUp::Done),
+        ("server/main.luau", "while true do store('s'):get('a') end", StartUp::Failed),
+        ("resources/a/server/a.luau", "error('x')", StartUp::Failed),
+        ("resources/a/server/a.luau", "store('s'):get('a'); error('x')", StartUp::Failed),
+    ] {
+        let mut world = world(&[(path, script)]);
+        world.run(61.0);
+        assert_eq!((start_up(&mut world), world.errors().len()), (expected, 1), "{script}");
+    }
+}
+
+#[test]
+fn a_ban_holds_while_its_resource_restarts() {
+    let door = format!(
+        "store('s'):get('a'); {BAN}; Event.Add('OnResourceStop', function() task.wait(1) end)"
+    );
+    let main = "task.wait(3); Resources.Restart('door')";
+    let mut world = world(&[("server/main.luau", main), ("resources/door/server/a.luau", &door)]);
+    world.run(3.5);
+    let bob = world.server(0).join_raw("bob");
+    world.run(0.3);
+    assert!(world.server(0).players[bob].received.is_empty());
+    world.run(3.0);
+    assert_eq!(world.server(0).players[bob].goodbye.as_ref().unwrap().reason(), Reason::Refused);
+}

@@ -32,7 +32,7 @@ pub struct Shard {
     epoch: Option<(String, Micros)>,
     streams: HashMap<Topic, Stream>,
     roster: BTreeMap<Origin, Member>,
-    /// Since when.
+    /// When each origin was listed as missing.
     missing: BTreeMap<Origin, Micros>,
 }
 

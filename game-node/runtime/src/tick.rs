@@ -31,7 +31,7 @@ struct Ticks {
 /// The CPU time that one tick gives to one queue of work. What does not fit waits for the next.
 pub(crate) struct Stint {
     cpu_time: fn() -> Duration,
-    /// Once there has been some work.
+    /// `None` until the first piece of work begins.
     ends: Option<Duration>,
 }
 

@@ -67,6 +67,7 @@ struct Host {
     guests: HashMap<SessionId, Guest>,
     /// Players for whom seats are being found, or have been.
     moving: HashSet<SessionId>,
+    started: Instant,
     lifecycle: Lifecycle,
     is_node_draining: bool,
     vitals: Vitals,
@@ -95,7 +96,7 @@ pub async fn run(
         let mut saving = Saving::default();
         let host = Host::new(hosted, services.clone(), &game, purpose, started);
         let _ = ended.send(host.map_err(|fault| fault.to_string()).and_then(|mut host| {
-            let ran = host.run(inputs, started);
+            let ran = host.run(inputs);
             saving = host.end();
             ran
         }));
@@ -154,6 +155,7 @@ impl Host {
             endpoint,
             guests: HashMap::new(),
             moving: HashSet::new(),
+            started: now,
             lifecycle,
             is_node_draining: false,
             vitals: Vitals::default(),
@@ -165,12 +167,8 @@ impl Host {
         })
     }
 
-    fn run(
-        &mut self,
-        mut inputs: UnboundedReceiver<Input>,
-        started: Instant,
-    ) -> Result<(), String> {
-        let mut due = started;
+    fn run(&mut self, mut inputs: UnboundedReceiver<Input>) -> Result<(), String> {
+        let (started, mut due) = (self.started, self.started);
         loop {
             let (began, period) = (Instant::now(), self.config.game.limits.tick_period());
             let cpu_before = thread_cpu_time();

@@ -4,11 +4,11 @@ mod memory;
 mod reserving;
 mod standing;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_proto as pb;
+use outrigger_proto::{self as pb, server_info::State};
 use outrigger_store::Store;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
@@ -28,6 +28,9 @@ use standing::Slots;
 
 /// How long [`Servers::start`] waits. A gateway gives a node two seconds to answer.
 const START_WAIT: Duration = Duration::from_secs(1);
+
+/// How many servers that failed to start are remembered, for whoever is about to ask after one.
+const REMEMBERED_FAILURES: usize = 256;
 
 pub struct Capacity {
     pub standing_servers: usize,
@@ -55,12 +58,14 @@ struct Table {
     memory: Memory,
     /// When a server that was opened for joiners last failed to start, by its place.
     failures: HashMap<String, Instant>,
+    failed_ids: VecDeque<String>,
 }
 
 impl Servers {
     /// Opens the standing servers too.
     pub fn new(game: Arc<LoadedGame>, services: Services, capacity: Capacity) -> Arc<Self> {
-        let (memory, (all, failures)) = (Memory::new(capacity.memory), Default::default());
+        let (memory, (all, failures, failed_ids)) =
+            (Memory::new(capacity.memory), Default::default());
         let servers = Arc::new(Self {
             node_id: format!("{:012x}", rand::random::<u64>() >> 16),
             services: Arc::new(services),
@@ -68,7 +73,7 @@ impl Servers {
             running: TaskTracker::new(),
             standing: Slots::new(capacity.standing_servers),
             max_servers: capacity.max_servers,
-            table: Mutex::new(Table { game, all, opened: 0, memory, failures }),
+            table: Mutex::new(Table { game, all, opened: 0, memory, failures, failed_ids }),
         });
         standing::keep_open(&servers);
         servers
@@ -85,7 +90,11 @@ impl Servers {
     /// How many more servers the node offers to open. It offers none until its game is seen to start.
     pub fn spare(&self) -> usize {
         let mut table = self.table.lock();
-        if self.standing.is_proven() && table.has_memory() { self.free_slots(&table) } else { 0 }
+        if self.standing.is_proven() && table.has_memory(pb::MAIN_PLACE) {
+            self.free_slots(&table)
+        } else {
+            0
+        }
     }
 
     /// A private server waits for [`Servers::start`], or for its first seat to be reserved.
@@ -95,11 +104,19 @@ impl Servers {
 
     /// Has a server run its scripts, unless it has, and gives it a moment to open.
     pub async fn start(&self, server_id: &str) -> Result<pb::ServerInfo, Status> {
-        let server = self.get(server_id).ok_or_else(failed_start)?;
+        let closed = || Status::failed_precondition("the server closed before it could open");
+        let Some(server) = self.get(server_id) else {
+            let has_failed = self.table.lock().failed_ids.iter().any(|id| id == server_id);
+            return Err(if has_failed { failed_start() } else { closed() });
+        };
         server.enter(Phase::Starting);
         match timeout(START_WAIT, server.reached(Phase::Open)).await {
             Ok(Phase::Failed) => Err(failed_start()),
-            _ => Ok(server.describe()),
+            Ok(_) if server.has_opened() => {
+                Ok(pb::ServerInfo { state: State::Open.into(), ..server.describe() })
+            }
+            Ok(_) => Err(closed()),
+            Err(_) => Ok(pb::ServerInfo { state: State::Starting.into(), ..server.describe() }),
         }
     }
 
@@ -152,10 +169,13 @@ impl Servers {
         if self.draining.is_cancelled() {
             return Err(Status::unavailable("the node is draining"));
         }
-        if !matches!(purpose, Purpose::Standing) && self.free_slots(table) == 0 {
+        let is_standing = matches!(purpose, Purpose::Standing);
+        if !is_standing && self.free_slots(table) == 0 {
             return Err(Status::resource_exhausted("the node has no room for another server"));
         }
-        if !table.has_memory() {
+        // A full server gives its memory back only once its players have somewhere to go.
+        let is_relief = is_standing && table.all.values().any(|it| it.phase() == Phase::Retiring);
+        if !is_relief && !table.has_memory(place) {
             return Err(Status::resource_exhausted("the node has no memory for another server"));
         }
         table.opened += 1;
@@ -184,14 +204,16 @@ impl Servers {
         self.draining.run_until_cancelled(asked).await;
         let is_on_demand = matches!(purpose, Purpose::OnDemand);
         let ending = match server.phase() {
-            Phase::Held => Phase::Failed,
+            Phase::Held => Phase::Ended,
             _ => host::run(server.clone(), self.services.clone(), game, purpose, inputs).await,
         };
         server.seats.lock().close(Door::Shut);
         let mut table = self.table.lock();
         table.all.remove(&server.id);
-        if ending == Phase::Failed && is_on_demand {
-            table.failures.insert(server.place.clone(), Instant::now());
+        if ending == Phase::Failed {
+            table.failures.extend(is_on_demand.then(|| (server.place.clone(), Instant::now())));
+            table.failed_ids.push_front(server.id.clone());
+            table.failed_ids.truncate(REMEMBERED_FAILURES);
         }
         server.enter(ending);
         METERS.servers.decrement(1);
@@ -199,13 +221,13 @@ impl Servers {
 }
 
 impl Table {
-    /// A node with no server always may, since it would otherwise be of no use.
-    fn has_memory(&mut self) -> bool {
-        let largest = self.all.values().map(|it| it.pulse.lock().memory).max();
-        let starting = self.all.values().filter(|it| it.phase() < Phase::Open).count();
-        largest.is_none_or(|largest| {
-            self.memory.has_room(self.game.game.limits.memory, starting * largest)
-        })
+    /// Each server of `place` that is starting is expected to grow as large as the largest. A node with
+    /// no server always has the memory, since it would otherwise be of no use.
+    fn has_memory(&mut self, place: &str) -> bool {
+        let alike = || self.all.values().filter(|it| it.place == place);
+        let largest = alike().map(|it| it.pulse.lock().memory).max().unwrap_or_default();
+        let promised = largest * alike().filter(|it| it.phase() == Phase::Starting).count();
+        self.all.is_empty() || self.memory.has_room(self.game.game.limits.memory, promised)
     }
 }
 

@@ -27,7 +27,8 @@ impl Servers {
         // The table stays locked, so that a rush of joins opens one server and not one each.
         let mut table = self.table.lock();
         let unclaimed = unclaimed_by(&table, &request.guest_address);
-        let too_many = || Status::unavailable(pb::TOO_MANY_SEATS);
+        let too_many =
+            || Status::already_exists("this address holds too many seats that nobody has claimed");
         if unclaimed.iter().sum::<usize>() >= GUEST_SEATS {
             return Err(too_many());
         }

@@ -85,11 +85,17 @@ async fn keep_filled(servers: Arc<Servers>, slot: usize, mut opened: Result<Arc<
     loop {
         let began = Instant::now();
         let has_failed = match opened {
-            Ok(server) if server.reached(Phase::Open).await == Phase::Failed => true,
             Ok(server) => {
-                note(Slot::Opened);
-                delay = FIRST_DELAY;
-                server.reached(Phase::Retiring).await == Phase::Failed
+                server.reached(Phase::Open).await;
+                if server.has_opened() {
+                    note(Slot::Opened);
+                }
+                let has_failed =
+                    server.reached(Phase::Retiring).await == Phase::Failed || !server.has_opened();
+                if has_failed {
+                    note(Slot::Failed);
+                }
+                has_failed
             }
             Err(status) => {
                 tracing::error!("cannot open a standing server: {}", status.message());
@@ -97,10 +103,10 @@ async fn keep_filled(servers: Arc<Servers>, slot: usize, mut opened: Result<Arc<
             }
         };
         if has_failed {
-            note(Slot::Failed);
             let _ = timeout(delay, reloads.changed()).await;
             delay = LONGEST_DELAY.min(delay * 2);
         } else {
+            delay = FIRST_DELAY;
             sleep_until(began + FIRST_DELAY).await;
         }
         reloads.mark_unchanged();

@@ -157,8 +157,9 @@ impl Value {
                 items.capacity() * size_of::<Self>() + items.iter().map(inside).sum::<usize>()
             }
             Self::Table(entries) => {
-                let entry =
-                    |(key, item): (&String, _)| MAP_ENTRY_BYTES + TEXT_COPIES * key.len() + inside(item);
+                let entry = |(key, item): (&String, _)| {
+                    MAP_ENTRY_BYTES + TEXT_COPIES * key.len() + inside(item)
+                };
                 MAP_BYTES + entries.iter().map(entry).sum::<usize>()
             }
             _ => 0,

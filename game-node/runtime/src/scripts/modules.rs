@@ -79,19 +79,21 @@ pub fn has_failed(lua: &Lua, run: Run, path: &str) -> bool {
     matches!(state::<Modules>(lua).0.get(&(run, path.to_owned())), Some(Module::Failed(_)))
 }
 
-/// Whether some file is still setting up: its top level has so far waited only for the store, the
-/// fleet, or a module that does.
-pub fn is_any_starting(lua: &Lua) -> bool {
-    let mut is_any_starting = false;
-    for module in state::<Modules>(lua).0.values_mut() {
+/// The path of a file that is still setting up: its top level has so far waited only for the store,
+/// the fleet, or a module that does.
+pub fn find_starting(lua: &Lua) -> Option<String> {
+    let mut starting = None;
+    for ((_, path), module) in &mut state::<Modules>(lua).0 {
         let Module::Loading(loading @ Loading { is_playing: false, .. }) = module else { continue };
         match scheduler::wait_of(lua, loading.thread) {
-            Some((Awaited::Outside, ..) | (Awaited::Module, true, _)) => is_any_starting = true,
+            Some((Awaited::Outside, ..) | (Awaited::Module, true, _)) => {
+                starting = Some(path.clone())
+            }
             Some((Awaited::Module, false, _)) => {}
             _ => loading.is_playing = true,
         }
     }
-    is_any_starting
+    starting
 }
 
 pub fn forget_run(lua: &Lua, run: Run) {

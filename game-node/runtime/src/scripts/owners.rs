@@ -174,12 +174,19 @@ impl Hook {
     }
 
     pub fn get(&self, lua: &Lua) -> Result<Option<(Owner, Function)>> {
-        let is_working = |owner: Owner| {
-            is_alive(lua, owner) && !state::<Owners>(lua).runs[&owner.run].is_retired
-        };
-        match self.0.iter().rfind(|(owner, _)| is_working(*owner)) {
+        match self.in_force(lua) {
             Some((owner, Some(key))) => Ok(Some((*owner, lua.registry_value(key)?))),
             _ => Ok(None),
         }
+    }
+
+    /// Whether a script that is still at work has assigned it, if only to `nil`.
+    pub fn is_assigned(&self, lua: &Lua) -> bool {
+        self.in_force(lua).is_some()
+    }
+
+    fn in_force(&self, lua: &Lua) -> Option<&(Owner, Option<RegistryKey>)> {
+        let is_retired = |owner: &Owner| state::<Owners>(lua).runs[&owner.run].is_retired;
+        self.0.iter().rfind(|(owner, _)| is_alive(lua, *owner) && !is_retired(owner))
     }
 }

@@ -29,8 +29,7 @@ enum Case {
 #[derive(Default)]
 struct Admissions {
     hook: Hook,
-    was_assigned: bool,
-    /// Those who were in before there was a hook.
+    /// Those who got in before there was a hook, and are now to be put to it.
     unjudged: Vec<InstanceId>,
     cases: BTreeMap<InstanceId, Case>,
 }
@@ -45,8 +44,10 @@ pub fn hook(lua: &Lua) -> Result<Option<Function>> {
 
 pub fn set_hook(lua: &Lua, hook: Option<Function>) -> Result<()> {
     let mut admissions = state::<Admissions>(lua);
-    if hook.is_some() && !std::mem::replace(&mut admissions.was_assigned, true) {
-        admissions.unjudged = tree(lua).children(InstanceId::PLAYERS).collect();
+    if hook.is_some() && !admissions.hook.is_assigned(lua) {
+        roster::for_each(lua, |player, member| {
+            admissions.unjudged.extend(std::mem::take(&mut member.is_unjudged).then_some(player));
+        });
     }
     admissions.hook.assign(lua, hook)
 }
@@ -77,6 +78,7 @@ pub fn advance(lua: &Lua) {
 fn ask(lua: &Lua, player: InstanceId) -> Result<()> {
     let hook = state::<Admissions>(lua).hook.get(lua)?;
     let Some((owner, hook)) = hook else {
+        roster::with(lua, player, |member| member.is_unjudged = true);
         decide(lua, player, Ok(()));
         return Ok(());
     };

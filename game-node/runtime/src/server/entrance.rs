@@ -1,30 +1,38 @@
 //! When players who have a seat are put to the game: once its scripts have started, and when there is
 //! the time and the memory to send them the world.
 
+use std::time::Duration;
+
 use mlua::Lua;
 
 use super::{Admission, admission};
-use crate::Place;
 use crate::instances::tree;
 use crate::scripts::{self, Run, modules, resources};
-use crate::tick;
 use crate::vm::memory;
+use crate::{Place, output, tick};
 
 /// A world may change faster than it is encoded, so joiners wait only this long for that.
 const MAX_HELD_TICKS: u32 = 40;
+/// A server that has not opened by then has failed.
+const START_TIME: Duration = Duration::from_secs(60);
+/// So has one whose main script fails this soon after it opens, since that was likely still setting up.
+const PROBATION: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StartUp {
     /// The scripts have not run, or one is waiting for the store or the fleet as it sets up.
     Pending,
     Done,
-    /// The main script failed first, so nobody is ever admitted.
+    /// The main script has failed or taken too long, so nobody is admitted any more.
     Failed,
 }
 
 pub struct Entrance {
     place: Place,
     has_run: bool,
+    has_resource_failed: bool,
+    /// When the scripts ran, and then when the server opened.
+    since: Duration,
     pub start_up: StartUp,
     pub joining: Vec<Admission>,
     /// How many ticks they have waited for a large world to be encoded.
@@ -34,7 +42,15 @@ pub struct Entrance {
 impl Entrance {
     pub fn new(place: Place) -> Self {
         let (start_up, joining) = (StartUp::Pending, Vec::new());
-        Self { place, has_run: false, start_up, joining, held_for: 0 }
+        Self {
+            place,
+            has_run: false,
+            has_resource_failed: false,
+            since: Duration::ZERO,
+            start_up,
+            joining,
+            held_for: 0,
+        }
     }
 
     pub fn has_run(&self) -> bool {
@@ -46,10 +62,14 @@ impl Entrance {
         if std::mem::replace(&mut self.has_run, true) {
             return;
         }
+        self.since = tick::now(lua);
         scripts::run_main(lua, self.place.server_script.as_deref());
         if !self.has_main_failed(lua) {
             // A failure has been logged, and the rest still start.
-            self.place.resources.iter().for_each(|name| drop(resources::start(lua, name)));
+            for name in &self.place.resources {
+                let was_started = resources::run_of(lua, name).is_some();
+                self.has_resource_failed |= resources::start(lua, name).is_err() && !was_started;
+            }
             tick::settle(lua);
         }
         self.review(lua);
@@ -57,15 +77,31 @@ impl Entrance {
 
     /// Sees whether start-up is over.
     pub fn review(&mut self, lua: &Lua) {
-        self.start_up = match self.start_up {
-            StartUp::Pending if self.has_main_failed(lua) => StartUp::Failed,
-            StartUp::Pending if !modules::is_any_starting(lua) => StartUp::Done,
-            as_it_was => as_it_was,
-        };
+        let waited = tick::now(lua) - self.since;
+        let is_on_trial = self.start_up == StartUp::Pending || waited < PROBATION;
+        if is_on_trial && self.has_main_failed(lua) {
+            self.start_up = StartUp::Failed;
+        }
+        if self.start_up != StartUp::Pending {
+            return;
+        }
+        match modules::find_starting(lua) {
+            None => (self.start_up, self.since) = (StartUp::Done, tick::now(lua)),
+            Some(path) if waited >= START_TIME => {
+                let why = "its top level has waited only for the store or the fleet";
+                output::error(
+                    lua,
+                    format!("{path} kept the server from opening for {START_TIME:?}: {why}"),
+                );
+                self.start_up = StartUp::Failed;
+            }
+            Some(_) => {}
+        }
     }
 
     pub fn let_in(&mut self, lua: &Lua) {
-        if self.joining.is_empty() || self.start_up != StartUp::Done || is_backed_up(lua) {
+        let is_ready = || self.start_up == StartUp::Done && !resources::is_any_restarting(lua);
+        if self.joining.is_empty() || !is_ready() || is_backed_up(lua) {
             self.held_for = 0;
         } else if self.held_for < MAX_HELD_TICKS && !tree(lua).is_snapshot_cheap() {
             self.held_for += 1;
@@ -82,8 +118,13 @@ impl Entrance {
         }
     }
 
+    /// In a place with no main script, its resources stand for one.
     fn has_main_failed(&self, lua: &Lua) -> bool {
-        self.place.server_script.iter().any(|path| modules::has_failed(lua, Run::MAIN, path))
+        match &self.place.server_script {
+            Some(path) => modules::has_failed(lua, Run::MAIN, path),
+            None if self.has_resource_failed => true,
+            None => self.place.resources.iter().any(|name| resources::has_failed(lua, name)),
+        }
     }
 }
 

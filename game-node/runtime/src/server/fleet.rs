@@ -91,11 +91,10 @@ pub fn answer(lua: &Lua, call: FleetCall, answer: Result<FleetAnswer, String>) {
         FleetAnswer::ServerId(id) => id.into_lua_multi(lua),
         FleetAnswer::Moved => true.into_lua_multi(lua),
     };
-    scheduler::wake(
-        lua,
-        wait,
-        answer.and_then(|it| values(it).map_err(|error| vm::message(&error))),
-    );
+    match answer.and_then(|it| values(it).map_err(|error| vm::message(&error))) {
+        Ok(values) => scheduler::wake_in_turn(lua, wait, values),
+        failed => scheduler::wake(lua, wait, failed),
+    }
 }
 
 /// Makes a method that sends a request and waits for the answer.

@@ -1,7 +1,6 @@
 //! One running place: its scripts, its tree and its players.
 
 pub(crate) mod admission;
-mod budget;
 pub(crate) mod closing;
 mod delivery;
 mod entrance;
@@ -310,7 +309,7 @@ impl Server {
         admission::advance(lua);
         self.entrance.let_in(lua);
         turns::run(lua);
-        // Answers are never put off, so that no flood on a topic holds up a save.
+        // Answers are taken whatever the time, so that no flood on a topic holds up a save.
         let mut stint = Stint::new(lua);
         let has_turn = |arrival: &mut Arrival| {
             !matches!(arrival, Arrival::Message { .. } | Arrival::Gap(_)) || stint.has_time()

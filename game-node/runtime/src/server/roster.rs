@@ -8,7 +8,6 @@ use outrigger_proto::Goodbye;
 use outrigger_tree::{Class, InstanceId, Value};
 use rustc_hash::FxHashMap;
 
-use super::budget::Tab;
 use super::intake::Intake;
 use super::{Admission, SessionId};
 use crate::events::chat;
@@ -52,7 +51,10 @@ pub struct Member {
     pub session: SessionId,
     pub stage: Stage,
     pub intake: Intake,
-    pub tab: Tab,
+    /// When their messages have lately led to a script timeout.
+    pub timeouts: Vec<Duration>,
+    /// Whether they got in while there was no `onAdmit` to ask.
+    pub is_unjudged: bool,
     pub claims_json: String,
     pub transfer_json: String,
     pub latency: Duration,
@@ -132,7 +134,8 @@ pub fn seat(lua: &Lua, Admission { session, identity, data_json }: &Admission) {
         session: *session,
         stage: Stage::Admitting,
         intake: Intake::default(),
-        tab: Tab::default(),
+        timeouts: Vec::new(),
+        is_unjudged: false,
         claims_json: identity.claims_json.clone(),
         transfer_json: data_json.clone(),
         latency: Duration::ZERO,

@@ -1,23 +1,28 @@
 //! Runs players' messages in the order in which they arrived, as far as each one's
-//! [`Intake`](super::intake::Intake) and the tick's [`Budget`] allow.
+//! [`Intake`](super::intake::Intake) and the tick's budget allow.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Duration;
 
 use mlua::Lua;
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_tree::InstanceId;
 
-use super::budget::Budget;
 use super::intake::{BACKLOG_BYTES, Meter, Refusal};
 use super::roster;
 use crate::output::{self, DropReason};
 use crate::remotes::message::remote_of;
 use crate::remotes::{self, arguments, calls, inbox};
 use crate::side::Side;
+use crate::tasks::budget::budget;
 use crate::tasks::lineage::{self, Lineage};
 use crate::tick;
 use crate::vm::{memory, state};
+
+/// A player is disconnected for this many timeouts within this time.
+const MAX_TIMEOUTS: usize = 3;
+const TIMEOUT_MEMORY: Duration = Duration::from_secs(60);
 
 const TOO_MANY: &str = "the client sent more messages than the server could run";
 const TOO_COSTLY: &str = "the client's messages keep running into the script time limit";
@@ -25,7 +30,6 @@ const TOO_COSTLY: &str = "the client's messages keep running into the script tim
 #[derive(Default)]
 struct Turns {
     arrivals: u64,
-    budget: Budget,
 }
 
 pub fn install(lua: &Lua) {
@@ -65,11 +69,9 @@ pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Ki
 /// Runs as much of what players have sent as one tick allows.
 pub fn run(lua: &Lua) {
     expel_offenders(lua);
-    let (side, mut budget) = (Side::of(lua), std::mem::take(&mut state::<Turns>(lua).budget));
-    budget.begin_tick(side.game.limits.tick_period(), roster::len(lua));
+    budget(lua).begin_tick(Side::of(lua).game.limits.tick_period(), roster::len(lua));
     let (mut next, mut skipped) = (BinaryHeap::new(), Vec::new());
     roster::for_each(lua, |player, member| {
-        budget.credit(&mut member.tab);
         if member.is_heard() {
             skipped.extend(member.intake.begin_turn());
             next.extend(member.intake.next_arrival().map(|arrival| Reverse((arrival, player))));
@@ -79,24 +81,27 @@ pub fn run(lua: &Lua) {
     while let Some(Reverse((_, player))) = next.pop() {
         // A handler may have kicked the player.
         let message = roster::with(lua, player, |member| {
-            (member.is_heard() && budget.allows(&member.tab)).then(|| member.intake.pop())?
+            (member.is_heard() && budget(lua).allows_message(player))
+                .then(|| member.intake.pop())?
         });
         let Some(message) = message.flatten() else { continue };
-        let began = (side.cpu_time)();
         let deliver = || inbox::deliver(lua, Some(player), message);
         output::or_log(lua, Lineage::of_message(lua, player).apply(lua, deliver));
         roster::with(lua, player, |member| {
-            budget.charge(&mut member.tab, (side.cpu_time)() - began);
             next.extend(member.intake.next_arrival().map(|arrival| Reverse((arrival, player))));
         });
     }
-    state::<Turns>(lua).budget = budget;
 }
 
 /// Those who keep causing timeouts, and the one with the most waiting if all together have too much.
 fn expel_offenders(lua: &Lua) {
     for player in lineage::take_blamed(lua) {
-        if roster::with(lua, player, |member| member.tab.strike(tick::now(lua))) == Some(true) {
+        let timeouts = roster::with(lua, player, |member| {
+            member.timeouts.retain(|at| tick::now(lua) - *at < TIMEOUT_MEMORY);
+            member.timeouts.push(tick::now(lua));
+            member.timeouts.len()
+        });
+        if timeouts >= Some(MAX_TIMEOUTS) {
             expel(lua, player, TOO_COSTLY);
         }
     }

@@ -120,12 +120,23 @@ impl Caller {
         Self { wait: self.wait.take(), _counted: Rc::default() }
     }
 
-    /// Resumes the thread, if it is waiting, with values or with an error to raise.
+    /// Resumes the thread, if it is waiting, with values or with an error to raise. An error never
+    /// waits for its turn, so that a payment for what has failed is given back before the next save.
     pub fn tell(self, lua: &Lua, result: Result<impl IntoLuaMulti, impl ToString>) {
         let Some(wait) = self.wait.filter(|_| self.is_waiting(lua)) else { return };
         drop(self);
         let values = |it: _| IntoLuaMulti::into_lua_multi(it, lua).map_err(|it| vm::message(&it));
-        scheduler::wake(lua, wait, result.map_err(|why| why.to_string()).and_then(values));
+        match result.map_err(|why| why.to_string()).and_then(values) {
+            Ok(values) => scheduler::wake_in_turn(lua, wait, values),
+            failed => scheduler::wake(lua, wait, failed),
+        }
+    }
+
+    /// Gives the thread `nil` for a write that was not made, as promptly as an error.
+    pub fn decline(self, lua: &Lua) {
+        let Some(wait) = self.wait.filter(|_| self.is_waiting(lua)) else { return };
+        drop(self);
+        scheduler::wake(lua, wait, Ok([Value::Nil].into_iter().collect()));
     }
 
     /// Ends the thread, with no answer.

@@ -316,7 +316,7 @@ impl Unmade {
                 ),
             ),
             Some(why) => caller.fail(lua, why),
-            None => caller.tell(lua, Ok::<_, String>(mlua::Nil)),
+            None => caller.decline(lua),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Threads and signals, and their faces in Luau: `task`, `Timer`, signals and connections.
 
+pub mod budget;
 pub mod lineage;
 pub mod scheduler;
 pub mod signal;
@@ -22,6 +23,7 @@ pub use waits::{Awaited, Due, ThreadId, WaitId};
 
 pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
     scheduler::install(lua);
+    budget::install(lua);
     lineage::install(lua);
     signal::install(lua);
     let wait = vm::waiting(lua, |lua, Seconds(seconds)| {

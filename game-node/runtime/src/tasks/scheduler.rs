@@ -174,6 +174,15 @@ pub fn wake(lua: &Lua, id: WaitId, input: Result<MultiValue, String>) {
     }
 }
 
+/// As [`wake`], unless the tick has no time for the thread. It is then resumed as soon as there is.
+pub fn wake_in_turn(lua: &Lua, id: WaitId, values: MultiValue) {
+    if is_turn_of(lua, id) {
+        return wake(lua, id, Ok(values));
+    }
+    let due = memory::beyond_limit(lua, || stash(lua, values));
+    wake_soon(lua, id, due.unwrap_or_else(|error| Due::Error(vm::message(&error))));
+}
+
 /// Resumes a parked thread once the scripts now running have waited.
 pub fn wake_soon(lua: &Lua, id: WaitId, due: Due) {
     state::<Scheduler>(lua).waits.defer(id, due);
@@ -290,7 +299,9 @@ fn hold(
     {
         return Ok(None);
     }
-    let since = tick::now(lua);
+    // A timeout says nothing of how long the wait will be.
+    let delay = after.filter(|_| matches!(due, Due::Elapsed | Due::Values { .. }));
+    let (since, lineage) = (tick::now(lua), Lineage::after_wait(lua, delay.unwrap_or_default()));
     let wait = Wait {
         thread: lua.create_registry_value(thread)?,
         thread_id,
@@ -300,7 +311,7 @@ fn hold(
         due,
         cleanup: None,
         awaited: Awaited::Play,
-        lineage: Lineage::after_wait(lua),
+        lineage,
         _charge: memory::borrow(lua, WAIT_BYTES)?,
     };
     Ok(Some(state::<Scheduler>(lua).waits.insert(wait)))
@@ -343,9 +354,14 @@ fn close(lua: &Lua, thread: &Thread) {
 /// Those that there is no time for stay due.
 fn run_in_turn(lua: &Lua, due: Vec<WaitId>) {
     let mut stint = Stint::new(lua);
-    let mut has_time =
-        || state::<Scheduler>(lua).timed_out_in != tick::count(lua) && stint.has_time();
-    due.into_iter().take_while(|_| has_time()).for_each(|id| run_when_due(lua, id));
+    let due = due.into_iter().filter(|&id| is_turn_of(lua, id));
+    due.take_while(|_| stint.has_time()).for_each(|id| run_when_due(lua, id));
+}
+
+fn is_turn_of(lua: &Lua, id: WaitId) -> bool {
+    let Scheduler { waits, timed_out_in, .. } = &mut *state::<Scheduler>(lua);
+    let has_share = waits.get_mut(id).is_some_and(|wait| wait.lineage.has_time(lua));
+    has_share && *timed_out_in != tick::count(lua)
 }
 
 fn run_when_due(lua: &Lua, id: WaitId) {
@@ -387,7 +403,7 @@ fn run(lua: &Lua, thread: &Thread, context: Context, input: Result<MultiValue, S
     state::<Scheduler>(lua).running.pop();
     if watchdog::leave(lua, timing) {
         state::<Scheduler>(lua).timed_out_in = tick::count(lua);
-        lineage::blame(lua);
+        lineage::note_timeout(lua);
     }
     match result {
         Ok(results) if thread.is_finished() => finish(lua, id, Outcome::Returned(results)),

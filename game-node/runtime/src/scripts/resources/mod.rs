@@ -132,6 +132,7 @@ pub fn stop(lua: &Lua, name: &str) -> Result<(), String> {
 /// Fires `OnResourceStop` for each running resource of a server that is closing, and gives the handlers
 /// that are left waiting. The resources end with the server, so `bindToClose` can still use them.
 pub fn announce_close(lua: &Lua) -> Vec<ThreadId> {
+    state::<Resources>(lua).lingering.iter_mut().for_each(|it| it.is_wanted = false);
     let names = Vec::from_iter(state::<Resources>(lua).active.keys().cloned());
     let running = names.iter().filter(|name| status(lua, name) == Some(Status::Running));
     running.flat_map(|name| announce_stop(lua, name)).collect()
@@ -139,6 +140,17 @@ pub fn announce_close(lua: &Lua) -> Vec<ThreadId> {
 
 pub fn is_any_lingering(lua: &Lua) -> bool {
     !state::<Resources>(lua).lingering.is_empty()
+}
+
+/// Whether a resource is between two runs, and so has none of its handlers in place.
+pub fn is_any_restarting(lua: &Lua) -> bool {
+    state::<Resources>(lua).lingering.iter().any(|it| it.is_wanted)
+}
+
+/// Whether the top level of one of a running resource's files has failed, after a wait.
+pub fn has_failed(lua: &Lua, name: &str) -> bool {
+    let has_failed = |run| files(&Side::of(lua), name).any(|it| modules::has_failed(lua, run, it));
+    run_of(lua, name).is_some_and(has_failed)
 }
 
 /// Ends the runs that have finished stopping, and does what handlers have asked for.
