@@ -90,7 +90,9 @@ impl Servers {
     /// How many more servers the node offers to open. It offers none until its game is seen to start.
     pub fn spare(&self) -> usize {
         let mut table = self.table.lock();
-        if self.standing.is_proven() && table.has_memory(pb::MAIN_PLACE) {
+        // A slot hears that its server has opened a moment after reports can say so.
+        let has_opened = table.all.values().any(|it| it.is_standing && it.has_opened());
+        if (has_opened || self.standing.is_proven()) && table.has_memory(pb::MAIN_PLACE) {
             self.free_slots(&table)
         } else {
             0

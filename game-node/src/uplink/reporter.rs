@@ -48,9 +48,9 @@ impl Reporter {
         pb::NodeReport {
             game_version: game.version.clone(),
             places: game.places.iter().map(place).collect(),
+            servers: self.servers.all().iter().map(|server| server.describe()).collect(),
             spare_servers: self.servers.spare() as u32,
             draining: self.servers.draining.is_cancelled(),
-            servers: self.servers.all().iter().map(|server| server.describe()).collect(),
             ..template.clone()
         }
     }
