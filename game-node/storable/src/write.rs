@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 
-use crate::Snapshot;
 use crate::snapshot::{Token, Tokens};
+use crate::{Size, Snapshot};
 
 impl Snapshot {
     pub fn to_json(&self) -> Bytes {
@@ -19,12 +19,22 @@ pub fn escaping_bytes(text: &[u8]) -> usize {
     5 * text.iter().filter(|byte| **byte < b' ' && !b"\n\r\t".contains(byte)).count()
 }
 
+fn is_mostly_escapes(text: &[u8]) -> bool {
+    escaping_bytes(text) > text.len()
+}
+
 impl Serialize for Token<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match *self {
             Self::Nil => out.serialize_unit(),
             Self::Bool(flag) => out.serialize_bool(flag),
             Self::Number(number) => write_number(number, out),
+            // A session's whole value may be one string, which escapes would make six times as long.
+            Self::Text(text)
+                if text.len() > Size::Stored.max_bytes() && is_mostly_escapes(text) =>
+            {
+                Self::Bytes(text).serialize(out)
+            }
             Self::Text(text) => match str::from_utf8(text) {
                 Ok(text) => out.serialize_str(text),
                 Err(_) => Self::Bytes(text).serialize(out),
@@ -39,7 +49,7 @@ impl Serialize for Token<'_> {
             Self::EmptyObject => out.collect_map([((), ()); 0]),
             Self::Parts(parts) => {
                 let compact = |part| match part {
-                    Self::Text(text) if escaping_bytes(text) > text.len() => Self::Bytes(text),
+                    Self::Text(text) if is_mostly_escapes(text) => Self::Bytes(text),
                     other => other,
                 };
                 write_tagged("parts", parts.map(compact), out)

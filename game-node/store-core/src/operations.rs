@@ -1,14 +1,13 @@
 //! What a database must be able to do.
 //!
-//! Each operation is one round trip and at most one transaction, however many keys it names. Each may
-//! also be repeated, or arrive long after it was given up, and do no harm.
+//! Each operation takes effect at one instant, and is one round trip however many keys it names, unless
+//! it has very many bytes. Each may also be repeated, or arrive long after it was given up, and do no harm.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use outrigger_storable::Snapshot;
 
 use crate::{Commit, Fence, Key, Letter, MailQuery, Obstacle, Refusal};
 
@@ -58,10 +57,8 @@ impl Operation {
         let (rows, bytes) = match self {
             Self::Read(keys) | Self::Lock { take: keys, .. } => (keys.len(), 0),
             Self::Commit(_, commit) => {
-                let sessions = commit.sessions.values().map(Snapshot::size);
-                let writes = commit.writes.values().flat_map(|write| &write.value).map(Bytes::len);
                 let mail = commit.mail.iter().map(|letter| letter.json.len());
-                let sizes = sessions.chain(writes).chain(mail);
+                let sizes = commit.sizes().map(|(_, size)| size).chain(mail);
                 (sizes.clone().count() + commit.released.len(), sizes.sum())
             }
             _ => (0, 0),

@@ -83,6 +83,21 @@ pub struct Commit {
 }
 
 impl Commit {
+    /// About how many bytes each session and each written value takes.
+    pub fn sizes(&self) -> impl Iterator<Item = (&Key, usize)> + Clone {
+        let sessions = self.sessions.iter().map(|(key, snapshot)| (key, snapshot.size()));
+        let size = |write: &Write| write.value.as_ref().map_or(0, Bytes::len);
+        sessions.chain(self.writes.iter().map(move |(key, write)| (key, size(write))))
+    }
+
+    /// The value that it gives to a key. Making a session's takes time.
+    pub fn value_of(&self, key: &Key) -> Option<Bytes> {
+        match self.writes.get(key) {
+            Some(write) => write.value.clone(),
+            None => self.sessions.get(key).filter(|it| !it.is_nil()).map(Snapshot::to_json),
+        }
+    }
+
     /// How many letters it adds to each mailbox that must have room for them.
     pub fn room_needed(&self) -> BTreeMap<&Key, usize> {
         let refusable = self.mail.iter().filter(|letter| letter.can_be_refused);
@@ -150,8 +165,6 @@ pub struct Refusal {
     pub full: BTreeMap<Key, usize>,
     /// The keys for which the database raised an error at mail.
     pub rejected_mail: BTreeSet<Key>,
-    /// The sessions whose data the database raised an error at.
-    pub rejected_sessions: BTreeSet<Key>,
 }
 
 /// Why a key could not be locked or written.

@@ -22,3 +22,22 @@ CREATE TABLE outrigger_mail (
     message BYTEA NOT NULL
 );
 CREATE INDEX outrigger_mail_by_key ON outrigger_mail (store, key);
+
+-- A key with a row here has its value in pieces, and whatever its entry holds is out of date.
+CREATE TABLE outrigger_overflow (
+    store BYTEA NOT NULL,
+    key BYTEA NOT NULL,
+    writer BIGINT NOT NULL,
+    digest BYTEA NOT NULL,
+    PRIMARY KEY (store, key)
+);
+CREATE INDEX outrigger_overflow_by_value ON outrigger_overflow (writer, digest);
+
+-- The writer is a lease's fence, and the digest is the SHA-256 of all the pieces in order.
+CREATE TABLE outrigger_pieces (
+    writer BIGINT NOT NULL,
+    digest BYTEA NOT NULL,
+    number BIGINT NOT NULL,
+    bytes BYTEA NOT NULL,
+    PRIMARY KEY (writer, digest, number)
+);

@@ -1,18 +1,17 @@
-//! Carries out the keeper's operations, and keeps one row's error from failing the others.
+//! Carries out the keeper's operations.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use outrigger_store_core::{
-    Commit, Failure, Fault, Key, Obstacle, Operation, Outcome, Refusal, Turn,
-};
+use outrigger_store_core::{Failure, Fault, Key, Operation, Outcome, Turn};
 
 use crate::StoreUrl;
-use crate::connection::{QueryError, Reason};
+use crate::committing::Committing;
+use crate::connection::QueryError;
+use crate::culprits::{self, may_be_one_row};
 use crate::pool::{Pool, Use};
-use crate::queries::{Ending, commits, entries, leases, locks, mail};
+use crate::queries::{Ending, entries, leases, locks, mail};
 use crate::script::{Dialect, Rows, Script};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -28,19 +27,13 @@ pub struct Database {
     pool: Pool,
     place: String,
     is_failing: AtomicBool,
-}
-
-/// A part of a commit that can be rehearsed alone.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Change<'a> {
-    Write(&'a Key),
-    Mail(&'a Key),
-    Session(&'a Key),
+    progress: AtomicU64,
 }
 
 impl Database {
     pub fn new(url: StoreUrl) -> Self {
-        Self { place: url.place(), pool: Pool::new(url), is_failing: AtomicBool::new(false) }
+        let (is_failing, progress) = Default::default();
+        Self { place: url.place(), pool: Pool::new(url), is_failing, progress }
     }
 
     /// Fails unless it can be used.
@@ -52,6 +45,11 @@ impl Database {
 
     pub async fn execute(&self, operation: &Operation) -> Result<Outcome, StoreError> {
         self.report(self.try_to(operation).await)
+    }
+
+    /// A count that grows while a commit that takes many messages is getting on.
+    pub(crate) fn progress(&self) -> u64 {
+        self.progress.load(Ordering::Relaxed)
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
@@ -104,14 +102,19 @@ impl Database {
                 run(leases::revoke(dialect, fences)).await.map(|_| Outcome::Done)?
             }
             Operation::Read(keys) => {
-                entries::values(&run(entries::read(dialect, keys)).await?, keys)
+                Outcome::Values(entries::values(&run(entries::read(dialect, keys)).await?, keys))
             }
             Operation::FindMail(queries) => Outcome::Mail(mail::letters(
                 &run(mail::find(dialect, queries)).await?,
                 queries.len(),
             )),
             Operation::Lock { turn, take, free } => self.lock(*turn, take, free, allowance).await?,
-            Operation::Commit(turn, commit) => self.commit(*turn, commit, allowance).await?,
+            Operation::Commit(turn, commit) => {
+                let (pool, progress) = (&self.pool, &self.progress);
+                Committing { pool, turn: *turn, commit: commit.clone(), allowance, progress }
+                    .run()
+                    .await?
+            }
         })
     }
 
@@ -131,7 +134,8 @@ impl Database {
             let rehearsal =
                 |keys: &[Key]| script(&keys.iter().cloned().collect(), Ending::Rehearsal);
             culprits =
-                self.find_culprits(take.iter().cloned().collect(), rehearsal, allowance).await?;
+                culprits::find(&self.pool, take.iter().cloned().collect(), rehearsal, allowance)
+                    .await?;
             culprits.iter().for_each(|(key, _)| _ = take.remove(key));
             result = self.pool.run(Use::General, &script(&take, Ending::Commit), allowance).await;
         }
@@ -140,104 +144,5 @@ impl Database {
         };
         grants.extend(culprits.into_iter().map(|(key, obstacle)| (key, Err(obstacle))));
         Ok(Outcome::Grants(grants))
-    }
-
-    async fn commit(
-        &self,
-        turn: Turn,
-        commit: &Arc<Commit>,
-        allowance: Duration,
-    ) -> Result<Outcome, QueryError> {
-        // Turning the sessions into JSON can take long enough to delay a renewal or a player.
-        let (dialect, shared) = (self.dialect(), commit.clone());
-        let script = tokio::task::spawn_blocking(move || {
-            commits::commit(dialect, turn, &shared, Ending::Commit)
-        });
-        let script = script.await.map_err(|error| QueryError::Broken(error.to_string()))?;
-        let result = self.pool.run(Use::General, &script, allowance).await;
-        if !may_be_one_row(&result) {
-            return Ok(commits::outcome(&result?, commit));
-        }
-        let mail = BTreeSet::from_iter(commit.mail.iter().map(|letter| Change::Mail(&letter.to)));
-        // A lock that is in a session's way may soon be gone, so that commit is only tried again.
-        let is_bad_row = matches!(result, Err(QueryError::Refused(Reason::BadRow, _)));
-        let sessions = commit.sessions.keys().filter(|_| is_bad_row).map(Change::Session);
-        let changes = commit.writes.keys().map(Change::Write).chain(mail).chain(sessions).collect();
-        let rehearsal = |some: &[Change]| {
-            commits::commit(dialect, turn, &only(commit, some), Ending::Rehearsal)
-        };
-        let mut refusal = Refusal::default();
-        for culprit in self.find_culprits(changes, rehearsal, allowance).await? {
-            match culprit {
-                (Change::Write(key), obstacle) => _ = refusal.writes.insert(key.clone(), obstacle),
-                (Change::Mail(key), Obstacle::Rejected) => {
-                    _ = refusal.rejected_mail.insert(key.clone())
-                }
-                (Change::Session(key), Obstacle::Rejected) => {
-                    _ = refusal.rejected_sessions.insert(key.clone())
-                }
-                (Change::Mail(_) | Change::Session(_), _) => {}
-            }
-        }
-        if is_bad_row && refusal == Refusal::default() {
-            // No one row is at fault, so the commit as a whole is too large.
-            let largest = commit.sessions.iter().max_by_key(|(_, snapshot)| snapshot.size());
-            refusal.rejected_sessions.extend(largest.map(|(key, _)| key.clone()));
-        }
-        if refusal == Refusal::default() {
-            return Ok(commits::outcome(&result?, commit));
-        }
-        let rows = self.pool.run(Use::General, &commits::forfeit(dialect, turn), allowance).await?;
-        Ok(match commits::outcome(&rows, commit) {
-            Outcome::Refused(_) => Outcome::Refused(refusal),
-            settled => settled,
-        })
-    }
-
-    /// Finds the items at which the database raises an error, by rehearsing halves of them in turn.
-    /// It fails if the database does so with no items at all.
-    async fn find_culprits<T: Clone>(
-        &self,
-        items: Vec<T>,
-        rehearsal: impl Fn(&[T]) -> Script,
-        allowance: Duration,
-    ) -> Result<Vec<(T, Obstacle)>, QueryError> {
-        self.pool.run(Use::General, &rehearsal(&[]), allowance).await?;
-        let (mut suspects, mut culprits) = (vec![&items[..]], Vec::new());
-        while let Some(group) = suspects.pop() {
-            let result = self.pool.run(Use::General, &rehearsal(group), allowance).await;
-            match (group, result) {
-                ([item], Err(QueryError::Refused(Reason::BadRow, why))) => {
-                    metrics::counter!("outrigger_store_failures_total").increment(1);
-                    tracing::warn!("the store at {} refuses a row: {why}", self.place);
-                    culprits.push((item.clone(), Obstacle::Rejected));
-                }
-                ([item], Err(QueryError::Refused(Reason::LockTimeout, _))) => {
-                    culprits.push((item.clone(), Obstacle::Busy));
-                }
-                ([_, _, ..], result) if may_be_one_row(&result) => {
-                    suspects.extend(<[_; 2]>::from(group.split_at(group.len() / 2)));
-                }
-                (_, result) => drop(result?),
-            }
-        }
-        Ok(culprits)
-    }
-}
-
-fn may_be_one_row(result: &Result<Rows, QueryError>) -> bool {
-    matches!(result, Err(QueryError::Refused(Reason::BadRow | Reason::LockTimeout, _)))
-}
-
-/// A commit of only these changes, which are in order.
-fn only(commit: &Commit, changes: &[Change]) -> Commit {
-    let has = |change| changes.binary_search(&change).is_ok();
-    let writes = commit.writes.iter().filter(|(key, _)| has(Change::Write(key)));
-    let sessions = commit.sessions.iter().filter(|(key, _)| has(Change::Session(key)));
-    Commit {
-        sessions: sessions.map(|(key, snapshot)| (key.clone(), snapshot.clone())).collect(),
-        writes: writes.map(|(key, write)| (key.clone(), write.clone())).collect(),
-        mail: commit.mail.iter().filter(|it| has(Change::Mail(&it.to))).cloned().collect(),
-        ..Commit::default()
     }
 }

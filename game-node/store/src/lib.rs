@@ -1,10 +1,12 @@
 //! Keeps a game's saved data in SQLite or PostgreSQL, with the same queries for both.
 //!
 //! From the top down: `link` runs a node's keeper and gives each server a way to it, `database`
-//! carries out the keeper's operations, `queries` has the SQL of each, and `pool` sends it. Of the
-//! project, this crate depends only on `store-core`.
+//! and `committing` carry out the keeper's operations, `queries` has the SQL of each, and `pool` sends
+//! it. Of the project, this crate depends only on `store-core`.
 
+mod committing;
 mod connection;
+mod culprits;
 mod database;
 mod link;
 mod migrate;

@@ -37,6 +37,7 @@ enum Message {
 }
 
 pub struct Store {
+    database: Arc<Database>,
     messages: UnboundedSender<Message>,
     last_link: AtomicU64,
     links: TaskTracker,
@@ -60,7 +61,7 @@ impl Store {
         metrics::counter!("outrigger_store_sessions_lost_total").increment(0);
         let (messages, inbox) = mpsc::unbounded_channel();
         let (last_link, links, lost_in_drain) = Default::default();
-        let store = Self { messages, last_link, links, lost_in_drain };
+        let store = Self { database: database.clone(), messages, last_link, links, lost_in_drain };
         tokio::spawn(keep(
             database,
             inbox,
@@ -85,7 +86,12 @@ impl Store {
     /// Waits until every link has been dropped, as a server's is once it has saved everything.
     pub async fn close(&self) -> Result<(), Unsaved> {
         self.links.close();
-        timeout(FLUSH_TIME, self.links.wait()).await.map_err(|_| Unsaved::Late)?;
+        let mut progress = self.database.progress();
+        while timeout(FLUSH_TIME, self.links.wait()).await.is_err() {
+            if std::mem::replace(&mut progress, self.database.progress()) == progress {
+                return Err(Unsaved::Late);
+            }
+        }
         let (sender, mut finished) = watch::channel(());
         let _ = self.messages.send(Message::AwaitFinish(sender));
         let _ = timeout(RETIRING_TIME, finished.changed()).await;

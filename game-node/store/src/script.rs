@@ -66,6 +66,14 @@ impl Script {
         }
     }
 
+    /// Ends a query so that it locks its rows of `table`, and passes over any that are locked already.
+    pub fn skipping_locked(&self, table: &str) -> String {
+        match self.dialect {
+            Dialect::Postgres => format!("FOR UPDATE OF {table} SKIP LOCKED"),
+            Dialect::Sqlite => String::new(),
+        }
+    }
+
     /// Adds a statement that can read `rows` as a table, which `heading` names as in
     /// `wanted (store, key)`. With no rows, it adds nothing.
     pub fn add_with<'a, const N: usize>(

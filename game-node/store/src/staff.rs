@@ -10,6 +10,7 @@ use outrigger_store_core::{
 };
 use tokio::time::{Instant, sleep};
 
+use crate::queries::overflow::HAS_OVERFLOWED;
 use crate::queries::{entries, mail};
 use crate::script::{Literal, Rows, Script};
 use crate::{Database, Store, StoreError, StoreLink};
@@ -23,15 +24,15 @@ const RETRY: Duration = Duration::from_millis(250);
 
 impl Database {
     pub async fn read(&self, key: &Key) -> Result<Option<Bytes>, StoreError> {
-        let script = entries::read(self.dialect(), &[key.clone()].into());
-        let rows = self.query(&script, Duration::ZERO).await?;
-        Ok(rows.labelled("value").find_map(|row| row.bytes(2)))
+        let keys = [key.clone()].into();
+        let rows = self.query(&entries::read(self.dialect(), &keys), Duration::ZERO).await?;
+        Ok(entries::values(&rows, &keys).remove(key))
     }
 
     /// The names of the stores that hold anything.
     pub async fn stores(&self) -> Result<Vec<String>, StoreError> {
         let mut script = Script::reading(self.dialect());
-        script.add("SELECT DISTINCT 'name', store FROM outrigger_entries WHERE value IS NOT NULL ORDER BY store");
+        script.add(&format!("SELECT DISTINCT 'name', store FROM outrigger_entries e WHERE value IS NOT NULL OR {HAS_OVERFLOWED} ORDER BY store"));
         self.query(&script, SCAN_TIME).await.map(|rows| names(&rows))
     }
 
@@ -42,8 +43,9 @@ impl Database {
             "start (store, key)",
             [[Literal::Key(from)]],
             &format!(
-                "SELECT 'name', key FROM outrigger_entries WHERE store = (SELECT store FROM start)
-                AND key >= (SELECT key FROM start) AND value IS NOT NULL ORDER BY key LIMIT {PAGE}"
+                "SELECT 'name', key FROM outrigger_entries e WHERE store = (SELECT store FROM start)
+                AND key >= (SELECT key FROM start) AND (value IS NOT NULL OR {HAS_OVERFLOWED})
+                ORDER BY key LIMIT {PAGE}"
             ),
         );
         self.query(&script, Duration::ZERO).await.map(|rows| names(&rows))

@@ -93,10 +93,8 @@ async fn while_the_database_is_away_calls_fail_and_play_goes_on_and_sessions_sav
     }
     assert_eq!(database.ask("get wallets trader-2").await.unwrap(), "500");
     assert_eq!((bot.seen().servers.len(), node.process.stdout().contains("lost")), (1, false));
-    assert!(
-        node.process.stderr().contains("is unavailable")
-            && !node.process.stderr().contains("hunter2")
-    );
+    node.process.line("is unavailable").await;
+    assert!(!node.process.stderr().contains("hunter2"));
 }
 
 #[tokio::test]
@@ -122,6 +120,7 @@ async fn one_nodes_failed_drain_does_not_cost_anothers_saves() {
         Part::start(outrigger(&format!("dev {}", database.flag())).arg(game.path())).await;
     until("both servers", async || running.process.stdout().matches("ready").count() == 2).await;
     postgres.sql("ALTER TABLE outrigger_entries ADD CHECK (value <> '13')").await;
+    postgres.sql("ALTER TABLE outrigger_pieces ADD CHECK (bytes <> '13')").await;
     running.process.signal("TERM");
     assert_eq!(running.process.exit_code().await, 1);
     assert_eq!(database.ask("get s false").await.unwrap(), "7");

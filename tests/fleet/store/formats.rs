@@ -61,7 +61,7 @@ async fn check_format_2(database: &Database) {
         bob.onMail = function(letter) bob.data += letter.coins; print('bob has', bob.data, deep) end";
     let node = run_script(script, &database.url).await;
     assert!(node.process.line("bob has").await.ends_with("bob has 12 bottom"));
-    check_copies(database, &[("ann", ANN), ("odd", odd)]).await;
+    check_copies(database, &[("ann", ANN), ("odd", odd), ("large", r#"{"in":"pieces"}"#)]).await;
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod faults;
 mod formats;
 mod operations;
+mod overflow;
 mod postgres;
 mod slow;
 mod trades;
@@ -62,6 +63,7 @@ async fn scripts_get_what_the_manual_promises(database: Database) {
     .await;
     let outcome = running.process.line("failures: ").await;
     assert!(outcome.ends_with("failures: []"), "{outcome}");
+    running.process.line("is saved without").await;
     let log = running.process.stderr();
     let errors: Vec<_> = log.lines().filter(|line| line.contains("ERROR")).collect();
     assert!(

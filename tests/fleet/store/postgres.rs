@@ -99,24 +99,3 @@ async fn a_row_that_is_refused_or_held_by_another_program_fails_only_its_own_cal
     holder.type_in("COMMIT;\n");
     assert!(node.process.line("session held-too").await.ends_with("ok"));
 }
-
-#[tokio::test]
-async fn a_session_that_the_database_refuses_is_named_and_all_are_saved_once_it_changes() {
-    let postgres = Postgres::start().await;
-    let database = Database::at(postgres.url());
-    database.ask("list").await.unwrap();
-    postgres.sql("ALTER TABLE outrigger_entries ADD CHECK (length(value) < 1000)").await;
-    let script =
-        "local large, other = store('s'):session('large', 0), store('s'):session('other', 0)
-        large.data, other.data = string.rep('x', 1000), 1
-        print('first', pcall(other.save, other))
-        large.data = 2; print('second', pcall(other.save, other))";
-    let node = run_script(script, &postgres.url()).await;
-    assert!(node.process.line("first").await.contains("false unreachable:"));
-    assert!(node.process.line("second").await.ends_with("true"));
-    assert!(node.process.stderr().contains(r#"the database refuses "large" in the store "s""#));
-    assert_eq!(
-        [database.ask("get s large").await.unwrap(), database.ask("get s other").await.unwrap()],
-        ["2", "1"]
-    );
-}

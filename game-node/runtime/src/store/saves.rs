@@ -62,8 +62,6 @@ struct Attempt {
     /// Writes that have been taken out, and whose scripts have yet to be told.
     unmade: Vec<Unmade>,
     first_refused: Option<Duration>,
-    /// Whether the database has refused the data in `checkpoint`, so that another has to be taken.
-    is_rejected: bool,
     retakes: u32,
     /// The request, while the keeper has it.
     sent: Option<Call>,
@@ -162,10 +160,10 @@ pub fn proceed(lua: &Lua) {
     if !may_pay {
         evaluate(lua);
     }
-    let Some((may_change, is_rejected, retakes)) = with_attempt(lua, |it| {
+    let Some((may_change, retakes)) = with_attempt(lua, |it| {
         let may_pay_back =
             it.checkpoint.has_changes() && it.unmade.iter().any(|it| it.is_awaited(lua));
-        (may_pay || may_pay_back, it.is_rejected, it.retakes)
+        (may_pay || may_pay_back, it.retakes)
     }) else {
         return;
     };
@@ -174,9 +172,9 @@ pub fn proceed(lua: &Lua) {
         let unmade = with_attempt(lua, |attempt| std::mem::take(&mut attempt.unmade));
         unmade.into_iter().flatten().for_each(|write| write.report(lua));
     };
-    if is_rejected || (may_change && retakes < MAX_RETAKES) {
+    if may_change && retakes < MAX_RETAKES {
         if tick::now(lua) >= state::<Saves>(lua).rested_at {
-            retake_after(lua, is_rejected, run_scripts);
+            retake_after(lua, run_scripts);
         }
     } else {
         run_scripts();
@@ -252,7 +250,7 @@ fn take_checkpoint(lua: &Lua) -> Option<Checkpoint> {
 fn take_in(lua: &Lua, checkpoint: Checkpoint) {
     let saves = &mut *state::<Saves>(lua);
     let Some(attempt) = &mut saves.current else { return };
-    (attempt.checkpoint, attempt.is_rejected) = (checkpoint, false);
+    attempt.checkpoint = checkpoint;
     attempt.writes.take_queued(lua);
     attempt.waiters.append(&mut saves.waiters);
     (saves.last_save, saves.is_asked_for) = (tick::now(lua), false);
@@ -271,15 +269,15 @@ fn evaluate(lua: &Lua) {
 
 /// Brings the commit up to date with what `run_scripts` does. That also takes in the writes that are
 /// queued, which may need another round trip. So if there are any, it is done only where it is needed.
-fn retake_after(lua: &Lua, is_needed: bool, run_scripts: impl FnOnce()) {
+fn retake_after(lua: &Lua, run_scripts: impl FnOnce()) {
     let queued = writes::queue_length(lua);
-    let before = (queued > 0 && !is_needed).then(|| take_checkpoint(lua)).flatten();
+    let before = (queued > 0).then(|| take_checkpoint(lua)).flatten();
     run_scripts();
     let (Some(after), queued_now) = (take_checkpoint(lua), writes::queue_length(lua)) else {
         return;
     };
     if queued_now > queued || before.is_none_or(|before| !before.has_same_data(&after)) {
-        with_attempt(lua, |attempt| attempt.retakes += u32::from(queued_now > 0 && !is_needed));
+        with_attempt(lua, |attempt| attempt.retakes += u32::from(queued_now > 0));
         take_in(lua, after);
     }
 }
@@ -288,8 +286,7 @@ fn retake_after(lua: &Lua, is_needed: bool, run_scripts: impl FnOnce()) {
 fn send(lua: &Lua) {
     let saves = &mut *state::<Saves>(lua);
     let losses = saves.losses;
-    let Some(attempt) = saves.current.as_mut().filter(|it| it.sent.is_none() && !it.is_rejected)
-    else {
+    let Some(attempt) = saves.current.as_mut().filter(|it| it.sent.is_none()) else {
         return;
     };
     for key in attempt.writes.take_unread() {
@@ -315,7 +312,7 @@ fn hear_outcome(lua: &Lua, answer: Result<Answer, Failure>) {
         Ok(Answer::Refused(refusal)) => refusal,
         _ => Default::default(),
     };
-    let (now, rejected) = (tick::now(lua), refusal.rejected_sessions.first().cloned());
+    let now = tick::now(lua);
     with_attempt(lua, |attempt| {
         let holds_up_others = !sessions::is_empty(lua)
             || attempt.writes.has_other_writes()
@@ -326,14 +323,8 @@ fn hear_outcome(lua: &Lua, answer: Result<Answer, Failure>) {
             Duration::ZERO
         };
         attempt.unmade.extend(attempt.writes.hear_refusal(lua, refusal, delay));
-        (attempt.sent, attempt.is_rejected) = (None, rejected.is_some());
+        attempt.sent = None;
     });
-    if let Some(key) = rejected {
-        let why = "so none of this server's sessions can be saved until its data changes";
-        output::error(lua, format!("the database refuses {key}, {why}"));
-        state::<Saves>(lua).rested_at = now + AUTOSAVE_INTERVAL;
-        report_delay(lua);
-    }
 }
 
 fn finish(lua: &Lua) {

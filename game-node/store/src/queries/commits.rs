@@ -6,25 +6,31 @@
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
 use outrigger_store_core::{
     Commit, Expected, Fence, MAILBOX_SIZE, Obstacle, Outcome, Refusal, Turn,
 };
 
+use super::overflow::{self, Overflow, Piece};
 use super::{Ending, entries};
 use crate::script::{Dialect, Literal, Rows, Script, list, numbered};
 
 const LETTERS_WAITING: &str =
     "(SELECT count(*) FROM outrigger_mail m WHERE m.store = boxes.store AND m.key = boxes.key)";
 
-pub fn commit(dialect: Dialect, turn: Turn, commit: &Commit, ending: Ending) -> Script {
+pub fn commit(
+    dialect: Dialect,
+    turn: Turn,
+    commit: &Commit,
+    overflow: &Overflow,
+    ending: Ending,
+) -> Script {
     let (mut script, Fence(fence)) = (Script::writing(dialect), turn.fence);
     let own_row = own_row(turn);
     script.add(&format!("UPDATE outrigger_leases SET accepted = 1 WHERE {own_row}"));
     decide(&mut script, turn, commit);
     let is_accepted =
         format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {own_row} AND accepted = 1)");
-    apply(&mut script, fence, commit, &is_accepted);
+    apply(&mut script, fence, commit, overflow, &is_accepted);
     entries::release(&mut script, -fence, commit.writes.keys(), "TRUE");
     conclude(&mut script, turn, ending);
 
@@ -37,6 +43,11 @@ pub fn commit(dialect: Dialect, turn: Turn, commit: &Commit, ending: Ending) -> 
         &format!("SELECT 'mailbox', n, {LETTERS_WAITING} FROM boxes WHERE {was_refused}"),
     );
     script
+}
+
+/// Sends pieces ahead of a commit, unless an earlier try has settled it.
+pub fn send_ahead(dialect: Dialect, turn: Turn, pieces: &[Piece]) -> Script {
+    overflow::send(dialect, turn.fence, pieces, &is_turn(turn))
 }
 
 /// Uses up the turn with no change, unless an earlier try has made the commit.
@@ -60,15 +71,14 @@ fn own_row(Turn { fence: Fence(fence), number }: Turn) -> String {
     format!("fence = {fence} AND last_commit < {number}")
 }
 
+fn is_turn(turn: Turn) -> String {
+    format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {})", own_row(turn))
+}
+
 fn decide(script: &mut Script, turn: Turn, commit: &Commit) {
     let (own_row, claim) = (own_row(turn), -turn.fence.0);
     let writes = commit.writes.iter().map(|(key, write)| (key, &write.expected));
-    entries::claim(
-        script,
-        claim,
-        writes,
-        &format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {own_row})"),
-    );
+    entries::claim(script, claim, writes, &is_turn(turn));
 
     let refuse_if = |rows: &str| {
         format!(
@@ -90,11 +100,12 @@ fn decide(script: &mut Script, turn: Turn, commit: &Commit) {
     );
 }
 
-fn apply(script: &mut Script, fence: i64, commit: &Commit, is_accepted: &str) {
-    let sessions =
-        commit.sessions.iter().map(|(key, it)| (key, fence, (!it.is_nil()).then(|| it.to_json())));
-    let writes = commit.writes.iter().map(|(key, write)| (key, -fence, write.value.clone()));
-    let values: Vec<(_, _, Option<Bytes>)> = sessions.chain(writes).collect();
+fn apply(script: &mut Script, fence: i64, commit: &Commit, overflow: &Overflow, is_accepted: &str) {
+    let sessions = commit.sessions.keys().map(|key| (key, fence));
+    let changed = sessions.chain(commit.writes.keys().map(|key| (key, -fence)));
+    overflow::point(script, fence, changed.clone(), overflow, is_accepted);
+    let inline = changed.filter(|(key, _)| !overflow.contains_key(key));
+    let values = Vec::from_iter(inline.map(|(key, fence)| (key, fence, commit.value_of(key))));
     script.add_with(
         "changed (store, key, fence, value)",
         values.iter().map(|(key, fence, value)| {
@@ -124,6 +135,7 @@ fn apply(script: &mut Script, fence: i64, commit: &Commit, is_accepted: &str) {
 
 fn conclude(script: &mut Script, turn: Turn, ending: Ending) {
     let Turn { fence: Fence(fence), number } = turn;
+    overflow::sweep(script, fence, &is_turn(turn));
     script.add(&format!(
         "UPDATE outrigger_leases SET last_commit = {number} WHERE {}",
         own_row(turn)
@@ -135,10 +147,9 @@ fn conclude(script: &mut Script, turn: Turn, ending: Ending) {
 fn refusal(rows: &Rows, commit: &Commit) -> Refusal {
     let unclaimed: BTreeSet<_> =
         rows.about("unclaimed", commit.writes.keys()).map(|it| it.0).collect();
-    let writes =
-        rows.about("entry", &commit.writes).filter(|((key, _), _)| unclaimed.contains(key));
-    let writes = writes.map(|((key, write), row)| {
-        let obstacle = match (entries::holder(row), &write.expected, row.bytes(2)) {
+    let writes = entries::found(rows, commit.writes.keys()).filter(|it| unclaimed.contains(it.0));
+    let writes = writes.map(|(key, entry)| {
+        let obstacle = match (entry.holder, &commit.writes[key].expected, entry.value) {
             (Some(lease), ..) => Obstacle::Held(lease),
             (None, Expected::Value(expected), value) if *expected != value => {
                 Obstacle::Changed(value)

@@ -32,9 +32,9 @@ pub fn lock(
 /// Gives `None` if the lease has ended.
 pub fn grants(rows: &Rows, turn: Turn, take: &BTreeSet<Key>) -> Option<Grants> {
     rows.labelled("lease").next()?;
-    let grants = rows.about("entry", take).map(|(key, row)| {
-        let grant = match entries::holder(row) {
-            Some(lease) if lease.fence == turn.fence => Ok(row.bytes(2)),
+    let grants = entries::found(rows, take).map(|(key, entry)| {
+        let grant = match entry.holder {
+            Some(lease) if lease.fence == turn.fence => Ok(entry.value),
             Some(lease) => Err(Obstacle::Held(lease)),
             None => Err(Obstacle::Busy),
         };

@@ -10,6 +10,7 @@ pub mod entries;
 pub mod leases;
 pub mod locks;
 pub mod mail;
+pub mod overflow;
 
 /// How a transaction ends.
 #[derive(Clone, Copy)]
