@@ -104,13 +104,14 @@ async fn while_redis_is_away_joins_go_on_and_when_it_returns_empty_all_is_rebuil
 #[tokio::test]
 async fn a_second_login_replaces_the_first_with_leaving_before_joined() {
     let fleet = Fleet::start(&["--servers 2"]).await;
+    until("both servers", async || fleet.nodes[0].get("/readyz").await.0 == 200).await;
     let first = fleet.bot_on("ann", 0).await;
     let other = first.server(0).await.replace("-1", "-2");
     let second = fleet.bot(login_to("ann", &other)).await;
     let _third = fleet.bot(login_to("ann", &other)).await;
     assert_replaced(&first).await;
     assert_replaced(&second).await;
-    let log = fleet.nodes[0].process.stdout();
+    let log = fleet.nodes[0].process.stdout_with(3, "joined").await;
     assert_eq!(
         Vec::from_iter(log.lines().filter_map(|line| line.split(' ').nth(1))),
         ["joined", "leaving", "joined", "leaving", "joined"]

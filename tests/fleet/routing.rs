@@ -29,7 +29,8 @@ async fn five_hundred_joins_race_for_fifty_seats() {
             .iter()
             .all(|it| it.as_ref().err().is_none_or(|code| *code == Code::ResourceExhausted))
     );
-    assert_eq!(fleet.nodes[0].process.stdout().matches("joined").count(), 50);
+    let log = fleet.nodes[0].process.stdout_with(50, "joined").await;
+    assert_eq!(log.matches("joined").count(), 50);
 }
 
 #[tokio::test]
@@ -80,8 +81,11 @@ async fn a_join_abandoned_at_any_step_leaves_no_seat_or_presence() {
         fleet.redis.ask::<Vec<String>>("KEYS *claim*").await.is_empty()
     })
     .await;
-    let log = fleet.nodes[0].process.stdout();
-    assert_eq!(log.matches("joined").count(), log.matches("leaving").count());
+    until("as many to have left as joined", async || {
+        let log = fleet.nodes[0].process.stdout();
+        log.matches("joined").count() == log.matches("leaving").count()
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -22,7 +22,8 @@ async fn a_party_moves_together_with_data_that_no_client_sees() {
         assert_eq!(bot.ask_text("about", &[]).await, format!("p{n} nil match swordfish nil"));
         assert_eq!(fleet.gateways[1].find(&format!("p{n}")).await, target);
     }
-    assert_eq!(fleet.nodes[0].process.stdout().matches("leaving").count(), 3);
+    let log = fleet.nodes[0].process.stdout_with(3, "leaving").await;
+    assert_eq!(log.matches("leaving").count(), 3);
 }
 
 #[tokio::test]

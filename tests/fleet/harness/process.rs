@@ -58,6 +58,12 @@ impl Process {
         eventually(text, async || find(&self.stdout).or_else(|| find(&self.stderr))).await
     }
 
+    /// Standard output, once it holds `text` this many times. Lines lag behind what they tell of.
+    pub async fn stdout_with(&self, count: usize, text: &str) -> String {
+        let has_them = |output: &String| output.matches(text).count() >= count;
+        eventually(text, async || Some(self.stdout()).filter(has_them)).await
+    }
+
     /// A field of the log line that says where the process is listening.
     pub async fn announced(&self, field: &str) -> String {
         let line = self.line(" is listening").await;
