@@ -1,7 +1,8 @@
 //! One server's handle on the broker, and its inbox.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -10,7 +11,7 @@ use tokio::sync::Notify;
 use crate::driver::Command;
 use crate::{Broker, Topic};
 
-/// What an inbox holds. Past that, messages are dropped and their topics get a gap.
+/// What an inbox holds at most. Past that, messages are dropped and their topics get a gap.
 const INBOX_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,12 +32,15 @@ pub struct Endpoint {
 pub(crate) struct Inbox {
     pub id: Arc<str>,
     contents: Mutex<Contents>,
+    capacity: AtomicUsize,
     arrived: Notify,
 }
 
 #[derive(Default)]
 struct Contents {
-    deliveries: Vec<Delivery>,
+    deliveries: VecDeque<Delivery>,
+    /// How many deliveries came together each time, and their bytes.
+    groups: VecDeque<(usize, usize)>,
     bytes: usize,
     /// Gaps that follow the deliveries, since the inbox is full.
     overflowed: BTreeSet<Topic>,
@@ -44,7 +48,12 @@ struct Contents {
 
 impl Endpoint {
     pub(crate) fn new(broker: Broker, id: &str) -> Self {
-        let inbox = Inbox { id: id.into(), contents: Mutex::default(), arrived: Notify::new() };
+        let inbox = Inbox {
+            id: id.into(),
+            contents: Mutex::default(),
+            capacity: INBOX_BYTES.into(),
+            arrived: Notify::new(),
+        };
         Self { broker, inbox: Arc::new(inbox), topics: HashSet::new() }
     }
 
@@ -67,13 +76,33 @@ impl Endpoint {
         self.broker.publish(topic, self.inbox.id.clone(), messages);
     }
 
+    /// Makes the inbox hold no more than this.
+    pub fn limit_inbox(&self, bytes: usize) {
+        self.inbox.capacity.store(bytes.min(INBOX_BYTES), Ordering::Relaxed);
+    }
+
     /// Empties the inbox.
     pub fn take(&self) -> Vec<Delivery> {
-        let Contents { mut deliveries, overflowed, .. } =
-            std::mem::take(&mut *self.inbox.contents.lock());
+        self.take_about(usize::MAX)
+    }
+
+    /// Takes the oldest deliveries, until they come to this many bytes.
+    pub fn take_about(&self, bytes: usize) -> Vec<Delivery> {
+        let contents = &mut *self.inbox.contents.lock();
+        let overflowed = std::mem::take(&mut contents.overflowed);
         metrics::counter!("outrigger_topic_gaps_total").increment(overflowed.len() as u64);
-        deliveries.extend(overflowed.into_iter().map(Delivery::Gap));
-        deliveries
+        contents.add(0, overflowed.into_iter().map(Delivery::Gap));
+        let (mut count, mut weight) = (0, 0);
+        while weight < bytes
+            && let Some(group) = contents.groups.pop_front()
+        {
+            (count, weight) = (count + group.0, weight + group.1);
+        }
+        if contents.groups.is_empty() {
+            return std::mem::take(contents).deliveries.into();
+        }
+        contents.bytes -= weight;
+        contents.deliveries.drain(..count).collect()
     }
 
     /// Empties the inbox, once it holds something.
@@ -90,6 +119,16 @@ impl Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         self.topics.clone().iter().for_each(|topic| self.unsubscribe(topic));
+    }
+}
+
+impl Contents {
+    fn add(&mut self, bytes: usize, deliveries: impl Iterator<Item = Delivery>) {
+        let before = self.deliveries.len();
+        self.deliveries.extend(deliveries);
+        let count = self.deliveries.len() - before;
+        self.groups.extend((count > 0).then_some((count, bytes)));
+        self.bytes += bytes;
     }
 }
 
@@ -112,10 +151,9 @@ impl Inbox {
 
     fn put(&self, topic: &Topic, bytes: usize, deliveries: impl Iterator<Item = Delivery>) -> bool {
         let mut contents = self.contents.lock();
-        let has_room = contents.bytes < INBOX_BYTES;
+        let has_room = contents.bytes < self.capacity.load(Ordering::Relaxed);
         if has_room {
-            contents.bytes += bytes;
-            contents.deliveries.extend(deliveries);
+            contents.add(bytes, deliveries);
         } else {
             contents.overflowed.insert(topic.clone());
         }

@@ -195,14 +195,20 @@ same(world:find("half"), nil)
 --@ error boom
 --@ goodbye ann banned
 --: resources/r/server/main.luau
-game.players.onAdmit = nil
-world.ask.onServerInvoke = print
-error("boom")
+if world:getAttribute("broken") then
+	game.players.onAdmit = nil
+	world.ask.onServerInvoke = print
+	error("boom")
+end
 --: server
 game.players.onAdmit = function()
 	return false, "banned"
 end
 world:add("RemoteFunction", { name = "ask", onServerInvoke = tostring })
+task.defer(function()
+	world:setAttribute("broken", true)
+	Resources.Restart("r")
+end)
 task.wait(0.2)
 same(world.ask.onServerInvoke, tostring)
 

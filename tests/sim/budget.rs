@@ -71,6 +71,18 @@ fn a_player_whose_messages_keep_timing_out_is_disconnected() {
 }
 
 #[test]
+fn a_tick_ends_however_many_of_its_handlers_run_away() {
+    let mut sim = slow_sim(
+        "Net.AddEvent('say', function()
+            for _ = 1, 1000 do game.stepped:connect(function() while true do end end) end
+        end)",
+    );
+    say(&mut sim, 0, "");
+    sim.step();
+    assert!((1..=4).contains(&sim.record.errors.len()), "{:?}", sim.record.errors);
+}
+
+#[test]
 fn work_that_follows_a_wait_comes_out_of_its_players_share_too() {
     for wait in ["store('s'):get('k')", "store('s'):set('k', 1)", "task.wait()"] {
         let main = format!("Net.AddEvent('say', function(text) {wait}; print(text) end)");

@@ -136,7 +136,7 @@ fn leaving_says_why_and_a_handler_that_waits_does_not_hold_up_the_ticket() {
 }
 
 #[test]
-fn a_start_also_fails_just_after_opening_by_taking_too_long_or_through_a_resource_with_no_main() {
+fn a_start_also_fails_just_after_opening_by_taking_too_long_or_through_a_resource() {
     for (path, script, expected) in [
         ("server/main.luau", "task.wait(); store('s'):get('a'); error('x')", StartUp::Failed),
         ("server/main.luau", "task.wait(11); error('x')", StartUp::Done),
@@ -144,7 +144,7 @@ fn a_start_also_fails_just_after_opening_by_taking_too_long_or_through_a_resourc
         ("resources/a/server/a.luau", "error('x')", StartUp::Failed),
         ("resources/a/server/a.luau", "store('s'):get('a'); error('x')", StartUp::Failed),
     ] {
-        let mut world = world(&[(path, script)]);
+        let mut world = world(&[("server/main.luau", ""), (path, script)]);
         world.run(61.0);
         assert_eq!((start_up(&mut world), world.errors().len()), (expected, 1), "{script}");
     }

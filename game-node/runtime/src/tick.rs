@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use mlua::Lua;
+use mlua::{Lua, MultiValue};
 
 use crate::events::{self, BuiltIn};
 use crate::side::Side;
-use crate::tasks::scheduler;
+use crate::tasks::scheduler::{self, Context};
 use crate::tasks::signal::{self, Source};
+use crate::vm::watchdog;
 use crate::{output, remotes, scripts, vm};
 
 const STINT: Duration = Duration::from_millis(250);
@@ -73,6 +74,7 @@ pub(crate) fn advance(lua: &Lua, clock: Clock) {
 
 pub(crate) fn begin(lua: &Lua, clock: Clock) {
     advance(lua, clock);
+    watchdog::begin_tick(lua);
     output::or_log(lua, events::raise(lua, BuiltIn::PreTick, ()));
 }
 
@@ -80,12 +82,20 @@ pub(crate) fn begin(lua: &Lua, clock: Clock) {
 pub(crate) fn finish(lua: &Lua) {
     scheduler::run_due(lua);
     settle(lua);
-    let step = vm::state::<Ticks>(lua).step.as_secs_f64();
-    output::or_log(lua, signal::fire(lua, &Source::Stepped, step));
+    output::or_log(lua, step(lua));
     output::or_log(lua, events::raise(lua, BuiltIn::PostTick, ()));
     settle(lua);
     vm::memory::tidy(lua);
     vm::memory::relax(lua);
+}
+
+/// Fires `game.stepped`. However many slow handlers it has, the tick ends, so the server can be closed.
+fn step(lua: &Lua) -> crate::Result<()> {
+    let seconds = mlua::Value::Number(vm::state::<Ticks>(lua).step.as_secs_f64());
+    signal::dispatch(lua, &Source::Stepped, |owner, _| {
+        let call = || (Context::handler(owner), MultiValue::from_iter([seconds.clone()]));
+        Ok((!watchdog::is_tick_overdue(lua)).then(call))
+    })
 }
 
 /// Does what scripts have asked to be done soon, but not inside their own call.

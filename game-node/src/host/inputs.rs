@@ -87,11 +87,14 @@ impl Host {
     fn hear_topics(&mut self) {
         let (bytes, weigh) = (self.services.broker.room(), outrigger_broker::weight);
         self.runtime.set_publish_room(PublishRoom { bytes, weigh });
+        // These shares, and that of players' messages, keep real memory within 1.3 times the limit.
+        let memory_limit = self.config.game.limits.memory;
+        self.endpoint.limit_inbox(memory_limit / 8);
         // Messages wait in the inbox, which has a bound and reports what it loses.
         if self.runtime.has_unheard() || self.is_relieved {
             return;
         }
-        for delivery in self.endpoint.take() {
+        for delivery in self.endpoint.take_about(memory_limit / 64) {
             match delivery {
                 Delivery::Message { topic, from, payload } => {
                     self.runtime.hear(topic, payload, from)

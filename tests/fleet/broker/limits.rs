@@ -117,3 +117,33 @@ async fn the_queue_fills_while_redis_is_away_and_a_full_inbox_gives_a_gap() {
     members.settle().await;
     assert!(matches!(unread.take().last(), Some(outrigger_broker::Delivery::Gap(_))));
 }
+
+#[tokio::test]
+async fn a_small_inbox_is_taken_a_part_at_a_time_with_its_gap_in_its_place() {
+    let redis = Redis::start().await;
+    let members = Members::on(&[&redis.url()]);
+    let [mut listener, publisher] =
+        ["listener", "publisher"].map(|id| members.with(0, |it| it.broker.endpoint(id)));
+    listener.limit_inbox(30_000);
+    listener.subscribe("t".into());
+    let (mut witness, mut seen) = (members.with(0, |it| it.broker.endpoint("witness")), 0);
+    witness.subscribe("t".into());
+    let mut publish = async |numbers: &[u8]| {
+        numbers.iter().for_each(|n| publisher.publish("t".into(), vec![vec![*n; 10_000].into()]));
+        seen = 0;
+        while seen < numbers.len() {
+            seen += witness.next().await.len();
+        }
+    };
+    let take = |bytes| {
+        Vec::from_iter(listener.take_about(bytes).into_iter().map(|delivery| match delivery {
+            outrigger_broker::Delivery::Message { payload, .. } => Some(payload[0]),
+            outrigger_broker::Delivery::Gap(_) => None,
+        }))
+    };
+    publish(&[1, 2, 3, 4, 5]).await;
+    assert_eq!(take(15_000), [Some(1), Some(2)]);
+    publish(&[6, 7]).await;
+    pause(100).await;
+    assert_eq!(take(usize::MAX), [Some(3), None, Some(6), Some(7)]);
+}

@@ -89,7 +89,9 @@ pub fn raise(lua: &Lua, event: BuiltIn, args: impl IntoLuaMulti) -> Result<bool>
         return Ok(true);
     }
     let args = args.into_lua_multi(lua)?;
-    dispatch(lua, name, |context, _| Ok(Some((context, args.clone()))))
+    let is_on_every_tick = matches!(event, BuiltIn::PreTick | BuiltIn::PostTick);
+    let is_skipped = || is_on_every_tick && vm::watchdog::is_tick_overdue(lua);
+    dispatch(lua, name, |context, _| Ok((!is_skipped()).then(|| (context, args.clone()))))
 }
 
 /// Disconnects the handlers of a built-in event.

@@ -15,7 +15,7 @@ use crate::{Place, output, tick};
 const MAX_HELD_TICKS: u32 = 40;
 /// A server that has not opened by then has failed.
 const START_TIME: Duration = Duration::from_secs(60);
-/// So has one whose main script fails this soon after it opens, since that was likely still setting up.
+/// So has one whose main script or resource fails this soon after it opens, since that was likely still setting up.
 const PROBATION: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub enum StartUp {
     /// The scripts have not run, or one is waiting for the store or the fleet as it sets up.
     Pending,
     Done,
-    /// The main script has failed or taken too long, so nobody is admitted any more.
+    /// The main script or a resource has failed or taken too long, so nobody is admitted any more.
     Failed,
 }
 
@@ -64,7 +64,7 @@ impl Entrance {
         }
         self.since = tick::now(lua);
         scripts::run_main(lua, self.place.server_script.as_deref());
-        if !self.has_main_failed(lua) {
+        if !self.has_failed(lua) {
             // A failure has been logged, and the rest still start.
             for name in &self.place.resources {
                 let was_started = resources::run_of(lua, name).is_some();
@@ -79,7 +79,7 @@ impl Entrance {
     pub fn review(&mut self, lua: &Lua) {
         let waited = tick::now(lua) - self.since;
         let is_on_trial = self.start_up == StartUp::Pending || waited < PROBATION;
-        if is_on_trial && self.has_main_failed(lua) {
+        if is_on_trial && self.has_failed(lua) {
             self.start_up = StartUp::Failed;
         }
         if self.start_up != StartUp::Pending {
@@ -118,13 +118,12 @@ impl Entrance {
         }
     }
 
-    /// In a place with no main script, its resources stand for one.
-    fn has_main_failed(&self, lua: &Lua) -> bool {
-        match &self.place.server_script {
-            Some(path) => modules::has_failed(lua, Run::MAIN, path),
-            None if self.has_resource_failed => true,
-            None => self.place.resources.iter().any(|name| resources::has_failed(lua, name)),
-        }
+    /// Any of the scripts that a place starts with may be the one that keeps people out.
+    fn has_failed(&self, lua: &Lua) -> bool {
+        let Place { server_script, resources, .. } = &self.place;
+        server_script.as_ref().is_some_and(|path| modules::has_failed(lua, Run::MAIN, path))
+            || self.has_resource_failed
+            || resources.iter().any(|name| resources::has_failed(lua, name))
     }
 }
 

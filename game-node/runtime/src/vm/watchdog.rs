@@ -15,6 +15,8 @@ use super::{refuse, state, thread_cpu_time};
 use crate::Result;
 
 const ROUND: Duration = Duration::from_millis(25);
+/// A tick is overdue once it has taken this many times the limit.
+const TICK_TIMEOUTS: u32 = 3;
 
 static WATCHED: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
 
@@ -37,6 +39,8 @@ struct Watchdog {
     reprieved: bool,
     /// The thread's CPU time when the current run began.
     began: Duration,
+    /// The same for the tick's first run, once there has been one.
+    tick_began: Option<Duration>,
     runs: Arc<Runs>,
     interrupt: InterruptHandle,
 }
@@ -61,7 +65,13 @@ pub fn install(lua: &Lua, timeout: Duration) {
         last_seen: 0,
         seen_for: Duration::ZERO,
     });
-    lua.set_app_data(Watchdog { reprieved: false, began: Duration::ZERO, runs, interrupt });
+    lua.set_app_data(Watchdog {
+        reprieved: false,
+        began: Duration::ZERO,
+        tick_began: None,
+        runs,
+        interrupt,
+    });
 
     static THREAD: Once = Once::new();
     THREAD.call_once(|| drop(std::thread::spawn(watch)));
@@ -71,6 +81,7 @@ pub fn enter(lua: &Lua, is_outermost: bool) -> Timing {
     let (mut watchdog, began) = (state::<Watchdog>(lua), thread_cpu_time());
     if is_outermost {
         (watchdog.reprieved, watchdog.began) = (false, began);
+        watchdog.tick_began.get_or_insert(began);
         watchdog.runs.current.fetch_add(1, Ordering::SeqCst);
     }
     Timing { is_outermost, began }
@@ -99,6 +110,16 @@ pub fn check(lua: &Lua) -> Result<()> {
         return Ok(());
     }
     refuse!("script timeout: it ran for {:?} without waiting", runs.timeout)
+}
+
+pub fn begin_tick(lua: &Lua) {
+    state::<Watchdog>(lua).tick_began = None;
+}
+
+/// Whether the tick had taken far too long by the time that the latest run began.
+pub fn is_tick_overdue(lua: &Lua) -> bool {
+    let Watchdog { began, tick_began, runs, .. } = &*state::<Watchdog>(lua);
+    tick_began.is_some_and(|first| *began - first >= runs.timeout.saturating_mul(TICK_TIMEOUTS))
 }
 
 fn watch() {
