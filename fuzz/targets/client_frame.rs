@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use outrigger_proto::{ClientFrame, Identity};
-use outrigger_runtime::{Admission, Clock, Game, Place, Server, ServerConfig, SessionId};
+use outrigger_proto::{ClientFrame, Identity, ServerId, VisitNumber};
+use outrigger_runtime::{Arrival, Clock, Game, Machine, Place, Server, ServerConfig};
 use prost::Message;
 
 const SCRIPT: &str = r#"
@@ -29,13 +29,12 @@ fn start() -> Server {
     let config = ServerConfig {
         game: Arc::new(game),
         place: Place { server_script: Some(path), ..Place::default() },
-        server_id: "fuzz".to_owned(),
+        server_id: ServerId::new("fuzz"),
         in_fleet: false,
         shares_errors: false,
         data_json: String::new(),
-        seed: 0,
         run: 0,
-        cpu_time: Duration::default,
+        machine: Machine::simulated(0),
         has_store: false,
     };
     let mut server = Server::new(config, Clock::default()).unwrap();
@@ -51,8 +50,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(frame) = ClientFrame::decode(bytes) else { return };
     SERVER.with_borrow_mut(|(server, runs)| {
         *runs += 1;
-        let session = SessionId(*runs);
-        server.join(Admission { session, identity: Identity::default(), data_json: String::new() });
+        let session = VisitNumber(*runs);
+        server.join(Arrival { visit: session, identity: Identity::default(), data_json: String::new() });
         server.receive(session, frame.tick, frame.messages);
         let tick = server.tick(Clock { elapsed: Duration::from_secs(*runs), ..Clock::default() });
         // Echoing a list with a hole is an error in the script, and the only one allowed.

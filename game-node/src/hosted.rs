@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use outrigger_proto::VisitNumber;
 use outrigger_proto::{self as pb, goodbye::Reason, server_info::State};
-use outrigger_runtime::SessionId;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
@@ -60,7 +60,7 @@ pub struct Hosted {
     /// Each session bounds what it has in here, and so does each caller of the fleet.
     inputs: UnboundedSender<Input>,
     info_json: Mutex<String>,
-    sessions: Mutex<HashMap<SessionId, SessionHandle>>,
+    sessions: Mutex<HashMap<VisitNumber, SessionHandle>>,
     last_session: AtomicU64,
 }
 
@@ -76,7 +76,7 @@ pub struct SessionHandle {
 
 /// A session's hold on its seat. Whoever drops it, and why, the player is then gone.
 pub struct Seat {
-    pub session: SessionId,
+    pub session: VisitNumber,
     pub identity: pb::Identity,
     commands: UnboundedSender<Command>,
     left: CancellationToken,
@@ -181,7 +181,7 @@ impl Hosted {
         commands: UnboundedSender<Command>,
     ) -> Option<(Seat, String)> {
         let reservation = self.seats.lock().redeem(Instant::now(), pb::secret_of(ticket)?)?;
-        let session = SessionId(self.last_session.fetch_add(1, Ordering::Relaxed) + 1);
+        let session = VisitNumber(self.last_session.fetch_add(1, Ordering::Relaxed) + 1);
         let left = CancellationToken::new();
         let handle = SessionHandle {
             commands: commands.clone(),
@@ -199,11 +199,11 @@ impl Hosted {
 
     /// The session that a name from [`Seat::name`], or a resume token, stands for.
     pub fn session(&self, name: &str) -> Option<SessionHandle> {
-        let id = SessionId(pb::session_of(name)?);
+        let id = VisitNumber(pb::session_of(name)?);
         self.sessions.lock().get(&id).cloned()
     }
 
-    pub fn forget_session(&self, session: SessionId) {
+    pub fn forget_session(&self, session: VisitNumber) {
         self.sessions.lock().remove(&session);
     }
 

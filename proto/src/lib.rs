@@ -1,8 +1,10 @@
 //! The messages in `proto/outrigger/v1`, which are the public contract, and the constants that
 //! those files state. It needs only prost; the `grpc` feature adds tonic's service stubs.
 
+mod ids;
 mod names;
 
+pub use ids::{NodeId, PlayerId, ServerId, Ticket, VisitId, VisitNumber};
 pub use names::*;
 
 include!(concat!(env!("OUT_DIR"), "/outrigger.v1.rs"));

@@ -15,7 +15,7 @@ thread_local!(static CPU: Cell<Duration> = const { Cell::new(Duration::ZERO) });
 /// With the players 0, 1 and 2.
 fn slow_sim(main: &str) -> Sim {
     let mut config = config(&[("server/main.luau", main)]);
-    config.cpu_time = || CPU.replace(CPU.get() + Duration::from_millis(10));
+    config.machine.cpu_time = || CPU.replace(CPU.get() + Duration::from_millis(10));
     Arc::make_mut(&mut config.game).limits.script_timeout = Duration::from_millis(200);
     let mut sim = Sim::new(config);
     ["ann", "bob", "cat"].into_iter().for_each(|name| _ = sim.join_raw(name));
@@ -88,7 +88,7 @@ fn work_that_follows_a_wait_comes_out_of_its_players_share_too() {
         let main = format!("Net.AddEvent('say', function(text) {wait}; print(text) end)");
         let mut config = config(&[("server/main.luau", &main)]);
         thread_local!(static COST: Cell<Duration> = const { Cell::new(Duration::ZERO) });
-        config.cpu_time = || CPU.replace(CPU.get() + COST.get());
+        config.machine.cpu_time = || CPU.replace(CPU.get() + COST.get());
         COST.set(Duration::ZERO);
         let mut world = World::with(config);
         let ann = world.server(0).join_raw("ann");
@@ -152,7 +152,7 @@ fn joiners_wait_while_earlier_ones_hold_more_old_copies_of_the_world_than_fit() 
     sim.run(2);
     sim.assert_no_errors();
     sim.join_raw("ann");
-    let unsent = sim.server.tick(Default::default()).batches;
+    let unsent = sim.server.tick(Default::default()).frames;
     sim.step();
     let bob = sim.join_raw("bob");
     sim.run(50);

@@ -107,7 +107,7 @@ fn a_place_picks_which_resources_start() {
 fn the_seed_decides_what_math_random_gives() {
     let draw = |seed| {
         let mut sim = Sim::new(ServerConfig {
-            seed,
+            machine: super::machine(seed),
             ..config(&[("server/main.luau", "print(math.random())")])
         });
         sim.step();
@@ -175,4 +175,28 @@ fn players_who_join_in_one_tick_each_get_a_large_world_and_only_their_own_secret
     sim.run(3);
     assert!(sim.players.iter().all(|player| player.record.prints == ["1501"]));
     assert!(sim.players[0].was_sent("secret of ann") && !sim.players[0].was_sent("secret of bob"));
+}
+
+#[test]
+fn a_server_that_is_dropped_frees_everything_whatever_was_waiting() {
+    let main = "local s = store('s')
+        task.spawn(s.get, s, 'k'); task.spawn(s.update, s, 'k', print); task.spawn(game.fleet.find, game.fleet, 'x')
+        task.spawn(function() s:session('open').onMail = print; s:session('open'):save() end)
+        local ask = world:add('RemoteFunction', { onServerInvoke = print })
+        game.players.joined:connect(function(it) ask:invokeClient(it) end)
+        game.players.onAdmit = print; game:bindToClose(print); messaging:subscribe('t', print)
+        task.delay(99, print); Net.AddEvent('n', print); game.stepped:wait(); world.changed:wait()";
+    for seconds in [0.05, 0.1, 0.15, 1.0] {
+        let config = super::config(&[
+            ("server/main.luau", main),
+            ("resources/r/server/a.luau", "task.wait(9)"),
+        ]);
+        let game = config.game.clone();
+        let mut world = super::store::World::with(config);
+        world.server(0).join_raw("ann");
+        world.run(seconds);
+        assert_eq!(world.errors(), [""; 0]);
+        drop(world);
+        assert_eq!(std::sync::Arc::strong_count(&game), 1);
+    }
 }

@@ -16,9 +16,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use outrigger_proto as pb;
+use outrigger_proto::VisitNumber;
 use outrigger_runtime::{
-    Admission, Client, Clock, DropReason, Game, Log, Parting, Place, Report, Server, ServerConfig,
-    SessionId, TopicChanges,
+    Arrival, Client, Clock, DropReason, Game, LeaveReason, Log, Machine, Place, Report, Server,
+    ServerConfig, TopicChanges,
 };
 use outrigger_store_core as saved;
 use prost::Message;
@@ -82,6 +83,11 @@ pub struct Sim {
     clock: Clock,
 }
 
+/// Its `os` tells the real time, which some cases spin on.
+pub fn machine(seed: i32) -> Machine {
+    Machine { has_virtual_time: false, ..Machine::simulated(seed) }
+}
+
 /// A game's configuration, with `server/main.luau` and `client/main.luau` as its scripts.
 pub fn config(files: &[(&str, &str)]) -> ServerConfig {
     let files = files.iter().map(|(path, source)| (path.to_string(), source.to_string())).collect();
@@ -94,7 +100,7 @@ pub fn config(files: &[(&str, &str)]) -> ServerConfig {
         client_script: game.find("client/main").map(str::to_owned),
         resources: game.resources().into_iter().map(str::to_owned).collect(),
     };
-    let (game, server_id) = (Arc::new(game), "server-1".to_owned());
+    let (game, server_id) = (Arc::new(game), pb::ServerId::new("server-1"));
     ServerConfig {
         game,
         place,
@@ -103,9 +109,8 @@ pub fn config(files: &[(&str, &str)]) -> ServerConfig {
         shares_errors: false,
         has_store: false,
         data_json: String::new(),
-        seed: 1,
         run: 0,
-        cpu_time: Duration::default,
+        machine: machine(1),
     }
 }
 
@@ -135,8 +140,8 @@ impl Sim {
             name: name.to_owned(),
             claims_json: r#"{"role":"tester"}"#.to_owned(),
         };
-        self.server.join(Admission {
-            session: SessionId(self.players.len() as u64),
+        self.server.join(Arrival {
+            visit: VisitNumber(self.players.len() as u64),
             identity,
             data_json: String::new(),
         });
@@ -151,13 +156,13 @@ impl Sim {
     }
 
     pub fn leave(&mut self, player: usize) {
-        self.server.leave(SessionId(player as u64), Parting::Left);
+        self.server.leave(VisitNumber(player as u64), LeaveReason::Left);
         self.players[player].gone = true;
     }
 
     pub fn send(&mut self, player: usize, stamp: u64, messages: Vec<pb::message::Kind>) {
         let messages = messages.into_iter().map(|kind| pb::Message { kind: Some(kind) });
-        self.server.receive(SessionId(player as u64), stamp, messages.collect());
+        self.server.receive(VisitNumber(player as u64), stamp, messages.collect());
     }
 
     pub fn run(&mut self, ticks: usize) {
@@ -172,8 +177,8 @@ impl Sim {
         self.has_ended |= self.is_closing && self.server.is_empty() && self.server.is_closed();
         self.record.add(tick.report);
         self.topics = tick.topics;
-        self.store.extend(tick.store);
-        for (session, batch) in tick.batches {
+        self.store.extend(tick.requests.into_iter().filter_map(|(call, it)| it.for_store(call)));
+        for (session, batch) in tick.frames {
             let frames: Vec<_> = batch.collect();
             assert!(frames.iter().all(|frame| frame.len() <= pb::MAX_SERVER_FRAME));
             let whole = pb::ServerFrame::decode(&frames.concat()[..]).unwrap();
@@ -187,7 +192,7 @@ impl Sim {
             for frame in player.in_flight.extract_if(.., |_| !player.lagging) {
                 assert!(frame.encoded_len() <= pb::MAX_CLIENT_FRAME);
                 assert!(frame.messages.len() <= pb::MAX_FRAME_MESSAGES);
-                self.server.receive(SessionId(index as u64), frame.tick, frame.messages);
+                self.server.receive(VisitNumber(index as u64), frame.tick, frame.messages);
             }
         }
         for (session, goodbye) in tick.departures {
@@ -208,7 +213,7 @@ impl Player {
         match &mut self.client {
             _ if self.raw => {}
             Some(client) => client.receive(tick),
-            None => self.client = Some(Client::new(tick, 2, clock).unwrap()),
+            None => self.client = Some(Client::new(tick, machine(2), clock).unwrap()),
         }
     }
 

@@ -1,7 +1,8 @@
 //! When a server opens, and what its resources and players get to do as they go.
 
+use outrigger_proto::VisitNumber;
 use outrigger_proto::goodbye::Reason;
-use outrigger_runtime::{Parting, SessionId, StartUp};
+use outrigger_runtime::{LeaveReason, StartUp};
 
 use super::store::World;
 use super::{TICK, config};
@@ -119,13 +120,13 @@ fn leaving_says_why_and_a_handler_that_waits_does_not_hold_up_the_ticket() {
     world.run(5.0);
     let sim = world.server(0);
     sim.leave(0);
-    sim.server.leave(SessionId(1), Parting::Dropped);
+    sim.server.leave(VisitNumber(1), LeaveReason::Dropped);
     for (session, reason) in (2..).zip([Reason::Kicked, Reason::Transferred, Reason::ServerClosed])
     {
         let transfer = (reason == Reason::Transferred).then(Default::default);
         let goodbye =
             outrigger_proto::Goodbye { reason: reason.into(), transfer, ..Default::default() };
-        sim.server.kick(SessionId(session), goodbye);
+        sim.server.kick(VisitNumber(session), goodbye);
     }
     sim.join_raw("fay");
     world.step();

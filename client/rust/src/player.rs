@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::{Client, Clock, Fault, Report};
+use outrigger_runtime::{Client, Clock, Fault, Machine, Report};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -103,7 +103,7 @@ impl Scripts {
     fn start(first: pb::ServerFrame) -> Result<Self, Fault> {
         let own_id = first.welcome.as_ref().map(|welcome| welcome.player);
         let name = first.added.iter().find(|it| Some(it.id) == own_id).map(|it| it.name.clone());
-        let client = Client::new(first, rand::random(), clock_at(Duration::ZERO))?;
+        let client = Client::new(first, Machine::real(rand::random()), clock_at(Duration::ZERO))?;
         let now = Instant::now();
         Ok(Self { client, name: name.unwrap_or_default(), started: now, next_tick: now })
     }

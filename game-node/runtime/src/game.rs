@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::vm;
-
 #[derive(Clone, Debug, Default)]
 pub struct Game {
     /// Source by path. Paths are relative to the game's folder and use forward slashes.
@@ -44,14 +42,6 @@ pub struct Place {
     pub resources: BTreeSet<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("syntax error in {path}:{detail}")]
-pub struct SyntaxError {
-    path: String,
-    /// The line, a colon and the fault.
-    detail: String,
-}
-
 impl Game {
     /// The file at `path`, whose `.luau` or `.lua` may be left out.
     pub fn find(&self, path: &str) -> Option<&str> {
@@ -64,14 +54,6 @@ impl Game {
     /// The folders under `resources/` that hold a script.
     pub fn resources(&self) -> BTreeSet<&str> {
         self.files.keys().filter_map(|path| split_resource(path).0).collect()
-    }
-
-    /// Compiles every file and runs none. It needs a stack of [`crate::STACK_BYTES`].
-    pub fn syntax_errors(&self) -> impl Iterator<Item = SyntaxError> {
-        self.files.iter().filter_map(|(path, source)| {
-            let error = vm::compiler().compile(source).err()?;
-            Some(SyntaxError { path: path.clone(), detail: vm::message(&error) })
-        })
     }
 }
 

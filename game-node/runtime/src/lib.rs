@@ -1,41 +1,54 @@
-//! Runs a game's Luau scripts, as a [`Server`] or as a [`Client`].
+//! Runs a game's Luau scripts, as a [`Server`], as a [`Client`], or as a [`Tester`] of both.
 //!
 //! Inputs and the time go in, and each tick's outputs come out: this crate does no I/O, and uses
 //! neither tokio nor tonic. It is the only one that knows mlua.
 //!
-//! Each module keeps its state as app data of the VM (see `vm::state`), and others reach that state
-//! through the module's functions. No borrow of it is held while a script runs.
+//! The modules are listed from the bottom up, and each uses only those before it.
+
+mod game;
+
+mod kernel;
+
+mod outside;
+mod side;
+mod syntax;
+mod values;
+
+mod instances;
+
+mod events;
+
+mod players;
+mod scripts;
+
+mod closing;
+mod fleet;
+mod remotes;
+mod snippets;
+mod topics;
+
+mod admission;
+mod chat;
+mod net;
+mod store;
+
+mod features;
 
 mod client;
-mod events;
-mod game;
-mod game_object;
-mod instances;
-mod output;
-mod players;
-mod remotes;
-mod scripts;
 mod server;
-mod side;
-mod store;
-mod tasks;
-mod tick;
-mod topics;
-mod values;
-mod vm;
+mod tester;
 
 pub use client::{Client, ClientTick};
-pub use game::{Game, Limits, Place, SyntaxError, is_for_clients};
-pub use output::{DropReason, Log, Report};
-pub use players::Parting;
-pub use server::fleet::{FleetAnswer, FleetCall, FleetRequest};
-pub use server::{Admission, Server, ServerConfig, ServerTick, SessionId};
-pub use server::{Condition, StartUp};
+pub use game::{Game, Limits, Place, is_for_clients};
+pub use kernel::{Clock, DropReason, Log, Machine, Report, STACK_BYTES, thread_cpu_time};
+pub use outside::{CallError, CallId, FleetRequest, Reply, Request, TransferRequest};
+pub use players::{Arrival, LeaveReason};
+pub use server::{Condition, Server, ServerConfig, ServerTick, StartUp};
 pub use side::Fault;
-pub use tick::Clock;
+pub use snippets::{Snippet, SnippetOutcome};
+pub use syntax::{SyntaxError, syntax_errors};
+pub use tester::Tester;
 pub use topics::{PublishRoom, TopicChanges, check_message};
-pub use vm::STACK_BYTES;
-pub use vm::thread_cpu_time;
 
 /// The script API, for editors and type checkers.
 pub const TYPE_DEFINITIONS: &str = include_str!("../outrigger.d.luau");

@@ -1,19 +1,23 @@
 //! `messaging`: topics between the scripts of one side, and between the servers of a fleet.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::{Function, IntoLuaMulti, Lua, Table, UserData, UserDataFields, UserDataMethods};
+use mlua::{AnyUserData, Function, IntoLuaMulti};
 use outrigger_storable::Size;
 
 use crate::Result;
+use crate::kernel::{
+    self, Kernel, ListenerId, Members, Mode, Signal, SignalKind, SignalRules, Source, Text, refuse,
+};
 use crate::side::{Role, Side};
-use crate::tasks::signal::{self, ListenerId, Mode, Source};
-use crate::tasks::{Signal, scheduler};
-use crate::values::storable;
-use crate::vm::{self, Text, memory, refuse, state};
+use crate::values::storable::Storable;
 
 const MAX_TOPIC_CHARS: usize = 1024;
+/// About how many bytes the broker takes for a subscription, besides its copies of the name.
+const TOPIC_BYTES: usize = 1024;
 
 /// What a server asks of the broker after a tick. Subscriptions must be made before the publishes.
 #[derive(Debug, Default, PartialEq)]
@@ -24,12 +28,20 @@ pub struct TopicChanges {
     pub published: BTreeMap<String, Vec<Bytes>>,
 }
 
-#[derive(Default)]
-struct Topics {
-    changes: TopicChanges,
+pub(crate) struct Topics {
+    kernel: Rc<Kernel>,
+    side: Rc<Side>,
+    storable: Rc<Storable>,
+    topic: SignalKind,
+    gap: Source,
+    changes: RefCell<TopicChanges>,
     /// With none, any amount may be published.
-    room: Option<PublishRoom>,
+    room: Cell<Option<PublishRoom>>,
 }
+
+struct Messaging;
+
+struct Subscription(ListenerId);
 
 /// What the broker can still queue.
 #[derive(Clone, Copy)]
@@ -56,104 +68,120 @@ pub fn check_message(topic: &str, json: Option<&str>) -> Result<(), String> {
     json.map_or(Ok(()), |json| outrigger_storable::check(json, Size::Message))
 }
 
-pub(crate) fn install(lua: &Lua, globals: &Table) -> Result<()> {
-    lua.set_app_data(Topics::default());
-    globals.raw_set("messaging", Messaging)
-}
+impl Topics {
+    pub fn new(kernel: &Rc<Kernel>, side: &Rc<Side>, storable: &Rc<Storable>) -> Result<Rc<Self>> {
+        let this = Rc::new_cyclic(|me| Self {
+            kernel: kernel.clone(),
+            side: side.clone(),
+            storable: storable.clone(),
+            topic: kernel.signals.register_with(me),
+            gap: kernel.signals.register().source(),
+            changes: RefCell::default(),
+            room: Cell::new(None),
+        });
+        kernel::define::<Messaging>(&kernel.lua(), "messaging", |registry| {
+            let mut members = Members::new(&this, registry);
+            members.constant("gap", Signal(this.gap.clone()));
+            members.method("publish", |this, _, (Text(topic), it)| {
+                this.publish(&topic, it, this.is_in_fleet())
+            });
+            members.method("publishLocal", |this, _, (Text(topic), it)| {
+                this.publish(&topic, it, false)
+            });
+            members.method("subscribe", |this, _, (Text(topic), handler): (_, Function)| {
+                check_topic(&topic).map_err(mlua::Error::runtime)?;
+                let owner = this.kernel.threads.context().owner;
+                let listener = this.kernel.signals.connect(
+                    this.topic.named(topic),
+                    owner,
+                    handler,
+                    Mode::Always,
+                )?;
+                Ok(AnyUserData::wrap(Subscription(listener)))
+            });
+            Ok(())
+        })?;
+        kernel::define(&kernel.lua(), "a subscription", |registry| {
+            Members::new(&kernel.signals, registry).method(
+                "unsubscribe",
+                |signals, Subscription(it), ()| {
+                    signals.disconnect(*it);
+                    Ok(())
+                },
+            );
+            Ok(())
+        })?;
+        kernel.globals.raw_set("messaging", AnyUserData::wrap(Messaging))?;
+        Ok(this)
+    }
 
-pub(crate) fn set_room(lua: &Lua, room: PublishRoom) {
-    state::<Topics>(lua).room = Some(room);
-}
+    pub fn set_room(&self, room: PublishRoom) {
+        self.room.set(Some(room));
+    }
 
-pub(crate) fn take_changes(lua: &Lua) -> TopicChanges {
-    std::mem::take(&mut state::<Topics>(lua).changes)
-}
+    pub fn take_changes(&self) -> TopicChanges {
+        self.changes.take()
+    }
 
-/// Hears that a topic has got its first subscriber, or lost its last. Within a tick those cancel out.
-pub(crate) fn set_subscribed(lua: &Lua, topic: &str, is_subscribed: bool) {
-    if in_fleet(lua) {
-        let subscribed = &mut state::<Topics>(lua).changes.subscribed;
-        if subscribed.remove(topic).is_none() {
-            subscribed.insert(topic.to_owned(), is_subscribed);
+    /// Runs the handlers of a message from another server. One that cannot be read is a gap.
+    pub fn hear(&self, topic: &str, json: &[u8], from: &str) -> Result<()> {
+        let read = || (self.storable.decode(json)?, from).into_lua_multi(&self.kernel.lua());
+        match self.kernel.memory.beyond_limit(read) {
+            Ok(args) if (1..=Size::Message.max_bytes()).contains(&json.len()) => {
+                self.kernel.signals.fire(&self.topic.named(topic), args)
+            }
+            _ => self.report_gap(topic),
         }
     }
-}
 
-/// Runs the handlers of a message from another server. One that cannot be read is a gap.
-pub(crate) fn hear(lua: &Lua, topic: &str, json: &[u8], from: &str) -> Result<()> {
-    match memory::beyond_limit(lua, || (storable::decode(lua, json)?, from).into_lua_multi(lua)) {
-        Ok(args) if (1..=Size::Message.max_bytes()).contains(&json.len()) => {
-            signal::fire(lua, &Source::Topic(topic.into()), args)
+    pub fn report_gap(&self, topic: &str) -> Result<()> {
+        if self.kernel.signals.is_heard(&self.topic.named(topic)) {
+            self.kernel.signals.fire(&self.gap, topic)?;
         }
-        _ => gap(lua, topic),
+        Ok(())
     }
-}
 
-pub(crate) fn gap(lua: &Lua, topic: &str) -> Result<()> {
-    if signal::is_heard(lua, &Source::Topic(topic.into())) {
-        signal::fire(lua, &Source::Gap, topic)?;
+    fn is_in_fleet(&self) -> bool {
+        matches!(self.side.role, Role::Server { in_fleet: true, .. })
     }
-    Ok(())
-}
 
-fn in_fleet(lua: &Lua) -> bool {
-    matches!(Side::of(lua).role, Role::Server { in_fleet: true, .. })
-}
+    fn publish(&self, topic: &str, message: mlua::Value, to_fleet: bool) -> Result<()> {
+        check_topic(topic).map_err(mlua::Error::runtime)?;
+        self.kernel.signals.check_nesting()?;
+        if to_fleet {
+            self.queue(topic, self.storable.encode(&message, "message", Size::Message)?)?;
+        }
+        let from = self.side.is_server().then_some(self.side.server_id.as_str());
+        self.kernel.signals.fire(&self.topic.named(topic), (message, from))
+    }
 
-fn publish(lua: &Lua, topic: &str, message: mlua::Value, to_fleet: bool) -> Result<()> {
-    check_topic(topic).map_err(mlua::Error::runtime)?;
-    signal::check_nesting(lua)?;
-    if to_fleet {
-        let json = storable::encode(lua, &message, "message", Size::Message)?;
-        let topics = &mut *state::<Topics>(lua);
-        if let Some(PublishRoom { bytes, weigh }) = &mut topics.room {
-            let is_first = !topics.changes.published.contains_key(topic);
-            let paid = if is_first { 0 } else { weigh(topic, &[]) };
-            let Some(left) = (*bytes + paid).checked_sub(weigh(topic, std::slice::from_ref(&json)))
+    fn queue(&self, topic: &str, json: Bytes) -> Result<()> {
+        let published = &mut self.changes.borrow_mut().published;
+        if let Some(PublishRoom { bytes, weigh }) = self.room.get() {
+            let paid = if published.contains_key(topic) { weigh(topic, &[]) } else { 0 };
+            let Some(bytes) = (bytes + paid).checked_sub(weigh(topic, std::slice::from_ref(&json)))
             else {
                 return refuse!("cannot publish: the queue of messages for other servers is full");
             };
-            *bytes = left;
+            self.set_room(PublishRoom { bytes, weigh });
         }
-        topics.changes.published.entry(topic.to_owned()).or_default().push(json);
-    }
-    let side = Side::of(lua);
-    let from = side.is_server().then_some(side.server_id.as_str());
-    signal::fire(lua, &Source::Topic(topic.into()), (message, from))
-}
-
-struct Messaging;
-
-impl UserData for Messaging {
-    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
-        fields.add_field("gap", Signal(Source::Gap));
-    }
-
-    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        methods.add_method("publish", |lua, _, (Text(topic), message)| {
-            publish(lua, &topic, message, in_fleet(lua))
-        });
-        methods.add_method("publishLocal", |lua, _, (Text(topic), message)| {
-            publish(lua, &topic, message, false)
-        });
-        methods.add_method("subscribe", |lua, _, (Text(topic), handler): (_, Function)| {
-            check_topic(&topic).map_err(mlua::Error::runtime)?;
-            let owner = scheduler::context(lua).owner;
-            signal::connect(lua, Source::Topic(topic.into()), owner, handler, Mode::Always)
-                .map(Subscription)
-        });
-        vm::refuse_other_members(methods, "messaging");
+        published.entry(topic.to_owned()).or_default().push(json);
+        Ok(())
     }
 }
 
-struct Subscription(ListenerId);
+impl SignalRules for Topics {
+    /// Within a tick, a topic's first subscriber and the loss of its last cancel out.
+    fn set_heard(&self, source: &Source, is_heard: bool) {
+        let subscribed = &mut self.changes.borrow_mut().subscribed;
+        if let Some(topic) = source.name.as_deref().filter(|_| self.is_in_fleet())
+            && subscribed.remove(topic).is_none()
+        {
+            subscribed.insert(topic.to_owned(), is_heard);
+        }
+    }
 
-impl UserData for Subscription {
-    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        methods.add_method("unsubscribe", |lua, this, ()| {
-            signal::disconnect(lua, this.0);
-            Ok(())
-        });
-        vm::refuse_other_members(methods, "a subscription");
+    fn extra_bytes(&self, source: &Source) -> usize {
+        TOPIC_BYTES + 3 * source.name.as_deref().map_or(0, str::len)
     }
 }

@@ -1,38 +1,36 @@
 //! Passes scripts' `game.fleet` calls on to a gateway.
 
 use outrigger_proto as pb;
-use outrigger_runtime::{FleetAnswer, FleetCall, FleetRequest};
+use outrigger_runtime::{CallError, CallId, FleetRequest, Reply};
 use tonic::{Code, Status};
 
 use super::{Host, Input};
 
 impl Host {
-    pub(super) fn ask_fleet(&mut self, call: FleetCall, request: FleetRequest) {
+    pub(super) fn ask_fleet(&mut self, call: CallId, request: FleetRequest) {
         let gateways = self.services.gateways.clone();
         match request {
             FleetRequest::Servers { place } => self.answer_later(call, async move {
-                let mut servers = gateways.servers(place).await?;
+                let mut servers = gateways.servers(place.unwrap_or_default()).await?;
                 servers.retain(|it| !it.private && it.state() == pb::server_info::State::Open);
-                Ok(FleetAnswer::Servers(servers))
+                Ok(Reply::Servers(servers))
             }),
-            FleetRequest::Find { player_id } => self.answer_later(call, async move {
-                gateways.find(player_id).await.map(FleetAnswer::ServerId)
+            FleetRequest::Find(player_id) => self.answer_later(call, async move {
+                gateways
+                    .find(player_id.to_string())
+                    .await
+                    .map(|id| Reply::Server(id.map(pb::ServerId::new)))
             }),
             FleetRequest::Reserve(request) => self.answer_later(call, async move {
-                Ok(FleetAnswer::ServerId(Some(gateways.open(request).await?)))
+                Ok(Reply::Server(Some(pb::ServerId::new(gateways.open(request).await?))))
             }),
-            FleetRequest::Transfer { party, place, server_id, data_json } => {
-                let target =
-                    pb::ReserveRequest { place, server_id, data_json, ..Default::default() };
-                self.transfer(call, party, target);
-            }
         }
     }
 
     fn answer_later(
         &self,
-        call: FleetCall,
-        answer: impl Future<Output = Result<FleetAnswer, Status>> + Send + 'static,
+        call: CallId,
+        answer: impl Future<Output = Result<Reply, Status>> + Send + 'static,
     ) {
         let hosted = self.hosted.clone();
         self.services.tokio.spawn(async move {
@@ -42,15 +40,16 @@ impl Host {
 }
 
 /// Only a gateway's own refusals are passed on, since other failures may name addresses.
-pub fn for_scripts(status: &Status) -> String {
+pub fn for_scripts(status: &Status) -> CallError {
+    let why = status.message().to_owned();
     match status.code() {
-        Code::ResourceExhausted => format!("full: {}", status.message()),
-        Code::NotFound => format!("unknown: {}", status.message()),
+        Code::ResourceExhausted => CallError::Full(why),
+        Code::NotFound => CallError::Unknown(why),
         Code::PermissionDenied | Code::InvalidArgument | Code::FailedPrecondition => {
-            format!("refused: {}", status.message())
+            CallError::Refused(why)
         }
-        Code::Aborted => format!("failed: {}", status.message()),
-        Code::DeadlineExceeded => "unreachable: the server is still starting".to_owned(),
-        _ => "unreachable: the fleet cannot do that just now".to_owned(),
+        Code::Aborted => CallError::Failed(why),
+        Code::DeadlineExceeded => CallError::Unreachable("the server is still starting".to_owned()),
+        _ => CallError::Unreachable("the fleet cannot do that just now".to_owned()),
     }
 }

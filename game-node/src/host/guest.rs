@@ -1,7 +1,7 @@
 //! A player whom the runtime has been told of, and the way back to their socket.
 
 use outrigger_proto as pb;
-use outrigger_runtime::Admission;
+use outrigger_runtime::Arrival;
 use outrigger_tree::Batch;
 
 use crate::hosted::Seat;
@@ -20,13 +20,9 @@ impl Guest {
         Self { seat, has_hung_up: false, outlet, data_json }
     }
 
-    pub fn admission(&self) -> Admission {
+    pub fn admission(&self) -> Arrival {
         let Seat { session, identity, .. } = &self.seat;
-        Admission {
-            session: *session,
-            identity: identity.clone(),
-            data_json: self.data_json.clone(),
-        }
+        Arrival { visit: *session, identity: identity.clone(), data_json: self.data_json.clone() }
     }
 
     /// Writes from this thread, or leaves that to the player's task if it is busy.

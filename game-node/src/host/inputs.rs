@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Delivery;
 use outrigger_proto as pb;
-use outrigger_runtime::{DropReason, FleetAnswer, FleetCall, Parting, PublishRoom, SessionId};
+use outrigger_proto::VisitNumber;
+use outrigger_runtime::{CallError, CallId, DropReason, LeaveReason, PublishRoom, Reply};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
@@ -18,19 +19,19 @@ pub enum Input {
     /// With the player's transfer data.
     Join(Box<Seat>, Outlet, String),
     Messages {
-        session: SessionId,
+        session: VisitNumber,
         frame: Stamped,
         _debt: Debt,
     },
-    Latency(SessionId, Duration),
-    Leave(SessionId, Parting),
-    Kick(SessionId, pb::Goodbye),
-    Answer(FleetCall, Result<FleetAnswer, String>),
+    Latency(VisitNumber, Duration),
+    Leave(VisitNumber, LeaveReason),
+    Kick(VisitNumber, pb::Goodbye),
+    Answer(CallId, Result<Reply, CallError>),
     /// Seats have been found for a party, or not. A script may be waiting to hear.
     Moved {
-        party: Vec<SessionId>,
-        seats: Result<Vec<pb::JoinResponse>, String>,
-        call: Option<FleetCall>,
+        party: Vec<VisitNumber>,
+        seats: Result<Vec<pb::JoinResponse>, CallError>,
+        call: Option<CallId>,
     },
     Drain(Pace),
     Audit,

@@ -18,9 +18,8 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Endpoint;
 use outrigger_proto as pb;
-use outrigger_runtime::{
-    Clock, Fault, STACK_BYTES, Server, ServerConfig, SessionId, thread_cpu_time,
-};
+use outrigger_proto::VisitNumber;
+use outrigger_runtime::{Clock, Fault, STACK_BYTES, Server, ServerConfig, thread_cpu_time};
 use outrigger_store::{Store, StoreLink};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
@@ -64,9 +63,9 @@ struct Host {
     services: Arc<Services>,
     endpoint: Endpoint,
     store: Option<StoreLink>,
-    guests: HashMap<SessionId, Guest>,
+    guests: HashMap<VisitNumber, Guest>,
     /// Players for whom seats are being found, or have been.
-    moving: HashSet<SessionId>,
+    moving: HashSet<VisitNumber>,
     started: Instant,
     lifecycle: Lifecycle,
     is_node_draining: bool,
@@ -129,7 +128,7 @@ impl Host {
         let config = ServerConfig {
             game: game.game.clone(),
             place: settings.place.clone(),
-            server_id: hosted.id.clone(),
+            server_id: pb::ServerId::new(&hosted.id),
             in_fleet: services.in_fleet,
             shares_errors: services.shares_errors,
             has_store: services.store.is_some(),
@@ -138,9 +137,8 @@ impl Host {
             } else {
                 String::new()
             },
-            seed: rand::random(),
+            machine: outrigger_runtime::Machine::real(rand::random()),
             run: 0,
-            cpu_time: thread_cpu_time,
         };
         let (runtime, endpoint) = (
             Server::new(config.clone(), clock_at(Duration::ZERO))?,

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use outrigger_proto::VisitNumber;
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::{FleetAnswer, FleetCall, SessionId};
+use outrigger_runtime::{CallError, CallId, Reply};
 use tonic::Code;
 
 use super::fleet::for_scripts;
@@ -16,17 +17,19 @@ const RETRY_DELAY: Duration = Duration::from_secs(1);
 impl Host {
     pub(super) fn transfer(
         &mut self,
-        call: FleetCall,
-        party: Vec<SessionId>,
+        call: CallId,
+        party: Vec<VisitNumber>,
         mut target: pb::ReserveRequest,
     ) {
         if target.server_id == self.hosted.id {
             return self
                 .runtime
-                .answer(call, Err("refused: the players are on that server".into()));
+                .answer(call, Err(CallError::Refused("the players are on that server".into())));
         }
         if party.iter().any(|it| self.moving.contains(it) || !self.guests.contains_key(it)) {
-            return self.runtime.answer(call, Err("refused: a player is leaving already".into()));
+            return self
+                .runtime
+                .answer(call, Err(CallError::Refused("a player is leaving already".into())));
         }
         if target.place.is_empty() && target.server_id.is_empty() {
             target.place = self.fallback_place();
@@ -93,9 +96,9 @@ impl Host {
 
     pub(super) fn moved(
         &mut self,
-        party: Vec<SessionId>,
-        seats: Result<Vec<pb::JoinResponse>, String>,
-        call: Option<FleetCall>,
+        party: Vec<VisitNumber>,
+        seats: Result<Vec<pb::JoinResponse>, CallError>,
+        call: Option<CallId>,
     ) {
         for (session, seat) in party.iter().zip(seats.iter().flatten()) {
             let goodbye = pb::Goodbye::new(Reason::Transferred, "moving to another server");
@@ -105,14 +108,14 @@ impl Host {
             party.iter().for_each(|session| _ = self.moving.remove(session));
         }
         if let Some(call) = call {
-            self.runtime.answer(call, seats.map(|_| FleetAnswer::Moved));
+            self.runtime.answer(call, seats.map(|_| Reply::Moved));
         }
     }
 
     /// Marks the party as moving, and adds it to a request for seats.
     fn take_party(
         &mut self,
-        party: &[SessionId],
+        party: &[VisitNumber],
         target: pb::ReserveRequest,
     ) -> pb::ReserveRequest {
         self.moving.extend(party);

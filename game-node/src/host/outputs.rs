@@ -1,6 +1,6 @@
 //! Sends on what a tick gives out: to players, to the broker, to the fleet and to the log.
 
-use outrigger_runtime::{ServerTick, TopicChanges};
+use outrigger_runtime::{Request, ServerTick, TopicChanges, TransferRequest};
 
 use super::Host;
 
@@ -8,10 +8,7 @@ impl Host {
     pub(super) fn send_on(&mut self, tick: ServerTick) {
         // A player who hears that something was published can then count on its being on its way.
         self.relay(tick.topics);
-        if let Some(store) = &self.store {
-            store.send(tick.store);
-        }
-        for (session, batch) in tick.batches {
+        for (session, batch) in tick.frames {
             if let Some(guest) = self.guests.get(&session) {
                 guest.send(batch);
             }
@@ -29,7 +26,30 @@ impl Host {
         if let Some(info) = tick.info {
             self.hosted.set_info(info);
         }
-        tick.fleet.into_iter().for_each(|(call, request)| self.ask_fleet(call, request));
+        let mut for_store = Vec::new();
+        for (call, request) in tick.requests {
+            match request {
+                Request::Fleet(request) => self.ask_fleet(call, request),
+                Request::Transfer(TransferRequest { party, place, server, data_json }) => {
+                    let (place, server_id) =
+                        (place.unwrap_or_default(), server.unwrap_or_default().to_string());
+                    self.transfer(
+                        call,
+                        party,
+                        outrigger_proto::ReserveRequest {
+                            place,
+                            server_id,
+                            data_json,
+                            ..Default::default()
+                        },
+                    );
+                }
+                other => for_store.extend(other.for_store(call)),
+            }
+        }
+        if let Some(store) = &self.store {
+            store.send(for_store);
+        }
         self.services.report(&self.hosted.id, tick.report);
     }
 

@@ -7,7 +7,7 @@ use std::mem::replace;
 use std::sync::Arc;
 use std::time::Instant;
 
-use outrigger_runtime::{Clock, Fault, Parting, Server, ServerConfig};
+use outrigger_runtime::{Clock, Fault, LeaveReason, Server, ServerConfig};
 use outrigger_store::Store;
 
 use super::lifecycle::CLOSING_TIME;
@@ -26,7 +26,9 @@ impl Host {
     /// A server that is closing is left to close.
     pub(super) fn begin_reload(&mut self, game: Arc<LoadedGame>) {
         if self.hosted.seats.lock().is_open() {
-            self.guests.keys().for_each(|&session| self.runtime.leave(session, Parting::Closed));
+            self.guests
+                .keys()
+                .for_each(|&session| self.runtime.leave(session, LeaveReason::Closed));
             self.reload =
                 Some(Reload { game, deadline: Instant::now() + CLOSING_TIME, held: Vec::new() });
         }
@@ -57,7 +59,7 @@ impl Host {
         self.config = ServerConfig {
             game: game.game.clone(),
             place: settings.place.clone(),
-            seed: rand::random(),
+            machine: outrigger_runtime::Machine::real(rand::random()),
             run: self.config.run + 1,
             ..self.config.clone()
         };
@@ -75,7 +77,7 @@ impl Host {
 
         self.guests.retain(|_, guest| !guest.has_hung_up);
         let mut admissions: Vec<_> = self.guests.values().map(|guest| guest.admission()).collect();
-        admissions.sort_by_key(|admission| admission.session);
+        admissions.sort_by_key(|admission| admission.visit);
         admissions.into_iter().for_each(|admission| self.runtime.join(admission));
         held.into_iter().for_each(|input| self.take(input));
         Ok(())

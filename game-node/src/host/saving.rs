@@ -29,7 +29,9 @@ impl Saving {
         self.0.retain_mut(|(runtime, store)| {
             store.events().for_each(|event| runtime.hear_store(event));
             let output = runtime.end(clock);
-            store.send(output.store);
+            store.send(
+                output.requests.into_iter().filter_map(|(call, it)| it.for_store(call)).collect(),
+            );
             services.report(server_id, output.report);
             !runtime.has_saved()
         });

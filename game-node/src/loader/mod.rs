@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use outrigger_runtime::{Game, Place, SyntaxError};
+use outrigger_runtime::{Game, Place, SyntaxError, syntax_errors};
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
@@ -68,7 +68,7 @@ fn read_game(folder: &Path) -> Result<LoadedGame, Vec<LoadError>> {
     }
     faults.extend(check_layout(&game).err());
     let read = read_manifest(folder, &game).map_err(|fault| faults.push(fault));
-    faults.extend(game.syntax_errors().map(LoadError::Syntax));
+    faults.extend(syntax_errors(&game).map(LoadError::Syntax));
     let (Ok((manifest, settings)), true) = (read, faults.is_empty()) else { return Err(faults) };
     let runs_nothing = |Place { server_script, client_script, resources, .. }: &Place| {
         server_script.is_none() && client_script.is_none() && resources.is_empty()
@@ -98,7 +98,7 @@ pub fn load_script(path: &Path) -> Result<String, LoadError> {
     let source = read_text(path)?;
     let game =
         Game { files: [(path.display().to_string(), source.clone())].into(), ..Game::default() };
-    game.syntax_errors().next().map_or(Ok(source), |error| Err(error.into()))
+    syntax_errors(&game).next().map_or(Ok(source), |error| Err(error.into()))
 }
 
 fn read_manifest(folder: &Path, game: &Game) -> Result<(String, manifest::Settings), LoadError> {

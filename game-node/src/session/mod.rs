@@ -13,8 +13,9 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
+use outrigger_proto::VisitNumber;
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::{DropReason, Parting, SessionId};
+use outrigger_runtime::{DropReason, LeaveReason};
 use outrigger_transport::{Link, LinkError};
 use outrigger_tree::Batch;
 use parking_lot::Mutex;
@@ -75,7 +76,7 @@ impl Outlet {
 }
 
 struct Task {
-    id: SessionId,
+    id: VisitNumber,
     server: Arc<Hosted>,
     session: Session,
     link: Option<Link>,
@@ -89,7 +90,7 @@ struct Task {
 
 impl Task {
     fn new(
-        id: SessionId,
+        id: VisitNumber,
         server: Arc<Hosted>,
         session: Session,
         link: Link,
@@ -109,14 +110,14 @@ impl Task {
     }
 
     /// Does all that can be done now. It is ready once the session is over.
-    fn poll(&mut self, cx: &mut Context) -> Poll<Parting> {
+    fn poll(&mut self, cx: &mut Context) -> Poll<LeaveReason> {
         self.waker.clone_from(cx.waker());
         while let Poll::Ready(Some(command)) = self.commands.poll_recv(cx) {
             self.obey(command);
         }
         while let Poll::Ready(frame) = self.poll_read(cx) {
             match frame {
-                Some(Ok(frame)) if self.receive(&frame) => return Poll::Ready(Parting::Left),
+                Some(Ok(frame)) if self.receive(&frame) => return Poll::Ready(LeaveReason::Left),
                 Some(Ok(_)) => {}
                 Some(Err(LinkError::BadFrame(why))) => {
                     self.cut_off(pb::Goodbye::new(Reason::BadFrame, why))
@@ -132,7 +133,7 @@ impl Task {
             self.disconnect();
         }
         if self.session.poll_timeout(now) == Some(Timeout::Over) {
-            return Poll::Ready(Parting::Dropped);
+            return Poll::Ready(LeaveReason::Dropped);
         }
         if self.timer.deadline() <= now.into() {
             self.timer.as_mut().reset(self.session.next_check(now).max(now + LEAST_SLEEP).into());

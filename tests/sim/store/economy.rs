@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use outrigger_proto::VisitNumber;
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::SessionId;
 use outrigger_store_core::{Commit, Operation, Outcome};
 use rand::RngExt;
 use rand::seq::IteratorRandom;
@@ -100,7 +100,7 @@ impl Economy {
             let transfer = has_ticket.then(pb::JoinResponse::default);
             let goodbye = pb::Goodbye { transfer, ..pb::Goodbye::new(Reason::Transferred, "") };
             if let Some(login) = sim.players.iter().rposition(|it| it.name == name && !it.gone) {
-                sim.server.kick(SessionId(login as u64), goodbye);
+                sim.server.kick(VisitNumber(login as u64), goodbye);
             }
         }
         let servers = world.nodes.iter_mut().flat_map(|node| node.servers.values_mut());

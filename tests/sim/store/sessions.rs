@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use outrigger_proto::VisitNumber;
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::{ServerConfig, SessionId};
+use outrigger_runtime::{Machine, ServerConfig};
 
 use super::world::World;
 use crate::sim::{TICK, config};
@@ -45,8 +46,10 @@ fn saving_takes_under_a_tenth_of_the_time_however_often_it_is_asked_for() {
     let script = "local session, locked = store('s'):session('k', 0), store('s')
         game.stepped:connect(function() session.data += 1; session:save(); print('saved') end)
         game.stepped:connect(function() pcall(locked.set, locked, 'k', 0); session.data += 1 end)";
-    let mut world =
-        World::with(ServerConfig { cpu_time, ..config(&[("server/main.luau", script)]) });
+    let mut world = World::with(ServerConfig {
+        machine: Machine { cpu_time, ..Machine::simulated(1) },
+        ..config(&[("server/main.luau", script)])
+    });
     commits(&mut world, 30.0);
     let spent = READINGS.get() / 2 * Duration::from_millis(20);
     assert!(spent > Duration::from_secs(2) && spent < Duration::from_secs(3), "{spent:?}");
@@ -62,7 +65,7 @@ fn a_ticket_goes_out_once_both_halves_of_a_trade_are_saved() {
     world.delay = |_| 10 * TICK;
     let transfer = Some(pb::JoinResponse::default());
     let goodbye = pb::Goodbye { transfer, ..pb::Goodbye::new(Reason::Transferred, "") };
-    world.server(0).server.kick(SessionId(0), goodbye);
+    world.server(0).server.kick(VisitNumber(0), goodbye);
     assert_eq!(commits(&mut world, 0.9), ["id-ann=7 id-bob=13 -id-ann"]);
     assert!(!world.server(0).players[0].gone);
     world.run(0.3);

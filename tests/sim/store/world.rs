@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use outrigger_runtime::ServerConfig;
+use outrigger_runtime::{Machine, ServerConfig};
 use outrigger_store_core::*;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -106,7 +106,11 @@ impl World {
 
     pub fn add_server(&mut self, node: usize, config: ServerConfig) {
         self.last_id += 1;
-        let config = ServerConfig { has_store: true, seed: self.random.random(), ..config };
+        let config = ServerConfig {
+            has_store: true,
+            machine: Machine { seed: self.random.random(), ..config.machine },
+            ..config
+        };
         self.nodes[node].servers.insert(LinkId(self.last_id), Sim::new(config));
     }
 

@@ -6,29 +6,30 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mlua::Lua;
-use outrigger_proto as pb;
-use outrigger_tree::InstanceId;
+use outrigger_proto::{self as pb, ServerId};
+use outrigger_tree::{InstanceId, Tree};
 use prost::Message;
 
-use crate::events::{self, BuiltIn, chat};
-use crate::output::{self, Report};
-use crate::remotes::inbox;
-use crate::remotes::outbox::{self, To};
+use crate::chat;
+use crate::events::BuiltIn;
+use crate::features::Features;
+use crate::game::{Game, Limits};
+use crate::kernel::{Clock, Machine, Report};
+use crate::remotes::To;
 use crate::side::{Fault, Role, Side};
-use crate::tick::{self, Clock};
-use crate::{Game, Limits, scripts};
+use crate::snippets::{Snippet, SnippetOutcome};
 
 /// What a tick gives out.
 #[derive(Debug, Default)]
 pub struct ClientTick {
     pub frames: Vec<pb::ClientFrame>,
+    pub snippets: Vec<SnippetOutcome>,
     pub report: Report,
 }
 
 /// Inputs are kept until the next [`Client::tick`], which is the only call that runs scripts.
 pub struct Client {
-    lua: Lua,
+    features: Features,
     limits: Limits,
     /// `None` once the scripts have started.
     unstarted: Option<pb::Welcome>,
@@ -39,8 +40,8 @@ pub struct Client {
 }
 
 impl Client {
-    /// Starts from the server's first tick. `seed` is for `math.random`.
-    pub fn new(mut first: pb::ServerFrame, seed: i32, clock: Clock) -> Result<Self, Fault> {
+    /// Starts from the server's first tick. A client puts no work off, so it reads no CPU time.
+    pub fn new(mut first: pb::ServerFrame, machine: Machine, clock: Clock) -> Result<Self, Fault> {
         let welcome = first.welcome.take().ok_or(Fault("the server sent no welcome".to_owned()))?;
         let limits = Limits {
             tick_rate: welcome.tick_rate,
@@ -50,14 +51,18 @@ impl Client {
         let files = first.files.drain(..).map(|file| (file.path, file.source)).collect();
         let side = Side {
             role: Role::Client { player: InstanceId(welcome.player) },
-            server_id: welcome.server_id.clone(),
+            server_id: ServerId::new(&welcome.server_id),
             place: welcome.place.clone(),
             data_json: String::new(),
             game: Arc::new(Game { files, limits }),
-            cpu_time: Duration::default,
         };
         Ok(Self {
-            lua: side.start(seed, clock)?,
+            features: Features::new(
+                side,
+                Tree::mirror(),
+                Machine { cpu_time: Duration::default, ..machine },
+                clock,
+            )?,
             limits,
             unstarted: Some(welcome),
             arrived: [first].into(),
@@ -73,6 +78,10 @@ impl Client {
     /// Takes one whole tick of the server's.
     pub fn receive(&mut self, tick: pb::ServerFrame) {
         self.arrived.push_back(tick);
+    }
+
+    pub fn run_snippet(&mut self, snippet: Snippet) {
+        self.features.snippets.queue(snippet);
     }
 
     /// Queues a line of chat. Lines leave no faster than a server takes them.
@@ -91,41 +100,48 @@ impl Client {
     }
 
     pub fn tick(&mut self, clock: Clock) -> Result<ClientTick, Fault> {
-        let lua = &self.lua;
-        tick::begin(lua, clock);
+        let (features, log) = (&self.features, &self.features.kernel.log);
+        features.begin_tick(clock);
         for mut frame in self.arrived.drain(..) {
             match self.unstarted.take() {
                 Some(welcome) => {
-                    let applied = changes::apply(lua, &mut frame)?;
-                    scripts::run_main(lua, Some(&*welcome.main_script).filter(|it| !it.is_empty()));
-                    changes::start_what_arrived(lua, &applied);
-                    tick::settle(lua);
-                    output::or_log(lua, events::raise(lua, BuiltIn::ClientJoin, ()));
+                    let applied = changes::apply(features, &mut frame)?;
+                    features
+                        .scripts
+                        .modules
+                        .run_main(Some(&*welcome.main_script).filter(|it| !it.is_empty()));
+                    changes::start_what_arrived(features, &applied);
+                    features.settle();
+                    log.or_log(features.events.raise(BuiltIn::ClientJoin, ()));
                 }
-                None => changes::announce(lua, changes::apply(lua, &mut frame)?),
+                None => changes::announce(features, changes::apply(features, &mut frame)?),
             }
             for message in frame.messages.into_iter().filter_map(|message| message.kind) {
-                output::or_log(lua, inbox::deliver(lua, None, message));
+                features.deliver(None, message);
             }
         }
         // Half the burst is left unused, in case the network bunches lines.
         while let Some(line) =
             self.typed.pop_front_if(|_| self.chat.spend(clock.elapsed, chat::BURST_LINES / 2))
         {
-            output::or_log(lua, chat::say(lua, To::Server, None, line));
+            log.or_log(features.chat.say(To::Server, None, line));
         }
-        tick::finish(lua);
-        Ok(ClientTick { frames: frames(lua), report: output::take(lua) })
+        features.step();
+        Ok(ClientTick {
+            frames: frames(features),
+            snippets: features.snippets.take_outcomes(),
+            report: log.take(),
+        })
     }
 }
 
 /// Empties the outbox into as few frames as the limits allow.
-fn frames(lua: &Lua) -> Vec<pb::ClientFrame> {
+fn frames(features: &Features) -> Vec<pb::ClientFrame> {
     /// Room for a message's tag and length, and for the frame's tick.
     const FRAMING_BYTES: usize = 16;
     let mut frames: Vec<pb::ClientFrame> = Vec::new();
     let mut room = 0;
-    for outgoing in outbox::take(lua) {
+    for outgoing in features.remotes.outbox.take() {
         let message = pb::Message { kind: Some(outgoing.kind) };
         let bytes = message.encoded_len() + FRAMING_BYTES;
         match frames.last_mut() {
@@ -133,7 +149,7 @@ fn frames(lua: &Lua) -> Vec<pb::ClientFrame> {
                 frame.messages.push(message);
             }
             _ => {
-                let tick = tick::count(lua);
+                let tick = features.kernel.time.tick();
                 frames.push(pb::ClientFrame {
                     tick,
                     messages: vec![message],

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 
 use mlua::{Lua, MultiValue, Table, Value};
 
-use crate::vm::{self, refuse};
-use crate::{Result, values};
+use crate::kernel::{self, refuse};
+use crate::{Result, instances};
 
 const MAX_LEVELS: usize = 64;
 const MAX_VALUES: usize = 1_000_000;
@@ -32,7 +32,7 @@ impl Copier<'_> {
             Value::Boolean(_) | Value::Integer(_) | Value::Number(_) => value,
             Value::String(_) | Value::Vector(_) => value,
             // Math types are immutable, so they need no copy.
-            Value::UserData(data) if values::of_userdata(data).is_some() => value,
+            Value::UserData(data) if instances::of_userdata(data).is_some() => value,
             Value::Table(table) => Value::Table(self.table(table)?),
             _ => Value::Nil,
         })
@@ -54,7 +54,10 @@ impl Copier<'_> {
                 copy.raw_set(key, self.value(item)?)
             }
             _ => {
-                refuse!("a table's keys must be strings or numbers, got a {}", vm::type_name(&key))
+                refuse!(
+                    "a table's keys must be strings or numbers, got a {}",
+                    kernel::type_name(&key)
+                )
             }
         })?;
         self.open.pop();

@@ -1,24 +1,19 @@
 //! The methods that every instance has.
 
-use mlua::{Function, IntoLua, IntoLuaMulti, Lua, MultiValue, Table, UserDataRef};
+use std::rc::Rc;
+
+use mlua::{Lua, MultiValue, Table, UserDataRef};
 use outrigger_tree::codec::Direction;
-use outrigger_tree::{Audience, Class, InstanceId, Value};
-use rustc_hash::FxHashMap;
+use outrigger_tree::{Class, InstanceId, Value};
 
-use super::{Instance, Lazy, Live, edit, members, refusal, tree};
-use crate::tasks::Seconds;
-use crate::tasks::signal::{self, InstanceSignal, Source};
-use crate::values::Fresh;
-use crate::values::capture;
-use crate::vm::{self, Text, memory, refuse, state};
-use crate::{Result, players, scripts, side};
-
-struct Methods(FxHashMap<&'static str, Function>);
+use super::{Fresh, Instance, Instances, Live, capture, members, refusal};
+use crate::Result;
+use crate::kernel::{Seconds, Text, refuse};
 
 /// The instance before the colon, which may be destroyed.
-struct This(UserDataRef<Instance>);
+pub struct Receiver(UserDataRef<Instance>);
 
-impl mlua::FromLua for This {
+impl mlua::FromLua for Receiver {
     fn from_lua(value: mlua::Value, _: &Lua) -> Result<Self> {
         match value.as_userdata().and_then(|data| data.borrow().ok()) {
             Some(instance) => Ok(Self(instance)),
@@ -27,35 +22,32 @@ impl mlua::FromLua for This {
     }
 }
 
-impl This {
+impl Receiver {
     /// Consumes the borrow, which must be gone before the instance can be destroyed.
-    fn live(self) -> Result<InstanceId> {
+    pub fn live(self) -> Result<InstanceId> {
         self.0.0.live()
     }
 }
 
-pub fn install(lua: &Lua) -> Result<()> {
-    let methods = [
-        ("add", lua.create_function(add)?),
-        ("clone", lua.create_function(clone)?),
-        ("destroy", lua.create_function(destroy)?),
-        ("find", lua.create_function(find_child)?),
-        ("waitForChild", vm::waiting(lua, wait_for_child)?),
-        ("children", lua.create_function(children)?),
-        ("descendants", lua.create_function(descendants)?),
-        ("isA", lua.create_function(is_a)?),
-        ("getFullName", lua.create_function(full_name)?),
-        ("setAttribute", lua.create_function(set_attribute)?),
-        ("getAttribute", lua.create_function(get_attribute)?),
-        ("getAttributes", lua.create_function(get_attributes)?),
-        ("setVisibleTo", lua.create_function(set_visible_to)?),
-    ];
-    lua.set_app_data(Methods(methods.into_iter().collect()));
+pub fn add_all(instances: &Rc<Instances>) -> Result<()> {
+    let kernel = &instances.kernel;
+    for (name, method) in [
+        ("add", kernel.function(instances, add)?),
+        ("clone", kernel.function(instances, clone)?),
+        ("destroy", kernel.function(instances, destroy)?),
+        ("find", kernel.function(instances, find_child)?),
+        ("waitForChild", kernel.waiting(instances, wait_for_child)?),
+        ("children", kernel.function(instances, children)?),
+        ("descendants", kernel.function(instances, descendants)?),
+        ("isA", kernel.function(instances, is_a)?),
+        ("getFullName", kernel.function(instances, full_name)?),
+        ("setAttribute", kernel.function(instances, set_attribute)?),
+        ("getAttribute", kernel.function(instances, get_attribute)?),
+        ("getAttributes", kernel.function(instances, get_attributes)?),
+    ] {
+        instances.add_method(name, method);
+    }
     Ok(())
-}
-
-pub fn find(lua: &Lua, name: &str) -> Option<Function> {
-    state::<Methods>(lua).0.get(name).cloned()
 }
 
 fn class_named(name: &str) -> Result<Class> {
@@ -63,119 +55,124 @@ fn class_named(name: &str) -> Result<Class> {
 }
 
 fn add(
-    lua: &Lua,
-    (this, Text(class), properties): (This, Text, Option<Table>),
+    instances: &Instances,
+    (this, Text(class), properties): (Receiver, Text, Option<Table>),
 ) -> Result<mlua::Value> {
     let (parent, class) = (this.live()?, class_named(&class)?);
     if !class.is_creatable() {
         return refuse!("a {class} cannot be added by a script");
     }
-    memory::make_room(lua, 1024)?;
-    let id = tree(lua).create(class);
-    if let Err(error) = properties.map_or(Ok(()), |properties| configure(lua, id, &properties)) {
-        edit::destroy(lua, id)?;
+    instances.kernel.memory.make_room(1024)?;
+    let id = instances.tree_mut().create(class);
+    if let Err(error) =
+        properties.map_or(Ok(()), |properties| configure(instances, id, &properties))
+    {
+        instances.destroy(id)?;
         return Err(error);
     }
-    place(lua, id, Some(parent))
+    attach(instances, id, Some(parent))
 }
 
-fn configure(lua: &Lua, id: InstanceId, properties: &Table) -> Result<()> {
+fn configure(instances: &Instances, id: InstanceId, properties: &Table) -> Result<()> {
     // `health` is kept within `maxHealth`, so that comes first.
     let max_health = properties.raw_get::<mlua::Value>("maxHealth")?;
     if !max_health.is_nil() {
-        members::assign(lua, id, "maxHealth", max_health)?;
+        members::assign(instances, id, "maxHealth", max_health)?;
     }
     properties.for_each(|Text(name), value| match name.as_str() {
         "parent" => refuse!("add sets the parent itself: call it on the parent"),
-        _ => members::assign(lua, id, &name, value),
+        _ => members::assign(instances, id, &name, value),
     })
 }
 
-fn clone(lua: &Lua, (this, parent): (This, Option<Live>)) -> Result<mlua::Value> {
+fn clone(instances: &Instances, (this, parent): (Receiver, Option<Live>)) -> Result<mlua::Value> {
     let id = this.live()?;
     let size = {
-        let tree = tree(lua);
+        let tree = instances.tree();
         tree.subtree(id).into_iter().flat_map(|id| tree.get(id)).map(|node| node.size()).sum()
     };
-    memory::make_room(lua, size)?;
-    let copy = tree(lua).duplicate(id).map_err(refusal)?;
-    place(lua, copy, parent.map(|parent| parent.0))
+    instances.kernel.memory.make_room(size)?;
+    let copy = instances.tree_mut().duplicate(id).map_err(refusal)?;
+    attach(instances, copy, parent.map(|parent| parent.0))
 }
 
 /// Gives a new instance its parent. Its userdata is made first, since a handler may destroy it.
-fn place(lua: &Lua, id: InstanceId, parent: Option<InstanceId>) -> Result<mlua::Value> {
-    scripts::owners::record_added(lua, id);
-    let handle = Lazy(id).into_lua(lua)?;
-    edit::set_parent(lua, id, parent)?;
-    Ok(handle)
+fn attach(
+    instances: &Instances,
+    id: InstanceId,
+    parent: Option<InstanceId>,
+) -> Result<mlua::Value> {
+    instances.watcher().inspect(|watcher| watcher.added(id));
+    let userdata = instances.userdata(id)?;
+    instances.set_parent(id, parent)?;
+    Ok(userdata)
 }
 
-fn destroy(lua: &Lua, this: This) -> Result<()> {
-    this.live().map_or(Ok(()), |id| edit::destroy(lua, id))
+fn destroy(instances: &Instances, this: Receiver) -> Result<()> {
+    this.live().map_or(Ok(()), |id| instances.destroy(id))
 }
 
-fn find_child(lua: &Lua, (this, Text(name)): (This, Text)) -> Result<Option<Lazy>> {
-    Ok(this.live().ok().and_then(|id| tree(lua).find(id, &name)).map(Lazy))
+fn find_child(instances: &Instances, (this, Text(name)): (Receiver, Text)) -> Result<mlua::Value> {
+    instances.userdata(this.live().ok().and_then(|id| instances.tree().find(id, &name)))
 }
 
 fn wait_for_child(
-    lua: &Lua,
-    (this, Text(name), timeout): (This, Text, Seconds),
+    instances: &Instances,
+    (this, Text(name), timeout): (Receiver, Text, Seconds),
 ) -> Result<MultiValue> {
     let id = this.live()?;
-    let child = tree(lua).find(id, &name);
+    let child = instances.tree().find(id, &name);
     match child {
-        Some(child) => Lazy(child).into_lua_multi(lua),
-        None => signal::wait(lua, Source::Of(id, InstanceSignal::Child(name.into())), timeout.0),
+        Some(child) => Ok(MultiValue::from_iter([instances.userdata(child)?])),
+        None => instances.kernel.signals.wait(instances.child_named(id, name.into()), timeout.0),
     }
 }
 
-fn children(lua: &Lua, this: This) -> Result<Vec<Lazy>> {
-    Ok(this.live().map_or(Vec::new(), |id| tree(lua).children(id).map(Lazy).collect()))
+fn children(instances: &Instances, this: Receiver) -> Result<Table> {
+    instances.list(this.live().map_or(Vec::new(), |id| instances.tree().children(id).collect()))
 }
 
-fn descendants(lua: &Lua, this: This) -> Result<Vec<Lazy>> {
-    let subtree = this.live().map_or(Vec::new(), |id| tree(lua).subtree(id));
-    Ok(subtree.into_iter().skip(1).map(Lazy).collect())
+fn descendants(instances: &Instances, this: Receiver) -> Result<Table> {
+    let subtree = this.live().map_or(Vec::new(), |id| instances.tree().subtree(id));
+    instances.list(subtree.into_iter().skip(1))
 }
 
-fn is_a(lua: &Lua, (this, Text(class)): (This, Text)) -> Result<bool> {
-    let own = this.0.0.read(lua, |node| node.class())?;
+fn is_a(instances: &Instances, (this, Text(class)): (Receiver, Text)) -> Result<bool> {
+    let own = instances.read(&this.0.0, |node| node.class())?;
     Ok(class == "Instance" || own.is_a(class_named(&class)?))
 }
 
-fn full_name(lua: &Lua, this: This) -> Result<String> {
+fn full_name(instances: &Instances, this: Receiver) -> Result<String> {
     match this.0.0.live() {
-        Ok(id) => Ok(tree(lua).full_name(id)),
-        Err(_) => this.0.0.read(lua, |node| node.name().to_owned()),
+        Ok(id) => Ok(instances.tree().full_name(id)),
+        Err(_) => instances.read(&this.0.0, |node| node.name().to_owned()),
     }
 }
 
-fn set_attribute(lua: &Lua, (this, Text(name), value): (This, Text, mlua::Value)) -> Result<()> {
+fn set_attribute(
+    instances: &Instances,
+    (this, Text(name), value): (Receiver, Text, mlua::Value),
+) -> Result<()> {
     let id = this.live()?;
     let value = capture::one(&value, Direction::ToClient, &format!("attribute {name}"))?;
     if value != Value::Nil {
-        memory::make_room(lua, name.len() + value.heap_size())?;
+        instances.kernel.memory.make_room(name.len() + value.heap_size())?;
     }
-    let changed = tree(lua).set_attribute(id, &name, value).map_err(refusal)?;
-    if changed { edit::announce_attribute(lua, id, &name) } else { Ok(()) }
+    let changed = instances.tree_mut().set_attribute(id, &name, value).map_err(refusal)?;
+    if changed { instances.announce_attribute(id, &name) } else { Ok(()) }
 }
 
-fn get_attribute(lua: &Lua, (this, Text(name)): (This, Text)) -> Result<mlua::Value> {
-    let value = this.0.0.read(lua, |node| node.attributes().get(&name).cloned())?;
-    Fresh(&value.unwrap_or_default()).into_lua(lua)
+fn get_attribute(
+    instances: &Instances,
+    (this, Text(name)): (Receiver, Text),
+) -> Result<mlua::Value> {
+    let value = instances.read(&this.0.0, |node| node.attributes().get(&name).cloned())?;
+    Fresh::one(instances, &value.unwrap_or_default())
 }
 
-fn get_attributes(lua: &Lua, this: This) -> Result<mlua::Value> {
-    Fresh(&Value::Table(this.0.0.read(lua, |node| node.attributes().clone())?)).into_lua(lua)
-}
-
-fn set_visible_to(lua: &Lua, (this, list): (This, mlua::Value)) -> Result<()> {
-    side::server_only(lua, "setVisibleTo")?;
-    let id = this.live()?;
-    let audience = match list {
-        mlua::Value::Nil => Audience::EVERYONE,
-        list => Audience::only(players::list_of(lua, &list)?),
-    };
-    tree(lua).set_visible_to(id, audience).map_err(refusal)
+fn get_attributes(instances: &Instances, this: Receiver) -> Result<mlua::Value> {
+    Fresh::one(
+        instances,
+        &Value::Table(instances.read(&this.0.0, |node| node.attributes().clone())?),
+    )
 }

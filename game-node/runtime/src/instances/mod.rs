@@ -2,161 +2,195 @@
 //!
 //! Each instance has one userdata for as long as it lives, so that it works as a table key. When it
 //! is destroyed its data moves into the userdata, where scripts that kept it can still read it.
+//!
+//! A feature gives a class its behaviour by implementing [`ClassRules`], and follows changes to the
+//! tree as a [`TreeWatcher`].
 
-pub mod edit;
+pub mod capture;
+mod edit;
+mod fresh;
+mod handles;
 mod members;
 mod methods;
+mod rules;
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::{OnceCell, Ref, RefCell, RefMut};
+use std::rc::{Rc, Weak};
 
-use mlua::{
-    AnyUserData, AppDataRefMut, FromLua, IntoLua, Lua, MetaMethod, RegistryKey, Table, UserData,
-    UserDataMethods,
-};
-use outrigger_tree::{Class, InstanceId, Node, Tree, TreeError, Value};
-use rustc_hash::FxHashMap;
+use mlua::{AnyUserData, Function, IntoLua, Lua, RegistryKey, Value};
+use outrigger_tree::{Class, InstanceId, Node, Tree, TreeError};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use fresh::{Fresh, of_userdata};
+pub use handles::{Handle, Instance, Live, Player};
+pub use methods::Receiver;
+pub use rules::{ClassRules, TreeWatcher};
 
 use crate::Result;
-use crate::players::Player;
-use crate::vm::memory::{self, Charge};
-use crate::vm::{self, refuse, state};
+use crate::kernel::{Kernel, SignalKind, SignalRules, Source, Subject};
 
-#[derive(Default)]
-struct Handles(FxHashMap<InstanceId, RegistryKey>);
-
-/// What an `Instance` or a `Player` holds.
-pub struct Handle {
-    pub id: InstanceId,
-    remains: Option<Box<Remains>>,
+pub struct Instances {
+    me: Weak<Self>,
+    kernel: Rc<Kernel>,
+    tree: Rc<RefCell<Tree>>,
+    handles: RefCell<FxHashMap<InstanceId, RegistryKey>>,
+    signals: InstanceSignals,
+    methods: RefCell<FxHashMap<&'static str, Function>>,
+    /// The instances whose `destroying` has fired, and that are still in the tree.
+    destroying: RefCell<FxHashSet<InstanceId>>,
+    class_rules: RefCell<Vec<(Class, Weak<dyn ClassRules>)>>,
+    watcher: OnceCell<Weak<dyn TreeWatcher>>,
 }
 
-struct Remains {
-    node: Node,
-    /// A remote's `dropped`.
-    dropped: Option<Rc<Cell<u64>>>,
-    _charge: Charge,
+struct InstanceSignals {
+    changed: SignalKind,
+    attribute_changed: SignalKind,
+    child_added: SignalKind,
+    child_removed: SignalKind,
+    destroying: SignalKind,
+    /// A child with the source's name has appeared.
+    child_named: SignalKind,
 }
 
-impl Handle {
-    pub fn is_destroyed(&self) -> bool {
-        self.remains.is_some()
-    }
-
-    /// Reads the instance, or what is left of it. `read` must not run scripts.
-    pub fn read<T>(&self, lua: &Lua, read: impl FnOnce(&Node) -> T) -> Result<T> {
-        match &self.remains {
-            Some(remains) => Ok(read(&remains.node)),
-            None => Ok(read(tree(lua).node(self.id).map_err(refusal)?)),
-        }
-    }
-
-    /// A destroyed remote's `dropped`.
-    fn last_dropped(&self) -> Option<u64> {
-        Some(self.remains.as_ref()?.dropped.as_ref()?.get())
-    }
-
-    /// The id, unless the instance is destroyed.
-    pub fn live(&self) -> Result<InstanceId> {
-        match &self.remains {
-            Some(remains) => refuse!("\"{}\" has been destroyed", remains.node.name()),
-            None => Ok(self.id),
-        }
-    }
-}
-
-pub struct Instance(pub Handle);
-
-impl UserData for Instance {
-    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        methods.add_meta_function(MetaMethod::Index, members::get);
-        methods.add_meta_function(MetaMethod::NewIndex, members::set);
-        methods.add_meta_method(MetaMethod::ToString, |lua, this, ()| {
-            this.0.read(lua, |node| node.name().to_owned())
-        });
-    }
-}
-
-/// An argument that must be an instance that is not destroyed.
-pub struct Live(pub InstanceId);
-
-impl FromLua for Live {
-    fn from_lua(value: mlua::Value, _: &Lua) -> Result<Self> {
-        match value.as_userdata().and_then(|data| data.borrow::<Instance>().ok()) {
-            Some(instance) => instance.0.live().map(Self),
-            None => refuse!("expected an Instance, got {}", vm::type_name(&value)),
-        }
-    }
-}
-
-/// Becomes an instance's userdata only if it is handed to a script.
+/// An argument that becomes an instance's userdata only if it is handed to a script.
 #[derive(Clone, Copy)]
-pub struct Lazy(pub InstanceId);
+pub struct InstanceArg<'a>(&'a Instances, InstanceId);
 
-impl IntoLua for Lazy {
-    fn into_lua(self, lua: &Lua) -> Result<mlua::Value> {
-        handle(lua, self.0)
+impl Instances {
+    pub fn new(kernel: &Rc<Kernel>, tree: Tree) -> Result<Rc<Self>> {
+        let tree = Rc::new(RefCell::new(tree));
+        let measured = tree.clone();
+        kernel.memory.also_count(move || measured.borrow().size());
+        let this = Rc::new_cyclic(|me| {
+            let kind = || kernel.signals.register_with(me);
+            let signals = InstanceSignals {
+                changed: kind(),
+                attribute_changed: kind(),
+                child_added: kind(),
+                child_removed: kind(),
+                destroying: kind(),
+                child_named: kind(),
+            };
+            let (handles, methods, destroying, class_rules, watcher) = Default::default();
+            Self {
+                me: me.clone(),
+                kernel: kernel.clone(),
+                tree,
+                handles,
+                signals,
+                methods,
+                destroying,
+                class_rules,
+                watcher,
+            }
+        });
+        methods::add_all(&this)?;
+        members::define(&this)?;
+        kernel.globals.raw_set("world", this.arg(InstanceId::WORLD))?;
+        Ok(this)
+    }
+
+    pub fn tree(&self) -> Ref<'_, Tree> {
+        self.tree.borrow()
+    }
+
+    /// Changes that are made through this fire no signal.
+    pub fn tree_mut(&self) -> RefMut<'_, Tree> {
+        self.tree.borrow_mut()
+    }
+
+    pub fn class(&self, id: InstanceId) -> Option<Class> {
+        self.tree().get(id).map(Node::class)
+    }
+
+    /// Registers a kind of signal that instances have, which cannot fire once they are destroyed.
+    pub fn register_signal(&self) -> SignalKind {
+        self.kernel.signals.register_with(&self.me)
+    }
+
+    pub fn set_rules(&self, classes: &[Class], rules: &Rc<impl ClassRules + 'static>) {
+        let rules = Rc::downgrade(rules) as Weak<dyn ClassRules>;
+        self.class_rules.borrow_mut().extend(classes.iter().map(|class| (*class, rules.clone())));
+    }
+
+    /// There is room for one.
+    pub fn set_watcher(&self, watcher: &Rc<impl TreeWatcher + 'static>) {
+        self.watcher.get_or_init(|| Rc::downgrade(watcher) as Weak<dyn TreeWatcher>);
+    }
+
+    /// Gives every instance this method.
+    pub fn add_method(&self, name: &'static str, method: Function) {
+        self.methods.borrow_mut().insert(name, method);
+    }
+
+    pub fn arg(&self, id: InstanceId) -> InstanceArg<'_> {
+        InstanceArg(self, id)
+    }
+
+    /// The instance's userdata, or `nil` if it is not in the tree.
+    pub fn userdata(&self, id: impl Into<Option<InstanceId>>) -> Result<Value> {
+        let (Some(id), lua) = (id.into(), self.kernel.lua()) else { return Ok(Value::Nil) };
+        if let Some(key) = self.handles.borrow().get(&id) {
+            return lua.registry_value(key);
+        }
+        let data = match self.class(id) {
+            None => return Ok(Value::Nil),
+            Some(Class::Player) => lua.create_any_userdata(Player(Handle::new(id)))?,
+            Some(_) => lua.create_any_userdata(Instance(Handle::new(id)))?,
+        };
+        let key = lua.create_registry_value(&data)?;
+        self.handles.borrow_mut().insert(id, key);
+        Ok(Value::UserData(data))
+    }
+
+    /// The instances as a Luau list.
+    pub fn list(&self, ids: impl IntoIterator<Item = InstanceId>) -> Result<mlua::Table> {
+        self.kernel.lua().create_sequence_from(ids.into_iter().map(|id| self.arg(id)))
+    }
+
+    /// Reads an instance, or what is left of it. `read` must not run scripts.
+    pub fn read<T>(&self, handle: &Handle, read: impl FnOnce(&Node) -> T) -> Result<T> {
+        match handle.remains() {
+            Some(node) => Ok(read(node)),
+            None => Ok(read(self.tree().node(handle.id).map_err(refusal)?)),
+        }
+    }
+
+    fn rules(&self, class: Class) -> Option<Rc<dyn ClassRules>> {
+        self.class_rules.borrow().iter().find(|(it, _)| *it == class)?.1.upgrade()
+    }
+
+    fn watcher(&self) -> Option<Rc<dyn TreeWatcher>> {
+        self.watcher.get()?.upgrade()
+    }
+
+    /// The instance's userdata, if a script has ever been handed it.
+    fn existing_userdata(&self, id: InstanceId) -> Option<AnyUserData> {
+        self.kernel.lua().registry_value(self.handles.borrow().get(&id)?).ok()
+    }
+
+    fn child_named(&self, parent: InstanceId, name: Rc<str>) -> Source {
+        self.signals.child_named.of(parent).with_name(name)
     }
 }
 
-pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
-    lua.set_app_data(Handles::default());
-    edit::install(lua);
-    methods::install(lua)?;
-    globals.raw_set("world", Lazy(InstanceId::WORLD))
+impl SignalRules for Instances {
+    fn can_fire(&self, source: &Source) -> bool {
+        matches!(source.subject, Subject::Instance(id) if self.tree().get(id).is_some())
+    }
+
+    /// Only `waitForChild` waits for a source with a name.
+    fn gives_nil_at_the_end(&self, source: &Source) -> bool {
+        source.name.is_some()
+    }
 }
 
-pub fn tree(lua: &Lua) -> AppDataRefMut<'_, Tree> {
-    state(lua)
-}
-
-pub fn class(lua: &Lua, id: InstanceId) -> Option<Class> {
-    tree(lua).get(id).map(Node::class)
+impl IntoLua for InstanceArg<'_> {
+    fn into_lua(self, _: &Lua) -> Result<Value> {
+        self.0.userdata(self.1)
+    }
 }
 
 pub fn refusal(error: TreeError) -> mlua::Error {
     mlua::Error::runtime(error)
-}
-
-/// The instance's userdata, or `nil` if it is not in the tree.
-pub fn handle(lua: &Lua, id: InstanceId) -> Result<mlua::Value> {
-    if let Some(key) = state::<Handles>(lua).0.get(&id) {
-        return lua.registry_value(key);
-    }
-    let handle = Handle { id, remains: None };
-    let data = match class(lua, id) {
-        None => return Ok(mlua::Nil),
-        Some(Class::Player) => lua.create_userdata(Player(handle))?,
-        Some(_) => lua.create_userdata(Instance(handle))?,
-    };
-    let key = lua.create_registry_value(&data)?;
-    state::<Handles>(lua).0.insert(id, key);
-    Ok(mlua::Value::UserData(data))
-}
-
-/// The value that refers to the instance or player that `data` is.
-pub fn reference(data: &AnyUserData) -> Option<Value> {
-    // A mirror may get an id again after hiding it, but what was destroyed stays so.
-    let id = |handle: &Handle| if handle.is_destroyed() { InstanceId(0) } else { handle.id };
-    (data.borrow::<Instance>().ok().map(|instance| Value::Instance(id(&instance.0))))
-        .or_else(|| data.borrow::<Player>().ok().map(|player| Value::Player(id(&player.0))))
-}
-
-fn has_handle(lua: &Lua, id: InstanceId) -> bool {
-    state::<Handles>(lua).0.contains_key(&id)
-}
-
-/// Moves a destroyed instance's data into its userdata, if it has one.
-fn bury(lua: &Lua, id: InstanceId, node: Node) -> Result<()> {
-    let Some(key) = state::<Handles>(lua).0.remove(&id) else { return Ok(()) };
-    let data: AnyUserData = lua.registry_value(&key)?;
-    let _charge = memory::charge(lua, node.size());
-    let dropped = node.class().is_remote().then(|| crate::remotes::keep_count(lua, id));
-    let is_player = node.class() == Class::Player;
-    let remains = Some(Box::new(Remains { node, dropped, _charge }));
-    match is_player {
-        true => data.borrow_mut::<Player>()?.0.remains = remains,
-        false => data.borrow_mut::<Instance>()?.0.remains = remains,
-    }
-    lua.remove_registry_value(key)
 }

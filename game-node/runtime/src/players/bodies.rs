@@ -1,105 +1,108 @@
 //! Spawning and respawning players' bodies.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use glam::Vec3;
-use mlua::{AppDataRefMut, IntoLua, Lua};
 use outrigger_tree::{Class, InstanceId, TreeError, Value};
 
-use crate::instances::{Lazy, edit, refusal, tree};
-use crate::tasks::signal::{self, Source};
-use crate::tick;
-use crate::vm::state;
-use crate::{Result, output};
+use crate::Result;
+use crate::instances::{Instances, refusal};
+use crate::kernel::{Kernel, Source};
 
-pub struct Rules {
-    pub auto_spawn: bool,
-    pub respawn_time: Duration,
-}
-
-#[derive(Default)]
-struct Bodies {
+pub struct Bodies {
+    kernel: Rc<Kernel>,
+    instances: Rc<Instances>,
+    pub(super) spawned: Source,
+    pub auto_spawn: Cell<bool>,
+    pub(super) respawn_time: Cell<Duration>,
     /// When each dead player is due to respawn.
-    respawns: BTreeMap<InstanceId, Duration>,
+    respawns: RefCell<BTreeMap<InstanceId, Duration>>,
     /// Each player's latest body for which `spawned` has fired.
-    announced: BTreeMap<InstanceId, InstanceId>,
+    announced: RefCell<BTreeMap<InstanceId, InstanceId>>,
 }
 
-pub fn install(lua: &Lua) {
-    lua.set_app_data(Rules { auto_spawn: true, respawn_time: Duration::from_secs(5) });
-    lua.set_app_data(Bodies::default());
-}
-
-pub fn rules(lua: &Lua) -> AppDataRefMut<'_, Rules> {
-    state(lua)
-}
-
-pub fn of(lua: &Lua, player: InstanceId) -> Option<InstanceId> {
-    let tree = tree(lua);
-    tree.property(player, "character").as_id().filter(|&body| tree.get(body).is_some())
-}
-
-/// Gives a player a new body, in place of any that they have, and returns it.
-pub fn respawn(lua: &Lua, player: InstanceId, position: Option<Vec3>) -> Result<mlua::Value> {
-    let body = build(lua, player, position)?;
-    announce_spawn(lua, player).map(|()| body)
-}
-
-/// As [`respawn`], but `spawned` is left for [`announce_spawn`].
-pub fn build(lua: &Lua, player: InstanceId, position: Option<Vec3>) -> Result<mlua::Value> {
-    let old = of(lua, player);
-    state::<Bodies>(lua).respawns.remove(&player);
-    let body = assemble(lua, player, position.unwrap_or_default()).map_err(refusal)?;
-    let handle = Lazy(body).into_lua(lua);
-    // The player has the new body by now, so a handler that spawns again replaces that one.
-    let removed = old.map_or(Ok(()), |old| edit::destroy(lua, old));
-    if of(lua, player) == Some(body) {
-        edit::set_parent(lua, body, Some(InstanceId::WORLD))?;
+impl Bodies {
+    pub fn new(kernel: &Rc<Kernel>, instances: &Rc<Instances>) -> Rc<Self> {
+        Rc::new(Self {
+            kernel: kernel.clone(),
+            instances: instances.clone(),
+            spawned: kernel.signals.register().source(),
+            auto_spawn: Cell::new(true),
+            respawn_time: Cell::new(Duration::from_secs(5)),
+            respawns: RefCell::default(),
+            announced: RefCell::default(),
+        })
     }
-    removed.and(handle)
-}
 
-/// A body is not named after its player, who could otherwise shadow a child of the world.
-fn assemble(lua: &Lua, player: InstanceId, position: Vec3) -> Result<InstanceId, TreeError> {
-    let mut tree = tree(lua);
-    let owner = tree.property(player, "id").clone();
-    let body = tree.create(Class::Character);
-    let humanoid = tree.create(Class::Humanoid);
-    tree.set_parent(humanoid, Some(body))?;
-    tree.set(body, "owner", owner)?;
-    tree.set(body, "position", Value::Vec3(position))?;
-    tree.set(player, "character", Value::Instance(body))?;
-    Ok(body)
-}
-
-/// Fires `spawned` for the player's body, unless it has fired for that one.
-pub fn announce_spawn(lua: &Lua, player: InstanceId) -> Result<()> {
-    let Some(body) = of(lua, player) else { return Ok(()) };
-    if state::<Bodies>(lua).announced.insert(player, body) == Some(body) {
-        return Ok(());
+    pub fn of(&self, player: InstanceId) -> Option<InstanceId> {
+        let tree = self.instances.tree();
+        tree.property(player, "character").as_id().filter(|&body| tree.get(body).is_some())
     }
-    signal::fire(lua, &Source::Spawned, (Lazy(player), Lazy(body)))
-}
 
-pub fn schedule_respawn(lua: &Lua, player: InstanceId) {
-    let due = tick::now(lua).saturating_add(rules(lua).respawn_time);
-    state::<Bodies>(lua).respawns.insert(player, due);
-}
+    /// Gives a player a new body, in place of any that they have, and returns it.
+    pub fn respawn(&self, player: InstanceId, position: Option<Vec3>) -> Result<mlua::Value> {
+        let body = self.build(player, position)?;
+        self.announce_spawn(player).map(|()| body)
+    }
 
-pub fn respawn_due(lua: &Lua) {
-    let now = tick::now(lua);
-    let due: Vec<_> = state::<Bodies>(lua).respawns.extract_if(.., |_, due| *due <= now).collect();
-    for (player, _) in due {
-        let wanted = rules(lua).auto_spawn && of(lua, player).is_none();
-        if wanted {
-            output::or_log(lua, respawn(lua, player, None));
+    /// As [`Bodies::respawn`], but `spawned` is left for [`Bodies::announce_spawn`].
+    pub fn build(&self, player: InstanceId, position: Option<Vec3>) -> Result<mlua::Value> {
+        let old = self.of(player);
+        self.respawns.borrow_mut().remove(&player);
+        let body = self.assemble(player, position.unwrap_or_default()).map_err(refusal)?;
+        let userdata = self.instances.userdata(body);
+        // The player has the new body by now, so a handler that spawns again replaces that one.
+        let removed = old.map_or(Ok(()), |old| self.instances.destroy(old));
+        if self.of(player) == Some(body) {
+            self.instances.set_parent(body, Some(InstanceId::WORLD))?;
+        }
+        removed.and(userdata)
+    }
+
+    /// Fires `spawned` for the player's body, unless it has fired for that one.
+    pub fn announce_spawn(&self, player: InstanceId) -> Result<()> {
+        let Some(body) = self.of(player) else { return Ok(()) };
+        if self.announced.borrow_mut().insert(player, body) == Some(body) {
+            return Ok(());
+        }
+        self.kernel
+            .signals
+            .fire(&self.spawned, (self.instances.arg(player), self.instances.arg(body)))
+    }
+
+    pub fn schedule_respawn(&self, player: InstanceId) {
+        let due = self.kernel.time.now().saturating_add(self.respawn_time.get());
+        self.respawns.borrow_mut().insert(player, due);
+    }
+
+    pub fn respawn_due(&self) {
+        let now = self.kernel.time.now();
+        let due: Vec<_> = self.respawns.borrow_mut().extract_if(.., |_, due| *due <= now).collect();
+        for (player, _) in due {
+            if self.auto_spawn.get() && self.of(player).is_none() {
+                self.kernel.log.or_log(self.respawn(player, None));
+            }
         }
     }
-}
 
-pub fn forget(lua: &Lua, player: InstanceId) {
-    let mut bodies = state::<Bodies>(lua);
-    bodies.respawns.remove(&player);
-    bodies.announced.remove(&player);
+    pub fn forget(&self, player: InstanceId) {
+        self.respawns.borrow_mut().remove(&player);
+        self.announced.borrow_mut().remove(&player);
+    }
+
+    /// A body is not named after its player, who could otherwise shadow a child of the world.
+    fn assemble(&self, player: InstanceId, position: Vec3) -> Result<InstanceId, TreeError> {
+        let mut tree = self.instances.tree_mut();
+        let owner = tree.property(player, "id").clone();
+        let body = tree.create(Class::Character);
+        let humanoid = tree.create(Class::Humanoid);
+        tree.set_parent(humanoid, Some(body))?;
+        tree.set(body, "owner", owner)?;
+        tree.set(body, "position", Value::Vec3(position))?;
+        tree.set(player, "character", Value::Instance(body))?;
+        Ok(body)
+    }
 }

@@ -1,87 +1,130 @@
-//! Checks a message from the other side, which may ignore every rule, and runs its handlers.
-//!
-//! `from` is the sending player on a server, and `None` on a client.
+//! Checks what the other side has fired, which may ignore every rule, and runs its handlers.
+
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::Lua;
-use outrigger_proto::{self as pb, message::Kind};
+use outrigger_proto as pb;
 use outrigger_tree::InstanceId;
 
-use super::arguments::{accept, usable, with_sender};
-use super::outbox::{self, To};
-use super::{calls, count_drop};
+use super::arguments::Arguments;
+use super::registry::Registry;
 use crate::Result;
-use crate::events::{self, BuiltIn, chat, net};
-use crate::output::DropReason;
-use crate::players::bodies;
-use crate::tasks::signal::{self, InstanceSignal, Source};
-use crate::values::fresh_all;
+use crate::instances::{Fresh, Instances};
+use crate::kernel::{DropReason, Kernel, SignalKind, SignalRules, Source, Subject};
+use crate::players::Bodies;
 
-pub fn deliver(lua: &Lua, from: Option<InstanceId>, message: Kind) -> Result<()> {
-    match (message, from) {
-        (Kind::Fire(fire), Some(player)) => fire_on_server(lua, player, fire),
-        (Kind::Fire(fire), None) => {
-            let remote = InstanceId(fire.remote);
-            super::release_early(lua);
-            let is_there = usable(lua, None, remote).is_some();
-            let args = if is_there {
-                super::hold_if_early(lua, remote, fire.args)
-            } else {
-                Some(fire.args)
-            };
-            args.map_or(Ok(()), |args| fire_on_client(lua, remote, args))
+/// How many messages wait on a remote for its first `onClient` connection.
+const MAX_EARLY: usize = 64;
+
+pub struct Inbox {
+    kernel: Rc<Kernel>,
+    instances: Rc<Instances>,
+    bodies: Rc<Bodies>,
+    registry: Rc<Registry>,
+    arguments: Rc<Arguments>,
+    pub(super) on_server: SignalKind,
+    pub(super) on_server_player: SignalKind,
+    pub(super) on_client: SignalKind,
+    /// The remotes that have just got their first `onClient` connection.
+    newly_connected: RefCell<Vec<InstanceId>>,
+}
+
+impl Inbox {
+    pub fn new(
+        kernel: &Rc<Kernel>,
+        instances: &Rc<Instances>,
+        bodies: &Rc<Bodies>,
+        registry: &Rc<Registry>,
+        arguments: &Rc<Arguments>,
+    ) -> Rc<Self> {
+        Rc::new_cyclic(|me| Self {
+            kernel: kernel.clone(),
+            instances: instances.clone(),
+            bodies: bodies.clone(),
+            registry: registry.clone(),
+            arguments: arguments.clone(),
+            on_server: instances.register_signal(),
+            on_server_player: instances.register_signal(),
+            on_client: kernel.signals.register_with(me),
+            newly_connected: RefCell::default(),
+        })
+    }
+
+    pub fn on_fire(&self, from: Option<InstanceId>, fire: pb::Fire) -> Result<()> {
+        let remote = InstanceId(fire.remote);
+        if let Some(player) = from {
+            return self.fire_on_server(player, remote, fire.args);
         }
-        (Kind::Call(call), from) => {
-            calls::on_call(lua, from, call);
-            Ok(())
+        self.release_early();
+        let is_there = self.arguments.usable(None, remote).is_some();
+        if is_there && !self.registry.with(remote, |it| it.was_connected) {
+            self.hold(remote, &fire.args);
+            return Ok(());
         }
-        (Kind::Answer(answer), from) => {
-            calls::on_answer(lua, from, answer);
-            Ok(())
-        }
-        (Kind::NetEvent(event), from) => net::receive(lua, from, event),
-        (Kind::Chat(line), from) => chat::receive(lua, from, line),
-        (Kind::Echo(number), from) => {
-            if let Some(player) = from {
-                outbox::send_anyway(lua, To::Player(player), Kind::Echo(number));
+        self.fire_on_client(remote, fire.args)
+    }
+
+    /// Delivers the messages that were waiting for a connection that has now been made.
+    pub fn release_early(&self) {
+        for id in self.newly_connected.take() {
+            for (args, _) in self.registry.take_early(id) {
+                self.kernel.log.or_log(self.fire_on_client(id, args));
             }
-            Ok(())
         }
-        (Kind::ScriptError(text), None) => events::raise(lua, BuiltIn::ScriptError, text).map(drop),
-        (Kind::ScriptError(_), Some(_)) => {
-            count_drop(lua, None, DropReason::Refused);
-            Ok(())
+    }
+
+    fn hold(&self, id: InstanceId, args: &[u8]) {
+        if self.registry.with(id, |remote| remote.early.len()) == MAX_EARLY {
+            return self.registry.count_drop(Some(id), DropReason::Unheard);
         }
+        // It is a copy, so as not to hold on to the whole frame.
+        let held = (Bytes::copy_from_slice(args), self.kernel.memory.charge(args.len()));
+        self.registry.with(id, |remote| remote.early.push_back(held));
+    }
+
+    fn fire_on_client(&self, remote: InstanceId, args: Bytes) -> Result<()> {
+        let Ok(values) = self.arguments.accept(None, remote, false, args) else { return Ok(()) };
+        let source = self.on_client.of(remote);
+        if !self.kernel.signals.is_heard(&source) {
+            self.registry.count_drop(Some(remote), DropReason::Unheard);
+            return Ok(());
+        }
+        self.kernel.signals.fire(&source, Fresh::all(&self.instances, &values)?)
+    }
+
+    fn fire_on_server(&self, player: InstanceId, remote: InstanceId, args: Bytes) -> Result<()> {
+        let Ok(values) = self.arguments.accept(Some(player), remote, false, args) else {
+            return Ok(());
+        };
+        let mut is_heard = false;
+        for (kind, sender) in
+            [(self.on_server, self.bodies.of(player)), (self.on_server_player, Some(player))]
+        {
+            let source = kind.of(remote);
+            if self.kernel.signals.is_heard(&source) {
+                is_heard = true;
+                self.kernel.signals.fire(&source, self.arguments.with_sender(sender, &values)?)?;
+            }
+        }
+        if !is_heard {
+            self.registry.count_drop(Some(remote), DropReason::Unheard);
+        }
+        Ok(())
     }
 }
 
-pub(super) fn fire_on_client(lua: &Lua, remote: InstanceId, args: Bytes) -> Result<()> {
-    let Ok(values) = accept(lua, None, remote, false, args) else { return Ok(()) };
-    let source = Source::Of(remote, InstanceSignal::OnClient);
-    if !signal::is_heard(lua, &source) {
-        count_drop(lua, Some(remote), DropReason::Unheard);
-        return Ok(());
+/// These are the rules of `onClient`.
+impl SignalRules for Inbox {
+    fn can_fire(&self, source: &Source) -> bool {
+        self.instances.can_fire(source)
     }
-    signal::fire(lua, &source, fresh_all(lua, &values)?)
-}
 
-fn fire_on_server(lua: &Lua, player: InstanceId, fire: pb::Fire) -> Result<()> {
-    let remote = InstanceId(fire.remote);
-    let Ok(values) = accept(lua, Some(player), remote, false, fire.args) else { return Ok(()) };
-    let senders = [
-        (InstanceSignal::OnServer, bodies::of(lua, player)),
-        (InstanceSignal::OnServerPlayer, Some(player)),
-    ];
-    let mut heard = false;
-    for (signal, sender) in senders {
-        let source = Source::Of(remote, signal);
-        if signal::is_heard(lua, &source) {
-            heard = true;
-            signal::fire(lua, &source, with_sender(lua, sender, &values)?)?;
+    fn set_heard(&self, source: &Source, is_heard: bool) {
+        if let (Subject::Instance(id), true) = (source.subject, is_heard)
+            && !self.registry.with(id, |remote| std::mem::replace(&mut remote.was_connected, true))
+        {
+            self.newly_connected.borrow_mut().push(id);
         }
     }
-    if !heard {
-        count_drop(lua, Some(remote), DropReason::Unheard);
-    }
-    Ok(())
 }

@@ -1,133 +1,167 @@
 //! The members of the three remote classes: their verbs, signals and handlers.
 
-use mlua::{Function, IntoLua, Lua, MultiValue, Value};
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+
+use mlua::{AnyUserData, Function, IntoLua, MultiValue, UserDataRef, Value};
 use outrigger_proto::{self as pb, message::Kind};
 use outrigger_tree::{Class, InstanceId};
-use rustc_hash::FxHashMap;
 
-use super::outbox::{self, To};
-use super::{Remotes, arguments, calls};
-use crate::instances::{self, Live};
-use crate::output::DropReason;
-use crate::scripts::Owner;
-use crate::side::{client_only, is_server, server_only};
-use crate::tasks::Signal;
-use crate::tasks::signal::{InstanceSignal, Source};
-use crate::values::capture::Arguments;
-use crate::vm::{self, refuse, state};
-use crate::{Result, players};
+use super::Remotes;
+use super::calls::PLAYER_LEFT;
+use super::outbox::To;
+use crate::Result;
+use crate::instances::capture::Captured;
+use crate::instances::{ClassRules, Handle, Live};
+use crate::kernel::{self, DropReason, Signal, SignalKind, refuse};
 
-struct Verbs(FxHashMap<&'static str, Function>);
+pub type Verbs = OnceCell<[(&'static str, Function); 5]>;
 
-pub fn install(lua: &Lua) -> Result<()> {
+/// A destroyed remote's `dropped`.
+struct LastCount(Rc<Cell<u64>>);
+
+pub fn define(remotes: &Rc<Remotes>) -> Result<()> {
+    let kernel = &remotes.kernel;
     let verbs = [
-        ("fireServer", lua.create_function(fire_server)?),
-        ("fireClient", lua.create_function(fire_client)?),
-        ("fireAllClients", lua.create_function(fire_all_clients)?),
-        ("invokeServer", vm::waiting(lua, invoke_server)?),
-        ("invokeClient", vm::waiting(lua, invoke_client)?),
+        ("fireServer", kernel.function(remotes, fire_server)?),
+        ("fireClient", kernel.function(remotes, fire_client)?),
+        ("fireAllClients", kernel.function(remotes, fire_all_clients)?),
+        ("invokeServer", kernel.waiting(remotes, invoke_server)?),
+        ("invokeClient", kernel.waiting(remotes, invoke_client)?),
     ];
-    lua.set_app_data(Verbs(verbs.into_iter().collect()));
+    remotes.verbs.get_or_init(|| verbs);
+    remotes
+        .instances
+        .set_rules(&[Class::Remote, Class::UnreliableRemote, Class::RemoteFunction], remotes);
     Ok(())
 }
 
-/// `None` if `class` has no such member as a remote.
-pub fn get(lua: &Lua, id: InstanceId, class: Class, name: &str) -> Result<Option<Value>> {
-    let asks = class == Class::RemoteFunction;
-    let signal = |signal| Signal(Source::Of(id, signal)).into_lua(lua);
-    let member = match name {
-        _ if !class.is_remote() => return Ok(None),
-        "dropped" => {
-            state::<Remotes>(lua).all.get(&id).map_or(0, |it| it.dropped.get()).into_lua(lua)
+impl ClassRules for Remotes {
+    fn member(
+        &self,
+        data: &AnyUserData,
+        this: &Handle,
+        class: Class,
+        name: &str,
+    ) -> Result<Option<Value>> {
+        let (lua, id, asks) =
+            (&self.kernel.lua(), this.current_id(), class == Class::RemoteFunction);
+        let signal = |kind: SignalKind| Signal(kind.of(id)).into_lua(lua);
+        let member = match name {
+            "dropped" if this.is_destroyed() => {
+                data.user_value::<UserDataRef<LastCount>>()?.0.get().into_lua(lua)
+            }
+            "dropped" => self.registry.dropped(id).into_lua(lua),
+            "onServerInvoke" | "onClientInvoke" if asks => {
+                check_handler_side(self, name)?;
+                self.registry.handler(id)?.map(|(_, handler)| handler).into_lua(lua)
+            }
+            "onServer" if !asks => self.side.server_only(name).and(signal(self.inbox.on_server)),
+            "onServerPlayer" if !asks => {
+                self.side.server_only(name).and(signal(self.inbox.on_server_player))
+            }
+            "onClient" if !asks => self.side.client_only(name).and(signal(self.inbox.on_client)),
+            _ if asks != name.starts_with("invoke") => return Ok(None),
+            _ => {
+                let verb = self.verbs.get().into_iter().flatten().find(|(it, _)| *it == name);
+                return Ok(verb.map(|(_, function)| Value::Function(function.clone())));
+            }
+        };
+        member.map(Some)
+    }
+
+    fn assign(&self, id: InstanceId, class: Class, name: &str, value: &Value) -> Result<bool> {
+        if class != Class::RemoteFunction || !matches!(name, "onServerInvoke" | "onClientInvoke") {
+            return Ok(false);
         }
-        "onServerInvoke" | "onClientInvoke" if asks => {
-            check_handler_side(lua, name)?;
-            handler(lua, id)?.map(|(_, handler)| handler).into_lua(lua)
+        check_handler_side(self, name)?;
+        if !value.is_nil() && !value.is_function() {
+            return refuse!("{name} must be a function or nil, got {}", kernel::type_name(value));
         }
-        "onServer" if !asks => server_only(lua, name).and(signal(InstanceSignal::OnServer)),
-        "onServerPlayer" if !asks => {
-            server_only(lua, name).and(signal(InstanceSignal::OnServerPlayer))
-        }
-        "onClient" if !asks => client_only(lua, name).and(signal(InstanceSignal::OnClient)),
-        _ if asks != name.starts_with("invoke") => return Ok(None),
-        _ => return Ok(state::<Verbs>(lua).0.get(name).cloned().map(Value::Function)),
+        self.registry
+            .with(id, |remote| remote.handler.assign(&self.kernel, value.as_function().cloned()))?;
+        Ok(true)
+    }
+
+    fn keepsake(&self, id: InstanceId, _: Class) -> Result<Value> {
+        self.kernel
+            .lua()
+            .create_any_userdata(LastCount(self.registry.keep_count(id)))
+            .map(Value::UserData)
+    }
+
+    fn destroyed(&self, id: InstanceId) {
+        self.registry.forget(id);
+        self.calls.fail_on_remote(id);
+    }
+}
+
+fn check_handler_side(Remotes { side, .. }: &Remotes, name: &str) -> Result<()> {
+    if name == "onServerInvoke" { side.server_only(name) } else { side.client_only(name) }
+}
+
+fn fire_server(remotes: &Remotes, (Live(remote), args): (Live, MultiValue)) -> Result<()> {
+    remotes.side.client_only("fireServer")?;
+    fire(remotes, remote, Some(To::Server), &args)
+}
+
+fn fire_client(
+    remotes: &Remotes,
+    (Live(remote), player, args): (Live, Value, MultiValue),
+) -> Result<()> {
+    remotes.side.server_only("fireClient")?;
+    fire(remotes, remote, remotes.players.directory.named_by(&player)?.map(To::Player), &args)
+}
+
+fn fire_all_clients(remotes: &Remotes, (Live(remote), args): (Live, MultiValue)) -> Result<()> {
+    remotes.side.server_only("fireAllClients")?;
+    fire(remotes, remote, Some(To::Everyone), &args)
+}
+
+fn invoke_server(
+    remotes: &Remotes,
+    (Live(remote), args): (Live, MultiValue),
+) -> Result<MultiValue> {
+    remotes.side.client_only("invokeServer")?;
+    remotes.calls.ask(remote, None, checked(remotes, remote, true, &args)?)
+}
+
+fn invoke_client(
+    remotes: &Remotes,
+    (Live(remote), player, args): (Live, Value, MultiValue),
+) -> Result<MultiValue> {
+    remotes.side.server_only("invokeClient")?;
+    let Some(player) = remotes.players.directory.named_by(&player)? else {
+        return refuse!("{PLAYER_LEFT}");
     };
-    member.map(Some)
-}
-
-/// Returns whether `name` is a handler of `class`, and so has been set.
-pub fn set(lua: &Lua, id: InstanceId, class: Class, name: &str, value: &Value) -> Result<bool> {
-    if class != Class::RemoteFunction || !matches!(name, "onServerInvoke" | "onClientInvoke") {
-        return Ok(false);
-    }
-    check_handler_side(lua, name)?;
-    if !value.is_nil() && !value.is_function() {
-        return refuse!("{name} must be a function or nil, got {}", vm::type_name(value));
-    }
-    super::with(lua, id, |remote| remote.handler.assign(lua, value.as_function().cloned()))?;
-    Ok(true)
-}
-
-pub(super) fn handler(lua: &Lua, id: InstanceId) -> Result<Option<(Owner, Function)>> {
-    state::<Remotes>(lua).all.get(&id).map_or(Ok(None), |remote| remote.handler.get(lua))
-}
-
-fn check_handler_side(lua: &Lua, name: &str) -> Result<()> {
-    if name == "onServerInvoke" { server_only(lua, name) } else { client_only(lua, name) }
-}
-
-fn fire_server(lua: &Lua, (Live(remote), args): (Live, MultiValue)) -> Result<()> {
-    client_only(lua, "fireServer")?;
-    fire(lua, remote, Some(To::Server), &args)
-}
-
-fn fire_client(lua: &Lua, (Live(remote), args): (Live, MultiValue)) -> Result<()> {
-    server_only(lua, "fireClient")?;
-    let (player, args) = split_player(lua, args)?;
-    fire(lua, remote, player.map(To::Player), &args)
-}
-
-fn fire_all_clients(lua: &Lua, (Live(remote), args): (Live, MultiValue)) -> Result<()> {
-    server_only(lua, "fireAllClients")?;
-    fire(lua, remote, Some(To::Everyone), &args)
-}
-
-fn invoke_server(lua: &Lua, (Live(remote), args): (Live, MultiValue)) -> Result<MultiValue> {
-    client_only(lua, "invokeServer")?;
-    calls::ask(lua, remote, None, checked(lua, remote, true, &args)?)
-}
-
-fn invoke_client(lua: &Lua, (Live(remote), args): (Live, MultiValue)) -> Result<MultiValue> {
-    server_only(lua, "invokeClient")?;
-    let (player, args) = split_player(lua, args)?;
-    let Some(player) = player else { return refuse!("{}", calls::PLAYER_LEFT) };
-    calls::ask(lua, remote, Some(player), checked(lua, remote, true, &args)?)
-}
-
-fn split_player(lua: &Lua, mut args: MultiValue) -> Result<(Option<InstanceId>, MultiValue)> {
-    Ok((players::named_by(lua, &args.pop_front().unwrap_or_default())?, args))
+    remotes.calls.ask(remote, Some(player), checked(remotes, remote, true, &args)?)
 }
 
 /// `to` is `None` for a player who has left, which is an ordinary race and no error.
-fn fire(lua: &Lua, remote: InstanceId, to: Option<To>, args: &MultiValue) -> Result<()> {
-    let arguments = checked(lua, remote, false, args)?;
+fn fire(remotes: &Remotes, remote: InstanceId, to: Option<To>, args: &MultiValue) -> Result<()> {
+    let arguments = checked(remotes, remote, false, args)?;
     let Some(to) = to else {
-        super::count_drop(lua, Some(remote), DropReason::Gone);
+        remotes.registry.count_drop(Some(remote), DropReason::Gone);
         return Ok(());
     };
     let fire = pb::Fire { remote: remote.0, args: arguments.encoded };
-    outbox::send(lua, to, Kind::Fire(fire), arguments.values)
+    remotes.outbox.send(to, Kind::Fire(fire), arguments.values)
 }
 
-fn checked(lua: &Lua, remote: InstanceId, asks: bool, args: &MultiValue) -> Result<Arguments> {
-    let class = instances::class(lua, remote);
+fn checked(
+    remotes: &Remotes,
+    remote: InstanceId,
+    asks: bool,
+    args: &MultiValue,
+) -> Result<Captured> {
+    let class = remotes.instances.class(remote);
     if !class.is_some_and(|class| class.is_remote() && asks == (class == Class::RemoteFunction)) {
         return refuse!("call a remote's verbs on that remote, with a colon");
     }
-    if remote.is_local() && !is_server(lua) {
+    if remote.is_local() && !remotes.side.is_server() {
         return refuse!("this remote was made locally, so the server has never heard of it");
     }
-    let arguments = arguments::capture(lua, args)?;
-    arguments::check_accepts(lua, remote, &arguments.values).map_err(mlua::Error::runtime)?;
+    let arguments = remotes.arguments.capture(args)?;
+    remotes.arguments.check_accepts(remote, &arguments.values).map_err(mlua::Error::runtime)?;
     Ok(arguments)
 }

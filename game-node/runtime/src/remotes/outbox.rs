@@ -1,13 +1,16 @@
 //! The messages that leave with this tick, in the order in which they were sent.
 
-use mlua::Lua;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
 use outrigger_proto::message::Kind;
 use outrigger_tree::{Audience, InstanceId, Part, Value};
 
+use super::message::remote_of;
 use crate::Result;
-use crate::instances::tree;
-use crate::vm::memory::{self, Charge};
-use crate::vm::state;
+use crate::instances::Instances;
+use crate::kernel::{Charge, Kernel};
+use crate::players::Roster;
 
 #[derive(Clone, Debug)]
 pub enum To {
@@ -36,85 +39,87 @@ pub struct Outgoing {
     _charge: Charge,
 }
 
-#[derive(Default)]
-struct Outbox {
-    sent: u64,
-    queue: Vec<Outgoing>,
+pub struct Outbox {
+    kernel: Rc<Kernel>,
+    instances: Rc<Instances>,
+    roster: Rc<Roster>,
+    sent: Cell<u64>,
+    queue: RefCell<Vec<Outgoing>>,
 }
 
-pub fn install(lua: &Lua) {
-    lua.set_app_data(Outbox::default());
-}
+impl Outbox {
+    pub fn new(kernel: &Rc<Kernel>, instances: &Rc<Instances>, roster: &Rc<Roster>) -> Rc<Self> {
+        let (sent, queue) = Default::default();
+        Rc::new(Self {
+            kernel: kernel.clone(),
+            instances: instances.clone(),
+            roster: roster.clone(),
+            sent,
+            queue,
+        })
+    }
 
-/// Queues a script's message. `arguments` are what `kind` holds encoded.
-pub fn send(lua: &Lua, to: To, kind: Kind, arguments: Vec<Value>) -> Result<()> {
-    let list = Value::List(arguments);
-    let mut references = Vec::new();
-    list.references(&mut references);
-    let referring = (!references.is_empty()).then_some(list);
-    let recipients = match &to {
-        To::Server | To::Player(_) => 1,
-        To::Players(players) => players.len(),
-        To::Everyone => crate::server::roster::len(lua),
-    };
-    let bytes = size_of::<Outgoing>()
-        + kind.encoded_len()
-        + referring.as_ref().map_or(0, Value::heap_size)
-        + recipients * size_of::<Part>();
-    push(lua, to, kind, referring, memory::borrow(lua, bytes)?);
-    Ok(())
-}
+    /// Queues a script's message. `arguments` are what `kind` holds encoded.
+    pub fn send(&self, to: To, kind: Kind, arguments: Vec<Value>) -> Result<()> {
+        let list = Value::List(arguments);
+        let mut references = Vec::new();
+        list.references(&mut references);
+        let referring = (!references.is_empty()).then_some(list);
+        let recipients = match &to {
+            To::Server | To::Player(_) => 1,
+            To::Players(players) => players.len(),
+            To::Everyone => self.roster.len(),
+        };
+        let bytes = size_of::<Outgoing>()
+            + kind.encoded_len()
+            + referring.as_ref().map_or(0, Value::heap_size)
+            + recipients * size_of::<Part>();
+        self.push(to, kind, referring, self.kernel.memory.charge_briefly(bytes)?);
+        Ok(())
+    }
 
-/// Queues a small message of the engine's own, even if memory is short.
-pub fn send_anyway(lua: &Lua, to: To, kind: Kind) {
-    let charge = memory::charge(lua, size_of::<Outgoing>() + kind.encoded_len());
-    push(lua, to, kind, None, charge);
-}
+    /// Queues a small message of the engine's own, even if memory is short.
+    pub fn send_anyway(&self, to: To, kind: Kind) {
+        let charge = self.charge_for(&kind);
+        self.push(to, kind, None, charge);
+    }
 
-pub fn share_error(lua: &Lua, text: String) {
-    send_anyway(lua, To::Everyone, Kind::ScriptError(text));
-}
+    /// The serial that the next message will have.
+    pub fn next_serial(&self) -> u64 {
+        self.sent.get()
+    }
 
-/// The serial that the next message will have.
-pub fn next_serial(lua: &Lua) -> u64 {
-    state::<Outbox>(lua).sent
-}
+    pub fn take(&self) -> Vec<Outgoing> {
+        self.queue.take()
+    }
 
-pub fn take(lua: &Lua) -> Vec<Outgoing> {
-    std::mem::take(&mut state::<Outbox>(lua).queue)
-}
+    /// The same message for `player` alone, to be sent in a later tick.
+    pub fn copy_for(&self, message: &Outgoing, player: InstanceId) -> Outgoing {
+        Outgoing {
+            serial: message.serial,
+            to: To::Player(player),
+            kind: message.kind.clone(),
+            may_hear: message.may_hear.clone(),
+            referring: message.referring.clone(),
+            _charge: self.charge_for(&message.kind),
+        }
+    }
 
-fn push(lua: &Lua, to: To, kind: Kind, referring: Option<Value>, _charge: Charge) {
-    let may_hear =
-        super::message::remote_of(&kind).map_or(Audience::EVERYONE, |id| tree(lua).audience(id));
-    let mut outbox = state::<Outbox>(lua);
-    let serial = outbox.sent;
-    outbox.sent += 1;
-    outbox.queue.push(Outgoing { serial, to, kind, may_hear, referring, _charge });
+    fn charge_for(&self, kind: &Kind) -> Charge {
+        self.kernel.memory.charge(size_of::<Outgoing>() + kind.encoded_len())
+    }
+
+    fn push(&self, to: To, kind: Kind, referring: Option<Value>, _charge: Charge) {
+        let may_hear =
+            remote_of(&kind).map_or(Audience::EVERYONE, |id| self.instances.tree().audience(id));
+        let serial = self.sent.replace(self.sent.get() + 1);
+        self.queue.borrow_mut().push(Outgoing { serial, to, kind, may_hear, referring, _charge });
+    }
 }
 
 impl Outgoing {
     /// The remote that the message is on.
     pub fn remote(&self) -> Option<InstanceId> {
-        super::message::remote_of(&self.kind)
-    }
-
-    /// The same message for `player` alone, to be sent in a later tick.
-    pub fn copy_for(&self, lua: &Lua, player: InstanceId) -> Self {
-        let _charge = memory::charge(lua, size_of::<Self>() + self.kind.encoded_len());
-        let (kind, referring) = (self.kind.clone(), self.referring.clone());
-        Self {
-            serial: self.serial,
-            to: To::Player(player),
-            kind,
-            may_hear: self.may_hear.clone(),
-            referring,
-            _charge,
-        }
-    }
-
-    pub fn is_reliable(&self, lua: &Lua) -> bool {
-        let class = self.remote().and_then(|id| tree(lua).get(id).map(|node| node.class()));
-        class != Some(outrigger_tree::Class::UnreliableRemote)
+        remote_of(&self.kind)
     }
 }

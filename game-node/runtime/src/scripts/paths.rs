@@ -1,7 +1,6 @@
 //! Which file a `require` means.
 
-use crate::Game;
-use crate::game::split_resource;
+use crate::game::{Game, split_resource};
 
 /// The path of the file that `request` names, when the file at `from` asks for it.
 ///

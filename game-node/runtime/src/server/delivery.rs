@@ -5,21 +5,17 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use mlua::Lua;
-use outrigger_proto::{self as pb, message::Kind};
+use outrigger_proto::{self as pb, VisitNumber, message::Kind};
 use outrigger_tree::{Audience, Batch, Class, InstanceId, Parcel, Part, Value, codec};
 use prost::Message;
 
-use super::SessionId;
-use super::roster::{self, Stage};
-use crate::instances::tree;
-use crate::output::DropReason;
+use crate::features::Features;
+use crate::game::{Place, is_for_clients};
+use crate::kernel::DropReason;
+use crate::players::Stage;
 use crate::remotes::message::arguments_of;
-use crate::remotes::outbox::{self, Outgoing, To};
-use crate::remotes::{self, calls};
+use crate::remotes::{Outgoing, PLAYER_LEFT, REMOTE_HIDDEN, To};
 use crate::side::Side;
-use crate::tick;
-use crate::{Place, is_for_clients};
 
 pub struct Delivery {
     /// What a first tick starts with.
@@ -31,8 +27,9 @@ pub struct Delivery {
     pub audit: bool,
 }
 
+/// What one player is about to be sent.
 struct Recipient {
-    session: SessionId,
+    visit: VisitNumber,
     /// For a player who was admitted in this tick, the first message to everyone that they hear.
     joined_at: Option<u64>,
     batch: Batch,
@@ -44,7 +41,7 @@ impl Delivery {
     pub fn new(side: &Side, place: &Place, run: u32) -> Self {
         let limits = side.game.limits;
         let welcome = pb::Welcome {
-            server_id: side.server_id.clone(),
+            server_id: side.server_id.to_string(),
             place: place.name.clone(),
             player: 0,
             tick_rate: limits.tick_rate,
@@ -67,36 +64,38 @@ impl Delivery {
         }
     }
 
-    pub fn flush(&mut self, lua: &Lua) -> Vec<(SessionId, Batch)> {
+    pub fn flush(&mut self, features: &Features) -> Vec<(VisitNumber, Batch)> {
         let mut recipients = Recipients::new();
-        let tick = tick::count(lua);
-        roster::for_each(lua, |player, member| {
-            let joined_at = match member.stage {
+        let tick = features.kernel.time.tick();
+        features.players.roster.for_each(|player, state| {
+            let joined_at = match state.stage {
                 Stage::Admitting => return,
                 Stage::Joining { since } => Some(since),
                 Stage::Playing => None,
             };
-            member.stage = Stage::Playing;
+            state.stage = Stage::Playing;
             let batch = Batch::new(tick);
-            recipients.insert(player, Recipient { session: member.session, joined_at, batch });
+            recipients.insert(player, Recipient { visit: state.visit, joined_at, batch });
         });
-        self.send_tree(lua, &mut recipients);
+        self.send_tree(features, &mut recipients);
         if std::mem::take(&mut self.audit) {
-            send_digests(lua, &mut recipients);
+            send_digests(features, &mut recipients);
         }
-        for message in std::mem::take(&mut self.held).into_iter().chain(outbox::take(lua)) {
-            let audience = self.audience(lua, &message, &recipients);
-            send_message(lua, message, &audience, &mut recipients);
+        for message in
+            std::mem::take(&mut self.held).into_iter().chain(features.remotes.outbox.take())
+        {
+            let audience = self.audience(features, &message, &recipients);
+            send_message(features, message, &audience, &mut recipients);
         }
         let spoken_to = recipients.into_values().filter(|recipient| !recipient.batch.is_empty());
         let mut batches: Vec<_> =
-            spoken_to.map(|recipient| (recipient.session, recipient.batch)).collect();
+            spoken_to.map(|recipient| (recipient.visit, recipient.batch)).collect();
         Batch::share_frames(&mut batches);
         batches
     }
 
-    fn send_tree(&self, lua: &Lua, recipients: &mut Recipients) {
-        let mut tree = tree(lua);
+    fn send_tree(&self, features: &Features, recipients: &mut Recipients) {
+        let mut tree = features.instances.tree_mut();
         for Parcel { audience, bytes } in tree.take_delta() {
             let part = Part { bytes, reliable: true };
             share(recipients, &audience, &part, |recipient| recipient.joined_at.is_none());
@@ -122,16 +121,22 @@ impl Delivery {
 
     /// Who gets a message in this tick. It is held for those who are still being admitted, and
     /// counted for those who were named and cannot have it.
-    fn audience(&mut self, lua: &Lua, message: &Outgoing, recipients: &Recipients) -> Audience {
+    fn audience(
+        &mut self,
+        features: &Features,
+        message: &Outgoing,
+        recipients: &Recipients,
+    ) -> Audience {
         let remote = message.remote();
-        let may_hear =
-            remote.map_or(Audience::EVERYONE, |id| message.may_hear.and(tree(lua).shown_to(id)));
+        let may_hear = remote.map_or(Audience::EVERYONE, |id| {
+            message.may_hear.and(features.instances.tree().shown_to(id))
+        });
         let named = match &message.to {
             To::Player(player) => std::slice::from_ref(player),
             To::Players(players) => players,
             To::Everyone | To::Server => {
-                if remote.is_some_and(|id| tree(lua).get(id).is_none()) {
-                    remotes::count_drop(lua, remote, DropReason::Gone);
+                if remote.is_some_and(|id| features.instances.tree().get(id).is_none()) {
+                    features.remotes.registry.count_drop(remote, DropReason::Gone);
                 }
                 return may_hear;
             }
@@ -142,26 +147,26 @@ impl Delivery {
             if is_admitted && may_hear.contains(player) {
                 reached.push(player);
             } else if is_admitted {
-                give_up(lua, message, calls::REMOTE_HIDDEN);
-            } else if roster::contains(lua, player) {
-                self.held.push(message.copy_for(lua, player));
+                give_up(features, message, REMOTE_HIDDEN);
+            } else if features.players.roster.contains(player) {
+                self.held.push(features.remotes.outbox.copy_for(message, player));
             } else {
-                give_up(lua, message, calls::PLAYER_LEFT);
+                give_up(features, message, PLAYER_LEFT);
             }
         }
         Audience::only(reached)
     }
 }
 
-fn give_up(lua: &Lua, message: &Outgoing, why: &str) {
-    remotes::count_drop(lua, message.remote(), DropReason::Gone);
+fn give_up(features: &Features, message: &Outgoing, why: &str) {
+    features.remotes.registry.count_drop(message.remote(), DropReason::Gone);
     if let Kind::Call(call) = &message.kind {
-        calls::fail(lua, call.id, why);
+        features.remotes.calls.fail(call, why);
     }
 }
 
-fn send_digests(lua: &Lua, recipients: &mut Recipients) {
-    let digests = tree(lua).digests(recipients.keys().copied());
+fn send_digests(features: &Features, recipients: &mut Recipients) {
+    let digests = features.instances.tree().digests(recipients.keys().copied());
     for (recipient, digest) in recipients.values_mut().zip(digests) {
         let bytes =
             pb::ServerFrame { digest: Some(digest), ..Default::default() }.encode_to_vec().into();
@@ -170,12 +175,13 @@ fn send_digests(lua: &Lua, recipients: &mut Recipients) {
 }
 
 fn send_message(
-    lua: &Lua,
+    features: &Features,
     mut message: Outgoing,
     audience: &Audience,
     recipients: &mut Recipients,
 ) {
-    let (reliable, serial) = (message.is_reliable(lua), message.serial);
+    let class = message.remote().and_then(|id| features.instances.class(id));
+    let (reliable, serial) = (class != Some(Class::UnreliableRemote), message.serial);
     let is_named = !matches!(message.to, To::Everyone);
     let was_there = |it: &Recipient| is_named || it.joined_at.is_none_or(|since| serial >= since);
     let mut send = |audience: &Audience, kind: Kind| {
@@ -184,7 +190,7 @@ fn send_message(
         share(recipients, audience, &Part { bytes, reliable }, was_there);
     };
     let Some(arguments) = &message.referring else { return send(audience, message.kind) };
-    for (audience, view) in tree(lua).views(audience, arguments) {
+    for (audience, view) in features.instances.tree().views(audience, arguments) {
         if let (Some(encoded), Value::List(view)) = (arguments_of(&mut message.kind), view) {
             *encoded = codec::encode(&view);
         }

@@ -3,13 +3,11 @@
 
 use std::time::Duration;
 
-use mlua::Lua;
+use outrigger_tree::InstanceId;
 
-use super::{Admission, admission};
-use crate::instances::tree;
-use crate::scripts::{self, Run, modules, resources};
-use crate::vm::memory;
-use crate::{Place, output, tick};
+use crate::features::Features;
+use crate::game::Place;
+use crate::kernel::Run;
 
 /// A world may change faster than it is encoded, so joiners wait only this long for that.
 const MAX_HELD_TICKS: u32 = 40;
@@ -34,7 +32,7 @@ pub struct Entrance {
     /// When the scripts ran, and then when the server opened.
     since: Duration,
     pub start_up: StartUp,
-    pub joining: Vec<Admission>,
+    pub joining: Vec<InstanceId>,
     /// How many ticks they have waited for a large world to be encoded.
     held_for: u32,
 }
@@ -58,78 +56,84 @@ impl Entrance {
     }
 
     /// Runs the place's scripts, the first time.
-    pub fn run_scripts(&mut self, lua: &Lua) {
+    pub fn run_scripts(&mut self, features: &Features) {
         if std::mem::replace(&mut self.has_run, true) {
             return;
         }
-        self.since = tick::now(lua);
-        scripts::run_main(lua, self.place.server_script.as_deref());
-        if !self.has_failed(lua) {
+        self.since = features.kernel.time.now();
+        features.scripts.modules.run_main(self.place.server_script.as_deref());
+        if !self.has_failed(features) {
             // A failure has been logged, and the rest still start.
             for name in &self.place.resources {
-                let was_started = resources::run_of(lua, name).is_some();
-                self.has_resource_failed |= resources::start(lua, name).is_err() && !was_started;
+                let was_started = features.scripts.resources.run_of(name).is_some();
+                self.has_resource_failed |=
+                    features.scripts.resources.start(name).is_err() && !was_started;
             }
-            tick::settle(lua);
+            features.settle();
         }
-        self.review(lua);
+        self.review(features);
     }
 
     /// Sees whether start-up is over.
-    pub fn review(&mut self, lua: &Lua) {
-        let waited = tick::now(lua) - self.since;
+    pub fn review(&mut self, features: &Features) {
+        let waited = features.kernel.time.now() - self.since;
         let is_on_trial = self.start_up == StartUp::Pending || waited < PROBATION;
-        if is_on_trial && self.has_failed(lua) {
+        if is_on_trial && self.has_failed(features) {
             self.start_up = StartUp::Failed;
         }
         if self.start_up != StartUp::Pending {
             return;
         }
-        match modules::find_starting(lua) {
-            None => (self.start_up, self.since) = (StartUp::Done, tick::now(lua)),
+        match features.scripts.modules.find_starting() {
+            None => (self.start_up, self.since) = (StartUp::Done, features.kernel.time.now()),
             Some(path) if waited >= START_TIME => {
                 let why = "its top level has waited only for the store or the fleet";
-                output::error(
-                    lua,
-                    format!("{path} kept the server from opening for {START_TIME:?}: {why}"),
-                );
+                features.kernel.log.error(format!(
+                    "{path} kept the server from opening for {START_TIME:?}: {why}"
+                ));
                 self.start_up = StartUp::Failed;
             }
             Some(_) => {}
         }
     }
 
-    pub fn let_in(&mut self, lua: &Lua) {
-        let is_ready = || self.start_up == StartUp::Done && !resources::is_any_restarting(lua);
-        if self.joining.is_empty() || !is_ready() || is_backed_up(lua) {
+    pub fn let_in(&mut self, features: &Features) {
+        let is_ready =
+            || self.start_up == StartUp::Done && !features.scripts.resources.is_any_restarting();
+        if self.joining.is_empty() || !is_ready() || is_backed_up(features) {
             self.held_for = 0;
-        } else if self.held_for < MAX_HELD_TICKS && !tree(lua).is_snapshot_cheap() {
+        } else if self.held_for < MAX_HELD_TICKS
+            && !features.instances.tree_mut().is_snapshot_cheap()
+        {
             self.held_for += 1;
         } else {
             self.held_for = 0;
-            self.joining.drain(..).for_each(|joining| admission::begin(lua, &joining));
+            self.joining.drain(..).for_each(|player| features.admission.judge(player));
         }
     }
 
     /// Call it after the tick's changes have been taken.
-    pub fn prepare(&self, lua: &Lua) {
+    pub fn prepare(&self, features: &Features) {
         if self.held_for > 0 {
-            tree(lua).prepare_snapshot();
+            features.instances.tree_mut().prepare_snapshot();
         }
     }
 
     /// Any of the scripts that a place starts with may be the one that keeps people out.
-    fn has_failed(&self, lua: &Lua) -> bool {
+    fn has_failed(&self, features: &Features) -> bool {
         let Place { server_script, resources, .. } = &self.place;
-        server_script.as_ref().is_some_and(|path| modules::has_failed(lua, Run::MAIN, path))
+        server_script
+            .as_ref()
+            .is_some_and(|path| features.scripts.modules.has_failed(Run::MAIN, path))
             || self.has_resource_failed
-            || resources.iter().any(|name| resources::has_failed(lua, name))
+            || resources.iter().any(|name| features.scripts.resources.has_failed(name))
     }
 }
 
 /// Whether earlier joiners are still being sent so much of an older world that there is no room for
 /// another copy.
-pub fn is_backed_up(lua: &Lua) -> bool {
-    let (outdated, limit) = (tree(lua).outdated_snapshot_bytes(), memory::limit(lua));
-    outdated > limit / 16 && memory::used(lua) + outdated > limit
+pub fn is_backed_up(features: &Features) -> bool {
+    let (outdated, limit) =
+        (features.instances.tree_mut().outdated_snapshot_bytes(), features.kernel.memory.limit());
+    outdated > limit / 16 && features.kernel.memory.used() + outdated > limit
 }

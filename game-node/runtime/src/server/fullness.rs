@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use mlua::Lua;
-
-use crate::tick;
-use crate::vm::memory;
+use crate::kernel::Kernel;
 
 /// A whole collection is slow, so the collector first gets this long to catch up by itself.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -18,14 +15,14 @@ pub struct Fullness {
 }
 
 impl Fullness {
-    pub fn review(&mut self, lua: &Lua) {
-        let now = tick::now(lua);
-        if !memory::looks_full(lua) {
+    pub fn review(&mut self, Kernel { time, memory, .. }: &Kernel) {
+        let now = time.now();
+        if !memory.looks_full() {
             *self = Self::default();
         } else if now >= *self.next_collection.get_or_insert(now + PATIENCE) {
-            memory::collect(lua);
+            memory.collect();
             let next_collection = Some(now + COLLECTION_INTERVAL);
-            *self = Self { next_collection, is_full: memory::looks_full(lua) };
+            *self = Self { next_collection, is_full: memory.looks_full() };
         }
     }
 }

@@ -1,60 +1,43 @@
 //! One running place: its scripts, its tree and its players.
 
-pub(crate) mod admission;
-pub(crate) mod closing;
 mod delivery;
+mod departures;
 mod entrance;
-pub(crate) mod fleet;
 mod fullness;
 mod intake;
-pub(crate) mod roster;
 mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mlua::Lua;
-use outrigger_proto as pb;
-use outrigger_store_core as saved;
-use outrigger_tree::{Batch, InstanceId};
+use outrigger_proto::{self as pb, ServerId, VisitNumber};
+use outrigger_store_core as store;
+use outrigger_tree::{Batch, InstanceId, Tree};
 
-use crate::events::{self, BuiltIn};
-use crate::instances::tree;
-use crate::output::{self, DropReason, Report};
-use crate::players::{Parting, bodies};
+use crate::features::Features;
+use crate::game::{Game, Place};
+use crate::kernel::{Clock, DropReason, Machine, Report};
+use crate::outside::{CallError, CallId, Reply, Request};
+use crate::players::{Arrival, LeaveReason};
 use crate::side::{Fault, Role, Side};
-use crate::tasks::signal::{self, Source};
-use crate::tick::{self, Clock, Stint};
-use crate::vm::memory;
-use crate::{Game, Place, PublishRoom, TopicChanges, store, topics};
+use crate::snippets::{Snippet, SnippetOutcome};
+use crate::topics::{PublishRoom, TopicChanges};
 use delivery::Delivery;
+use departures::Departures;
 use entrance::Entrance;
 pub use entrance::StartUp;
-use fleet::{FleetAnswer, FleetCall, FleetRequest};
 use fullness::Fullness;
+use turns::Turns;
 
 /// How long closing waits for writes to stores, which a script may never stop making.
 const SETTLING_TIME: Duration = Duration::from_secs(15);
-
-/// The host's name for one player's stay on a server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct SessionId(pub u64);
-
-/// A player who has a seat, and whom the game has yet to admit.
-#[derive(Debug)]
-pub struct Admission {
-    pub session: SessionId,
-    pub identity: pb::Identity,
-    /// For `player.transferData`, or empty.
-    pub data_json: String,
-}
 
 #[derive(Clone)]
 pub struct ServerConfig {
     pub game: Arc<Game>,
     pub place: Place,
-    pub server_id: String,
+    pub server_id: ServerId,
     /// Whether `messaging:publish` reaches other servers.
     pub in_fleet: bool,
     /// Whether players are sent uncaught errors, files and lines included.
@@ -62,26 +45,24 @@ pub struct ServerConfig {
     pub has_store: bool,
     /// For `game.reservedData`, or empty.
     pub data_json: String,
-    /// For `math.random`.
-    pub seed: i32,
     /// How often this server's game has been reloaded.
     pub run: u32,
-    /// Reads the CPU time of the server's thread, by which messages and saves are budgeted.
-    pub cpu_time: fn() -> Duration,
+    pub machine: Machine,
 }
 
 /// What a tick gives out.
 #[derive(Debug, Default)]
 pub struct ServerTick {
     /// One for each player to whom there is something to say.
-    pub batches: Vec<(SessionId, Batch)>,
+    pub frames: Vec<(VisitNumber, Batch)>,
     /// The players who are gone, each with why unless they hung up.
-    pub departures: Vec<(SessionId, Option<pb::Goodbye>)>,
-    pub fleet: Vec<(FleetCall, FleetRequest)>,
+    pub departures: Vec<(VisitNumber, Option<pb::Goodbye>)>,
+    /// Each is to be given to [`Server::answer`], unless it is cancelled.
+    pub requests: Vec<(CallId, Request)>,
     /// The JSON that `game.fleet:setInfo` was given.
     pub info: Option<String>,
     pub topics: TopicChanges,
-    pub store: Vec<(saved::Call, saved::Request)>,
+    pub snippets: Vec<SnippetOutcome>,
     pub report: Report,
 }
 
@@ -98,36 +79,28 @@ pub struct Condition {
     pub wants_to_close: bool,
 }
 
-enum Arrival {
+/// What has come from anywhere but a player.
+enum Input {
     Message { topic: Arc<str>, json: Bytes, from: Arc<str> },
     Gap(Arc<str>),
-    Answer(FleetCall, Result<FleetAnswer, String>),
-    Store(saved::Event),
+    Answer(CallId, Result<Reply, CallError>),
+    CommitDelayed,
+    LocksLost,
     Draining,
 }
 
-impl Arrival {
-    fn deliver(self, lua: &Lua) {
-        let heard = match self {
-            Self::Message { topic, json, from } => topics::hear(lua, &topic, &json, &from),
-            Self::Gap(topic) => topics::gap(lua, &topic),
-            Self::Draining => signal::fire(lua, &Source::Draining, ()),
-            Self::Store(event) => return store::hear(lua, event),
-            Self::Answer(call, answer) => return fleet::answer(lua, call, answer),
-        };
-        output::or_log(lua, heard);
-    }
-}
-
-/// Inputs are kept until the next [`Server::tick`], which is the only call that runs scripts.
+/// Scripts run only in [`Server::tick`] and the steps that it is made of. Other methods keep what they
+/// are given until then.
 pub struct Server {
-    lua: Lua,
+    features: Features,
     entrance: Entrance,
+    turns: Turns,
+    departures: Departures,
     fullness: Fullness,
-    arrivals: Vec<Arrival>,
+    inputs: Vec<Input>,
     delivery: Delivery,
-    /// Since when.
-    closing: Option<Duration>,
+    /// When [`Server::close`] was first called.
+    closing_since: Option<Duration>,
 }
 
 impl Server {
@@ -140,105 +113,165 @@ impl Server {
             shares_errors,
             has_store,
             data_json,
-            seed,
             run,
-            cpu_time,
+            machine,
         } = config;
         let role = Role::Server { in_fleet, shares_errors, has_store };
-        let side = Side { role, server_id, place: place.name.clone(), data_json, game, cpu_time };
-        let delivery = Delivery::new(&side, &place, run);
-        let lua = side.start(seed, clock)?;
-        roster::install(&lua);
-        admission::install(&lua);
-        turns::install(&lua);
-        closing::install(&lua);
-        store::install(&lua, cpu_time)?;
-        fleet::install(&lua)?;
+        let side = Side { role, server_id, place: place.name.clone(), data_json, game };
         Ok(Self {
-            lua,
+            delivery: Delivery::new(&side, &place, run),
+            features: Features::new(side, Tree::server(), machine, clock)?,
             entrance: Entrance::new(place),
+            turns: Turns::default(),
+            departures: Departures::default(),
             fullness: Fullness::default(),
-            arrivals: Vec::new(),
-            delivery,
-            closing: None,
+            inputs: Vec::new(),
+            closing_since: None,
         })
     }
 
-    pub fn join(&mut self, admission: Admission) {
-        roster::seat(&self.lua, &admission);
-        self.entrance.joining.push(admission);
+    pub fn tick(&mut self, clock: Clock) -> ServerTick {
+        self.begin_tick(clock);
+        self.run_inputs();
+        self.step();
+        self.flush()
+    }
+
+    /// Moves the time on, and lets players out and in.
+    pub fn begin_tick(&mut self, clock: Clock) {
+        let features = &self.features;
+        features.begin_tick(clock);
+        self.entrance.run_scripts(features);
+        self.departures.remove_departed(features, &mut self.turns);
+        features.admission.advance();
+        self.entrance.let_in(features);
+        self.turns.begin_tick(features);
+    }
+
+    /// Runs the handlers of players' messages, and then those of topics and answers.
+    pub fn run_inputs(&mut self) {
+        self.turns.run(&self.features);
+        // Answers are taken whatever the time, so that no flood on a topic holds up a save.
+        let mut slice = self.features.kernel.time.slice();
+        let has_turn = |input: &mut Input| !input.is_on_topic() || slice.has_time();
+        self.inputs.extract_if(.., has_turn).for_each(|input| input.run(&self.features));
+        self.features.store.run();
+    }
+
+    /// Runs what the passing of time brings: respawns, timers and `game.stepped`.
+    pub fn step(&mut self) {
+        let features = &self.features;
+        features.players.bodies.respawn_due();
+        if self.closing_since.is_some() {
+            features.closing.run();
+        }
+        features.step();
+        self.entrance.review(features);
+        self.fullness.review(&features.kernel);
+    }
+
+    /// Gives out what has changed, and what scripts have sent and asked, since the last call.
+    pub fn flush(&mut self) -> ServerTick {
+        let features = &self.features;
+        let frames = self.delivery.flush(features);
+        self.entrance.prepare(features);
+        features.store.flush();
+        ServerTick {
+            frames,
+            requests: features.outside.take_requests(),
+            departures: self.departures.take(features),
+            info: features.fleet.take_info(),
+            topics: features.topics.take_changes(),
+            snippets: features.snippets.take_outcomes(),
+            report: features.kernel.log.take(),
+        }
+    }
+
+    /// Ends the server's scripts, whether or not it has closed, and saves what they leave. From now
+    /// on, call this in place of [`Server::tick`] until [`Server::has_saved`].
+    pub fn end(&mut self, clock: Clock) -> ServerTick {
+        let Features { kernel, outside, store, .. } = &self.features;
+        kernel.time.advance(clock);
+        outside.end_scripts();
+        store.end();
+        let for_the_engine = |it: &Input| !it.is_on_topic() && !matches!(it, Input::Draining);
+        self.inputs.drain(..).filter(for_the_engine).for_each(|input| input.run(&self.features));
+        store.run();
+        store.flush();
+        ServerTick {
+            requests: outside.take_requests(),
+            report: kernel.log.take(),
+            ..ServerTick::default()
+        }
+    }
+
+    pub fn join(&mut self, arrival: Arrival) {
+        self.entrance.joining.push(self.features.players.roster.add(arrival));
     }
 
     /// The player's connection has ended. What they sent before still runs.
-    pub fn leave(&mut self, session: SessionId, why: Parting) {
-        roster::hang_up(&self.lua, session, why);
+    pub fn leave(&mut self, visit: VisitNumber, why: LeaveReason) {
+        self.player(visit).inspect(|player| self.features.players.roster.hang_up(*player, why));
     }
 
-    pub fn kick(&mut self, session: SessionId, goodbye: pb::Goodbye) {
-        if let Some(player) = roster::player_of(&self.lua, session) {
-            roster::dismiss(&self.lua, player, goodbye);
-        }
+    pub fn kick(&mut self, visit: VisitNumber, goodbye: pb::Goodbye) {
+        self.player(visit).inspect(|player| self.features.players.roster.dismiss(*player, goodbye));
     }
 
-    pub fn set_latency(&mut self, session: SessionId, round_trip: Duration) {
-        if let Some(player) = roster::player_of(&self.lua, session) {
-            roster::with(&self.lua, player, |member| member.latency = round_trip);
-        }
+    pub fn set_latency(&mut self, visit: VisitNumber, round_trip: Duration) {
+        self.player(visit).and_then(|it| {
+            self.features.players.roster.with(it, |state| state.latency = round_trip)
+        });
     }
 
     /// Takes messages that a client has stamped with its tick.
-    pub fn receive(&mut self, session: SessionId, stamp: u64, messages: Vec<pb::Message>) {
-        let Some(player) = roster::player_of(&self.lua, session) else { return };
+    pub fn receive(&mut self, visit: VisitNumber, stamp: u64, messages: Vec<pb::Message>) {
+        let Some(player) = self.player(visit) else { return };
         for message in messages {
             match message.kind {
-                Some(message) => turns::queue(&self.lua, player, stamp, message),
-                None => output::count_drop(&self.lua, DropReason::Refused),
+                Some(message) => self.turns.queue(&self.features, player, stamp, message),
+                None => self.features.kernel.log.count_drop(DropReason::Refused),
             }
         }
     }
 
     /// Takes a message that another server has published.
     pub fn hear(&mut self, topic: Arc<str>, json: Bytes, from: Arc<str>) {
-        self.arrivals.push(Arrival::Message { topic, json, from });
+        self.inputs.push(Input::Message { topic, json, from });
     }
 
     /// Whether the last tick had no time for some of what it was given to [`Server::hear`].
     pub fn has_unheard(&self) -> bool {
-        self.arrivals.iter().any(|arrival| matches!(arrival, Arrival::Message { .. }))
+        self.inputs.iter().any(|input| matches!(input, Input::Message { .. }))
     }
 
     /// Says that messages on a topic may have been lost.
     pub fn gap(&mut self, topic: Arc<str>) {
-        self.arrivals.push(Arrival::Gap(topic));
+        self.inputs.push(Input::Gap(topic));
     }
 
-    /// An error is raised in the script that asked, so it must hold no address or credential.
-    pub fn answer(&mut self, call: FleetCall, answer: Result<FleetAnswer, String>) {
-        self.arrivals.push(Arrival::Answer(call, answer));
+    pub fn answer(&mut self, call: CallId, reply: Result<Reply, CallError>) {
+        self.inputs.push(Input::Answer(call, reply));
     }
 
-    pub fn hear_store(&mut self, event: saved::Event) {
-        self.arrivals.push(Arrival::Store(event));
-    }
-
-    /// Ends the server's scripts, whether or not it has closed, and saves what they leave. From now
-    /// on, call this in place of [`Server::tick`] until [`Server::has_saved`].
-    pub fn end(&mut self, clock: Clock) -> ServerTick {
-        let lua = &self.lua;
-        tick::advance(lua, clock);
-        store::end(lua);
-        for arrival in self.arrivals.drain(..) {
-            if let Arrival::Store(event) = arrival {
-                store::hear(lua, event);
+    /// Takes what the keeper says, which is an answer or news of the server's locks.
+    pub fn hear_store(&mut self, event: store::Event) {
+        match event {
+            store::Event::Answered(store::Call(call), answer) => {
+                self.answer(CallId(call), answer.map(Reply::Store).map_err(CallError::Store));
             }
+            store::Event::CommitDelayed => self.inputs.push(Input::CommitDelayed),
+            store::Event::Lost => self.inputs.push(Input::LocksLost),
         }
-        store::run(lua);
-        ServerTick { store: store::take(lua), report: output::take(lua), ..ServerTick::default() }
+    }
+
+    pub fn run_snippet(&mut self, snippet: Snippet) {
+        self.features.snippets.queue(snippet);
     }
 
     /// Whether a server that has ended has nothing left to save.
     pub fn has_saved(&self) -> bool {
-        store::has_saved(&self.lua)
+        self.features.store.has_saved()
     }
 
     /// Sends each player a digest of what their mirror should hold.
@@ -248,92 +281,76 @@ impl Server {
 
     /// Fires `game.draining`.
     pub fn announce_draining(&mut self) {
-        self.arrivals.push(Arrival::Draining);
+        self.inputs.push(Input::Draining);
     }
 
     /// Helps a sick server to close in good order: handlers no longer run on each tick, and there is a
     /// little more memory for those that save.
     pub fn relieve(&mut self) {
-        signal::forget(&self.lua, &Source::Stepped);
-        events::forget(&self.lua, BuiltIn::PreTick);
-        events::forget(&self.lua, BuiltIn::PostTick);
-        memory::grant_more(&self.lua);
+        self.features.silence_ticks();
+        self.features.kernel.memory.grant_more();
     }
 
     pub fn condition(&self) -> Condition {
         Condition {
             start_up: self.entrance.start_up,
-            memory: memory::used(&self.lua),
+            memory: self.features.kernel.memory.used(),
             is_out_of_memory: self.fullness.is_full,
-            is_backed_up: entrance::is_backed_up(&self.lua),
-            wants_to_close: closing::is_requested(&self.lua),
+            is_backed_up: entrance::is_backed_up(&self.features),
+            wants_to_close: self.features.closing.is_requested(),
         }
     }
 
     /// Runs what was given to `game:bindToClose`. Tick on until [`Server::is_closed`].
     pub fn close(&mut self) {
-        self.closing.get_or_insert(tick::now(&self.lua));
+        self.closing_since.get_or_insert(self.features.kernel.time.now());
     }
 
     pub fn is_closed(&self) -> bool {
-        let lua = &self.lua;
-        let has_settled = |since| store::is_settled(lua) || tick::now(lua) > since + SETTLING_TIME;
-        self.closing.is_some_and(has_settled) && self.entrance.has_run() && closing::is_done(lua)
+        let Features { kernel, store, closing, .. } = &self.features;
+        let has_settled = |since| store.is_settled() || kernel.time.now() > since + SETTLING_TIME;
+        self.closing_since.is_some_and(has_settled) && self.entrance.has_run() && closing.is_done()
     }
 
     /// Whether every player has gone. Their `leaving` handlers may still be waiting.
     pub fn is_empty(&self) -> bool {
-        roster::is_empty(&self.lua)
+        self.features.players.roster.len() == 0 && self.departures.is_empty()
     }
 
     pub fn browse(&self, request: &pb::BrowseRequest) -> Option<pb::Browsed> {
-        tree(&self.lua).browse(InstanceId(request.instance), request.skip as usize)
+        self.features.instances.tree().browse(InstanceId(request.instance), request.skip as usize)
     }
 
     /// Says how much may be published from now on. Past that, `publish` raises an error.
     pub fn set_publish_room(&mut self, room: PublishRoom) {
-        topics::set_room(&self.lua, room);
+        self.features.topics.set_room(room);
     }
 
     /// The bytes that count against the memory limit, after a whole collection. For finding leaks.
     pub fn live_memory(&self) -> usize {
-        memory::collect(&self.lua);
-        memory::used(&self.lua)
+        self.features.kernel.memory.collect();
+        self.features.kernel.memory.used()
     }
 
-    pub fn tick(&mut self, clock: Clock) -> ServerTick {
-        let lua = &self.lua;
-        tick::begin(lua, clock);
-        self.entrance.run_scripts(lua);
-        roster::remove_departed(lua);
-        admission::advance(lua);
-        self.entrance.let_in(lua);
-        turns::run(lua);
-        // Answers are taken whatever the time, so that no flood on a topic holds up a save.
-        let mut stint = Stint::new(lua);
-        let has_turn = |arrival: &mut Arrival| {
-            !matches!(arrival, Arrival::Message { .. } | Arrival::Gap(_)) || stint.has_time()
+    fn player(&self, visit: VisitNumber) -> Option<InstanceId> {
+        self.features.players.roster.player_of(visit)
+    }
+}
+
+impl Input {
+    fn is_on_topic(&self) -> bool {
+        matches!(self, Self::Message { .. } | Self::Gap(_))
+    }
+
+    fn run(self, features: &Features) {
+        let ran = match self {
+            Self::Message { topic, json, from } => features.topics.hear(&topic, &json, &from),
+            Self::Gap(topic) => features.topics.report_gap(&topic),
+            Self::Draining => features.closing.announce_draining(),
+            Self::Answer(call, reply) => return features.outside.answer(call, reply),
+            Self::CommitDelayed => return features.store.report_delay(),
+            Self::LocksLost => return features.store.lose_locks(),
         };
-        self.arrivals.extract_if(.., has_turn).for_each(|arrival| arrival.deliver(lua));
-        store::run(lua);
-        bodies::respawn_due(lua);
-        if self.closing.is_some() {
-            closing::run(lua);
-        }
-        tick::finish(lua);
-        self.entrance.review(lua);
-        self.fullness.review(lua);
-        let (fleet, info) = fleet::take(lua);
-        let batches = self.delivery.flush(lua);
-        self.entrance.prepare(lua);
-        ServerTick {
-            batches,
-            store: store::take(lua),
-            departures: roster::take_departures(lua),
-            fleet,
-            info,
-            topics: topics::take_changes(lua),
-            report: output::take(lua),
-        }
+        features.kernel.log.or_log(ran);
     }
 }

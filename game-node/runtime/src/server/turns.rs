@@ -1,24 +1,18 @@
-//! Runs players' messages in the order in which they arrived, as far as each one's
-//! [`Intake`](super::intake::Intake) and the tick's budget allow.
+//! Runs players' messages in the order in which they arrived, as far as each one's [`Intake`] and the
+//! tick's budget allow.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::time::Duration;
 
-use mlua::Lua;
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_tree::InstanceId;
 
-use super::intake::{BACKLOG_BYTES, Meter, Refusal};
-use super::roster;
-use crate::output::{self, DropReason};
+use super::intake::{BACKLOG_BYTES, Intake, Meter, Refusal};
+use crate::features::Features;
+use crate::kernel::DropReason;
 use crate::remotes::message::remote_of;
-use crate::remotes::{self, arguments, calls, inbox};
-use crate::side::Side;
-use crate::tasks::budget::budget;
-use crate::tasks::lineage::{self, Lineage};
-use crate::tick;
-use crate::vm::{memory, state};
+use crate::remotes::{REMOTE_DESTROYED, TOO_MANY_CALLS};
 
 /// A player is disconnected for this many timeouts within this time.
 const MAX_TIMEOUTS: usize = 3;
@@ -28,93 +22,129 @@ const TOO_MANY: &str = "the client sent more messages than the server could run"
 const TOO_COSTLY: &str = "the client's messages keep running into the script time limit";
 
 #[derive(Default)]
-struct Turns {
+pub struct Turns {
     arrivals: u64,
+    /// Each player who has sent anything.
+    senders: BTreeMap<InstanceId, Sender>,
 }
 
-pub fn install(lua: &Lua) {
-    lua.set_app_data(Turns::default());
+#[derive(Default)]
+struct Sender {
+    intake: Intake,
+    /// When their messages have lately led to a script timeout.
+    timeouts: Vec<Duration>,
 }
 
-/// A remote is looked up now so that made-up ids take no room, and again in its turn.
-pub fn queue(lua: &Lua, player: InstanceId, stamp: u64, message: pb::message::Kind) {
-    let remote = remote_of(&message);
-    let call = if let pb::message::Kind::Call(call) = &message { Some(call.id) } else { None };
-    let refuse = |reason, why| {
-        remotes::count_drop(lua, remote, reason);
-        // Until admission a client knows of no remote, and its answers would only pile up.
-        if let Some(call) = call
-            && roster::with(lua, player, |member| member.is_admitted()) == Some(true)
-        {
-            calls::refuse(lua, Some(player), call, why);
+impl Turns {
+    /// A remote is looked up now so that made-up ids take no room, and again in its turn.
+    pub fn queue(
+        &mut self,
+        features: &Features,
+        player: InstanceId,
+        stamp: u64,
+        message: pb::message::Kind,
+    ) {
+        let (remotes, remote) = (&features.remotes, remote_of(&message));
+        let call = if let pb::message::Kind::Call(call) = &message { Some(call.id) } else { None };
+        let refuse = |reason, why| {
+            remotes.registry.count_drop(remote, reason);
+            // Until admission a client knows of no remote, and its answers would only pile up.
+            if let Some(call) = call
+                && features.players.roster.with(player, |state| state.is_admitted()) == Some(true)
+            {
+                remotes.calls.refuse(Some(player), call, why);
+            }
+        };
+        let meter = match remote.map(|id| (id, remotes.arguments.usable(Some(player), id))) {
+            None => Meter::Unmetered,
+            Some((id, Some(class))) => Meter::of(id, class),
+            Some((_, None)) => return refuse(DropReason::Refused, REMOTE_DESTROYED),
+        };
+        self.arrivals += 1;
+        match self.senders.entry(player).or_default().intake.push(
+            self.arrivals,
+            stamp,
+            meter,
+            message,
+        ) {
+            Err(Refusal::OverRate) => refuse(DropReason::OverRate, TOO_MANY_CALLS),
+            Err(Refusal::Backlog) => {
+                features.kernel.log.count_drop(DropReason::OverRate);
+                expel(features, player, TOO_MANY);
+            }
+            Ok(()) => {}
         }
-    };
-    let meter = match remote.map(|id| (id, arguments::usable(lua, Some(player), id))) {
-        None => Meter::Unmetered,
-        Some((id, Some(class))) => Meter::of(id, class),
-        Some((_, None)) => return refuse(DropReason::Refused, crate::remotes::REMOTE_DESTROYED),
-    };
-    state::<Turns>(lua).arrivals += 1;
-    let arrival = state::<Turns>(lua).arrivals;
-    match roster::with(lua, player, |member| member.intake.push(arrival, stamp, meter, message)) {
-        Some(Err(Refusal::OverRate)) => refuse(DropReason::OverRate, calls::TOO_MANY_CALLS),
-        Some(Err(Refusal::Backlog)) => {
-            output::count_drop(lua, DropReason::OverRate);
-            expel(lua, player, TOO_MANY);
+    }
+
+    /// Gives each player a new share of the time, and picks the messages that the rate limit allows.
+    pub fn begin_tick(&mut self, features: &Features) {
+        self.expel_offenders(features);
+        let (period, players) =
+            (features.side.game.limits.tick_period(), features.players.roster.len());
+        features.kernel.lineages.budget.borrow_mut().begin_tick(period, players);
+        let waiting = self
+            .senders
+            .iter_mut()
+            .filter(|(player, it)| it.intake.len() > 0 && is_heard(features, **player));
+        for skipped in waiting.flat_map(|(_, sender)| sender.intake.begin_turn()) {
+            features.remotes.registry.count_drop(Some(skipped), DropReason::OverRate);
         }
-        Some(Ok(())) | None => {}
+    }
+
+    /// Runs as many of the messages that have been picked as there is time for.
+    pub fn run(&mut self, features: &Features) {
+        let lineages = &features.kernel.lineages;
+        let first = |(player, it): (&InstanceId, &Sender)| {
+            Some(Reverse((it.intake.next_arrival()?, *player)))
+        };
+        let mut next = BinaryHeap::from_iter(self.senders.iter().filter_map(first));
+        while let Some(Reverse((_, player))) = next.pop() {
+            // A handler may have kicked the player.
+            if is_heard(features, player)
+                && lineages.budget.borrow().allows_message(player)
+                && let Some(sender) = self.senders.get_mut(&player)
+                && let Some(message) = sender.intake.pop()
+            {
+                lineages.for_message(player, || features.deliver(Some(player), message));
+                next.extend(first((&player, sender)));
+            }
+        }
+    }
+
+    pub fn has_waiting(&self, player: InstanceId) -> bool {
+        self.senders.get(&player).is_some_and(|sender| sender.intake.len() > 0)
+    }
+
+    /// Counts what a player who has left still had waiting.
+    pub fn forget(&mut self, features: &Features, player: InstanceId) {
+        let waiting = self.senders.remove(&player).map_or(0, |sender| sender.intake.len());
+        (0..waiting).for_each(|_| features.kernel.log.count_drop(DropReason::Gone));
+    }
+
+    /// Those who keep causing timeouts, and the one with the most waiting if all together have too much.
+    fn expel_offenders(&mut self, features: &Features) {
+        let now = features.kernel.time.now();
+        for player in features.kernel.lineages.take_blamed() {
+            let Some(Sender { timeouts, .. }) = self.senders.get_mut(&player) else { continue };
+            timeouts.retain(|at| now - *at < TIMEOUT_MEMORY);
+            timeouts.push(now);
+            if timeouts.len() >= MAX_TIMEOUTS {
+                expel(features, player, TOO_COSTLY);
+            }
+        }
+        let backlogs =
+            || self.senders.iter().map(|(player, sender)| (sender.intake.bytes(), *player));
+        let allowed = BACKLOG_BYTES.max(features.kernel.memory.limit() / 16);
+        if backlogs().map(|(bytes, _)| bytes).sum::<usize>() > allowed {
+            backlogs().max().inspect(|(_, player)| expel(features, *player, TOO_MANY));
+        }
     }
 }
 
-/// Runs as much of what players have sent as one tick allows.
-pub fn run(lua: &Lua) {
-    expel_offenders(lua);
-    budget(lua).begin_tick(Side::of(lua).game.limits.tick_period(), roster::len(lua));
-    let (mut next, mut skipped) = (BinaryHeap::new(), Vec::new());
-    roster::for_each(lua, |player, member| {
-        if member.is_heard() {
-            skipped.extend(member.intake.begin_turn());
-            next.extend(member.intake.next_arrival().map(|arrival| Reverse((arrival, player))));
-        }
-    });
-    skipped.into_iter().for_each(|it| remotes::count_drop(lua, Some(it), DropReason::OverRate));
-    while let Some(Reverse((_, player))) = next.pop() {
-        // A handler may have kicked the player.
-        let message = roster::with(lua, player, |member| {
-            (member.is_heard() && budget(lua).allows_message(player))
-                .then(|| member.intake.pop())?
-        });
-        let Some(message) = message.flatten() else { continue };
-        let deliver = || inbox::deliver(lua, Some(player), message);
-        output::or_log(lua, Lineage::of_message(lua, player).apply(lua, deliver));
-        roster::with(lua, player, |member| {
-            next.extend(member.intake.next_arrival().map(|arrival| Reverse((arrival, player))));
-        });
-    }
+fn is_heard(features: &Features, player: InstanceId) -> bool {
+    features.players.roster.with(player, |state| state.is_heard()) == Some(true)
 }
 
-/// Those who keep causing timeouts, and the one with the most waiting if all together have too much.
-fn expel_offenders(lua: &Lua) {
-    for player in lineage::take_blamed(lua) {
-        let timeouts = roster::with(lua, player, |member| {
-            member.timeouts.retain(|at| tick::now(lua) - *at < TIMEOUT_MEMORY);
-            member.timeouts.push(tick::now(lua));
-            member.timeouts.len()
-        });
-        if timeouts >= Some(MAX_TIMEOUTS) {
-            expel(lua, player, TOO_COSTLY);
-        }
-    }
-    let (mut total, mut most) = (0, None);
-    roster::for_each(lua, |player, member| {
-        total += member.intake.bytes();
-        most = most.max(Some((member.intake.bytes(), player)));
-    });
-    if let Some((_, player)) = most.filter(|_| total > BACKLOG_BYTES.max(memory::limit(lua) / 16)) {
-        expel(lua, player, TOO_MANY);
-    }
-}
-
-fn expel(lua: &Lua, player: InstanceId, why: &str) {
-    roster::dismiss(lua, player, pb::Goodbye::new(Reason::Flooding, why));
+fn expel(features: &Features, player: InstanceId, why: &str) {
+    features.players.roster.dismiss(player, pb::Goodbye::new(Reason::Flooding, why));
 }

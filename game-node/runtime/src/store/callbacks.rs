@@ -3,19 +3,19 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use mlua::{Function, IntoLuaMulti, Lua, Value};
+use mlua::{Function, IntoLuaMulti, Value};
 
 use crate::Result;
-use crate::tasks::scheduler::{self, Context, Outcome};
-use crate::vm::Failure;
+use crate::kernel::{Context, Failure, Kernel, Outcome};
 
 /// Calls `function` under the time limit, and gives its first result.
 pub fn call(
-    lua: &Lua,
+    kernel: &Kernel,
     function: Function,
     context: Context,
     argument: Value,
 ) -> Result<Value, Failure> {
+    let lua = &kernel.lua();
     let (result, ending) = (Rc::new(Cell::new(None)), Rc::new(Cell::new(None)));
     let (result_slot, ending_slot) = (result.clone(), ending.clone());
     // A thread cannot wait while it is inside a call from Rust.
@@ -25,7 +25,7 @@ pub fn call(
     });
     let thread = call.and_then(|call| lua.create_thread(call)).map_err(|it| Failure::new(&it))?;
     let args = (function, argument).into_lua_multi(lua).map_err(|it| Failure::new(&it))?;
-    scheduler::supervise(lua, &thread, context, args, move |_, it| ending_slot.set(Some(it)));
+    kernel.threads.supervise(&thread, context, args, move |it| ending_slot.set(Some(it)));
     result.take().unwrap_or_else(|| match ending.take() {
         Some(Outcome::Failed(failure)) => Err(failure),
         _ => Err(Failure::new(&mlua::Error::runtime("the function's script has stopped"))),

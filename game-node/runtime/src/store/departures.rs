@@ -1,15 +1,16 @@
 //! Ends a player's handles once their `leaving` handlers have ended, waits and all.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use mlua::Lua;
 use outrigger_tree::InstanceId;
 
-use super::{openings, saves, sessions};
-use crate::tasks::{ThreadId, scheduler};
-use crate::vm::state;
-use crate::{output, tick};
+use super::openings::Openings;
+use super::saves::Saves;
+use super::sessions::Sessions;
+use crate::kernel::{Kernel, ThreadId, weakly};
 
 /// Half of the time for which the player's next server waits for the lock.
 const HANDLER_TIME: Duration = Duration::from_secs(10);
@@ -23,52 +24,72 @@ enum Stage {
     Saving,
 }
 
-#[derive(Default)]
-struct Departures(BTreeMap<InstanceId, Stage>);
-
-pub fn install(lua: &Lua) {
-    lua.set_app_data(Departures::default());
+pub struct Departures {
+    me: Weak<Self>,
+    kernel: Rc<Kernel>,
+    sessions: Rc<Sessions>,
+    openings: Rc<Openings>,
+    saves: Rc<Saves>,
+    stages: RefCell<BTreeMap<InstanceId, Stage>>,
 }
 
-/// `announce` fires the player's `leaving`.
-pub fn see_off(lua: &Lua, player: InstanceId, announce: impl FnOnce()) {
-    let handlers = scheduler::handlers_left_waiting(lua, announce);
-    let stage = Stage::Leaving { handlers, deadline: tick::now(lua) + HANDLER_TIME };
-    state::<Departures>(lua).0.insert(player, stage);
-}
+impl Departures {
+    pub fn new(
+        kernel: &Rc<Kernel>,
+        sessions: &Rc<Sessions>,
+        openings: &Rc<Openings>,
+        saves: &Rc<Saves>,
+    ) -> Rc<Self> {
+        Rc::new_cyclic(|me| Self {
+            me: me.clone(),
+            kernel: kernel.clone(),
+            sessions: sessions.clone(),
+            openings: openings.clone(),
+            saves: saves.clone(),
+            stages: RefCell::default(),
+        })
+    }
 
-/// Whether a player's sessions have ended, and the database has yet to get them.
-pub fn is_saving(lua: &Lua, player: InstanceId) -> bool {
-    matches!(state::<Departures>(lua).0.get(&player), Some(Stage::Saving))
-}
+    /// `announce` fires the player's `leaving`.
+    pub fn see_off(&self, player: InstanceId, announce: impl FnOnce()) {
+        let handlers = self.kernel.threads.handlers_left_waiting(announce);
+        let stage = Stage::Leaving { handlers, deadline: self.kernel.time.now() + HANDLER_TIME };
+        self.stages.borrow_mut().insert(player, stage);
+    }
 
-/// Whether the player's `leaving` handlers may still open sessions for them.
-pub fn is_leaving(lua: &Lua, player: InstanceId) -> bool {
-    matches!(state::<Departures>(lua).0.get(&player), Some(Stage::Leaving { .. }))
-}
+    /// Whether a player's sessions have ended, and the database has yet to get them.
+    pub fn is_saving(&self, player: InstanceId) -> bool {
+        matches!(self.stages.borrow().get(&player), Some(Stage::Saving))
+    }
 
-pub fn is_idle(lua: &Lua) -> bool {
-    state::<Departures>(lua).0.values().all(|stage| !matches!(stage, Stage::Leaving { .. }))
-}
+    /// Whether the player's `leaving` handlers may still open sessions for them.
+    pub fn is_leaving(&self, player: InstanceId) -> bool {
+        matches!(self.stages.borrow().get(&player), Some(Stage::Leaving { .. }))
+    }
 
-pub fn advance(lua: &Lua) {
-    state::<Departures>(lua).0.retain(|&player, stage| {
+    pub fn is_idle(&self) -> bool {
+        self.stages.borrow().values().all(|stage| !matches!(stage, Stage::Leaving { .. }))
+    }
+
+    pub fn advance(&self) {
+        self.stages.borrow_mut().retain(|&player, stage| {
         let Stage::Leaving { handlers, deadline } = stage else { return true };
-        handlers.retain(|&thread| scheduler::is_waiting(lua, thread));
-        if !handlers.is_empty() && tick::now(lua) < *deadline {
+        handlers.retain(|&thread| self.kernel.threads.is_waiting(thread));
+        if !handlers.is_empty() && self.kernel.time.now() < *deadline {
             return true;
         }
-        let has_sessions = sessions::has_any(lua, player);
+        let has_sessions = self.sessions.has_any(player);
         if has_sessions && !handlers.is_empty() {
             let why = format!("a leaving handler is still waiting after {HANDLER_TIME:?}, so the player's sessions end without it");
-            output::error(lua, why);
+            self.kernel.log.error(why);
         }
         *stage = Stage::Saving;
-        sessions::end_player(lua, player);
-        openings::end_player(lua, player);
+        self.sessions.end_player(player);
+        self.openings.end_player(player);
         if has_sessions {
-            saves::after_save(lua, move |lua, _| drop(state::<Departures>(lua).0.remove(&player)));
+            self.saves.after_save(weakly(&self.me, move |this, _| drop(this.stages.borrow_mut().remove(&player))));
         }
         has_sessions
     });
+    }
 }

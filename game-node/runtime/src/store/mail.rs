@@ -3,20 +3,22 @@
 //! A letter that has been handled is noted in its session, and leaves the mailbox in the commit that
 //! saves the handler's changes. If that commit is never made, the key's next session gets it again.
 
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use mlua::{Function, Lua};
-use outrigger_store_core::{Answer, Call, Fence, Letter, MailQuery, Request};
+use mlua::Function;
+use outrigger_store_core::{Answer, Fence, Letter, MailQuery, Request};
 
-use super::sessions::{self, Handle, Shared, StoreSessionId};
-use super::{callbacks, calls, saves, undo};
-use crate::scripts::{self, Owner};
-use crate::tasks::scheduler::{self, Context};
-use crate::vm::memory::{self, Charge};
-use crate::vm::{self, state};
-use crate::{Result, output, tick};
+use super::callbacks;
+use super::requests::Requests;
+use super::saves::Saves;
+use super::sessions::{Handle, SessionId, Sessions, Shared};
+use super::undo::Undo;
+use crate::Result;
+use crate::kernel::{self, Charge, Context, Kernel, Owner, weakly};
+use crate::outside::CallId;
 
 /// How many letters a server handles in one tick. The rest wait for the next.
 const LETTERS_A_TICK: usize = 100;
@@ -28,11 +30,16 @@ const BURST: Duration = Duration::from_millis(100);
 /// long each time, up to the second.
 const RETRY_DELAYS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
-struct Mailboxes {
-    all: BTreeMap<StoreSessionId, Mailbox>,
-    cpu_time: fn() -> Duration,
+pub struct Mail {
+    me: Weak<Self>,
+    kernel: Rc<Kernel>,
+    requests: Rc<Requests>,
+    sessions: Rc<Sessions>,
+    saves: Rc<Saves>,
+    undo: Rc<Undo>,
+    mailboxes: RefCell<BTreeMap<SessionId, Mailbox>>,
     /// When the time that has gone on letters will have been made up for.
-    rested_at: Duration,
+    rested_at: Cell<Duration>,
 }
 
 struct Mailbox {
@@ -41,7 +48,7 @@ struct Mailbox {
     handlers: Vec<Handler>,
     fetched: VecDeque<(Letter, Charge)>,
     /// The request for more, while there is one.
-    query: Option<Call>,
+    query: Option<CallId>,
     /// The senders whose oldest letter has failed. The rest of their mail waits behind it.
     held: BTreeMap<Fence, Hold>,
 }
@@ -59,142 +66,164 @@ struct Hold {
     delay: Duration,
 }
 
-pub fn install(lua: &Lua, cpu_time: fn() -> Duration) {
-    lua.set_app_data(Mailboxes { all: BTreeMap::new(), cpu_time, rested_at: Duration::ZERO });
-}
-
-pub fn handler(lua: &Lua, handle: &Rc<Handle>) -> Option<Function> {
-    let mailboxes = state::<Mailboxes>(lua);
-    let handlers = &mailboxes.all.get(&handle.session.id)?.handlers;
-    let own = handlers.iter().find(|it| Rc::ptr_eq(&it.handle, handle) && it.lasts(lua));
-    own.map(|handler| handler.function.clone())
-}
-
-/// Mail that has failed is tried again at once with the new handler.
-pub fn set_handler(lua: &Lua, handle: &Rc<Handle>, function: Option<Function>) {
-    let mut mailboxes = state::<Mailboxes>(lua);
-    let mailbox = mailboxes.all.entry(handle.session.id).or_insert_with(|| Mailbox {
-        session: handle.session.clone(),
-        handlers: Vec::new(),
-        fetched: VecDeque::new(),
-        query: None,
-        held: BTreeMap::new(),
-    });
-    let owner = scheduler::context(lua).owner;
-    mailbox.handlers.retain(|it| !Rc::ptr_eq(&it.handle, handle) && it.lasts(lua));
-    mailbox.handlers.extend(function.map(|function| Handler {
-        handle: handle.clone(),
-        owner,
-        function,
-    }));
-    if !std::mem::take(&mut mailbox.held).is_empty() {
-        mailbox.withdraw_query(lua);
+impl Mail {
+    pub fn new(
+        kernel: &Rc<Kernel>,
+        requests: &Rc<Requests>,
+        sessions: &Rc<Sessions>,
+        saves: &Rc<Saves>,
+        undo: &Rc<Undo>,
+    ) -> Rc<Self> {
+        Rc::new_cyclic(|me| Self {
+            me: me.clone(),
+            kernel: kernel.clone(),
+            requests: requests.clone(),
+            sessions: sessions.clone(),
+            saves: saves.clone(),
+            undo: undo.clone(),
+            mailboxes: RefCell::default(),
+            rested_at: Cell::default(),
+        })
     }
-}
 
-/// Runs the handlers of the letters that have been fetched, taking the mailboxes in turn.
-pub fn deliver(lua: &Lua) {
-    let (now, mailboxes) = (tick::now(lua), state::<Mailboxes>(lua));
-    let with_mail = mailboxes.all.iter().filter(|(_, mailbox)| !mailbox.fetched.is_empty());
-    let (mut turns, cpu_time) =
-        (VecDeque::from_iter(with_mail.map(|(id, _)| *id)), mailboxes.cpu_time);
-    drop(mailboxes);
-    for _ in 0..LETTERS_A_TICK {
-        let is_rested = state::<Mailboxes>(lua).rested_at <= now + BURST;
-        let Some(id) = turns.pop_front().filter(|_| is_rested) else { return };
-        let Some((handler, letter)) = with(lua, id, |mailbox| mailbox.next(lua)).flatten() else {
-            continue;
-        };
-        turns.push_back(id);
-        let began = cpu_time();
-        match handle(lua, &handler, &letter) {
-            Ok(()) => {
-                sessions::take_letter(lua, id, letter.id);
-                with(lua, id, |mailbox| mailbox.held.remove(&letter.sender));
-                saves::ask(lua);
-            }
-            Err(why) => {
-                let key = &handler.handle.session.key;
-                output::error(lua, format!("a letter for {key} stays in its mailbox: {why}"));
-                with(lua, id, |mailbox| mailbox.hold(letter.sender, now));
-            }
-        }
-        let mut mailboxes = state::<Mailboxes>(lua);
-        mailboxes.rested_at =
-            mailboxes.rested_at.max(now) + cpu_time().saturating_sub(began) * REST_FACTOR;
+    pub fn handler(&self, handle: &Rc<Handle>) -> Option<Function> {
+        let mailboxes = self.mailboxes.borrow();
+        let handlers = &mailboxes.get(&handle.session.id)?.handlers;
+        let own = handlers.iter().find(|it| Rc::ptr_eq(&it.handle, handle) && self.lasts(it));
+        own.map(|handler| handler.function.clone())
     }
-}
 
-/// Asks for the mail of each session that has a handler, and forgets the rest.
-pub fn listen(lua: &Lua) {
-    state::<Mailboxes>(lua).all.retain(|&id, mailbox| {
-        mailbox.handlers.retain(|handler| handler.lasts(lua));
-        let due =
-            mailbox.held.values_mut().filter_map(|it| it.until.take_if(|at| tick::now(lua) >= *at));
-        if due.count() > 0 || mailbox.handlers.is_empty() {
-            mailbox.withdraw_query(lua);
+    /// Mail that has failed is tried again at once with the new handler.
+    pub fn set_handler(&self, handle: &Rc<Handle>, function: Option<Function>) {
+        let mut mailboxes = self.mailboxes.borrow_mut();
+        let mailbox = mailboxes.entry(handle.session.id).or_insert_with(|| Mailbox {
+            session: handle.session.clone(),
+            handlers: Vec::new(),
+            fetched: VecDeque::new(),
+            query: None,
+            held: BTreeMap::new(),
+        });
+        let owner = self.kernel.threads.context().owner;
+        mailbox.handlers.retain(|it| !Rc::ptr_eq(&it.handle, handle) && self.lasts(it));
+        mailbox.handlers.extend(function.map(|function| Handler {
+            handle: handle.clone(),
+            owner,
+            function,
+        }));
+        if !std::mem::take(&mut mailbox.held).is_empty() {
+            self.withdraw_query(mailbox);
         }
-        if !mailbox.handlers.is_empty() && mailbox.query.is_none() && mailbox.fetched.is_empty() {
-            let held = mailbox.held.iter().filter(|(_, hold)| hold.until.is_some());
-            let query = MailQuery {
-                key: mailbox.session.key.clone(),
-                taken: sessions::taken_letters(lua, id),
-                held_senders: held.map(|(sender, _)| *sender).collect(),
+    }
+
+    /// Runs the handlers of the letters that have been fetched, taking the mailboxes in turn.
+    pub fn deliver(&self) {
+        let (time, mailboxes) = (&self.kernel.time, self.mailboxes.borrow());
+        let with_mail = mailboxes.iter().filter(|(_, mailbox)| !mailbox.fetched.is_empty());
+        let (mut turns, now) = (VecDeque::from_iter(with_mail.map(|(id, _)| *id)), time.now());
+        drop(mailboxes);
+        for _ in 0..LETTERS_A_TICK {
+            let is_rested = self.rested_at.get() <= now + BURST;
+            let Some(id) = turns.pop_front().filter(|_| is_rested) else { return };
+            let Some((handler, letter)) = self.with(id, |mailbox| self.next(mailbox)).flatten()
+            else {
+                continue;
             };
-            mailbox.query = Some(calls::ask(lua, Request::Mail(query), move |lua, answer| {
-                let letters =
-                    if let Ok(Answer::Mail(letters)) = answer { letters } else { Vec::new() };
-                with(lua, id, |mailbox| mailbox.receive(lua, letters));
-            }));
+            turns.push_back(id);
+            let began = time.cpu();
+            match self.handle(&handler, &letter) {
+                Ok(()) => {
+                    self.sessions.take_letter(id, letter.id);
+                    self.with(id, |mailbox| mailbox.held.remove(&letter.sender));
+                    self.saves.ask();
+                }
+                Err(why) => {
+                    let key = &handler.handle.session.key;
+                    self.kernel
+                        .log
+                        .error(format!("a letter for {key} stays in its mailbox: {why}"));
+                    self.with(id, |mailbox| mailbox.hold(letter.sender, now));
+                }
+            }
+            self.rested_at
+                .update(|at| at.max(now) + time.cpu().saturating_sub(began) * REST_FACTOR);
         }
-        !mailbox.handlers.is_empty()
-    });
-}
+    }
 
-fn with<T>(lua: &Lua, id: StoreSessionId, use_it: impl FnOnce(&mut Mailbox) -> T) -> Option<T> {
-    state::<Mailboxes>(lua).all.get_mut(&id).map(use_it)
-}
+    /// Asks for the mail of each session that has a handler, and forgets the rest.
+    pub fn listen(&self) {
+        let now = self.kernel.time.now();
+        self.mailboxes.borrow_mut().retain(|&id, mailbox| {
+            mailbox.handlers.retain(|handler| self.lasts(handler));
+            let due = mailbox.held.values_mut().filter_map(|it| it.until.take_if(|at| now >= *at));
+            if due.count() > 0 || mailbox.handlers.is_empty() {
+                self.withdraw_query(mailbox);
+            }
+            if !mailbox.handlers.is_empty() && mailbox.query.is_none() && mailbox.fetched.is_empty()
+            {
+                let held = mailbox.held.iter().filter(|(_, hold)| hold.until.is_some());
+                let query = MailQuery {
+                    key: mailbox.session.key.clone(),
+                    taken: self.sessions.taken_letters(id),
+                    held_senders: held.map(|(sender, _)| *sender).collect(),
+                };
+                let then = weakly(&self.me, move |this, answer| {
+                    this.receive(
+                        id,
+                        if let Ok(Answer::Mail(letters)) = answer { letters } else { Vec::new() },
+                    );
+                });
+                mailbox.query = Some(self.requests.ask(Request::Mail(query), then));
+            }
+            !mailbox.handlers.is_empty()
+        });
+    }
 
-/// Runs a handler. If it fails, its changes have been undone, and the error is as it is to be logged.
-fn handle(lua: &Lua, handler: &Handler, letter: &Letter) -> Result<(), String> {
-    let text = |error| vm::message(&error);
-    let message = calls::decode(lua, Some(&letter.json))?;
-    let run = || {
-        undo::protect(lua, &handler.handle.session.cell).map_err(text)?;
-        let context = Context::handler(handler.owner);
-        callbacks::call(lua, handler.function.clone(), context, message).map_err(|it| it.for_log())
-    };
-    undo::attempt(lua, run).map_err(text)?.map(drop)
-}
+    fn with<T>(&self, id: SessionId, use_it: impl FnOnce(&mut Mailbox) -> T) -> Option<T> {
+        self.mailboxes.borrow_mut().get_mut(&id).map(use_it)
+    }
 
-impl Handler {
-    fn lasts(&self, lua: &Lua) -> bool {
-        self.handle.is_active(lua) && scripts::is_alive(lua, self.owner)
+    fn receive(&self, id: SessionId, letters: Vec<Letter>) {
+        self.with(id, |mailbox| {
+            mailbox.query = None;
+            for letter in letters {
+                let charge = self.kernel.memory.charge(letter.json.len());
+                mailbox.fetched.push_back((letter, charge));
+            }
+        });
+    }
+
+    fn next(&self, mailbox: &mut Mailbox) -> Option<(Handler, Letter)> {
+        let handler = mailbox.handlers.iter().rfind(|handler| self.lasts(handler))?.clone();
+        Some((handler, mailbox.fetched.pop_front()?.0))
+    }
+
+    /// Runs a handler. If it fails, its changes have been undone, and the error is as it is to be logged.
+    fn handle(&self, handler: &Handler, letter: &Letter) -> Result<(), String> {
+        let text = |error| kernel::message(&error);
+        let message = self.requests.decode(Some(&letter.json))?;
+        let run = || {
+            self.undo.protect(&handler.handle.session.cell).map_err(text)?;
+            let context = Context::handler(handler.owner);
+            callbacks::call(&self.kernel, handler.function.clone(), context, message)
+                .map_err(|it| it.for_log())
+        };
+        self.undo.attempt(run).map_err(text)?.map(drop)
+    }
+
+    fn lasts(&self, handler: &Handler) -> bool {
+        self.sessions.is_active(&handler.handle) && self.kernel.owners.is_alive(handler.owner)
+    }
+
+    fn withdraw_query(&self, mailbox: &mut Mailbox) {
+        mailbox.query.take().into_iter().for_each(|call| self.requests.outside.cancel(call));
     }
 }
 
 impl Mailbox {
-    fn receive(&mut self, lua: &Lua, letters: Vec<Letter>) {
-        self.query = None;
-        for letter in letters {
-            let charge = memory::charge(lua, letter.json.len());
-            self.fetched.push_back((letter, charge));
-        }
-    }
-
-    fn next(&mut self, lua: &Lua) -> Option<(Handler, Letter)> {
-        let handler = self.handlers.iter().rfind(|handler| handler.lasts(lua))?.clone();
-        Some((handler, self.fetched.pop_front()?.0))
-    }
-
     fn hold(&mut self, sender: Fence, now: Duration) {
         let (first, longest) = RETRY_DELAYS;
         let delay = self.held.get(&sender).map_or(first, |hold| longest.min(hold.delay * 2));
         self.held.insert(sender, Hold { until: Some(now + delay), delay });
         self.fetched.retain(|(letter, _)| letter.sender != sender);
-    }
-
-    fn withdraw_query(&mut self, lua: &Lua) {
-        self.query.take().into_iter().for_each(|call| calls::cancel(lua, call));
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `calls` | Requests to the keeper, and the scripts' threads that wait |
+//! | `requests` | Requests to the keeper |
 //! | `callbacks` | Running a script's function where it cannot wait |
 //! | `sessions` | The data of the keys that this server has locked, and the handles on it |
 //! | `openings` | Waiting for a key's lock |
@@ -15,79 +15,130 @@
 //! | `objects` | The Luau API |
 
 mod callbacks;
-mod calls;
 mod departures;
 mod mail;
 mod objects;
 mod openings;
+mod requests;
 mod saves;
 mod sessions;
 mod undo;
 mod writes;
 
-use std::time::Duration;
+use std::rc::Rc;
 
-use mlua::Lua;
-use outrigger_store_core::{Call, Event, Failure, Request};
+use mlua::UserDataRegistry;
+use outrigger_store_core::Failure;
 
 use crate::Result;
-pub use departures::{is_saving, see_off};
-pub use objects::{install as install_global, player_session};
-pub use saves::has_saved;
-pub use sessions::{StoreSessionId, is_open};
+use crate::instances::{Instances, Player};
+use crate::kernel::Kernel;
+use crate::outside::Outside;
+use crate::side::Side;
+use crate::values::storable::Storable;
+use departures::Departures;
+use mail::Mail;
+use openings::Openings;
+use requests::Requests;
+use saves::Saves;
+use sessions::Sessions;
+use undo::Undo;
+use writes::WriteQueue;
 
-pub fn install(lua: &Lua, cpu_time: fn() -> Duration) -> Result<()> {
-    calls::install(lua);
-    sessions::install(lua);
-    openings::install(lua);
-    writes::install(lua);
-    saves::install(lua, cpu_time);
-    mail::install(lua, cpu_time);
-    departures::install(lua);
-    undo::install(lua)
+pub struct Store {
+    kernel: Rc<Kernel>,
+    side: Rc<Side>,
+    instances: Rc<Instances>,
+    requests: Rc<Requests>,
+    sessions: Rc<Sessions>,
+    openings: Rc<Openings>,
+    writes: Rc<WriteQueue>,
+    saves: Rc<Saves>,
+    undo: Rc<Undo>,
+    mail: Rc<Mail>,
+    pub departures: Rc<Departures>,
 }
 
-pub fn hear(lua: &Lua, event: Event) {
-    match event {
-        Event::Answered(call, answer) => calls::answer(lua, call, answer),
-        Event::CommitDelayed => {
-            saves::report_delay(lua);
-            openings::report_delay(lua);
-        }
-        Event::Lost => {
-            // Nothing that was asked for before the loss may outlive it, whatever scripts then do.
-            let waiting = saves::abandon(lua);
-            sessions::lose_all(lua);
-            waiting.fail(lua, &Failure::Lost);
-        }
+impl Store {
+    pub fn new(
+        kernel: &Rc<Kernel>,
+        side: &Rc<Side>,
+        outside: &Rc<Outside>,
+        storable: &Rc<Storable>,
+        instances: &Rc<Instances>,
+    ) -> Result<Rc<Self>> {
+        let requests = Rc::new(Requests { outside: outside.clone(), storable: storable.clone() });
+        let (sessions, writes) =
+            (Sessions::new(kernel, &requests), WriteQueue::new(kernel, &requests));
+        let openings = Openings::new(kernel, &requests, &sessions);
+        let saves = Saves::new(kernel, &requests, &sessions, &writes);
+        let undo = Undo::new(kernel, &sessions, &writes);
+        let this = Rc::new(Self {
+            kernel: kernel.clone(),
+            side: side.clone(),
+            instances: instances.clone(),
+            mail: Mail::new(kernel, &requests, &sessions, &saves, &undo),
+            departures: Departures::new(kernel, &sessions, &openings, &saves),
+            requests,
+            sessions,
+            openings,
+            writes,
+            saves,
+            undo,
+        });
+        objects::define(&this).map(|()| this)
     }
-}
 
-/// Acts on what has been heard in this tick. It runs scripts.
-pub fn run(lua: &Lua) {
-    saves::proceed(lua);
-    departures::advance(lua);
-    openings::advance(lua);
-    mail::deliver(lua);
-}
+    pub fn add_player_members(
+        self: &Rc<Self>,
+        registry: &mut UserDataRegistry<Player>,
+    ) -> Result<()> {
+        objects::add_player_members(self, registry)
+    }
 
-/// This tick's requests. No script is running, so no trade is half done.
-pub fn take(lua: &Lua) -> Vec<(Call, Request)> {
-    departures::advance(lua);
-    sessions::sweep(lua);
-    saves::start(lua);
-    mail::listen(lua);
-    calls::take(lua)
-}
+    /// Hears that the commit under way has met with a failure or with silence.
+    pub fn report_delay(&self) {
+        self.saves.report_delay();
+        self.openings.report_delay();
+    }
 
-/// Ends every handle, and wakes no script from now on. What is unsaved is still saved.
-pub fn end(lua: &Lua) {
-    calls::stop_waking(lua);
-    sessions::end_all(lua);
-}
+    /// Hears that another server has taken a lock. Nothing that was asked for before may outlive that,
+    /// whatever scripts then do.
+    pub fn lose_locks(&self) {
+        let waiting = self.saves.abandon();
+        self.sessions.lose_all();
+        self.saves.fail(waiting, &Failure::Lost);
+    }
 
-/// Whether closing now would cut short no script that waits for a write, and no `leaving` handler that
-/// may be about to make one.
-pub fn is_settled(lua: &Lua) -> bool {
-    !saves::has_writes(lua) && departures::is_idle(lua)
+    /// Acts on what has been heard in this tick. It runs scripts.
+    pub fn run(&self) {
+        self.saves.proceed();
+        self.departures.advance();
+        self.openings.advance();
+        self.mail.deliver();
+    }
+
+    /// Makes this tick's requests. No script is running, so no trade is half done.
+    pub fn flush(&self) {
+        self.departures.advance();
+        self.sessions.sweep();
+        self.saves.start();
+        self.mail.listen();
+    }
+
+    /// Ends every handle. What is unsaved is still saved.
+    pub fn end(&self) {
+        self.sessions.end_all();
+    }
+
+    /// Whether a server whose scripts have ended has nothing left to save.
+    pub fn has_saved(&self) -> bool {
+        self.saves.has_saved()
+    }
+
+    /// Whether closing now would cut short no script that waits for a write, and no `leaving` handler
+    /// that may be about to make one.
+    pub fn is_settled(&self) -> bool {
+        !self.saves.has_writes() && self.departures.is_idle()
+    }
 }

@@ -1,195 +1,188 @@
 //! Stores and sessions as scripts see them.
 
-use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use mlua::{
-    FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, UserData, UserDataFields,
-    UserDataMethods, UserDataRef, Value,
+    AnyUserData, FromLuaMulti, Function, MetaMethod, MultiValue, UserDataFields, UserDataRef,
+    UserDataRegistry, Value,
 };
 use outrigger_storable::Size;
 use outrigger_store_core::{Failure, Key, Request};
 
-use super::calls::{self, Caller};
-use super::sessions::{self, Handle, HandleObject, Holder};
-use super::writes::{self, Change};
-use super::{departures, mail, openings, saves, undo};
+use super::Store;
+use super::sessions::{Handle, HandleObject, Holder};
+use super::writes::Change;
 use crate::Result;
-use crate::players::Player;
-use crate::side::{Role, Side, server_only};
-use crate::tasks::signal::Source;
-use crate::tasks::{Signal, scheduler};
+use crate::instances::Player;
+use crate::kernel::{self, Members, Signal, Text, refuse};
+use crate::remotes::PLAYER_LEFT;
+use crate::side::Role;
 use crate::values::storable;
-use crate::vm::{self, Text, refuse, state};
 
 const NO_STORE: &str =
     "this node has no store: start it with --store postgres://… or --store sqlite:FILE";
 const ENDED: &str = "the session has been released or lost";
 
-/// The methods that wait, which have to be made once for each VM.
-struct Methods(BTreeMap<&'static str, Function>);
+/// What `store(name)` gives.
+struct StoreObject(String);
 
-struct Store(String);
-
-pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
-    let set =
-        |lua: &Lua, key, value| write(lua, key, Change::Set(calls::encode(lua, &value, "value")?));
-    let open_for_script = |lua: &Lua, key, default| {
-        open(lua, key, &default, Holder::Script(scheduler::context(lua).owner))
+pub fn define(store: &Rc<Store>) -> Result<()> {
+    let (kernel, lua) = (&store.kernel, store.kernel.lua());
+    kernel::define::<StoreObject>(&lua, "a store", |registry| {
+        registry.add_meta_field(MetaMethod::Type, "Store");
+        registry.add_field("get", on_key(store, get)?);
+        registry.add_field("set", on_key(store, set)?);
+        registry
+            .add_field("remove", on_key(store, |it, key, ()| write(it, key, Change::Set(None)))?);
+        registry
+            .add_field("update", on_key(store, |it, key, f| write(it, key, Change::Update(f)))?);
+        registry.add_field("send", on_key(store, send)?);
+        registry.add_field("session", on_key(store, open_for_script)?);
+        Ok(())
+    })?;
+    kernel::define::<HandleObject>(&lua, "a session", |registry| {
+        let mut members = Members::new(store, registry);
+        members.constant("save", kernel.waiting(store, save)?);
+        members.constant("release", kernel.waiting(store, release)?);
+        members.getter("lost", |store, HandleObject(it)| {
+            Ok(Signal(store.sessions.lost(it.session.id)))
+        });
+        members
+            .getter("active", |store, HandleObject(handle)| Ok(store.sessions.is_active(handle)));
+        members.getter("data", |store, HandleObject(handle)| {
+            store.undo.protect(&handle.session.cell)?;
+            handle.session.cell.raw_get::<Value>(1)
+        });
+        members.setter("data", |store, HandleObject(handle), data: Value| {
+            check_active(store, handle)?;
+            storable::check_kind(&data, "data")?;
+            store.undo.protect(&handle.session.cell)?;
+            handle.session.cell.raw_set(1, data)
+        });
+        members.getter("onMail", |store, HandleObject(handle)| Ok(store.mail.handler(handle)));
+        members.setter("onMail", |store, HandleObject(handle), function: Option<Function>| {
+            check_active(store, handle).map(|()| store.mail.set_handler(handle, function))
+        });
+        Ok(())
+    })?;
+    let named = |store: &Store, Text(name)| {
+        Ok(AnyUserData::wrap(StoreObject(key_in(store, "store", name, String::new())?.store)))
     };
-    let methods = [
-        ("get", on_key(lua, get)?),
-        ("set", on_key(lua, set)?),
-        ("remove", on_key(lua, |lua, key, ()| write(lua, key, Change::Set(None)))?),
-        ("update", on_key(lua, |lua, key, function| write(lua, key, Change::Update(function)))?),
-        ("send", on_key(lua, send)?),
-        ("session", on_key(lua, open_for_script)?),
-        ("save", vm::waiting(lua, save)?),
-        ("release", vm::waiting(lua, release)?),
-        ("player", vm::waiting(lua, open_for_player)?),
-    ];
-    lua.set_app_data(Methods(methods.into()));
-    let store = |lua: &Lua, Text(name)| Ok(Store(key_in(lua, "store", name, String::new())?.store));
-    globals.raw_set("store", lua.create_function(store)?)
+    kernel.globals.raw_set("store", kernel.function(store, named)?)
 }
 
-/// `player.session`.
-pub fn player_session(lua: &Lua) -> Function {
-    method(lua, "player")
+pub fn add_player_members(
+    store: &Rc<Store>,
+    registry: &mut UserDataRegistry<Player>,
+) -> Result<()> {
+    registry.add_field("session", store.kernel.waiting(store, open_for_player)?);
+    Ok(())
 }
 
-fn method(lua: &Lua, name: &str) -> Function {
-    state::<Methods>(lua).0[name].clone()
-}
-
-fn key_in(lua: &Lua, what: &str, store: String, key: String) -> Result<Key> {
-    server_only(lua, what)?;
-    match Side::of(lua).role {
-        Role::Server { has_store: true, .. } => Key::new(store, key).map_err(mlua::Error::runtime),
+fn key_in(Store { side, .. }: &Store, what: &str, name: String, key: String) -> Result<Key> {
+    side.server_only(what)?;
+    match side.role {
+        Role::Server { has_store: true, .. } => Key::new(name, key).map_err(mlua::Error::runtime),
         _ => refuse!("{NO_STORE}"),
     }
 }
 
-fn this<T: 'static>(value: &Value) -> Result<UserDataRef<T>> {
+fn receiver<T: 'static>(value: &Value) -> Result<UserDataRef<T>> {
     let found = value.as_userdata().and_then(|data| data.borrow().ok());
     found.map_or_else(|| refuse!("a method must be called with a colon, as in object:method()"), Ok)
 }
 
-fn on_key<A: FromLuaMulti>(
-    lua: &Lua,
-    act: impl Fn(&Lua, Key, A) -> Result<MultiValue> + 'static,
+fn on_key<A: FromLuaMulti + 'static>(
+    store: &Rc<Store>,
+    act: fn(&Store, Key, A) -> Result<MultiValue>,
 ) -> Result<Function> {
-    vm::waiting(lua, move |lua, (store, args): (Value, MultiValue)| {
-        let name = this::<Store>(&store)?.0.clone();
-        let (Text(key), rest) = <(Text, A)>::from_lua_multi(args, lua)?;
-        act(lua, key_in(lua, "store", name, key)?, rest)
+    store.kernel.waiting(store, move |store, (object, args): (Value, MultiValue)| {
+        let name = receiver::<StoreObject>(&object)?.0.clone();
+        let (Text(key), rest) = <(Text, A)>::from_lua_multi(args, &store.kernel.lua())?;
+        act(store, key_in(store, "store", name, key)?, rest)
     })
 }
 
-fn get(lua: &Lua, key: Key, (): ()) -> Result<MultiValue> {
-    let caller = Caller::park(lua)?;
-    saves::after_write(lua, &key.clone(), move |lua, written| {
-        if let Err(Failure::Unreachable) = written {
-            return caller.fail(lua, Failure::Unreachable);
+fn get(store: &Store, key: Key, (): ()) -> Result<MultiValue> {
+    let (caller, requests) = (store.requests.park()?, Rc::downgrade(&store.requests));
+    store.saves.after_write(&key.clone(), move |written| match (written, requests.upgrade()) {
+        (Err(Failure::Unreachable), _) | (_, None) => caller.fail(Failure::Unreachable),
+        (_, Some(asked)) => {
+            let then = kernel::weakly(&requests, |requests, value: Result<Option<_>, Failure>| {
+                let value = value.map_err(|failure| failure.to_string());
+                caller.tell(value.and_then(|json| requests.decode(json.as_ref())));
+            });
+            asked.ask_value(Request::Read, &key, then);
         }
-        calls::ask_value(lua, Request::Read, &key, |lua, value| {
-            let value = value.map_err(|failure| failure.to_string());
-            caller.tell(lua, value.and_then(|json| calls::decode(lua, json.as_ref())));
-        });
     });
-    vm::parked(lua)
+    Ok(kernel::parked())
 }
 
-fn send(lua: &Lua, key: Key, message: Value) -> Result<MultiValue> {
-    write(lua, key, Change::Send(storable::encode(lua, &message, "message", Size::Mail)?))
+fn set(store: &Store, key: Key, value: Value) -> Result<MultiValue> {
+    write(store, key, Change::Set(store.requests.encode(&value, "value")?))
 }
 
-fn write(lua: &Lua, key: Key, change: Change) -> Result<MultiValue> {
-    writes::queue(lua, key, change).and_then(|()| vm::parked(lua))
+fn send(store: &Store, key: Key, message: Value) -> Result<MultiValue> {
+    write(
+        store,
+        key,
+        Change::Send(store.requests.storable.encode(&message, "message", Size::Mail)?),
+    )
 }
 
-fn open(lua: &Lua, key: Key, default: &Value, holder: Holder) -> Result<MultiValue> {
-    if let Some(handle) = sessions::handle(lua, &key, holder)? {
-        return handle.into_lua_multi(lua);
+fn write(store: &Store, key: Key, change: Change) -> Result<MultiValue> {
+    store.writes.push(key, change).map(|()| kernel::parked())
+}
+
+fn open(store: &Store, key: Key, default: &Value, holder: Holder) -> Result<MultiValue> {
+    if let Some(handle) = store.sessions.handle(&key, holder)? {
+        return Ok(MultiValue::from_iter([Value::UserData(handle)]));
     }
-    openings::wait(lua, key, holder, calls::encode(lua, default, "default")?)?;
-    vm::parked(lua)
+    store.openings.wait(key, holder, store.requests.encode(default, "default")?)?;
+    Ok(kernel::parked())
+}
+
+fn open_for_script(store: &Store, key: Key, default: Value) -> Result<MultiValue> {
+    open(store, key, &default, Holder::Script(store.kernel.threads.context().owner))
 }
 
 fn open_for_player(
-    lua: &Lua,
-    (player, Text(store), default): (Value, Text, Value),
+    store: &Store,
+    (player, Text(name), default): (Value, Text, Value),
 ) -> Result<MultiValue> {
     let (player, id, has_left) = {
-        let Player(player) = &*this::<Player>(&player)?;
-        let id = player.read(lua, |node| node.property("id").map(|id| id.as_text().to_owned()))?;
+        let Player(player) = &*receiver::<Player>(&player)?;
+        let id = store
+            .instances
+            .read(player, |node| node.property("id").map(|id| id.as_text().to_owned()))?;
         (player.id, id.unwrap_or_default(), player.is_destroyed())
     };
-    let key = key_in(lua, "player:session", store, id)?;
-    if has_left && !departures::is_leaving(lua, player) {
-        return refuse!("{}", crate::remotes::calls::PLAYER_LEFT);
+    let key = key_in(store, "player:session", name, id)?;
+    if has_left && !store.departures.is_leaving(player) {
+        return refuse!("{PLAYER_LEFT}");
     }
-    open(lua, key, &default, Holder::Player(player))
+    open(store, key, &default, Holder::Player(player))
 }
 
-fn save(lua: &Lua, handle: Value) -> Result<MultiValue> {
-    let HandleObject(handle) = &*this(&handle)?;
-    check_active(lua, handle)?;
-    saves::save_for(lua, Caller::park(lua)?, handle.session.clone());
-    handle.session.create_key(lua);
-    vm::parked(lua)
+fn save(store: &Store, handle: Value) -> Result<MultiValue> {
+    let HandleObject(handle) = &*receiver(&handle)?;
+    check_active(store, handle)?;
+    store.saves.save_for(store.requests.park()?, handle.session.clone());
+    store.sessions.create_key(handle.session.id);
+    Ok(kernel::parked())
 }
 
 /// Releasing a handle that has ended already tells whether its data is saved.
-fn release(lua: &Lua, handle: Value) -> Result<MultiValue> {
-    let HandleObject(handle) = &*this(&handle)?;
-    if let Some(saved) = handle.session.final_result(lua) {
+fn release(store: &Store, handle: Value) -> Result<MultiValue> {
+    let HandleObject(handle) = &*receiver(&handle)?;
+    if let Some(saved) = store.sessions.final_result(&handle.session) {
         return saved.map(|()| MultiValue::new()).map_err(mlua::Error::runtime);
     }
-    saves::save_for(lua, Caller::park(lua)?, handle.session.clone());
-    handle.release(lua);
-    vm::parked(lua)
+    store.saves.save_for(store.requests.park()?, handle.session.clone());
+    store.sessions.release(handle);
+    Ok(kernel::parked())
 }
 
-fn check_active(lua: &Lua, handle: &Handle) -> Result<()> {
-    if handle.is_active(lua) { Ok(()) } else { refuse!("{ENDED}") }
-}
-
-impl UserData for Store {
-    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
-        for name in ["get", "set", "remove", "update", "send", "session"] {
-            fields.add_field_function_get(name, move |lua, _| Ok(method(lua, name)));
-        }
-    }
-
-    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        vm::refuse_other_members(methods, "a store");
-    }
-}
-
-impl UserData for HandleObject {
-    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
-        for name in ["save", "release"] {
-            fields.add_field_function_get(name, move |lua, _| Ok(method(lua, name)));
-        }
-        fields.add_field_method_get("lost", |_, Self(it)| Ok(Signal(Source::Lost(it.session.id))));
-        fields.add_field_method_get("active", |lua, Self(handle)| Ok(handle.is_active(lua)));
-        fields.add_field_method_get("data", |lua, Self(handle)| {
-            undo::protect(lua, &handle.session.cell)?;
-            handle.session.cell.raw_get::<Value>(1)
-        });
-        fields.add_field_method_set("data", |lua, Self(handle), data: Value| {
-            check_active(lua, handle)?;
-            storable::check_kind(&data, "data")?;
-            undo::protect(lua, &handle.session.cell)?;
-            handle.session.cell.raw_set(1, data)
-        });
-        fields.add_field_method_get("onMail", |lua, Self(handle)| Ok(mail::handler(lua, handle)));
-        fields.add_field_method_set("onMail", |lua, Self(handle), function: Option<Function>| {
-            check_active(lua, handle).map(|()| mail::set_handler(lua, handle, function))
-        });
-    }
-
-    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        vm::refuse_other_members(methods, "a session");
-    }
+fn check_active(store: &Store, handle: &Handle) -> Result<()> {
+    if store.sessions.is_active(handle) { Ok(()) } else { refuse!("{ENDED}") }
 }

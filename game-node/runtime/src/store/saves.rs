@@ -8,17 +8,17 @@
 //! script then changes a session, as it does to give the payment back, the commit takes that in too.
 //! The same goes for what an update's function changes.
 
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use mlua::Lua;
-use outrigger_store_core::{Answer, Call, Commit, Failure, Key, Request};
+use outrigger_store_core::{Answer, Commit, Failure, Key, Request};
 
-use super::calls::{self, Caller};
-use super::sessions::{self, Checkpoint, Shared};
-use super::writes::{self, Unmade, Writes};
-use crate::vm::state;
-use crate::{output, tick};
+use super::requests::Requests;
+use super::sessions::{Checkpoint, Sessions, Shared};
+use super::writes::{Unmade, WriteQueue, Writes};
+use crate::kernel::{Kernel, weakly};
+use crate::outside::{CallId, Caller};
 
 const AUTOSAVE_INTERVAL: Duration = Duration::from_secs(5);
 /// After reading through its sessions, a server does not do so again for this many times as long.
@@ -28,7 +28,7 @@ const REST_FACTOR: u32 = 12;
 /// endless run of such writes would keep everything else unsaved.
 const MAX_RETAKES: u32 = 8;
 
-type Continuation = Box<dyn FnOnce(&Lua, Result<(), Failure>)>;
+type Continuation = Box<dyn FnOnce(Result<(), Failure>)>;
 
 /// Waits for a commit.
 enum Waiter {
@@ -39,8 +39,17 @@ enum Waiter {
     Other(Continuation),
 }
 
-struct Saves {
-    cpu_time: fn() -> Duration,
+pub struct Saves {
+    me: Weak<Self>,
+    kernel: Rc<Kernel>,
+    requests: Rc<Requests>,
+    sessions: Rc<Sessions>,
+    writes: Rc<WriteQueue>,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
     /// They wait for a commit that has yet to begin.
     waiters: Vec<Waiter>,
     is_asked_for: bool,
@@ -64,7 +73,7 @@ struct Attempt {
     first_refused: Option<Duration>,
     retakes: u32,
     /// The request, while the keeper has it.
-    sent: Option<Call>,
+    sent: Option<CallId>,
 }
 
 /// All who wait for a commit or for a write.
@@ -73,282 +82,295 @@ pub struct Waiting {
     callers: Vec<Caller>,
 }
 
-pub fn install(lua: &Lua, cpu_time: fn() -> Duration) {
-    lua.set_app_data(Saves {
-        cpu_time,
-        waiters: Vec::new(),
-        is_asked_for: false,
-        current: None,
-        last_save: tick::now(lua),
-        rested_at: Duration::ZERO,
-        losses: 0,
-        has_given_up: false,
-    });
-}
-
-/// Has the sessions saved as soon as the budget allows.
-pub fn ask(lua: &Lua) {
-    state::<Saves>(lua).is_asked_for = true;
-}
-
-/// Has the sessions saved, and tells `caller` once that is done or has failed.
-pub fn save_for(lua: &Lua, caller: Caller, session: Rc<Shared>) {
-    let saves = &mut *state::<Saves>(lua);
-    let is_late = saves.current.as_ref().is_some_and(|it| it.checkpoint.releases(session.id));
-    saves.waiters.push(if is_late {
-        Waiter::LateSaver(caller, session)
-    } else {
-        Waiter::Saver(caller)
-    });
-}
-
-/// Has the sessions saved, and runs `then` once that is done or has failed.
-pub fn after_save(lua: &Lua, then: impl FnOnce(&Lua, Result<(), Failure>) + 'static) {
-    state::<Saves>(lua).waiters.push(Waiter::Other(Box::new(then)));
-}
-
-/// Runs `then` once the commit that is under way has ended, or now unless it writes to `key`. An update
-/// can be told that it wrote nothing before the writes ahead of it are made, and its script must then
-/// not read an older value than its function saw.
-pub fn after_write(lua: &Lua, key: &Key, then: impl FnOnce(&Lua, Result<(), Failure>) + 'static) {
-    if let Some(attempt) = state::<Saves>(lua).current.as_mut().filter(|it| it.writes.has_line(key))
-    {
-        return attempt.waiters.push(Waiter::Other(Box::new(then)));
+impl Saves {
+    pub fn new(
+        kernel: &Rc<Kernel>,
+        requests: &Rc<Requests>,
+        sessions: &Rc<Sessions>,
+        writes: &Rc<WriteQueue>,
+    ) -> Rc<Self> {
+        Rc::new_cyclic(|me| Self {
+            me: me.clone(),
+            kernel: kernel.clone(),
+            requests: requests.clone(),
+            sessions: sessions.clone(),
+            writes: writes.clone(),
+            state: RefCell::new(State { last_save: kernel.time.now(), ..State::default() }),
+        })
     }
-    then(lua, Ok(()));
-}
 
-pub fn has_writes(lua: &Lua) -> bool {
-    let is_writing = |it: &Attempt| !it.writes.is_empty() || !it.unmade.is_empty();
-    writes::queue_length(lua) > 0 || state::<Saves>(lua).current.as_ref().is_some_and(is_writing)
-}
-
-/// Whether a server whose scripts have ended has nothing left to save.
-pub fn has_saved(lua: &Lua) -> bool {
-    !has_writes(lua) && (sessions::is_empty(lua) || state::<Saves>(lua).has_given_up)
-}
-
-/// Begins a commit if one is wanted and the budget allows. It runs no script.
-pub fn start(lua: &Lua) {
-    let (now, saves) = (tick::now(lua), state::<Saves>(lua));
-    let is_wanted = saves.is_asked_for
-        || !saves.waiters.is_empty()
-        || writes::queue_length(lua) > 0
-        || (now >= saves.last_save + AUTOSAVE_INTERVAL && !sessions::is_empty(lua))
-        || sessions::is_any_closing(lua);
-    let can_begin = saves.current.is_none() && now >= saves.rested_at;
-    drop(saves);
-    if is_wanted
-        && can_begin
-        && let Some(checkpoint) = take_checkpoint(lua)
-    {
-        state::<Saves>(lua).current = Some(Attempt::default());
-        take_in(lua, checkpoint);
+    /// Has the sessions saved as soon as the budget allows.
+    pub fn ask(&self) {
+        self.state.borrow_mut().is_asked_for = true;
     }
-    send(lua);
-}
 
-/// Runs the updates whose values have been read, and tells scripts of the writes that are not made.
-pub fn proceed(lua: &Lua) {
-    let can_go_on = |it: &mut Attempt| it.sent.is_none() && !it.writes.is_reading();
-    if with_attempt(lua, can_go_on) != Some(true) {
-        return;
-    }
-    // A function that has changed no session the first time is trusted not to when it runs again.
-    let may_pay = !sessions::is_empty(lua)
-        && with_attempt(lua, |it| it.writes.has_new_updates()) == Some(true);
-    if !may_pay {
-        evaluate(lua);
-    }
-    let Some((may_change, retakes)) = with_attempt(lua, |it| {
-        let may_pay_back =
-            it.checkpoint.has_changes() && it.unmade.iter().any(|it| it.is_awaited(lua));
-        (may_pay || may_pay_back, it.retakes)
-    }) else {
-        return;
-    };
-    let run_scripts = || {
-        evaluate(lua);
-        let unmade = with_attempt(lua, |attempt| std::mem::take(&mut attempt.unmade));
-        unmade.into_iter().flatten().for_each(|write| write.report(lua));
-    };
-    if may_change && retakes < MAX_RETAKES {
-        if tick::now(lua) >= state::<Saves>(lua).rested_at {
-            retake_after(lua, run_scripts);
-        }
-    } else {
-        run_scripts();
-        if may_change {
-            with_attempt(lua, |attempt| attempt.checkpoint.keep_keys());
-            ask(lua);
-        }
-    }
-    if with_attempt(lua, |it| it.unmade.is_empty() && it.is_empty()) == Some(true) {
-        finish(lua);
-    }
-}
-
-/// Tells all who wait for a commit that the database does not answer. The commit goes on.
-pub fn report_delay(lua: &Lua) {
-    if calls::have_scripts_ended(lua) && !has_writes(lua) {
-        let is_unchanged = take_checkpoint(lua).is_some_and(|it| !it.has_changes());
-        let has_no_changes = with_attempt(lua, |it| !it.checkpoint.has_changes());
-        state::<Saves>(lua).has_given_up = is_unchanged && has_no_changes == Some(true);
-    }
-    ask(lua);
-    take_all_waiting(lua).fail(lua, &Failure::Unreachable);
-}
-
-/// Gives up all that is unsaved, for when the server's locks are lost. A write goes too, since what
-/// was paid for it is not saved. It runs no script.
-pub fn abandon(lua: &Lua) -> Waiting {
-    let Waiting { waiters, mut callers } = take_all_waiting(lua);
-    drop(writes::withdraw(lua, 0));
-    let mut saves = state::<Saves>(lua);
-    saves.losses += 1;
-    if let Some(attempt) = saves.current.take() {
-        attempt.sent.into_iter().for_each(|call| calls::cancel(lua, call));
-        callers.extend(attempt.unmade.into_iter().map(Unmade::into_caller));
-    }
-    Waiting { waiters, callers }
-}
-
-impl Waiting {
-    pub fn fail(self, lua: &Lua, failure: &Failure) {
-        self.callers.into_iter().for_each(|caller| caller.fail(lua, failure));
-        self.waiters.into_iter().for_each(|waiter| waiter.tell(lua, Err(failure.clone())));
-    }
-}
-
-fn with_attempt<T>(lua: &Lua, use_it: impl FnOnce(&mut Attempt) -> T) -> Option<T> {
-    state::<Saves>(lua).current.as_mut().map(use_it)
-}
-
-fn take_all_waiting(lua: &Lua) -> Waiting {
-    let saves = &mut *state::<Saves>(lua);
-    let (mut waiters, mut callers) = (Vec::new(), Vec::new());
-    if let Some(attempt) = &mut saves.current {
-        waiters.append(&mut attempt.waiters);
-        callers.extend(attempt.writes.hand_over());
-    }
-    waiters.append(&mut saves.waiters);
-    callers.extend(writes::hand_over_queued(lua));
-    Waiting { waiters, callers }
-}
-
-/// Reads through the sessions, and takes the time that this costs out of the budget.
-fn take_checkpoint(lua: &Lua) -> Option<Checkpoint> {
-    let (now, cpu_time) = (tick::now(lua), state::<Saves>(lua).cpu_time);
-    let before = cpu_time();
-    let checkpoint = output::or_log(lua, Checkpoint::take(lua));
-    let mut saves = state::<Saves>(lua);
-    saves.rested_at = saves.rested_at.max(now) + cpu_time().saturating_sub(before) * REST_FACTOR;
-    checkpoint
-}
-
-/// Brings the commit up to this instant, of which `checkpoint` is.
-fn take_in(lua: &Lua, checkpoint: Checkpoint) {
-    let saves = &mut *state::<Saves>(lua);
-    let Some(attempt) = &mut saves.current else { return };
-    attempt.checkpoint = checkpoint;
-    attempt.writes.take_queued(lua);
-    attempt.waiters.append(&mut saves.waiters);
-    (saves.last_save, saves.is_asked_for) = (tick::now(lua), false);
-}
-
-fn evaluate(lua: &Lua) {
-    let Some(mut writes) = with_attempt(lua, |attempt| std::mem::take(&mut attempt.writes)) else {
-        return;
-    };
-    let unmade = writes.evaluate(lua);
-    with_attempt(lua, |attempt| {
-        attempt.writes = writes;
-        attempt.unmade.extend(unmade);
-    });
-}
-
-/// Brings the commit up to date with what `run_scripts` does. That also takes in the writes that are
-/// queued, which may need another round trip. So if there are any, it is done only where it is needed.
-fn retake_after(lua: &Lua, run_scripts: impl FnOnce()) {
-    let queued = writes::queue_length(lua);
-    let before = (queued > 0).then(|| take_checkpoint(lua)).flatten();
-    run_scripts();
-    let (Some(after), queued_now) = (take_checkpoint(lua), writes::queue_length(lua)) else {
-        return;
-    };
-    if queued_now > queued || before.is_none_or(|before| !before.has_same_data(&after)) {
-        with_attempt(lua, |attempt| attempt.retakes += u32::from(queued_now > 0));
-        take_in(lua, after);
-    }
-}
-
-/// Asks for the values that updates need, or for the commit itself once it is ready.
-fn send(lua: &Lua) {
-    let saves = &mut *state::<Saves>(lua);
-    let losses = saves.losses;
-    let Some(attempt) = saves.current.as_mut().filter(|it| it.sent.is_none()) else {
-        return;
-    };
-    for key in attempt.writes.take_unread() {
-        let wanted = key.clone();
-        calls::ask_value(lua, Request::Read, &key, move |lua, value| {
-            if state::<Saves>(lua).losses == losses {
-                with_attempt(lua, |attempt| attempt.writes.hear_read(&wanted, value.clone().ok()));
-                value.is_err().then(|| report_delay(lua));
-            }
+    /// Has the sessions saved, and tells `caller` once that is done or has failed.
+    pub fn save_for(&self, caller: Caller, session: Rc<Shared>) {
+        let saves = &mut *self.state.borrow_mut();
+        let is_late = saves.current.as_ref().is_some_and(|it| it.checkpoint.releases(session.id));
+        saves.waiters.push(if is_late {
+            Waiter::LateSaver(caller, session)
+        } else {
+            Waiter::Saver(caller)
         });
     }
-    if attempt.unmade.is_empty() && attempt.writes.is_ready() && !attempt.is_empty() {
-        let mut commit = Commit { losses, ..Commit::default() };
-        attempt.checkpoint.add_to(lua, &mut commit);
-        attempt.writes.add_to(lua, &mut commit);
-        attempt.sent = Some(calls::ask(lua, Request::Commit(commit), hear_outcome));
+
+    /// Has the sessions saved, and runs `then` once that is done or has failed.
+    pub fn after_save(&self, then: impl FnOnce(Result<(), Failure>) + 'static) {
+        self.state.borrow_mut().waiters.push(Waiter::Other(Box::new(then)));
     }
-}
 
-fn hear_outcome(lua: &Lua, answer: Result<Answer, Failure>) {
-    let refusal = match answer {
-        Ok(Answer::Committed) => return finish(lua),
-        Ok(Answer::Refused(refusal)) => refusal,
-        _ => Default::default(),
-    };
-    let now = tick::now(lua);
-    with_attempt(lua, |attempt| {
-        let holds_up_others = !sessions::is_empty(lua)
-            || attempt.writes.has_other_writes()
-            || writes::queue_length(lua) > 0;
-        let delay = if holds_up_others {
-            now - *attempt.first_refused.get_or_insert(now)
-        } else {
-            Duration::ZERO
+    /// Runs `then` once the commit that is under way has ended, or now unless it writes to `key`. An update
+    /// can be told that it wrote nothing before the writes ahead of it are made, and its script must then
+    /// not read an older value than its function saw.
+    pub fn after_write(&self, key: &Key, then: impl FnOnce(Result<(), Failure>) + 'static) {
+        if let Some(attempt) =
+            self.state.borrow_mut().current.as_mut().filter(|it| it.writes.has_line(key))
+        {
+            return attempt.waiters.push(Waiter::Other(Box::new(then)));
+        }
+        then(Ok(()));
+    }
+
+    pub fn has_writes(&self) -> bool {
+        let is_writing = |it: &Attempt| !it.writes.is_empty() || !it.unmade.is_empty();
+        self.writes.len() > 0 || self.state.borrow_mut().current.as_ref().is_some_and(is_writing)
+    }
+
+    /// Whether a server whose scripts have ended has nothing left to save.
+    pub fn has_saved(&self) -> bool {
+        !self.has_writes() && (self.sessions.is_empty() || self.state.borrow_mut().has_given_up)
+    }
+
+    /// Begins a commit if one is wanted and the budget allows. It runs no script.
+    pub fn start(&self) {
+        let (now, saves) = (self.kernel.time.now(), self.state.borrow_mut());
+        let is_wanted = saves.is_asked_for
+            || !saves.waiters.is_empty()
+            || self.writes.len() > 0
+            || (now >= saves.last_save + AUTOSAVE_INTERVAL && !self.sessions.is_empty())
+            || self.sessions.is_any_closing();
+        let can_begin = saves.current.is_none() && now >= saves.rested_at;
+        drop(saves);
+        if is_wanted
+            && can_begin
+            && let Some(checkpoint) = self.take_checkpoint()
+        {
+            self.state.borrow_mut().current = Some(Attempt::default());
+            self.take_in(checkpoint);
+        }
+        self.send();
+    }
+
+    /// Runs the updates whose values have been read, and tells scripts of the writes that are not made.
+    pub fn proceed(&self) {
+        let can_go_on = |it: &mut Attempt| it.sent.is_none() && !it.writes.is_reading();
+        if self.with_attempt(can_go_on) != Some(true) {
+            return;
+        }
+        // A function that has changed no session the first time is trusted not to when it runs again.
+        let may_pay = !self.sessions.is_empty()
+            && self.with_attempt(|it| it.writes.has_new_updates()) == Some(true);
+        if !may_pay {
+            self.evaluate();
+        }
+        let Some((may_change, retakes)) = self.with_attempt(|it| {
+            let may_pay_back =
+                it.checkpoint.has_changes() && it.unmade.iter().any(|it| it.is_awaited());
+            (may_pay || may_pay_back, it.retakes)
+        }) else {
+            return;
         };
-        attempt.unmade.extend(attempt.writes.hear_refusal(lua, refusal, delay));
-        attempt.sent = None;
-    });
-}
+        let run_scripts = || {
+            self.evaluate();
+            let unmade = self.with_attempt(|attempt| std::mem::take(&mut attempt.unmade));
+            unmade.into_iter().flatten().for_each(|write| write.report(&self.kernel));
+        };
+        if may_change && retakes < MAX_RETAKES {
+            if self.kernel.time.now() >= self.state.borrow_mut().rested_at {
+                self.retake_after(run_scripts);
+            }
+        } else {
+            run_scripts();
+            if may_change {
+                self.with_attempt(|attempt| attempt.checkpoint.keep_keys());
+                self.ask();
+            }
+        }
+        if self.with_attempt(|it| it.unmade.is_empty() && it.is_empty()) == Some(true) {
+            self.finish();
+        }
+    }
 
-fn finish(lua: &Lua) {
-    let Some(attempt) = state::<Saves>(lua).current.take() else { return };
-    attempt.checkpoint.confirm(lua);
-    attempt.writes.report_made(lua);
-    attempt.waiters.into_iter().for_each(|waiter| waiter.tell(lua, Ok(())));
+    /// Tells all who wait for a commit that the database does not answer. The commit goes on.
+    pub fn report_delay(&self) {
+        if self.requests.outside.have_scripts_ended() && !self.has_writes() {
+            let is_unchanged = self.take_checkpoint().is_some_and(|it| !it.has_changes());
+            let has_no_changes = self.with_attempt(|it| !it.checkpoint.has_changes());
+            self.state.borrow_mut().has_given_up = is_unchanged && has_no_changes == Some(true);
+        }
+        self.ask();
+        self.fail(self.take_all_waiting(), &Failure::Unreachable);
+    }
+
+    /// Gives up all that is unsaved, for when the server's locks are lost. A write goes too, since what
+    /// was paid for it is not saved. It runs no script.
+    pub fn abandon(&self) -> Waiting {
+        let Waiting { waiters, mut callers } = self.take_all_waiting();
+        drop(self.writes.withdraw(0));
+        let mut saves = self.state.borrow_mut();
+        saves.losses += 1;
+        if let Some(attempt) = saves.current.take() {
+            attempt.sent.into_iter().for_each(|call| self.requests.outside.cancel(call));
+            callers.extend(attempt.unmade.into_iter().map(Unmade::into_caller));
+        }
+        Waiting { waiters, callers }
+    }
+
+    pub fn fail(&self, waiting: Waiting, failure: &Failure) {
+        waiting.callers.into_iter().for_each(|caller| caller.fail(failure));
+        waiting.waiters.into_iter().for_each(|waiter| self.tell(waiter, Err(failure.clone())));
+    }
+
+    fn with_attempt<T>(&self, use_it: impl FnOnce(&mut Attempt) -> T) -> Option<T> {
+        self.state.borrow_mut().current.as_mut().map(use_it)
+    }
+
+    fn take_all_waiting(&self) -> Waiting {
+        let saves = &mut *self.state.borrow_mut();
+        let (mut waiters, mut callers) = (Vec::new(), Vec::new());
+        if let Some(attempt) = &mut saves.current {
+            waiters.append(&mut attempt.waiters);
+            callers.extend(attempt.writes.hand_over());
+        }
+        waiters.append(&mut saves.waiters);
+        callers.extend(self.writes.hand_over());
+        Waiting { waiters, callers }
+    }
+
+    /// Reads through the sessions, and takes the time that this costs out of the budget.
+    fn take_checkpoint(&self) -> Option<Checkpoint> {
+        let (now, before) = (self.kernel.time.now(), self.kernel.time.cpu());
+        let checkpoint = self.kernel.log.or_log(Checkpoint::take(&self.sessions));
+        let mut saves = self.state.borrow_mut();
+        saves.rested_at =
+            saves.rested_at.max(now) + self.kernel.time.cpu().saturating_sub(before) * REST_FACTOR;
+        checkpoint
+    }
+
+    /// Brings the commit up to this instant, of which `checkpoint` is.
+    fn take_in(&self, checkpoint: Checkpoint) {
+        let saves = &mut *self.state.borrow_mut();
+        let Some(attempt) = &mut saves.current else { return };
+        attempt.checkpoint = checkpoint;
+        attempt.writes.take_queued(&self.writes);
+        attempt.waiters.append(&mut saves.waiters);
+        (saves.last_save, saves.is_asked_for) = (self.kernel.time.now(), false);
+    }
+
+    fn evaluate(&self) {
+        let Some(mut writes) = self.with_attempt(|attempt| std::mem::take(&mut attempt.writes))
+        else {
+            return;
+        };
+        let unmade = writes.evaluate(&self.kernel, &self.requests);
+        self.with_attempt(|attempt| {
+            attempt.writes = writes;
+            attempt.unmade.extend(unmade);
+        });
+    }
+
+    /// Brings the commit up to date with what `run_scripts` does. That also takes in the writes that are
+    /// queued, which may need another round trip. So if there are any, it is done only where it is needed.
+    fn retake_after(&self, run_scripts: impl FnOnce()) {
+        let queued = self.writes.len();
+        let before = (queued > 0).then(|| self.take_checkpoint()).flatten();
+        run_scripts();
+        let (Some(after), queued_now) = (self.take_checkpoint(), self.writes.len()) else {
+            return;
+        };
+        if queued_now > queued || before.is_none_or(|before| !before.has_same_data(&after)) {
+            self.with_attempt(|attempt| attempt.retakes += u32::from(queued_now > 0));
+            self.take_in(after);
+        }
+    }
+
+    /// Asks for the values that updates need, or for the commit itself once it is ready.
+    fn send(&self) {
+        let saves = &mut *self.state.borrow_mut();
+        let losses = saves.losses;
+        let Some(attempt) = saves.current.as_mut().filter(|it| it.sent.is_none()) else {
+            return;
+        };
+        for key in attempt.writes.take_unread() {
+            let wanted = key.clone();
+            self.requests.ask_value(
+                Request::Read,
+                &key,
+                weakly(&self.me, move |this, value: Result<_, _>| {
+                    if this.state.borrow().losses == losses {
+                        this.with_attempt(|attempt| {
+                            attempt.writes.hear_read(&wanted, value.clone().ok())
+                        });
+                        value.is_err().then(|| this.report_delay());
+                    }
+                }),
+            );
+        }
+        if attempt.unmade.is_empty() && attempt.writes.is_ready() && !attempt.is_empty() {
+            let mut commit = Commit { losses, ..Commit::default() };
+            attempt.checkpoint.add_to(&self.sessions, &mut commit);
+            attempt.writes.add_to(&mut commit);
+            attempt.sent = Some(
+                self.requests.ask(Request::Commit(commit), weakly(&self.me, Self::hear_outcome)),
+            );
+        }
+    }
+
+    fn hear_outcome(&self, answer: Result<Answer, Failure>) {
+        let refusal = match answer {
+            Ok(Answer::Committed) => return self.finish(),
+            Ok(Answer::Refused(refusal)) => refusal,
+            _ => Default::default(),
+        };
+        let now = self.kernel.time.now();
+        self.with_attempt(|attempt| {
+            let holds_up_others = !self.sessions.is_empty()
+                || attempt.writes.has_other_writes()
+                || self.writes.len() > 0;
+            let delay = if holds_up_others {
+                now - *attempt.first_refused.get_or_insert(now)
+            } else {
+                Duration::ZERO
+            };
+            attempt.unmade.extend(attempt.writes.hear_refusal(refusal, delay));
+            attempt.sent = None;
+        });
+    }
+
+    fn finish(&self) {
+        let Some(attempt) = self.state.borrow_mut().current.take() else { return };
+        attempt.checkpoint.confirm(&self.sessions);
+        attempt.writes.report_made(&self.kernel, &self.requests);
+        attempt.waiters.into_iter().for_each(|waiter| self.tell(waiter, Ok(())));
+    }
+
+    fn tell(&self, waiter: Waiter, result: Result<(), Failure>) {
+        match waiter {
+            Waiter::Saver(caller) => caller.tell(result),
+            Waiter::LateSaver(caller, session) => {
+                let result = result.map_err(|failure| failure.to_string());
+                caller.tell(
+                    result.and_then(|()| self.sessions.final_result(&session).unwrap_or(Ok(()))),
+                );
+            }
+            Waiter::Other(then) => then(result),
+        }
+    }
 }
 
 impl Attempt {
     fn is_empty(&self) -> bool {
         self.checkpoint.is_empty() && self.writes.is_empty()
-    }
-}
-
-impl Waiter {
-    fn tell(self, lua: &Lua, result: Result<(), Failure>) {
-        match self {
-            Self::Saver(caller) => caller.tell(lua, result),
-            Self::LateSaver(caller, session) => {
-                let result = result.map_err(|failure| failure.to_string());
-                caller.tell(lua, result.and_then(|()| session.final_result(lua).unwrap_or(Ok(()))));
-            }
-            Self::Other(then) => then(lua, result),
-        }
     }
 }

@@ -5,55 +5,76 @@
 //! That is too slow to do for every session, so a checkpoint covers any that it changes through a
 //! reference from before.
 
-use mlua::{Function, Lua, Table, Value};
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 
-use super::sessions::Checkpoint;
-use super::writes;
+use mlua::{Function, Table, Value};
+
+use super::sessions::{Checkpoint, Sessions};
+use super::writes::WriteQueue;
 use crate::Result;
-use crate::tasks::scheduler;
-use crate::vm::{self, memory, state};
+use crate::kernel::{self, Kernel};
+use crate::outside::Caller;
 
-struct Undo {
-    copy_all: Function,
+pub struct Undo {
+    kernel: Rc<Kernel>,
+    sessions: Rc<Sessions>,
+    writes: Rc<WriteQueue>,
+    /// The function of `undo.luau`, once it has been needed.
+    copy_all: OnceCell<Function>,
     /// While a handler runs, a copy of each table and buffer that it may change, by the original.
-    copies: Option<Table>,
+    copies: RefCell<Option<Table>>,
 }
 
-pub fn install(lua: &Lua) -> Result<()> {
-    let copy_all = vm::engine_script(lua, include_str!("undo.luau")).eval()?;
-    lua.set_app_data(Undo { copy_all, copies: None });
-    Ok(())
-}
+impl Undo {
+    pub fn new(kernel: &Rc<Kernel>, sessions: &Rc<Sessions>, writes: &Rc<WriteQueue>) -> Rc<Self> {
+        Rc::new(Self {
+            kernel: kernel.clone(),
+            sessions: sessions.clone(),
+            writes: writes.clone(),
+            copy_all: OnceCell::new(),
+            copies: RefCell::default(),
+        })
+    }
 
-/// Runs `action`, and undoes it if it fails. No script may be running.
-pub fn attempt<T, E>(lua: &Lua, action: impl FnOnce() -> Result<T, E>) -> Result<Result<T, E>> {
-    let (before, copies, queued) =
-        (Checkpoint::take(lua)?, lua.create_table()?, writes::queue_length(lua));
-    state::<Undo>(lua).copies = Some(copies.clone());
-    let (result, threads) = scheduler::threads_begun(lua, action);
-    if result.is_err() {
-        threads.into_iter().for_each(|thread| scheduler::abandon(lua, thread));
-        // These are of older threads that it woke. Whatever they pay back is undone with the rest.
-        for caller in writes::withdraw(lua, queued) {
-            caller.fail(lua, "undone: the onMail handler that led to this has failed");
+    /// Runs `action`, and undoes it if it fails. No script may be running.
+    pub fn attempt<T, E>(&self, action: impl FnOnce() -> Result<T, E>) -> Result<Result<T, E>> {
+        let (before, copies, queued) = (
+            Checkpoint::take(&self.sessions)?,
+            self.kernel.lua().create_table()?,
+            self.writes.len(),
+        );
+        self.copies.replace(Some(copies.clone()));
+        let (result, threads) = self.kernel.threads.threads_begun(action);
+        if result.is_err() {
+            threads.into_iter().for_each(|thread| self.kernel.threads.abandon(thread));
+            // These are of older threads that it woke. Whatever they pay back is undone with the rest.
+            for caller in self.writes.withdraw(queued) {
+                caller.fail("undone: the onMail handler that led to this has failed");
+            }
+            self.writes.withdraw(queued).into_iter().for_each(Caller::end);
         }
-        writes::withdraw(lua, queued).into_iter().for_each(|caller| caller.end(lua));
+        self.copies.take();
+        if result.is_err() {
+            self.kernel.memory.beyond_limit(|| copies.for_each(restore))?;
+            before.roll_back(&self.sessions)?;
+        }
+        Ok(result)
     }
-    state::<Undo>(lua).copies = None;
-    if result.is_err() {
-        memory::beyond_limit(lua, || copies.for_each(restore))?;
-        before.roll_back(lua)?;
-    }
-    Ok(result)
-}
 
-/// During an [`attempt`], notes `table` and all that it leads to as they are now.
-pub fn protect(lua: &Lua, table: &Table) -> Result<()> {
-    let undo = state::<Undo>(lua);
-    let Some(copies) = undo.copies.clone() else { return Ok(()) };
-    let copy_all = undo.copy_all.clone();
-    drop(undo);
-    copy_all.call((table, copies))
+    /// During an [`Undo::attempt`], notes `table` and all that it leads to as they are now.
+    pub fn protect(&self, table: &Table) -> Result<()> {
+        let Some(copies) = self.copies.borrow().clone() else { return Ok(()) };
+        let copy_all = match self.copy_all.get() {
+            Some(copy_all) => copy_all,
+            None => {
+                let compiled =
+                    kernel::engine_script(&self.kernel.lua(), include_str!("undo.luau")).eval()?;
+                self.copy_all.get_or_init(|| compiled)
+            }
+        };
+        copy_all.call((table, copies))
+    }
 }
 
 fn restore(original: Value, copy: Value) -> Result<()> {

@@ -4,21 +4,22 @@
 //! result is written if the value is still the same. So a busy key costs one round trip for all of
 //! them, and a server never competes with itself.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mlua::{Function, Lua};
+use mlua::Function;
 use outrigger_store_core::{
     self as core, Commit, Expected, Failure, Key, Obstacle, OutgoingLetter, Refusal,
 };
 
 use super::callbacks;
-use super::calls::{self, Caller};
-use crate::tasks::scheduler::{self, Context};
-use crate::vm::memory::{self, Charge};
-use crate::vm::{self, state};
-use crate::{Result, output};
+use super::requests::Requests;
+use crate::Result;
+use crate::kernel::{self, Charge, Context, Kernel};
+use crate::outside::Caller;
 
 /// How often a line may lose to other servers' writes.
 const MAX_ATTEMPTS: u32 = 600;
@@ -44,8 +45,11 @@ struct Write {
 }
 
 /// The calls that have been made since the last commit was begun, in order.
-#[derive(Default)]
-struct Queue(Vec<Write>);
+pub struct WriteQueue {
+    kernel: Rc<Kernel>,
+    requests: Rc<Requests>,
+    queued: RefCell<Vec<Write>>,
+}
 
 #[derive(Default)]
 struct Line {
@@ -69,46 +73,54 @@ pub struct Unmade {
     error: Option<String>,
 }
 
-pub fn install(lua: &Lua) {
-    lua.set_app_data(Queue::default());
-}
+impl WriteQueue {
+    pub fn new(kernel: &Rc<Kernel>, requests: &Rc<Requests>) -> Rc<Self> {
+        Rc::new(Self {
+            kernel: kernel.clone(),
+            requests: requests.clone(),
+            queued: RefCell::default(),
+        })
+    }
 
-/// Parks the calling thread until the change is durable.
-pub fn queue(lua: &Lua, key: Key, change: Change) -> Result<()> {
-    let bytes =
-        if let Change::Set(Some(json)) | Change::Send(json) = &change { json.len() } else { 0 };
-    let (_charge, context) =
-        (memory::borrow(lua, bytes)?, Context::of(scheduler::context(lua).owner));
-    let write = Write {
-        key,
-        change,
-        caller: Caller::park(lua)?,
-        context,
-        result: None,
-        has_run: false,
-        _charge,
-    };
-    state::<Queue>(lua).0.push(write);
-    Ok(())
-}
+    /// Parks the calling thread until the change is durable.
+    pub fn push(&self, key: Key, change: Change) -> Result<()> {
+        let bytes =
+            if let Change::Set(Some(json)) | Change::Send(json) = &change { json.len() } else { 0 };
+        let (_charge, context) = (
+            self.kernel.memory.charge_briefly(bytes)?,
+            Context::of(self.kernel.threads.context().owner),
+        );
+        let write = Write {
+            key,
+            change,
+            caller: self.requests.park()?,
+            context,
+            result: None,
+            has_run: false,
+            _charge,
+        };
+        self.queued.borrow_mut().push(write);
+        Ok(())
+    }
 
-pub fn queue_length(lua: &Lua) -> usize {
-    state::<Queue>(lua).0.len()
-}
+    pub fn len(&self) -> usize {
+        self.queued.borrow().len()
+    }
 
-/// Takes back the calls that have been made since the queue had this length.
-pub fn withdraw(lua: &Lua, length: usize) -> Vec<Caller> {
-    state::<Queue>(lua).0.drain(length..).map(|write| write.caller).collect()
-}
+    /// Takes back the calls that have been made since the queue had this length.
+    pub fn withdraw(&self, length: usize) -> Vec<Caller> {
+        self.queued.borrow_mut().drain(length..).map(|write| write.caller).collect()
+    }
 
-/// The scripts that wait for what is queued. The writes go on without them.
-pub fn hand_over_queued(lua: &Lua) -> Vec<Caller> {
-    state::<Queue>(lua).0.iter_mut().map(|write| write.caller.hand_over()).collect()
+    /// The scripts that wait for what is queued. The writes go on without them.
+    pub fn hand_over(&self) -> Vec<Caller> {
+        self.queued.borrow_mut().iter_mut().map(|write| write.caller.hand_over()).collect()
+    }
 }
 
 impl Writes {
-    pub fn take_queued(&mut self, lua: &Lua) {
-        for write in state::<Queue>(lua).0.drain(..) {
+    pub fn take_queued(&mut self, queue: &WriteQueue) {
+        for write in queue.queued.take() {
             match write.change {
                 Change::Send(_) => self.letters.push(write),
                 _ => self.lines.entry(write.key.clone()).or_default().writes.push(write),
@@ -163,12 +175,12 @@ impl Writes {
     }
 
     /// Runs the functions of the updates that have no result yet.
-    pub fn evaluate(&mut self, lua: &Lua) -> Vec<Unmade> {
+    pub fn evaluate(&mut self, kernel: &Kernel, requests: &Requests) -> Vec<Unmade> {
         let mut unmade = Vec::new();
         for line in self.lines.values_mut() {
             let mut value = line.base.clone().flatten();
             for mut write in std::mem::take(&mut line.writes) {
-                match write.apply(lua, value.as_ref()) {
+                match write.apply(kernel, requests, value.as_ref()) {
                     Ok(new) => {
                         value = new;
                         line.writes.push(write);
@@ -181,7 +193,7 @@ impl Writes {
         unmade
     }
 
-    pub fn add_to(&self, lua: &Lua, commit: &mut Commit) {
+    pub fn add_to(&self, commit: &mut Commit) {
         for (key, line) in &self.lines {
             let base = line.base.clone().filter(|_| line.needs_base());
             let expected = base.map_or(Expected::Anything, Expected::Value);
@@ -191,13 +203,13 @@ impl Writes {
         commit.mail.extend(self.letters.iter().map(|letter| OutgoingLetter {
             to: letter.key.clone(),
             json: letter.value().unwrap_or_default(),
-            can_be_refused: letter.caller.is_waiting(lua),
+            can_be_refused: letter.caller.is_waiting(),
         }));
     }
 
     /// Takes out the writes that cannot be made, and readies the rest to be tried again. `delay`
     /// is how long refusals have held up the server's other saves.
-    pub fn hear_refusal(&mut self, lua: &Lua, refusal: Refusal, delay: Duration) -> Vec<Unmade> {
+    pub fn hear_refusal(&mut self, refusal: Refusal, delay: Duration) -> Vec<Unmade> {
         let mut unmade = Vec::new();
         let mut fail = |writes: Vec<Write>, failure: Failure| {
             unmade.extend(
@@ -207,7 +219,7 @@ impl Writes {
         for (key, obstacle) in refusal.writes {
             let Some(mut line) = self.lines.remove(&key) else { continue };
             line.attempts += 1;
-            let is_heard = line.writes.iter().all(|write| write.caller.is_waiting(lua));
+            let is_heard = line.writes.iter().all(|write| write.caller.is_waiting());
             match obstacle {
                 Obstacle::Held(lease) if !lease.has_lapsed => {
                     fail(line.writes, Failure::Locked(key))
@@ -234,7 +246,7 @@ impl Writes {
             let is_too_many = |letter: &mut Write| {
                 let fits = letter.key != key || room > 0;
                 room -= usize::from(letter.key == key && fits);
-                !fits && letter.caller.is_waiting(lua)
+                !fits && letter.caller.is_waiting()
             };
             fail(self.letters.extract_if(.., is_too_many).collect(), Failure::Full(key));
         }
@@ -247,15 +259,15 @@ impl Writes {
         in_lines.chain(&mut self.letters).map(|write| write.caller.hand_over())
     }
 
-    pub fn report_made(self, lua: &Lua) {
+    pub fn report_made(self, kernel: &Kernel, requests: &Requests) {
         for write in self.lines.into_values().flat_map(|line| line.writes).chain(self.letters) {
             drop(write._charge);
-            match write.result.filter(|_| write.caller.is_waiting(lua)) {
+            match write.result.filter(|_| write.caller.is_waiting()) {
                 Some(written) => {
-                    memory::tidy(lua);
-                    write.caller.tell(lua, calls::decode(lua, Some(&written)));
+                    kernel.memory.tidy();
+                    write.caller.tell(requests.decode(Some(&written)));
                 }
-                None => write.caller.tell(lua, Ok::<_, String>(())),
+                None => write.caller.tell(Ok::<_, String>(())),
             }
         }
     }
@@ -282,41 +294,43 @@ impl Write {
     }
 
     /// Gives the key's new value. An error of `None` is an update that leaves the key alone.
-    fn apply(&mut self, lua: &Lua, old: Option<&Bytes>) -> Result<Option<Bytes>, Option<String>> {
+    fn apply(
+        &mut self,
+        kernel: &Kernel,
+        requests: &Requests,
+        old: Option<&Bytes>,
+    ) -> Result<Option<Bytes>, Option<String>> {
         if let (Change::Update(function), None) = (&self.change, &self.result) {
             self.has_run = true;
-            let text = |error| vm::message(&error);
+            let text = |error| kernel::message(&error);
             let new =
-                callbacks::call(lua, function.clone(), self.context, calls::decode(lua, old)?);
+                callbacks::call(kernel, function.clone(), self.context, requests.decode(old)?);
             let new = new.map_err(|failure| failure.message)?;
-            let new = calls::encode(lua, &new, "the new value").map_err(text)?.ok_or(None)?;
-            memory::make_room(lua, new.len()).map_err(text)?;
-            (self._charge, self.result) = (memory::charge(lua, new.len()), Some(new));
+            let new = requests.encode(&new, "the new value").map_err(text)?.ok_or(None)?;
+            kernel.memory.make_room(new.len()).map_err(text)?;
+            (self._charge, self.result) = (kernel.memory.charge(new.len()), Some(new));
         }
         Ok(self.value())
     }
 }
 
 impl Unmade {
-    pub fn is_awaited(&self, lua: &Lua) -> bool {
-        self.write.caller.is_waiting(lua)
+    pub fn is_awaited(&self) -> bool {
+        self.write.caller.is_waiting()
     }
 
     pub fn into_caller(self) -> Caller {
         self.write.caller
     }
 
-    pub fn report(self, lua: &Lua) {
+    pub fn report(self, kernel: &Kernel) {
         let Self { write: Write { key, caller, .. }, error } = self;
         match error {
-            Some(why) if !caller.is_waiting(lua) => output::error(
-                lua,
-                format!(
-                    "a write to {key} was not made, and its script had stopped waiting for it: {why}"
-                ),
-            ),
-            Some(why) => caller.fail(lua, why),
-            None => caller.decline(lua),
+            Some(why) if !caller.is_waiting() => kernel.log.error(format!(
+                "a write to {key} was not made, and its script had stopped waiting for it: {why}"
+            )),
+            Some(why) => caller.fail(why),
+            None => caller.decline(),
         }
     }
 }

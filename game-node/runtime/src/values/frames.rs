@@ -18,7 +18,7 @@ pub struct CFrame(pub outrigger_tree::CFrame);
 math_type!(Quat);
 math_type!(CFrame);
 
-pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
+pub fn add_globals(lua: &Lua, globals: &Table) -> Result<()> {
     let new =
         |_: &Lua, (_, x, y, z, w): (Value, _, _, _, _)| Ok(Quat(glam::Quat::from_xyzw(x, y, z, w)));
     let axis_angle = |_: &Lua, (axis, angle): (Vector, f32)| {
@@ -53,7 +53,7 @@ pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
 /// A frozen table of functions that can also be called.
 fn callable(lua: &Lua, call: Function, members: [(&str, Function); 2]) -> Result<Table> {
     let table = lua.create_table_from(members)?;
-    table.set_metatable(Some(crate::vm::library(lua, [("__call", call)])?))?;
+    table.set_metatable(Some(crate::kernel::library(lua, [("__call", call)])?))?;
     table.set_readonly(true);
     Ok(table)
 }

@@ -1,58 +1,38 @@
-//! Values on their way into and out of Luau.
+//! The values that Luau lacks, which are the math types, and the storable ones as JSON.
 
-pub mod capture;
 mod frames;
 pub mod storable;
 mod vectors;
 
 use glam::Vec3;
-use mlua::{AnyUserData, IntoLua, Lua, MultiValue, Table, Vector};
+use mlua::{AnyUserData, IntoLua, Lua, Table, Vector};
 use outrigger_tree::Value;
 
-use crate::{Result, instances};
+use crate::Result;
 
-pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
-    storable::install(lua)?;
-    vectors::install(lua, globals)?;
-    frames::install(lua, globals)
+/// Adds the math types' constructors.
+pub fn add_globals(lua: &Lua, globals: &Table) -> Result<()> {
+    vectors::add_globals(lua, globals)?;
+    frames::add_globals(lua, globals)
 }
 
-/// Makes a fresh Luau copy of a value. An instance that is not in the tree becomes `nil`.
-pub struct Fresh<'a>(pub &'a Value);
-
-impl IntoLua for Fresh<'_> {
-    fn into_lua(self, lua: &Lua) -> Result<mlua::Value> {
-        match self.0 {
-            Value::Nil => Ok(mlua::Nil),
-            Value::Bool(flag) => flag.into_lua(lua),
-            Value::Number(number) => number.into_lua(lua),
-            Value::Text(text) => text.as_str().into_lua(lua),
-            Value::Buffer(bytes) => lua.create_buffer(bytes)?.into_lua(lua),
-            Value::Vec2(vector) => vectors::Vector2(*vector).into_lua(lua),
-            Value::Vec3(vector) => native(*vector).into_lua(lua),
-            Value::Vec4(vector) => vectors::Vector4(*vector).into_lua(lua),
-            Value::Quat(quat) => frames::Quat(*quat).into_lua(lua),
-            Value::CFrame(frame) => frames::CFrame(*frame).into_lua(lua),
-            Value::Color(color) => vectors::Color(color.0).into_lua(lua),
-            Value::UDim2(udim) => vectors::UDim2(udim.0).into_lua(lua),
-            Value::Instance(id) | Value::Player(id) => instances::handle(lua, *id),
-            Value::List(items) => lua.create_sequence_from(items.iter().map(Fresh))?.into_lua(lua),
-            Value::Table(entries) => {
-                let entries = entries.iter().map(|(key, item)| (key.as_str(), Fresh(item)));
-                lua.create_table_from(entries)?.into_lua(lua)
-            }
-        }
+/// Any value that is not a math type becomes `nil`.
+pub fn math_to_lua(lua: &Lua, value: &Value) -> Result<mlua::Value> {
+    match value {
+        Value::Vec2(vector) => vectors::Vector2(*vector).into_lua(lua),
+        Value::Vec3(vector) => native(*vector).into_lua(lua),
+        Value::Vec4(vector) => vectors::Vector4(*vector).into_lua(lua),
+        Value::Quat(quat) => frames::Quat(*quat).into_lua(lua),
+        Value::CFrame(frame) => frames::CFrame(*frame).into_lua(lua),
+        Value::Color(color) => vectors::Color(color.0).into_lua(lua),
+        Value::UDim2(udim) => vectors::UDim2(udim.0).into_lua(lua),
+        _ => Ok(mlua::Nil),
     }
 }
 
-pub fn fresh_all(lua: &Lua, values: &[Value]) -> Result<MultiValue> {
-    values.iter().map(|value| Fresh(value).into_lua(lua)).collect()
-}
-
-/// The math type, instance or player that `data` is.
-pub fn of_userdata(data: &AnyUserData) -> Option<Value> {
-    instances::reference(data)
-        .or_else(|| data.borrow().ok().map(|it: Ref<frames::Quat>| Value::Quat(it.0)))
+/// The math type that `data` is, if it is one.
+pub fn math_of_userdata(data: &AnyUserData) -> Option<Value> {
+    (data.borrow().ok().map(|it: Ref<frames::Quat>| Value::Quat(it.0)))
         .or_else(|| data.borrow().ok().map(|it: Ref<frames::CFrame>| Value::CFrame(it.0)))
         .or_else(|| data.borrow().ok().map(|it: Ref<vectors::Vector2>| Value::Vec2(it.0)))
         .or_else(|| data.borrow().ok().map(|it: Ref<vectors::Vector4>| Value::Vec4(it.0)))
@@ -79,8 +59,8 @@ macro_rules! math_type {
                 match found {
                     Some(found) => Ok(*found),
                     None => {
-                        let got = $crate::vm::type_name(&value);
-                        $crate::vm::refuse!("expected a {}, got {got}", stringify!($name))
+                        let got = $crate::kernel::type_name(&value);
+                        $crate::kernel::refuse!("expected a {}, got {got}", stringify!($name))
                     }
                 }
             }
@@ -92,7 +72,7 @@ macro_rules! math_type {
                 methods.add_meta_method("__tostring", |_, this, ()| {
                     Ok(this.numbers().map(|number| number.to_string()).join(", "))
                 });
-                $crate::vm::refuse_other_members(methods, stringify!($name));
+                $crate::kernel::refuse_other_members(methods, stringify!($name));
             }
         }
     };

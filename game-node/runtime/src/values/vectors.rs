@@ -7,7 +7,7 @@ use outrigger_tree::Value;
 use super::math_type;
 use crate::Result;
 
-pub fn install(lua: &Lua, globals: &Table) -> Result<()> {
+pub fn add_globals(lua: &Lua, globals: &Table) -> Result<()> {
     let vec2 = |_: &Lua, (x, y)| Ok(Vector2(DVec2::new(x, y)));
     let vec4 = |_: &Lua, (x, y, z, w)| Ok(Vector4(DVec4::new(x, y, z, w)));
     let udim2 = |_: &Lua, (x, y, z, w)| Ok(UDim2(DVec4::new(x, y, z, w)));

@@ -2,38 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use mlua::Lua;
 use outrigger_storable::{Recorder, Snapshot};
 use outrigger_store_core::{Commit, MailId};
 
-use super::{Ending, Session, Sessions, StoreSessionId, charge_for, hash};
-use crate::tasks::signal::{self, Source};
+use super::{Ending, Session, SessionId, Sessions, hash};
+use crate::Result;
+use crate::kernel::Charge;
 use crate::values::storable;
-use crate::vm::memory::{self, Charge};
-use crate::vm::state;
-use crate::{Result, output};
 
 /// What there is to save of all the sessions, as they stood at one instant.
 #[derive(Default)]
 pub struct Checkpoint {
-    changed: BTreeMap<StoreSessionId, Snapshot>,
-    taken: BTreeMap<StoreSessionId, Vec<MailId>>,
-    released: Vec<StoreSessionId>,
+    changed: BTreeMap<SessionId, Snapshot>,
+    taken: BTreeMap<SessionId, Vec<MailId>>,
+    released: Vec<SessionId>,
     _charges: Vec<Charge>,
 }
 
 impl Checkpoint {
     /// Reads through every session's data. It must not be called while a script runs.
-    pub fn take(lua: &Lua) -> Result<Self> {
+    pub fn take(sessions: &Sessions) -> Result<Self> {
         let (mut checkpoint, mut recorder, mut news) =
             (Self::default(), Recorder::default(), Vec::new());
         let mut spent = 0;
-        for (&id, session) in &mut state::<Sessions>(lua).all {
-            let left_out =
-                storable::record(lua, &session.shared.cell.raw_get(1)?, spent, &mut recorder)?;
+        for (&id, session) in &mut sessions.tables.borrow_mut().all {
+            let left_out = sessions.requests.storable.record(
+                &session.shared.cell.raw_get(1)?,
+                spent,
+                &mut recorder,
+            )?;
             spent += recorder.position();
             if !session.saved.as_ref().is_some_and(|saved| recorder.matches(saved)) {
-                checkpoint._charges.push(memory::charge(lua, recorder.position()));
+                checkpoint._charges.push(sessions.kernel.memory.charge(recorder.position()));
                 checkpoint.changed.insert(id, recorder.snapshot());
             }
             if !session.taken.is_empty() {
@@ -49,7 +49,7 @@ impl Checkpoint {
             }
             session.left_out = left_out;
         }
-        news.into_iter().for_each(|text| output::error(lua, text));
+        news.into_iter().for_each(|text| sessions.kernel.log.error(text));
         Ok(checkpoint)
     }
 
@@ -61,7 +61,7 @@ impl Checkpoint {
         !self.has_changes() && self.released.is_empty()
     }
 
-    pub fn releases(&self, id: StoreSessionId) -> bool {
+    pub fn releases(&self, id: SessionId) -> bool {
         self.released.binary_search(&id).is_ok()
     }
 
@@ -71,15 +71,18 @@ impl Checkpoint {
     }
 
     /// Puts back the data of each session that has changed since. No script is running.
-    pub fn roll_back(&self, lua: &Lua) -> Result<()> {
-        let now = Self::take(lua)?;
-        for (id, session) in &state::<Sessions>(lua).all {
+    pub fn roll_back(&self, sessions: &Sessions) -> Result<()> {
+        let now = Self::take(sessions)?;
+        for (id, session) in &sessions.tables.borrow().all {
             let [then, now] = [self, &now].map(|it| it.changed.get(id).or(session.saved.as_ref()));
             // Equal data may be in another order, which its JSON does not show.
             let old = then.filter(|_| then != now).map(Snapshot::to_json);
             if let Some(old) = old.filter(|old| now.is_none_or(|now| now.to_json() != old)) {
-                memory::beyond_limit(lua, || {
-                    let old = lua.create_sequence_from([storable::decode_stored(lua, &old)?])?;
+                sessions.kernel.memory.beyond_limit(|| {
+                    let old = sessions.kernel.lua().create_sequence_from([sessions
+                        .requests
+                        .storable
+                        .decode_stored(&old)?])?;
                     storable::restore(&session.shared.cell, &old)
                 })?;
             }
@@ -91,9 +94,9 @@ impl Checkpoint {
         self.changed == other.changed
     }
 
-    pub fn add_to(&self, lua: &Lua, commit: &mut Commit) {
-        let sessions = state::<Sessions>(lua);
-        let key = |id| sessions.all.get(id).map(|session| session.shared.key.clone());
+    pub fn add_to(&self, sessions: &Sessions, commit: &mut Commit) {
+        let tables = sessions.tables.borrow();
+        let key = |id| tables.all.get(id).map(|session| session.shared.key.clone());
         commit.sessions =
             self.changed.iter().filter_map(|(id, it)| Some((key(id)?, it.clone()))).collect();
         commit.released = self.released.iter().filter_map(key).collect();
@@ -101,22 +104,22 @@ impl Checkpoint {
     }
 
     /// Hears that the database has it.
-    pub fn confirm(self, lua: &Lua) {
-        let mut sessions = state::<Sessions>(lua);
+    pub fn confirm(self, sessions: &Sessions) {
+        let mut tables = sessions.tables.borrow_mut();
         for (id, snapshot) in self.changed {
-            let Some(session) = sessions.all.get_mut(&id) else { continue };
-            session._charge = charge_for(lua, Some(&snapshot));
+            let Some(session) = tables.all.get_mut(&id) else { continue };
+            session._charge = sessions.charge_for(Some(&snapshot));
             (session.saved, session.is_missing) = (Some(snapshot), false);
         }
         for (id, taken) in self.taken {
-            sessions.all.entry(id).and_modify(|session| drop(session.taken.drain(..taken.len())));
+            tables.all.entry(id).and_modify(|session| drop(session.taken.drain(..taken.len())));
         }
         for id in &self.released {
-            let Some(Session { shared, saved, .. }) = sessions.all.remove(id) else { continue };
-            sessions.by_key.remove(&shared.key);
+            let Some(Session { shared, saved, .. }) = tables.all.remove(id) else { continue };
+            tables.by_key.remove(&shared.key);
             shared.ending.set(Some(Ending::Saved(hash(saved.as_ref()))));
         }
-        drop(sessions);
-        self.released.into_iter().for_each(|id| signal::forget(lua, &Source::Lost(id)));
+        drop(tables);
+        self.released.into_iter().for_each(|id| sessions.kernel.signals.forget(&sessions.lost(id)));
     }
 }

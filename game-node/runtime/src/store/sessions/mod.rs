@@ -6,27 +6,24 @@
 
 mod checkpoint;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mlua::{AnyUserData, Lua, Table};
+use mlua::{AnyUserData, Table};
 use outrigger_storable::{Recorder, Snapshot};
 use outrigger_store_core::{Failure, Key, MailId};
 use outrigger_tree::InstanceId;
 
 pub use checkpoint::Checkpoint;
 
-use super::calls;
-use crate::scripts::{self, Owner};
-use crate::tasks::signal::{self, Source};
-use crate::values::storable::{self, Unstorable};
-use crate::vm::memory::{self, Charge};
-use crate::vm::{self, state};
-use crate::{Result, output, tick};
+use super::requests::Requests;
+use crate::Result;
+use crate::kernel::{self, Charge, Kernel, Owner, SignalKind, SignalRules, Source, Subject};
+use crate::values::storable::Unstorable;
 
 /// About how many bytes a session takes outside the VM, beyond its last save.
 pub const SESSION_BYTES: usize = 4 << 10;
@@ -35,11 +32,11 @@ pub const SESSION_BYTES: usize = 4 << 10;
 const BORROWING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StoreSessionId(u64);
+pub struct SessionId(u64);
 
 /// What all the handles on a session share, and keep after it has gone.
 pub struct Shared {
-    pub id: StoreSessionId,
+    pub id: SessionId,
     pub key: Key,
     /// A Luau table that has the data at index 1.
     pub cell: Table,
@@ -90,135 +87,156 @@ struct Session {
 }
 
 #[derive(Default)]
-struct Sessions {
+struct Tables {
     last_id: u64,
-    all: BTreeMap<StoreSessionId, Session>,
-    by_key: BTreeMap<Key, StoreSessionId>,
+    all: BTreeMap<SessionId, Session>,
+    by_key: BTreeMap<Key, SessionId>,
 }
 
-pub fn install(lua: &Lua) {
-    lua.set_app_data(Sessions::default());
+pub struct Sessions {
+    kernel: Rc<Kernel>,
+    requests: Rc<Requests>,
+    lost: SignalKind,
+    tables: RefCell<Tables>,
 }
 
-/// Starts the session of a key that has just been locked. Unless it is given a handle, it closes at
-/// the end of the tick. If `stored` cannot be read it is closed already, so that the key is released.
-pub fn begin(
-    lua: &Lua,
-    key: &Key,
-    stored: Option<&Bytes>,
-    default: Option<&Bytes>,
-) -> Result<(), String> {
-    // With no default either, the key stays missing until the empty table is changed or saved.
-    let is_missing = stored.is_none() && default.is_none();
-    let data = calls::decode(lua, stored.or(default).or(Some(&Bytes::from_static(b"[]"))));
-    let cell = memory::beyond_limit(lua, || lua.create_sequence_from(data.as_ref().ok()));
-    let cell = cell.map_err(|error| vm::message(&error))?;
-    let is_default = stored.is_none() && default.is_some() && data.is_ok();
-    let saved =
-        (!is_default).then(|| snapshot(lua, &cell)).transpose().map_err(|it| vm::message(&it))?;
+impl Sessions {
+    pub fn new(kernel: &Rc<Kernel>, requests: &Rc<Requests>) -> Rc<Self> {
+        Rc::new_cyclic(|me| Self {
+            kernel: kernel.clone(),
+            requests: requests.clone(),
+            lost: kernel.signals.register_with(me),
+            tables: RefCell::default(),
+        })
+    }
 
-    let mut sessions = state::<Sessions>(lua);
-    sessions.last_id += 1;
-    let id = StoreSessionId(sessions.last_id);
-    let session = Session {
-        shared: Rc::new(Shared { id, key: key.clone(), cell, ending: Cell::new(None) }),
-        _charge: charge_for(lua, saved.as_ref()),
-        saved,
-        is_missing,
-        scripts: BTreeMap::new(),
-        players: BTreeMap::new(),
-        deadline: None,
-        is_open: data.is_ok(),
-        taken: Vec::new(),
-        left_out: None,
-    };
-    sessions.all.insert(id, session);
-    sessions.by_key.insert(key.clone(), id);
-    data.map(drop)
-}
+    /// Starts the session of a key that has just been locked. Unless it is given a handle, it closes at
+    /// the end of the tick. If `stored` cannot be read it is closed already, so that the key is released.
+    pub fn begin(
+        &self,
+        key: &Key,
+        stored: Option<&Bytes>,
+        default: Option<&Bytes>,
+    ) -> Result<(), String> {
+        // With no default either, the key stays missing until the empty table is changed or saved.
+        let is_missing = stored.is_none() && default.is_none();
+        let data = self.requests.decode(stored.or(default).or(Some(&Bytes::from_static(b"[]"))));
+        let cell = self
+            .kernel
+            .memory
+            .beyond_limit(|| self.kernel.lua().create_sequence_from(data.as_ref().ok()));
+        let cell = cell.map_err(|error| kernel::message(&error))?;
+        let is_default = stored.is_none() && default.is_some() && data.is_ok();
+        let saved = (!is_default)
+            .then(|| self.snapshot(&cell))
+            .transpose()
+            .map_err(|it| kernel::message(&it))?;
 
-/// Whether this server has the key's lock.
-pub fn is_locked(lua: &Lua, key: &Key) -> bool {
-    state::<Sessions>(lua).by_key.contains_key(key)
-}
+        let mut sessions = self.tables.borrow_mut();
+        sessions.last_id += 1;
+        let id = SessionId(sessions.last_id);
+        let session = Session {
+            shared: Rc::new(Shared { id, key: key.clone(), cell, ending: Cell::new(None) }),
+            _charge: self.charge_for(saved.as_ref()),
+            saved,
+            is_missing,
+            scripts: BTreeMap::new(),
+            players: BTreeMap::new(),
+            deadline: None,
+            is_open: data.is_ok(),
+            taken: Vec::new(),
+            left_out: None,
+        };
+        sessions.all.insert(id, session);
+        sessions.by_key.insert(key.clone(), id);
+        data.map(drop)
+    }
 
-pub fn is_open(lua: &Lua, id: StoreSessionId) -> bool {
-    state::<Sessions>(lua).all.get(&id).is_some_and(|session| session.is_open)
-}
+    /// Whether this server has the key's lock.
+    pub fn is_locked(&self, key: &Key) -> bool {
+        self.tables.borrow().by_key.contains_key(key)
+    }
 
-pub fn is_closing(lua: &Lua, key: &Key) -> bool {
-    let sessions = state::<Sessions>(lua);
-    sessions.by_key.get(key).is_some_and(|id| !sessions.all[id].is_open)
-}
+    pub fn is_open(&self, id: SessionId) -> bool {
+        self.tables.borrow().all.get(&id).is_some_and(|session| session.is_open)
+    }
 
-pub fn is_any_closing(lua: &Lua) -> bool {
-    state::<Sessions>(lua).all.values().any(|session| !session.is_open)
-}
+    pub fn is_closing(&self, key: &Key) -> bool {
+        let sessions = self.tables.borrow_mut();
+        sessions.by_key.get(key).is_some_and(|id| !sessions.all[id].is_open)
+    }
 
-pub fn is_empty(lua: &Lua) -> bool {
-    state::<Sessions>(lua).all.is_empty()
-}
+    pub fn is_any_closing(&self) -> bool {
+        self.tables.borrow().all.values().any(|session| !session.is_open)
+    }
 
-/// Gives a handle on the key's session, unless it has none that is open, or an earlier login of this
-/// player has yet to finish leaving. Of two logins, the later has the greater id.
-pub fn handle(lua: &Lua, key: &Key, holder: Holder) -> Result<Option<AnyUserData>> {
-    let sessions = &mut *state::<Sessions>(lua);
-    let session = sessions.by_key.get(key).and_then(|id| sessions.all.get_mut(id));
-    let Some(session) = session.filter(|session| session.is_open) else { return Ok(None) };
-    if let Holder::Player(player) = holder {
-        let mut lasting = session.players.range(..=player).filter(|(_, it)| !it.0.has_ended.get());
-        if let Some((login, (_, object))) = lasting.next_back() {
-            return Ok((*login == player).then(|| object.clone()));
+    pub fn is_empty(&self) -> bool {
+        self.tables.borrow().all.is_empty()
+    }
+
+    /// Gives a handle on the key's session, unless it has none that is open, or an earlier login of this
+    /// player has yet to finish leaving. Of two logins, the later has the greater id.
+    pub fn handle(&self, key: &Key, holder: Holder) -> Result<Option<AnyUserData>> {
+        let sessions = &mut *self.tables.borrow_mut();
+        let session = sessions.by_key.get(key).and_then(|id| sessions.all.get_mut(id));
+        let Some(session) = session.filter(|session| session.is_open) else { return Ok(None) };
+        if let Holder::Player(player) = holder {
+            let mut lasting =
+                session.players.range(..=player).filter(|(_, it)| !it.0.has_ended.get());
+            if let Some((login, (_, object))) = lasting.next_back() {
+                return Ok((*login == player).then(|| object.clone()));
+            }
         }
-    }
-    let handle =
-        Rc::new(Handle { session: session.shared.clone(), holder, has_ended: Cell::new(false) });
-    let object = lua.create_userdata(HandleObject(handle.clone()))?;
-    match holder {
-        Holder::Script(owner) => *session.scripts.entry(owner).or_default() += 1,
-        Holder::Player(player) => {
-            session.players.insert(player, (handle, object.clone()));
-            session.deadline = None;
+        let handle = Rc::new(Handle {
+            session: session.shared.clone(),
+            holder,
+            has_ended: Cell::new(false),
+        });
+        let object = self.kernel.lua().create_any_userdata(HandleObject(handle.clone()))?;
+        match holder {
+            Holder::Script(owner) => *session.scripts.entry(owner).or_default() += 1,
+            Holder::Player(player) => {
+                session.players.insert(player, (handle, object.clone()));
+                session.deadline = None;
+            }
         }
-    }
-    Ok(Some(object))
-}
-
-impl Handle {
-    pub fn is_active(&self, lua: &Lua) -> bool {
-        let has_holder = !matches!(self.holder, Holder::Script(it) if !scripts::is_alive(lua, it));
-        has_holder && !self.has_ended.get() && is_open(lua, self.session.id)
+        Ok(Some(object))
     }
 
-    /// Ends this handle, and closes the session if it was the last.
-    pub fn release(&self, lua: &Lua) {
-        let mut sessions = state::<Sessions>(lua);
-        if !self.has_ended.replace(true)
-            && let Some(session) = sessions.all.get_mut(&self.session.id)
+    pub fn is_active(&self, handle: &Handle) -> bool {
+        let has_holder =
+            !matches!(handle.holder, Holder::Script(it) if !self.kernel.owners.is_alive(it));
+        has_holder && !handle.has_ended.get() && self.is_open(handle.session.id)
+    }
+
+    /// Ends a handle, and closes its session if it was the last.
+    pub fn release(&self, handle: &Handle) {
+        let mut sessions = self.tables.borrow_mut();
+        if !handle.has_ended.replace(true)
+            && let Some(session) = sessions.all.get_mut(&handle.session.id)
         {
-            if let Holder::Script(owner) = self.holder {
+            if let Holder::Script(owner) = handle.holder {
                 session.scripts.entry(owner).and_modify(|count| *count -= 1);
             }
-            session.is_open &= session.has_handles(lua);
+            session.is_open &= session.has_handles(&self.kernel);
         }
     }
-}
 
-impl Shared {
     /// Makes the next save store a missing key, even if its table is still empty.
-    pub fn create_key(&self, lua: &Lua) {
-        let mut sessions = state::<Sessions>(lua);
-        if let Some(session) = sessions.all.get_mut(&self.id).filter(|session| session.is_missing) {
+    pub fn create_key(&self, id: SessionId) {
+        if let Some(session) =
+            self.tables.borrow_mut().all.get_mut(&id).filter(|session| session.is_missing)
+        {
             (session.saved, session.is_missing) = (None, false);
         }
     }
 
     /// Once the session has gone, whether its data is saved as it now stands.
-    pub fn final_result(&self, lua: &Lua) -> Option<Result<(), String>> {
-        Some(match self.ending.get()? {
+    pub fn final_result(&self, session: &Shared) -> Option<Result<(), String>> {
+        Some(match session.ending.get()? {
             Ending::Lost => Err(Failure::Lost.to_string()),
             Ending::Saved(last)
-                if snapshot(lua, &self.cell).is_ok_and(|it| hash(Some(&it)) == last) =>
+                if self.snapshot(&session.cell).is_ok_and(|it| hash(Some(&it)) == last) =>
             {
                 Ok(())
             }
@@ -227,84 +245,102 @@ impl Shared {
             }
         })
     }
-}
 
-/// Notes that a letter's effects are in the session's data.
-pub fn take_letter(lua: &Lua, id: StoreSessionId, letter: MailId) {
-    state::<Sessions>(lua).all.entry(id).and_modify(|session| session.taken.push(letter));
-}
+    /// The session's `lost`.
+    pub fn lost(&self, id: SessionId) -> Source {
+        self.lost.about(Subject::Numbered(id.0))
+    }
 
-pub fn taken_letters(lua: &Lua, id: StoreSessionId) -> Vec<MailId> {
-    state::<Sessions>(lua).all.get(&id).map(|session| session.taken.clone()).unwrap_or_default()
-}
+    /// Notes that a letter's effects are in the session's data.
+    pub fn take_letter(&self, id: SessionId, letter: MailId) {
+        self.tables.borrow_mut().all.entry(id).and_modify(|session| session.taken.push(letter));
+    }
 
-pub fn has_any(lua: &Lua, player: InstanceId) -> bool {
-    state::<Sessions>(lua).all.values().any(|session| session.players.contains_key(&player))
-}
+    pub fn taken_letters(&self, id: SessionId) -> Vec<MailId> {
+        self.tables.borrow().all.get(&id).map(|session| session.taken.clone()).unwrap_or_default()
+    }
 
-/// Ends the handles of a player who has left.
-pub fn end_player(lua: &Lua, player: InstanceId) {
-    for session in state::<Sessions>(lua).all.values_mut() {
-        if let Some((handle, _)) = session.players.remove(&player) {
-            handle.has_ended.set(true);
-            session.deadline = session.players.is_empty().then(|| tick::now(lua) + BORROWING_TIME);
+    pub fn has_any(&self, player: InstanceId) -> bool {
+        self.tables.borrow().all.values().any(|session| session.players.contains_key(&player))
+    }
+
+    /// Ends the handles of a player who has left.
+    pub fn end_player(&self, player: InstanceId) {
+        for session in self.tables.borrow_mut().all.values_mut() {
+            if let Some((handle, _)) = session.players.remove(&player) {
+                handle.has_ended.set(true);
+                session.deadline =
+                    session.players.is_empty().then(|| self.kernel.time.now() + BORROWING_TIME);
+            }
         }
+    }
+
+    /// Closes the sessions that have no handle left, or whose player has been gone too long.
+    pub fn sweep(&self) {
+        let mut overdue = Vec::new();
+        for session in self.tables.borrow_mut().all.values_mut().filter(|session| session.is_open) {
+            session.is_open = session.has_handles(&self.kernel);
+            if session.is_open
+                && session.deadline.is_some_and(|deadline| self.kernel.time.now() >= deadline)
+            {
+                session.is_open = false;
+                overdue.push(session.shared.key.clone());
+            }
+        }
+        for key in overdue {
+            let why = format!(
+                "a script still has {key} open {BORROWING_TIME:?} after its player left, so the session ends without it"
+            );
+            self.kernel.log.error(why);
+        }
+    }
+
+    pub fn end_all(&self) {
+        self.tables.borrow_mut().all.values_mut().for_each(|session| session.is_open = false);
+    }
+
+    pub fn lose_all(&self) {
+        let lost = {
+            let mut sessions = self.tables.borrow_mut();
+            sessions.by_key.clear();
+            std::mem::take(&mut sessions.all)
+        };
+        lost.values().for_each(|session| session.shared.ending.set(Some(Ending::Lost)));
+        for id in lost.into_keys() {
+            if !self.requests.outside.have_scripts_ended() {
+                self.kernel.log.or_log(self.kernel.signals.fire(&self.lost(id), ()));
+            }
+            self.kernel.signals.forget(&self.lost(id));
+        }
+    }
+
+    fn snapshot(&self, cell: &Table) -> Result<Snapshot> {
+        let mut recorder = Recorder::default();
+        self.requests
+            .storable
+            .record(&cell.raw_get(1)?, 0, &mut recorder)
+            .map(|_| recorder.snapshot())
+    }
+
+    fn charge_for(&self, saved: Option<&Snapshot>) -> Charge {
+        self.kernel.memory.charge(SESSION_BYTES + saved.map_or(0, Snapshot::size))
     }
 }
 
-/// Closes the sessions that have no handle left, or whose player has been gone too long.
-pub fn sweep(lua: &Lua) {
-    let mut overdue = Vec::new();
-    for session in state::<Sessions>(lua).all.values_mut().filter(|session| session.is_open) {
-        session.is_open = session.has_handles(lua);
-        if session.is_open && session.deadline.is_some_and(|deadline| tick::now(lua) >= deadline) {
-            session.is_open = false;
-            overdue.push(session.shared.key.clone());
-        }
-    }
-    for key in overdue {
-        let why = format!(
-            "a script still has {key} open {BORROWING_TIME:?} after its player left, so the session ends without it"
-        );
-        output::error(lua, why);
-    }
-}
-
-pub fn end_all(lua: &Lua) {
-    state::<Sessions>(lua).all.values_mut().for_each(|session| session.is_open = false);
-}
-
-pub fn lose_all(lua: &Lua) {
-    let lost = {
-        let mut sessions = state::<Sessions>(lua);
-        sessions.by_key.clear();
-        std::mem::take(&mut sessions.all)
-    };
-    lost.values().for_each(|session| session.shared.ending.set(Some(Ending::Lost)));
-    for id in lost.into_keys() {
-        if !calls::have_scripts_ended(lua) {
-            output::or_log(lua, signal::fire(lua, &Source::Lost(id), ()));
-        }
-        signal::forget(lua, &Source::Lost(id));
+/// These are the rules of `session.lost`.
+impl SignalRules for Sessions {
+    fn can_fire(&self, source: &Source) -> bool {
+        matches!(source.subject, Subject::Numbered(id) if self.is_open(SessionId(id)))
     }
 }
 
 impl Session {
-    fn has_handles(&mut self, lua: &Lua) -> bool {
-        self.scripts.retain(|owner, count| *count > 0 && scripts::is_alive(lua, *owner));
+    fn has_handles(&mut self, kernel: &Kernel) -> bool {
+        self.scripts.retain(|owner, count| *count > 0 && kernel.owners.is_alive(*owner));
         !self.scripts.is_empty() || self.players.values().any(|(handle, _)| !handle.has_ended.get())
     }
 }
 
-fn snapshot(lua: &Lua, cell: &Table) -> Result<Snapshot> {
-    let mut recorder = Recorder::default();
-    storable::record(lua, &cell.raw_get(1)?, 0, &mut recorder).map(|_| recorder.snapshot())
-}
-
 fn hash(snapshot: Option<&Snapshot>) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(snapshot)
-}
-
-fn charge_for(lua: &Lua, saved: Option<&Snapshot>) -> Charge {
-    memory::charge(lua, SESSION_BYTES + saved.map_or(0, Snapshot::size))
 }

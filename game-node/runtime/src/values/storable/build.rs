@@ -4,9 +4,8 @@ use mlua::{IntoLua, Lua, Table, Value};
 use outrigger_storable::{Builder, Item};
 
 use super::math;
-use crate::Result;
-use crate::values::Fresh;
-use crate::vm;
+use crate::values::math_to_lua;
+use crate::{Result, kernel};
 
 /// Which of the JSON's objects are remembered as such.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +76,7 @@ impl IntoLua for Read<'_> {
             Item::Text(text) => text.into_lua(lua),
             Item::Bytes(bytes) => lua.create_string(bytes).map(Value::String),
             Item::Buffer(bytes) => lua.create_buffer(bytes).map(Value::Buffer),
-            Item::Math(kind, components) => Fresh(&math::value(kind, &components)).into_lua(lua),
+            Item::Math(kind, components) => math_to_lua(lua, &math::value(kind, &components)),
             Item::Built(value) => Ok(value),
         }
     }
@@ -88,5 +87,5 @@ fn as_table(value: &Value) -> Result<&Table, String> {
 }
 
 fn sentence(error: mlua::Error) -> String {
-    vm::message(&error)
+    kernel::message(&error)
 }

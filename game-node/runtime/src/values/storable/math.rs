@@ -13,7 +13,7 @@ pub fn of_vector([x, y, z]: [f32; 3]) -> Components {
 
 /// Gives `None` for a userdata that is not a math type.
 pub fn of_userdata(data: &AnyUserData) -> Option<(Math, Components)> {
-    Some(match crate::values::of_userdata(data)? {
+    Some(match crate::values::math_of_userdata(data)? {
         Value::Vec2(vector) => (Math::Vector2, padded(&vector.to_array())),
         Value::Vec4(vector) => (Math::Vector4, padded(&vector.to_array())),
         Value::Color(color) => (Math::Color, padded(&color.0.to_array())),

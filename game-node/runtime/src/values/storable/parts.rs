@@ -11,7 +11,7 @@ use outrigger_storable::{Math, Recorder};
 use rustc_hash::FxHashMap;
 
 use super::{Unstorable, math};
-use crate::{Result, vm};
+use crate::{Result, kernel};
 
 /// A string that is no longer than this is written wherever it occurs.
 const SHORT_TEXT_BYTES: usize = 24;
@@ -47,7 +47,7 @@ pub fn record(
             match [&key, &value].into_iter().find(|it| !is_storable_kind(it)) {
                 Some(bad) => {
                     _ = left_out.get_or_insert_with(|| {
-                        Unstorable::new(".…".to_owned(), &vm::a_type_name(bad))
+                        Unstorable::new(".…".to_owned(), &kernel::a_type_name(bad))
                     })
                 }
                 None => [&key, &value].iter().for_each(|it| parts.record(it, recorder)),

@@ -21,7 +21,7 @@ use mlua::{Lua, Table, Value, ffi};
 use outrigger_storable::{MAX_LEVELS, Math};
 
 use super::math::{self, Components};
-use crate::{Result, vm};
+use crate::{Result, kernel};
 
 #[repr(C)]
 union Payload {
@@ -253,7 +253,7 @@ impl Inspector<'_> {
         // SAFETY: A value is on top of the stack.
         let value = self.with_on_top(path, |_| unsafe { self.lua.pop::<Value>() });
         let value = value.and_then(Result::ok).unwrap_or_default();
-        value.as_userdata().and_then(math::of_userdata).ok_or_else(|| vm::a_type_name(&value))
+        value.as_userdata().and_then(math::of_userdata).ok_or_else(|| kernel::a_type_name(&value))
     }
 
     /// Gives `None` if the path leads nowhere.

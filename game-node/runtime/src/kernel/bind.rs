@@ -1,0 +1,152 @@
+//! The few things that every binding needs.
+
+use std::rc::{Rc, Weak};
+
+use mlua::{
+    AnyUserData, FromLua, FromLuaMulti, Function, IntoLua, IntoLuaMulti, Lua, MetaMethod, Table,
+    UserDataFields, UserDataMethods, UserDataRegistry, Value,
+};
+
+use crate::Result;
+
+/// Evaluates to an `Err` whose message scripts see as a plain string.
+macro_rules! refuse {
+    ($($format:tt)*) => { Err(mlua::Error::runtime(format!($($format)*))) };
+}
+pub(crate) use refuse;
+
+pub fn function<F: 'static, A: FromLuaMulti, R: IntoLuaMulti>(
+    lua: &Lua,
+    feature: &Rc<F>,
+    function: impl Fn(&F, A) -> Result<R> + 'static,
+) -> Result<Function> {
+    let feature = feature.clone();
+    lua.create_function(move |_, args| function(&feature, args))
+}
+
+/// Makes a continuation that does not keep its feature alive.
+pub fn weakly<F: 'static, A, T: FnOnce(&F, A) + 'static>(
+    feature: &Weak<F>,
+    then: T,
+) -> impl FnOnce(A) + use<F, A, T> {
+    let feature = feature.clone();
+    move |argument| feature.upgrade().map_or((), |feature| then(&feature, argument))
+}
+
+/// A frozen table of functions.
+pub fn library<'a>(
+    lua: &Lua,
+    functions: impl IntoIterator<Item = (&'a str, Function)>,
+) -> Result<Table> {
+    let library = lua.create_table_from(functions)?;
+    library.set_readonly(true);
+    Ok(library)
+}
+
+/// Gives the userdata of type `T` their members. Errors about any other member call it `what`.
+pub fn define<T: 'static>(
+    lua: &Lua,
+    what: &'static str,
+    add_members: impl FnOnce(&mut UserDataRegistry<T>) -> Result<()>,
+) -> Result<()> {
+    let mut added = Ok(());
+    lua.register_userdata_type(|registry| {
+        added = add_members(registry);
+        refuse_other_members(registry, what);
+    })?;
+    added
+}
+
+/// Adds one feature's members to a type of userdata. Each is handed the feature, and the object.
+pub struct Members<'a, F, T> {
+    pub registry: &'a mut UserDataRegistry<T>,
+    feature: &'a Rc<F>,
+}
+
+impl<'a, F: 'static, T: 'static> Members<'a, F, T> {
+    pub fn new(feature: &'a Rc<F>, registry: &'a mut UserDataRegistry<T>) -> Self {
+        Self { registry, feature }
+    }
+
+    pub fn constant(&mut self, name: &str, value: impl IntoLua + 'static) {
+        self.registry.add_field(name, value);
+    }
+
+    pub fn getter<R: IntoLua>(&mut self, name: &str, get: impl Fn(&F, &T) -> Result<R> + 'static) {
+        let feature = self.feature.clone();
+        self.registry.add_field_method_get(name, move |_, this| get(&feature, this));
+    }
+
+    /// A getter that is handed the userdata itself.
+    pub fn userdata_getter<R: IntoLua>(
+        &mut self,
+        name: &str,
+        get: impl Fn(&F, AnyUserData) -> Result<R> + 'static,
+    ) {
+        let feature = self.feature.clone();
+        self.registry.add_field_function_get(name, move |_, this| get(&feature, this));
+    }
+
+    pub fn setter<A: FromLua>(
+        &mut self,
+        name: &str,
+        set: impl Fn(&F, &T, A) -> Result<()> + 'static,
+    ) {
+        let feature = self.feature.clone();
+        self.registry.add_field_function_set(name, move |_, this, value| {
+            set(&feature, &*this.borrow::<T>()?, value)
+        });
+    }
+
+    pub fn method<A: FromLuaMulti, R: IntoLuaMulti>(
+        &mut self,
+        name: &str,
+        method: impl Fn(&F, &T, A) -> Result<R> + 'static,
+    ) {
+        let feature = self.feature.clone();
+        self.registry.add_method(name, move |_, this, args| method(&feature, this, args));
+    }
+}
+
+/// Makes reading or writing a member that a userdata does not have an error that names it.
+pub fn refuse_other_members<T>(methods: &mut impl UserDataMethods<T>, what: &'static str) {
+    methods.add_meta_function(MetaMethod::Index, move |_, (_, Text(name)): (Value, Text)| {
+        refuse!("{what} has no member \"{name}\"") as Result<()>
+    });
+    methods.add_meta_function(MetaMethod::NewIndex, move |_, (_, Text(name)): (Value, Text)| {
+        refuse!("{what} has no member \"{name}\" that can be set") as Result<()>
+    });
+}
+
+/// An argument that must be UTF-8 text. Unlike `String`, it does not take a number.
+pub struct Text(pub String);
+
+impl FromLua for Text {
+    fn from_lua(value: Value, _: &Lua) -> Result<Self> {
+        match &value {
+            Value::String(text) => match text.to_str() {
+                Ok(text) => Ok(Self(text.to_owned())),
+                Err(_) => refuse!("text must be UTF-8"),
+            },
+            other => refuse!("expected a string, got {}", type_name(other)),
+        }
+    }
+}
+
+/// The type's name with its article, as in "an Instance".
+pub fn a_type_name(value: &Value) -> String {
+    let name = type_name(value);
+    format!("{} {name}", if name.starts_with(['I', 'e']) { "an" } else { "a" })
+}
+
+/// The name that `typeof` gives, for use in errors.
+pub fn type_name(value: &Value) -> String {
+    match value {
+        Value::Integer(_) => "number".to_owned(),
+        Value::Vector(_) => "Vector3".to_owned(),
+        Value::UserData(data) => {
+            data.type_name().map_or("userdata".to_owned(), |name| name.to_string_lossy())
+        }
+        other => other.type_name().to_owned(),
+    }
+}

@@ -1,0 +1,113 @@
+//! Luau's libraries as scripts get them, and the loading of a script among them.
+
+use std::rc::Rc;
+
+use mlua::chunk::{Chunk, ChunkMode, Compiler};
+use mlua::{Function, LightUserData, Lua, MultiValue, Table, Value, WeakLua};
+
+use super::errors::{self, PRELUDE_NAME};
+use super::memory::Memory;
+use super::threads::Threads;
+use super::time::Time;
+use super::{bind, search};
+use crate::Result;
+
+/// The stack that a thread needs to compile or run scripts.
+pub const STACK_BYTES: usize = 16 << 20;
+
+const PARKED: Value = Value::LightUserData(LightUserData(std::ptr::null_mut()));
+
+pub struct Sandbox {
+    lua: WeakLua,
+    /// What `prelude.luau` returns.
+    exports: Table,
+    /// The metatable through which a script's globals reach Luau's frozen libraries.
+    libraries: Table,
+}
+
+impl Sandbox {
+    pub fn new(
+        lua: &Lua,
+        seed: i32,
+        virtual_time: Option<&Rc<Time>>,
+        memory: &Rc<Memory>,
+        threads: &Rc<Threads>,
+    ) -> Result<Self> {
+        let shared = lua.globals();
+        for name in ["collectgarbage", "getfenv", "loadstring", "print", "require", "setfenv"] {
+            shared.raw_remove(name)?;
+        }
+        shared.get::<Table>("math")?.get::<Function>("randomseed")?.call::<()>(seed)?;
+
+        let (native, memory) = (lua.create_table()?, memory.clone());
+        native.raw_set("park", PARKED)?;
+        native.raw_set(
+            "plain",
+            lua.create_function(move |lua, it| errors::plain(lua, &memory, it))?,
+        )?;
+        native.raw_set("ended", bind::function(lua, threads, Threads::ended_elsewhere)?)?;
+        let escape = |threads: &Threads, ()| {
+            threads.pool.note_escape();
+            Ok(())
+        };
+        native.raw_set("escape", bind::function(lua, threads, escape)?)?;
+        native.raw_set("locate", lua.create_function(search::locate)?)?;
+        native.raw_set("isCostly", lua.create_function(search::is_costly)?)?;
+        if let Some(time) = virtual_time {
+            let read = |time: &Time, ()| Ok((time.now().as_secs_f64(), time.unix().as_secs()));
+            native.raw_set("virtualTime", bind::function(lua, time, read)?)?;
+        }
+        let exports: Table = engine_script(lua, include_str!("prelude.luau")).call(native)?;
+        lua.set_type_metatable::<mlua::Vector>(Some(exports.raw_get("vectorMetatable")?));
+
+        // Luau binds whatever the shared globals hold when it loads a script, past the script's own.
+        shared.raw_remove("_G")?;
+        lua.sandbox(true)?;
+        let libraries = lua.create_table_from([("__index", shared)])?;
+        libraries.raw_set("__metatable", "The metatable is locked")?;
+        Ok(Self { lua: lua.weak(), exports, libraries })
+    }
+
+    /// One of the prelude's functions.
+    pub fn export(&self, name: &str) -> Result<Function> {
+        self.exports.raw_get(name)
+    }
+
+    /// Lets a function wait. Rust cannot yield, so a Luau wrapper does when it is given [`parked`].
+    pub fn waiting(&self, function: Function) -> Result<Function> {
+        self.export("waiting")?.call(function)
+    }
+
+    /// Compiles a script that has `globals` to itself.
+    pub fn load(
+        &self,
+        compiler: Compiler,
+        name: &str,
+        source: &str,
+        globals: Table,
+    ) -> Result<Function> {
+        globals.raw_set("_G", &globals)?;
+        globals.set_metatable(Some(self.libraries.clone()))?;
+        // Without this, Luau takes the slow path for every built-in function.
+        globals.set_safeenv(true);
+        // Unless a script assigns to these, the compiler calls Luau's own and not the prelude's.
+        let source = format!("if false then pcall, xpcall = nil end; {source}");
+        let lua = self.lua.upgrade();
+        let chunk = lua.load(source).set_name(format!("={name}")).set_mode(ChunkMode::Text);
+        chunk.set_compiler(compiler).set_environment(globals).into_function()
+    }
+}
+
+/// What a function that may wait returns after it has parked the calling thread.
+pub fn parked() -> MultiValue {
+    MultiValue::from_iter([PARKED])
+}
+
+/// Luau that is part of the engine. Scripts' errors and tracebacks do not show its lines.
+pub fn engine_script(lua: &Lua, source: &'static str) -> Chunk<'static> {
+    lua.load(source).set_name(format!("={PRELUDE_NAME}"))
+}
+
+pub fn compiler() -> Compiler {
+    Compiler::new().set_vector_ctor("vec3")
+}

@@ -1,0 +1,114 @@
+--!strict
+-- `fleet`, through which a test drives its simulated fleet. Each method sends one command, and waits.
+
+type Command = { [string]: any }
+type AnyFunction = (...any) -> ...any
+
+local ask: (Command) -> any, excerpt: (AnyFunction) -> (string, string) = ...
+
+local function checkOptions(options: any, known: { string }): Command
+	for name in options or {} do
+		if not table.find(known, name) then
+			error(`there is no option "{name}"; there are {table.concat(known, ", ")}`, 3)
+		end
+	end
+	return options or {}
+end
+
+local function run(command: Command, action: AnyFunction, ...: any): ...any
+	command.path, command.source = excerpt(action)
+	command.arguments = table.pack(...)
+	local results = ask(command)
+	return table.unpack(results, 1, results.n)
+end
+
+local servers: { [string]: any } = {}
+
+local function serverOf(found: { id: string, place: string }?): any
+	if not found then
+		return nil
+	end
+	local id = found.id
+	servers[id] = servers[id]
+		or table.freeze({
+			id = id,
+			place = found.place,
+			run = function(_: any, action: AnyFunction, ...: any): ...any
+				return run({ verb = "runOnServer", server = id }, action, ...)
+			end,
+			isOpen = function(): boolean
+				return ask({ verb = "isOpen", server = id })
+			end,
+			drain = function()
+				ask({ verb = "drain", server = id })
+			end,
+			crash = function()
+				ask({ verb = "crash", server = id })
+			end,
+		})
+	return servers[id]
+end
+
+local fleet = {}
+
+function fleet.start(_: any, place: string?, options: any): any
+	return serverOf(ask({ verb = "start", place = place, data = checkOptions(options, { "data" }).data }))
+end
+
+function fleet.join(_: any, id: string, options: any): any
+	local given = checkOptions(options, { "name", "claims", "place", "server" })
+	local server = if type(given.server) == "table" then given.server.id else given.server
+	local player = ask({ verb = "join", id = id, name = given.name, claims = given.claims, place = given.place, server = server })
+	return table.freeze({
+		id = id,
+		run = function(_: any, action: AnyFunction, ...: any): ...any
+			return run({ verb = "runOnClient", player = player }, action, ...)
+		end,
+		server = function(): any
+			return serverOf(ask({ verb = "serverOf", player = player }))
+		end,
+		goodbye = function(): string?
+			return ask({ verb = "goodbye", player = player })
+		end,
+		leave = function()
+			ask({ verb = "leave", player = player })
+		end,
+		crash = function()
+			ask({ verb = "crashClient", player = player })
+		end,
+	})
+end
+
+function fleet.servers(): { any }
+	local list = ask({ verb = "servers" })
+	for index, found in list do
+		list[index] = serverOf(found)
+	end
+	return list
+end
+
+function fleet.read(_: any, store: string, key: string): any
+	return ask({ verb = "read", store = store, key = key })
+end
+
+function fleet.write(_: any, store: string, key: string, value: any)
+	ask({ verb = "write", store = store, key = key, value = value })
+end
+
+function fleet.cutBroker()
+	ask({ verb = "setBroker", isCut = true })
+end
+
+function fleet.restoreBroker()
+	ask({ verb = "setBroker", isCut = false })
+end
+
+function fleet.reload()
+	ask({ verb = "reload" })
+end
+
+function fleet.setTimeLimit(_: any, seconds: number)
+	ask({ verb = "setTimeLimit", seconds = seconds })
+end
+
+return table.freeze(fleet)
