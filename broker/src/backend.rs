@@ -1,20 +1,11 @@
-//! What the broker needs of the place where a fleet meets: Redis, or this process's memory.
+//! Where a fleet meets: in Redis, or in this process's memory.
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use bytes::Bytes;
-use tokio::sync::mpsc;
-
-use crate::lane::{Reply, Request};
+use crate::connection::Lanes;
 use crate::memory::Memory;
 use crate::redis::Redis;
-use crate::{Directory, RedisUrl, Topic};
-
-/// Why Redis cannot be used just now. It never holds a password.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub(crate) String);
+use crate::{Directory, RedisUrl};
 
 /// Clones reach the same fleet.
 #[derive(Clone)]
@@ -40,25 +31,4 @@ impl Backend {
     pub fn directory(&self) -> Arc<dyn Directory> {
         self.directory.clone()
     }
-}
-
-/// What a subscription brings. An error means that the link can no longer be trusted.
-pub(crate) type Push = Result<(Topic, Bytes), Unavailable>;
-
-#[async_trait]
-pub(crate) trait Lanes: Send + Sync {
-    fn count(&self) -> usize;
-
-    /// A push that the backend sends before a reply is in `pushes` by the time that reply returns.
-    async fn connect(
-        &self,
-        lane: usize,
-        pushes: mpsc::UnboundedSender<Push>,
-    ) -> Result<Box<dyn Link>, Unavailable>;
-}
-
-#[async_trait]
-pub(crate) trait Link: Send {
-    /// Only a [`Request::Call`] has a reply.
-    async fn request(&mut self, request: Request) -> Result<Option<Reply>, Unavailable>;
 }

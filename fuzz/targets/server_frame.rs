@@ -6,7 +6,7 @@ use outrigger_tree::{InstanceId, Tree};
 use prost::Message;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut mirror = Tree::mirror();
+    let mut mirror = Tree::mirror(&[]);
     for frame in bytes.split(|&byte| byte == 0xfe) {
         let Ok(mut frame) = ServerFrame::decode(frame) else { return };
         let Ok(applied) = mirror.apply(&mut frame) else { return };

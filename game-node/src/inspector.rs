@@ -1,130 +1,54 @@
-//! What a node does for a load test: it sends and counts numbered probes, and keeps tick times.
+//! What a node keeps for the load tests that are under way. With none, it costs a tick one load.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use outrigger_broker::{Delivery, Endpoint};
+use outrigger_broker::Endpoint;
 use outrigger_proto as pb;
 use parking_lot::Mutex;
 
-use crate::host::Input;
-use crate::servers::Servers;
-
-const PROBE_INTERVAL: Duration = Duration::from_millis(50);
-/// A test that has not asked for this long is over.
-const RUN_TIME: Duration = Duration::from_secs(30);
-
-/// The tests that are under way, by name.
 #[derive(Default)]
-pub struct Inspector(Mutex<HashMap<String, Run>>);
+pub struct Inspector {
+    /// The tests, by name.
+    runs: Mutex<HashMap<String, Run>>,
+    has_runs: AtomicBool,
+}
 
-struct Run {
-    asked: Instant,
-    is_probing: bool,
-    endpoint: Endpoint,
-    found: pb::Inspection,
+pub struct Run {
+    pub asked: Instant,
+    pub is_probing: bool,
+    pub endpoint: Endpoint,
+    pub found: pb::Inspection,
 }
 
 impl Inspector {
+    pub fn with_runs<T>(&self, use_them: impl FnOnce(&mut HashMap<String, Run>) -> T) -> T {
+        let mut runs = self.runs.lock();
+        let result = use_them(&mut runs);
+        self.has_runs.store(!runs.is_empty(), Ordering::Relaxed);
+        result
+    }
+
     /// `first` is one of them, if it was logged.
     pub fn record_errors(&self, count: u64, first: &str) {
-        for Run { found, .. } in self.0.lock().values_mut() {
+        self.record(|found| {
             found.script_errors += count;
             if found.first_script_error.is_empty() {
                 found.first_script_error = format!("{first:.1000}");
             }
-        }
+        });
     }
 
     pub fn record_tick(&self, took: Duration) {
-        let micros = took.as_micros().try_into().unwrap_or(u32::MAX);
-        self.0.lock().values_mut().for_each(|run| run.found.tick_micros.push(micros));
+        self.record(|found| {
+            found.tick_micros.push(took.as_micros().try_into().unwrap_or(u32::MAX))
+        });
     }
-}
 
-pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspection {
-    let all = servers.all();
-    if request.audit {
-        all.iter().for_each(|server| server.send(Input::Audit));
-    }
-    let found = {
-        let mut runs = servers.services.inspector.0.lock();
-        let run = runs.entry(request.run.clone()).or_insert_with(|| start(servers, request.run));
-        (run.asked, run.is_probing) = (Instant::now(), request.probe);
-        pb::Inspection {
-            tick_micros: std::mem::take(&mut run.found.tick_micros),
-            ..run.found.clone()
-        }
-    };
-    pb::Inspection {
-        node_id: servers.node_id.clone(),
-        servers: all.iter().map(|server| server.describe()).collect(),
-        sessions: all
-            .iter()
-            .flat_map(|it| it.presences())
-            .map(|it| (it.session, it.player_id))
-            .collect(),
-        is_draining: servers.draining.is_cancelled(),
-        ..found
-    }
-}
-
-fn start(servers: &Arc<Servers>, name: String) -> Run {
-    let (services, topic) =
-        (servers.services.clone(), Arc::<str>::from(format!("outrigger probe {name}")));
-    let mut endpoint = services.broker.endpoint(&servers.node_id);
-    endpoint.subscribe(topic.clone());
-    let running = servers.running.clone();
-    tokio::spawn(async move {
-        loop {
-            tokio::time::sleep(PROBE_INTERVAL).await;
-            let mut runs = services.inspector.0.lock();
-            let Some(run) = runs.get_mut(&name).filter(|run| run.asked.elapsed() < RUN_TIME) else {
-                return drop(runs.remove(&name));
-            };
-            // Probes stand for scripts, and so stop once a drain has closed the last server.
-            if run.is_probing && !(running.is_closed() && running.is_empty()) {
-                run.found.probes_published += 1;
-                run.endpoint
-                    .publish(topic.clone(), vec![run.found.probes_published.to_string().into()]);
-            }
-            run.endpoint.take().into_iter().for_each(|delivery| count(&mut run.found, delivery));
-        }
-    });
-    Run { asked: Instant::now(), is_probing: false, endpoint, found: pb::Inspection::default() }
-}
-
-fn count(found: &mut pb::Inspection, delivery: Delivery) {
-    let Delivery::Message { from, payload, .. } = delivery else { return found.gaps += 1 };
-    let number: u64 = String::from_utf8_lossy(&payload).parse().unwrap_or_default();
-    let first = pb::ProbesHeard { first: number, last: number, out_of_step: 0 };
-    let next = |heard: &mut pb::ProbesHeard| {
-        heard.out_of_step += u64::from(Some(number) != heard.last.checked_add(1));
-        heard.last = number;
-    };
-    found.probes_heard.entry(from.to_string()).and_modify(next).or_insert(first);
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_probe_that_is_lost_repeated_or_late_is_counted() {
-        for (numbers, faults) in [("3 4 5", 0), ("1 3", 1), ("1 1 2", 1), ("1 3 2 4", 3)] {
-            let mut found = pb::Inspection::default();
-            for number in numbers.split(' ') {
-                count(
-                    &mut found,
-                    Delivery::Message {
-                        topic: "t".into(),
-                        from: "a".into(),
-                        payload: number.into(),
-                    },
-                );
-            }
-            assert_eq!(found.probes_heard["a"].out_of_step, faults, "{numbers}");
+    fn record(&self, note: impl Fn(&mut pb::Inspection)) {
+        if self.has_runs.load(Ordering::Relaxed) {
+            self.runs.lock().values_mut().for_each(|run| note(&mut run.found));
         }
     }
 }

@@ -1,25 +1,34 @@
-//! Loads a game and hosts its servers.
+//! Loads a game, and drives the cores of its servers with threads and sockets.
 //!
-//! Each server ticks on a thread of its own (`host`), around a `runtime::Server`. Each player has a
-//! task (`session`) that moves frames between a link and that thread. Gateways reserve `seats`
-//! through `rpc`, and `uplink` keeps them told. A node knows gateways only through `proto`.
+//! Each server has a `thread`, and each player a task (`visit_task`) that moves frames between a link
+//! and that thread. Gateways reserve seats through `rpc`, and `uplink` keeps them told. What is to be
+//! done is decided in `outrigger-node-core`. A node knows gateways only through `proto`.
 
-mod host;
-mod hosted;
+mod changes;
+mod gateways;
+mod handle;
+mod handshake;
 mod inspector;
 mod loader;
+mod memory;
 mod meters;
 mod node;
 mod overview;
+mod probes;
+mod read_budget;
+mod recent;
 mod repeats;
+mod reporter;
 mod rpc;
-mod seats;
 mod servers;
 mod services;
-mod session;
+mod thread;
+mod topics;
 mod uplink;
+mod visit_task;
 
-pub use host::Pace;
-pub use loader::{LoadError, LoadedGame, PlaceSettings, check, is_other_file, load, load_script};
-pub use node::{Node, NodeConfig, NodeError, Output};
-pub use servers::Capacity;
+pub use loader::{LoadError, check, edit, is_other_file, load, load_script, load_tests};
+pub use node::{Capacity, Node, NodeConfig, NodeError};
+pub use outrigger_node_core::{LoadedGame, Pace, PlaceSettings};
+pub use services::Output;
+pub use topics::Topics;

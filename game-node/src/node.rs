@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use outrigger_broker::{Backend, Broker, Unflushed};
+use outrigger_node_core::{CLOSING_TIME, LoadedGame, Pace};
 use outrigger_proto::node_server;
-use outrigger_runtime::Log;
 use outrigger_store::{Database, Store, Unsaved};
 use outrigger_transport::{self as transport, Health, Listener, Secret, Url};
 use tokio::sync::watch;
@@ -16,18 +16,24 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
 
-use crate::host::{CLOSING_TIME, Pace};
+use crate::gateways::Gateways;
+use crate::handshake;
+use crate::memory::Memory;
+use crate::reporter::Reporter;
 use crate::rpc::NodeService;
-use crate::servers::{Capacity, Servers};
-use crate::services::Services;
-use crate::uplink::{Gateways, Reporter, Standing, Uplink};
-use crate::{LoadedGame, session};
+use crate::servers::Servers;
+use crate::services::{Output, Services};
+use crate::uplink::{Registration, Uplink};
 
 /// How long the last report and the last goodbyes may take.
 const PARTING_TIME: Duration = Duration::from_secs(3);
 
-/// Takes a server's id and a line that its scripts logged.
-pub type Output = Arc<dyn Fn(&str, Log) + Send + Sync>;
+pub struct Capacity {
+    pub standing_servers: usize,
+    pub max_servers: usize,
+    /// The most bytes that the process may take, if not as many as its container or machine has.
+    pub memory: Option<u64>,
+}
 
 pub struct NodeConfig {
     pub game: Arc<LoadedGame>,
@@ -68,9 +74,9 @@ pub enum NodeError {
 
 pub struct Node {
     servers: Arc<Servers>,
-    standing: watch::Receiver<Standing>,
+    registration: watch::Receiver<Registration>,
     metrics: transport::Metrics,
-    /// The sessions and the uplink.
+    /// The visits and the uplink.
     tasks: TaskTracker,
     /// Asks the uplink for its last report.
     finish: CancellationToken,
@@ -86,7 +92,7 @@ impl Node {
             broker: Broker::start(&config.backend),
             store: config.store.map(Store::new),
             gateways: gateways.map_err(|error| NodeError::Start(error.to_string()))?,
-            news: Arc::default(),
+            changes: Arc::default(),
             inspector: Default::default(),
             recent: Default::default(),
             output: config.output,
@@ -97,12 +103,16 @@ impl Node {
             script_errors: 0.into(),
             cut_short: false.into(),
         };
-        let servers = Servers::new(config.game, services, config.capacity);
-        let (report_standing, standing) = watch::channel(Standing::Waiting);
+        let Capacity { standing_servers, max_servers, memory } = config.capacity;
+        let mut memory = Memory::new(memory);
+        let has_memory = Box::new(move |limit, promised| memory.has_room(limit, promised));
+        let capacity = outrigger_node_core::Capacity { standing_servers, max_servers, has_memory };
+        let servers = Servers::new(config.game, services, capacity);
+        let (report_registration, registration) = watch::channel(Registration::Waiting);
         let (tasks, finish, stop_listening) = Default::default();
         let node = Arc::new(Self {
             servers,
-            standing,
+            registration,
             metrics: config.metrics,
             tasks,
             finish,
@@ -116,18 +126,18 @@ impl Node {
             admin_url,
             config.public_url,
         ));
-        let uplink = Uplink::new(reporter.clone(), report_standing, node.finish.clone());
+        let uplink = Uplink::new(reporter.clone(), report_registration, node.finish.clone());
         node.tasks.spawn(uplink.run());
         node.listen(config.listen, config.admin, config.secret, reporter);
         Ok(node)
     }
 
     pub fn id(&self) -> &str {
-        &self.servers.node_id
+        self.servers.node_id.as_str()
     }
 
     pub fn server_ids(&self) -> Vec<String> {
-        self.servers.all().iter().map(|server| server.id.clone()).collect()
+        self.servers.all().iter().map(|server| server.listing.id.to_string()).collect()
     }
 
     /// How many uncaught errors its scripts have raised.
@@ -137,8 +147,8 @@ impl Node {
 
     /// Waits until the standing servers are open and a gateway routes players here.
     pub async fn until_ready(&self) {
-        self.servers.standing.until_ready().await;
-        if self.standing.clone().wait_for(|it| *it == Standing::Registered).await.is_err() {
+        self.servers.until(|| self.servers.readiness().ok()).await;
+        if self.registration.clone().wait_for(|it| *it == Registration::Registered).await.is_err() {
             std::future::pending::<()>().await;
         }
     }
@@ -154,15 +164,15 @@ impl Node {
     }
 
     pub fn is_draining(&self) -> bool {
-        self.servers.draining.is_cancelled()
+        self.servers.is_draining()
     }
 
     /// Runs until the node has drained, or a gateway refuses it.
     pub async fn finished(&self) -> Result<(), NodeError> {
-        let mut standing = self.standing.clone();
+        let mut registration = self.registration.clone();
         let refusal = async {
-            let refused = standing.wait_for(|it| matches!(it, Standing::Refused(_))).await;
-            if let Standing::Refused(why) = &*refused.ok()? { Some(why.clone()) } else { None }
+            let refused = registration.wait_for(|it| matches!(it, Registration::Refused(_))).await;
+            if let Registration::Refused(why) = &*refused.ok()? { Some(why.clone()) } else { None }
         };
         tokio::select! {
             Some(why) = refusal => return Err(NodeError::Refused(why)),
@@ -194,7 +204,7 @@ impl Node {
     ) {
         let (servers, tasks) = (self.servers.clone(), self.tasks.clone());
         let play = transport::play_routes(move |link| {
-            drop(tasks.spawn(session::accept(servers.clone(), link)))
+            drop(tasks.spawn(handshake::accept(servers.clone(), link)))
         });
         let service =
             node_server::NodeServer::new(NodeService { servers: self.servers.clone(), reporter });
@@ -218,9 +228,9 @@ impl Health for Node {
     }
 
     fn ready(&self) -> Result<(), String> {
-        match *self.standing.borrow() {
+        match *self.registration.borrow() {
             _ if self.is_draining() => Err("draining".to_owned()),
-            Standing::Registered => Ok(self.servers.standing.readiness()?),
+            Registration::Registered => Ok(self.servers.readiness()?),
             _ => Err("not registered with a gateway".to_owned()),
         }
     }

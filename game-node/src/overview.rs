@@ -1,79 +1,8 @@
-//! What a node keeps for the console: its last five minutes, and its scripts' latest errors.
-
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+//! What a node tells the console.
 
 use outrigger_proto as pb;
-use parking_lot::Mutex;
 
-use crate::hosted::Hosted;
 use crate::servers::Servers;
-
-const MAX_SAMPLES: usize = 300;
-const MAX_ERRORS: usize = 50;
-const MAX_ERROR_BYTES: usize = 4 << 10;
-/// By then even a server with one tick a second has handed that second in.
-const SETTLED_SECONDS: u64 = 2;
-
-#[derive(Default)]
-pub struct Recent {
-    samples: Mutex<BTreeMap<u64, pb::Sample>>,
-    /// The latest is last.
-    errors: Mutex<VecDeque<pb::ScriptError>>,
-}
-
-/// One server's bytes since its last sample, and that sample.
-#[derive(Default)]
-pub struct Traffic {
-    pub sent: AtomicU64,
-    pub received: AtomicU64,
-    last: Mutex<pb::Sample>,
-}
-
-/// The second that one server is in.
-#[derive(Default)]
-pub struct Second(pb::Sample);
-
-impl Second {
-    pub fn record(&mut self, recent: &Recent, server: &Hosted, took: Duration, players: usize) {
-        let (second, traffic, took) = (unix_seconds(), &server.traffic, took.as_secs_f64() * 1e3);
-        if second != self.0.second && self.0.ticks > 0 {
-            let [bytes_sent, bytes_received] =
-                [&traffic.sent, &traffic.received].map(|bytes| bytes.swap(0, Ordering::Relaxed));
-            let whole = pb::Sample { bytes_sent, bytes_received, ..std::mem::take(&mut self.0) };
-            let mut samples = recent.samples.lock();
-            samples.entry(whole.second).or_default().add(&whole);
-            if samples.len() > MAX_SAMPLES {
-                samples.pop_first();
-            }
-            *traffic.last.lock() = whole;
-        }
-        self.0.add(&pb::Sample {
-            second,
-            ticks: 1,
-            total_tick_ms: took,
-            slowest_tick_ms: took,
-            ..Default::default()
-        });
-        self.0.players = players as u32;
-    }
-}
-
-impl Recent {
-    /// One that repeats is counted, so that it does not push the others out.
-    pub fn add_error(&self, server_id: &str, text: &str) {
-        let (text, mut errors) =
-            (&text[..text.floor_char_boundary(MAX_ERROR_BYTES)], self.errors.lock());
-        let earlier = errors.iter().rposition(|it| it.server_id == server_id && it.text == text);
-        let count = 1 + earlier.and_then(|index| errors.remove(index)).map_or(0, |it| it.count);
-        let (server_id, text) = (server_id.to_owned(), text.to_owned());
-        errors.push_back(pb::ScriptError { server_id, text, count, at: unix_seconds() });
-        if errors.len() > MAX_ERRORS {
-            errors.pop_front();
-        }
-    }
-}
 
 pub fn overview(servers: &Servers, request: &pb::OverviewRequest) -> pb::NodeOverview {
     let (all, recent, search) =
@@ -84,26 +13,14 @@ pub fn overview(servers: &Servers, request: &pb::OverviewRequest) -> pb::NodeOve
     players.sort_by(|a, b| (b.since, &a.id).cmp(&(a.since, &b.id)));
     let matches = players.len() as u32;
     players.truncate(request.max_players as usize);
-    let settled = unix_seconds().saturating_sub(SETTLED_SECONDS);
-    let samples = recent
-        .samples
-        .lock()
-        .range(request.since..)
-        .map(|(_, it)| *it)
-        .take_while(|it| it.second <= settled)
-        .collect();
     pb::NodeOverview {
-        samples,
+        samples: recent.samples(request.since),
         tick_ms: all
             .iter()
-            .map(|it| (it.id.clone(), it.traffic.last.lock().mean_tick_ms()))
+            .map(|it| (it.listing.id.to_string(), it.traffic.mean_tick_ms()))
             .collect(),
-        errors: recent.errors.lock().iter().cloned().collect(),
+        errors: recent.errors(),
         players,
         matches,
     }
-}
-
-fn unix_seconds() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 /// Errors are logged in full again after this long.
 const WINDOW: Duration = Duration::from_secs(10);
-/// How many different errors one place in the scripts may log in a window.
-const TEXTS_PER_PLACE: usize = 10;
+/// How many different errors one location in the scripts may log in a window.
+const TEXTS_PER_LOCATION: usize = 10;
 const WINDOW_BYTES: usize = 64 << 10;
 const MAX_HEADLINE_BYTES: usize = 200;
 
@@ -18,13 +18,13 @@ struct Window {
     ends: Instant,
     bytes: usize,
     /// What has been logged, by the last line, which is where its thread began.
-    places: HashMap<String, Place>,
+    locations: HashMap<String, Location>,
     /// How many were left out that are like none of those.
     others: u64,
 }
 
 #[derive(Default)]
-struct Place {
+struct Location {
     texts: Vec<String>,
     folded: u64,
 }
@@ -32,16 +32,16 @@ struct Place {
 impl Repeats {
     /// Returns whether the error is to be logged.
     pub fn admit(&mut self, now: Instant, server_id: &str, text: &str) -> bool {
-        let new = || Window { ends: now + WINDOW, bytes: 0, places: HashMap::new(), others: 0 };
+        let new = || Window { ends: now + WINDOW, bytes: 0, locations: HashMap::new(), others: 0 };
         let window = self.0.entry(server_id.to_owned()).or_insert_with(new);
         let (key, has_room) =
             (text.lines().last().unwrap_or_default(), window.bytes < WINDOW_BYTES);
-        if !has_room && !window.places.contains_key(key) {
+        if !has_room && !window.locations.contains_key(key) {
             window.others += 1;
             return false;
         }
-        let Place { texts, folded } = window.places.entry(key.to_owned()).or_default();
-        if !has_room || texts.len() == TEXTS_PER_PLACE || texts.iter().any(|it| it == text) {
+        let Location { texts, folded } = window.locations.entry(key.to_owned()).or_default();
+        if !has_room || texts.len() == TEXTS_PER_LOCATION || texts.iter().any(|it| it == text) {
             *folded += 1;
             return false;
         }
@@ -55,11 +55,12 @@ impl Repeats {
     pub fn sum_up(&mut self, now: Option<Instant>) -> Vec<(String, String)> {
         let mut lines = Vec::new();
         for (server_id, window) in self.0.extract_if(|_, it| now.is_none_or(|now| now >= it.ends)) {
-            let folded = window.places.values().filter(|place| place.folded > 0).map(|place| {
-                let first = place.texts[0].lines().next().unwrap_or_default();
-                let first = &first[..first.floor_char_boundary(MAX_HEADLINE_BYTES)];
-                format!("{} more errors like this one: {first}", place.folded)
-            });
+            let folded =
+                window.locations.values().filter(|location| location.folded > 0).map(|location| {
+                    let first = location.texts[0].lines().next().unwrap_or_default();
+                    let first = &first[..first.floor_char_boundary(MAX_HEADLINE_BYTES)];
+                    format!("{} more errors like this one: {first}", location.folded)
+                });
             let others = (window.others > 0).then(|| format!("{} more errors", window.others));
             lines.extend(folded.chain(others).map(|line| (server_id.clone(), line)));
         }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use outrigger_proto::{self as pb, node_server};
+use outrigger_node_core::Pace;
+use outrigger_proto::{self as pb, ServerId, VisitId, node_server};
 use tonic::{Request, Response, Status};
 
-use crate::host::{Input, Pace, Purpose};
+use crate::handle::{Command, Mail};
+use crate::reporter::Reporter;
 use crate::servers::Servers;
-use crate::session::Command;
-use crate::uplink::Reporter;
 
 pub struct NodeService {
     pub servers: Arc<Servers>,
@@ -21,35 +21,35 @@ impl node_server::Node for NodeService {
         &self,
         request: Request<pb::ReserveRequest>,
     ) -> Result<Response<pb::ReserveResponse>, Status> {
-        self.servers.reserve(request.get_ref()).map(Response::new)
+        self.servers
+            .with_table(|table, now| table.reserve(now, request.get_ref()))
+            .map(Response::new)
     }
 
     async fn open(
         &self,
         request: Request<pb::OpenRequest>,
     ) -> Result<Response<pb::ServerInfo>, Status> {
-        let request = request.into_inner();
-        let server = self.servers.open(&request.place.clone(), Purpose::Private(request))?;
-        Ok(Response::new(server.describe()))
+        self.servers
+            .with_table(|table, now| table.open(now, request.into_inner()))
+            .map(Response::new)
     }
 
     async fn start(
         &self,
         request: Request<pb::StartRequest>,
     ) -> Result<Response<pb::ServerInfo>, Status> {
-        self.servers.start(&request.get_ref().server_id).await.map(Response::new)
+        self.servers.start(&ServerId::new(&request.get_ref().server_id)).await.map(Response::new)
     }
 
     async fn evict(
         &self,
         request: Request<pb::EvictRequest>,
     ) -> Result<Response<pb::EvictResponse>, Status> {
-        let pb::EvictRequest { session: name, goodbye } = request.into_inner();
-        if let Some(session) =
-            self.servers.get(pb::server_of(&name)).and_then(|server| server.session(&name))
-        {
-            let _ = session.commands.send(Command::Evict(goodbye.unwrap_or_default().into()));
-            session.left.cancelled().await;
+        let pb::EvictRequest { visit, goodbye } = request.into_inner();
+        if let Some(visit) = self.servers.visit(&VisitId::new(visit)) {
+            let _ = visit.commands.send(Command::Evict(goodbye.unwrap_or_default().into()));
+            visit.left.cancelled().await;
         }
         Ok(Response::new(pb::EvictResponse {}))
     }
@@ -58,7 +58,7 @@ impl node_server::Node for NodeService {
         &self,
         request: Request<pb::InspectRequest>,
     ) -> Result<Response<pb::Inspection>, Status> {
-        Ok(Response::new(crate::inspector::inspect(&self.servers, request.into_inner())))
+        Ok(Response::new(crate::probes::inspect(&self.servers, request.into_inner())))
     }
 
     async fn overview(
@@ -73,9 +73,10 @@ impl node_server::Node for NodeService {
         request: Request<pb::BrowseRequest>,
     ) -> Result<Response<pb::Browsed>, Status> {
         let closed = || Status::not_found("that server has closed");
-        let server = self.servers.get(&request.get_ref().server_id).ok_or_else(closed)?;
+        let server =
+            self.servers.get(&ServerId::new(&request.get_ref().server_id)).ok_or_else(closed)?;
         let (reply, browsed) = tokio::sync::oneshot::channel();
-        server.send(Input::Browse(request.into_inner(), reply));
+        server.post(Mail::Browse(request.into_inner(), reply));
         let browsed = browsed.await.map_err(|_| closed())?;
         browsed
             .map(Response::new)
@@ -94,7 +95,7 @@ impl node_server::Node for NodeService {
         request: Request<pb::DrainRequest>,
     ) -> Result<Response<pb::DrainResponse>, Status> {
         // This node may have taken over the address of the one that was meant.
-        if request.get_ref().node_id != self.servers.node_id {
+        if request.get_ref().node_id != self.servers.node_id.as_str() {
             return Err(Status::not_found("that node is gone"));
         }
         self.servers.drain(Pace::Graceful);

@@ -5,22 +5,26 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use outrigger_broker::Broker;
+use outrigger_proto::ServerId;
 use outrigger_runtime::{Log, Report};
 use outrigger_store::Store;
 use parking_lot::Mutex;
 
-use crate::Output;
+use crate::changes::Changes;
+use crate::gateways::Gateways;
 use crate::inspector::Inspector;
 use crate::meters::{self, METERS};
-use crate::overview::Recent;
+use crate::recent::Recent;
 use crate::repeats::Repeats;
-use crate::uplink::{Gateways, News};
+
+/// Takes a server's id and a line that its scripts logged.
+pub type Output = Arc<dyn Fn(&str, Log) + Send + Sync>;
 
 pub struct Services {
     pub broker: Broker,
     pub store: Option<Store>,
     pub gateways: Gateways,
-    pub news: Arc<News>,
+    pub changes: Arc<Changes>,
     pub inspector: Inspector,
     pub recent: Recent,
     pub output: Output,
@@ -35,7 +39,8 @@ pub struct Services {
 
 impl Services {
     /// Passes on what a server has logged and counted: to the metrics, the console and the output.
-    pub fn report(&self, server_id: &str, report: Report) {
+    pub fn report(&self, server: &ServerId, report: Report) {
+        let server_id = server.as_str();
         if report.errors > 0 {
             METERS.script_errors.increment(report.errors);
             self.script_errors.fetch_add(report.errors, Ordering::Relaxed);

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use outrigger_broker::{Broker, Delivery, Endpoint};
-use outrigger_proto::{self as pb, admin_server::Admin, goodbye::Reason};
+use outrigger_proto::{self as pb, NodeId, PlayerId, admin_server::Admin, goodbye::Reason};
 use tonic::{Request, Response, Status};
 
+use crate::presence;
 use crate::router::Router;
-use crate::{MessageCheck, presence};
+use crate::seating::Nodes;
 
 /// The `from` of what the backend publishes.
 const PUBLISHER: &str = "gateway";
+
+/// Says why scripts could not be handed a topic, or a message on it.
+pub type MessageCheck = fn(topic: &str, json: Option<&str>) -> Result<(), String>;
 
 pub struct AdminService {
     router: Arc<Router>,
@@ -38,8 +42,10 @@ impl Admin for AdminService {
         let view = self.router.view.lock();
         let mut servers = view.servers(&request.get_ref().place);
         for server in &mut servers {
-            server.game_version =
-                view.node(&server.node_id).map(|it| it.game_version.clone()).unwrap_or_default();
+            server.game_version = view
+                .node(&server.id().node())
+                .map(|it| it.game_version.clone())
+                .unwrap_or_default();
         }
         Ok(Response::new(pb::ListServersResponse { servers }))
     }
@@ -48,8 +54,9 @@ impl Admin for AdminService {
         &self,
         request: Request<pb::FindPlayerRequest>,
     ) -> Result<Response<pb::FindPlayerResponse>, Status> {
-        let session = presence::find(&self.router, &request.get_ref().player_id).await?;
-        let server_id = pb::server_of(&session.unwrap_or_default()).to_owned();
+        let visit =
+            presence::find(&self.router, &PlayerId::new(request.into_inner().player_id)).await?;
+        let server_id = visit.unwrap_or_default().server().to_string();
         Ok(Response::new(pb::FindPlayerResponse { server_id }))
     }
 
@@ -58,11 +65,11 @@ impl Admin for AdminService {
         request: Request<pb::KickRequest>,
     ) -> Result<Response<pb::KickResponse>, Status> {
         let pb::KickRequest { player_id, reason } = request.into_inner();
-        let session = presence::find(&self.router, &player_id).await?;
-        let session =
-            session.ok_or_else(|| Status::not_found(format!("{player_id:?} is on no server")))?;
+        let visit = presence::find(&self.router, &PlayerId::new(&player_id)).await?;
+        let visit =
+            visit.ok_or_else(|| Status::not_found(format!("{player_id:?} is on no server")))?;
         let reason = if reason.is_empty() { "kicked by an operator".to_owned() } else { reason };
-        presence::evict(&self.router, session, pb::Goodbye::new(Reason::Kicked, reason)).await?;
+        presence::evict(&self.router, &visit, pb::Goodbye::new(Reason::Kicked, reason)).await?;
         Ok(Response::new(pb::KickResponse {}))
     }
 
@@ -71,7 +78,7 @@ impl Admin for AdminService {
         request: Request<pb::DrainRequest>,
     ) -> Result<Response<pb::DrainResponse>, Status> {
         let request = request.into_inner();
-        let node_id = request.node_id.clone();
+        let node_id = NodeId::new(&request.node_id);
         self.router
             .call(&node_id, |mut node| async move { node.drain(request).await })
             .await
@@ -82,8 +89,7 @@ impl Admin for AdminService {
         &self,
         request: Request<pb::InspectRequest>,
     ) -> Result<Response<pb::InspectResponse>, Status> {
-        let node_ids: Vec<_> =
-            self.router.view.lock().nodes().map(|it| it.report.node_id.clone()).collect();
+        let node_ids: Vec<_> = self.router.view.lock().nodes().map(|it| it.report.id()).collect();
         let inspections = node_ids.iter().map(|node_id| {
             let request = request.get_ref().clone();
             self.router.call(node_id, |node| async {

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tower_http::timeout::TimeoutLayer;
 
-use crate::admin::AdminService;
+use crate::admin::{AdminService, MessageCheck};
 use crate::auth::{Auth, AuthConfig, AuthError};
 use crate::console::{self, Console};
 use crate::limit::{JoinLimit, Limiter};
@@ -21,9 +21,6 @@ use crate::{relay, web};
 
 /// Room for a report from a node with hundreds of thousands of players.
 const MAX_REPORT_BYTES: usize = 64 << 20;
-
-/// Says why scripts could not be handed a topic, or a message on it.
-pub type MessageCheck = fn(topic: &str, json: Option<&str>) -> Result<(), String>;
 
 pub struct GatewayConfig {
     pub backend: Backend,

@@ -20,7 +20,10 @@ mod seating;
 mod view;
 mod web;
 
+pub use admin::MessageCheck;
 pub use auth::{AuthConfig, AuthError, Guests, sign_token};
-pub use gateway::{Gateway, GatewayConfig, MessageCheck};
+pub use gateway::{Gateway, GatewayConfig};
 pub use limit::JoinLimit;
+pub use seating::{Nodes, Seating};
+pub use view::{LEASE, View};
 pub use web::server_json;

@@ -6,15 +6,15 @@ use std::time::Instant;
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use outrigger_broker::Broker;
-use outrigger_proto::{self as pb, membership_server::Membership};
+use outrigger_proto::{self as pb, ServerId, membership_server::Membership};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::mpsc;
-use tonic::{Code, Request, Response, Status, Streaming};
+use tonic::{Request, Response, Status, Streaming};
 
-use crate::placement::Want;
 use crate::presence;
 use crate::router::Router;
+use crate::seating::Seating;
 use crate::view::LEASE;
 
 /// How many of a node's reports may wait for the directory. Later ones make up for any that do not.
@@ -74,25 +74,7 @@ impl Membership for MembershipService {
         &self,
         request: Request<pb::TransferRequest>,
     ) -> Result<Response<pb::TransferResponse>, Status> {
-        let pb::TransferRequest { seats, draining } = request.into_inner();
-        let seats = seats.unwrap_or_default();
-        let seat_in = async |place: &str| {
-            let want = Want {
-                place: place.to_owned(),
-                seats: seats.party.len() as u32,
-                avoid_server: seats.from_server_id.clone(),
-                newest_first: draining,
-                ..Want::default()
-            };
-            let request = pb::ReserveRequest { place: place.to_owned(), ..seats.clone() };
-            self.router.seat(request, want).await
-        };
-        let is_gone = |it: &Status| matches!(it.code(), Code::NotFound | Code::PermissionDenied);
-        let seats = match seat_in(&seats.place).await {
-            // An update has removed the place, or made it private.
-            Err(status) if draining && is_gone(&status) => seat_in(pb::MAIN_PLACE).await?,
-            seats => seats?,
-        };
+        let seats = Seating(&*self.router).transfer(request.into_inner()).await?;
         Ok(Response::new(pb::TransferResponse { seats }))
     }
 
@@ -100,14 +82,17 @@ impl Membership for MembershipService {
         &self,
         request: Request<pb::OpenRequest>,
     ) -> Result<Response<pb::ServerInfo>, Status> {
-        self.router.open(request.into_inner()).await.map(Response::new)
+        Seating(&*self.router).open(request.into_inner()).await.map(Response::new)
     }
 
     async fn start(
         &self,
         request: Request<pb::StartRequest>,
     ) -> Result<Response<pb::ServerInfo>, Status> {
-        self.router.start(request.into_inner()).await.map(Response::new)
+        Seating(&*self.router)
+            .start(&ServerId::new(request.into_inner().server_id))
+            .await
+            .map(Response::new)
     }
 }
 

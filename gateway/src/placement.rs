@@ -4,11 +4,11 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use outrigger_proto::{self as pb, server_info::State};
+use outrigger_proto::{self as pb, NodeId, ServerId, server_info::State};
 use serde_json::{Map, Value};
 use tonic::Status;
 
-use crate::view::{Known, View};
+use crate::view::{Known, Target, View};
 
 #[derive(Clone, Debug, Default)]
 pub struct Want {
@@ -16,18 +16,11 @@ pub struct Want {
     pub seats: u32,
     /// Only servers whose info has these values will do, so none is opened.
     pub filter: Map<String, Value>,
-    pub avoid_server: String,
+    pub avoid_server: ServerId,
     /// Only servers that are open and have the seats will do.
     pub only_open: bool,
     /// Whether to prefer the node that started last, among those that would stay within their share.
     pub newest_first: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Target {
-    Server(String),
-    /// Any of this node's servers that has room, or a new one.
-    Node(String),
 }
 
 /// Kinds of guess, best first.
@@ -79,7 +72,7 @@ pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Targ
         };
         for server in known.report.servers.iter().filter(|server| will_do(server, want)) {
             let taken = i64::from(server.players) + i64::from(server.reserved);
-            let target = || Target::Server(server.server_id.clone());
+            let target = || Target::Server(server.id());
             let fits = taken + i64::from(want.seats) <= i64::from(server.max_players);
             let cost = if settings.spread { taken } else { -taken };
             match server.state() {
@@ -98,18 +91,18 @@ pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Targ
             } else {
                 Prospect::LooksFull
             };
-            consider(prospect, load(known), &|| Target::Node(known.report.node_id.clone()));
+            consider(prospect, load(known), &|| Target::Node(known.report.id()));
         }
     }
     best.map(|((.., prospect, _), target)| (target, prospect))
 }
 
 /// The nodes that could open a server of `place`, least loaded first.
-pub fn hosts(view: &View, place: &str) -> Vec<String> {
+pub fn hosts(view: &View, place: &str) -> Vec<NodeId> {
     let mut nodes: Vec<_> =
         view.nodes().filter(|it| !it.report.draining && settings_of(it, place).is_some()).collect();
     nodes.sort_by_cached_key(|known| (known.suspect, known.report.spare_servers == 0, load(known)));
-    nodes.into_iter().map(|known| known.report.node_id.clone()).collect()
+    nodes.into_iter().map(|known| known.report.id()).collect()
 }
 
 fn settings_of<'a>(known: &'a Known, place: &str) -> Option<&'a pb::PlaceInfo> {
@@ -143,7 +136,7 @@ fn will_do(server: &pb::ServerInfo, want: &Want) -> bool {
     server.place == want.place
         && matches!(server.state(), State::Open | State::Starting)
         && !server.private
-        && server.server_id != want.avoid_server
+        && server.server_id != want.avoid_server.as_str()
         && (want.filter.is_empty() || matches_filter())
 }
 
@@ -185,8 +178,10 @@ mod tests {
         let next = || {
             let (target, _) = choose(view, &want, &tried)?;
             tried.insert(target.clone());
-            let (Target::Server(id) | Target::Node(id)) = target;
-            Some(id)
+            Some(match target {
+                Target::Server(id) => id.to_string(),
+                Target::Node(id) => id.to_string(),
+            })
         };
         Vec::from_iter(std::iter::from_fn(next)).join(" ")
     }
@@ -205,7 +200,7 @@ mod tests {
 
     #[test]
     fn a_party_goes_where_it_fits_and_not_where_it_is() {
-        let want = Want { seats: 2, avoid_server: "c-0".into(), ..Want::default() };
+        let want = Want { seats: 2, avoid_server: ServerId::new("c-0"), ..Want::default() };
         assert_eq!(order(&view(false, &FLEET), want), "b-0 c b a");
     }
 
@@ -221,9 +216,9 @@ mod tests {
     fn a_drain_gives_the_newest_node_no_more_than_its_share() {
         let mut view = view(false, &[&[], &[], &[]]);
         let first = |view: &View| order(view, Want { newest_first: true, ..Want::default() });
-        view.expect(&Target::Node("c".into()), 49);
+        view.expect(&Target::Node(NodeId::new("c")), 49);
         assert_eq!(first(&view), "c b a");
-        view.expect(&Target::Node("c".into()), 1);
+        view.expect(&Target::Node(NodeId::new("c")), 1);
         assert_eq!(first(&view), "b a c");
     }
 
@@ -249,7 +244,7 @@ mod tests {
     #[test]
     fn a_node_that_did_not_answer_comes_last() {
         let mut view = view(false, &FLEET);
-        view.suspect("b");
+        view.suspect(&NodeId::new("b"));
         assert_eq!(order(&view, Want::default()), "c-0 c a b-1 b-0 b");
     }
 }

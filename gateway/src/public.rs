@@ -14,8 +14,8 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use crate::auth::Auth;
 use crate::limit::Limiter;
-use crate::placement::Want;
 use crate::router::Router;
+use crate::seating::Seating;
 
 /// The most bytes in a request.
 pub const MAX_REQUEST_BYTES: usize = 32 << 10;
@@ -94,7 +94,6 @@ async fn join(
     // Any other player has one id, and so at most one seat on a server.
     let is_guest = matches!(request.login, Some(pb::join_request::Login::GuestName(_)));
     let guest_address = client.filter(|_| is_guest).map(|it| it.to_string()).unwrap_or_default();
-    let is_particular = !request.server_id.is_empty();
     let party = vec![auth.identify(request.login).await?];
     let filter = match request.filter_json.as_str() {
         "" => Default::default(),
@@ -103,7 +102,6 @@ async fn join(
     };
     outrigger_storable::check_numbers(&request.filter_json).map_err(Status::invalid_argument)?;
     let place = if request.place.is_empty() { pb::MAIN_PLACE.to_owned() } else { request.place };
-    let want = Want { place: place.clone(), seats: 1, filter, ..Want::default() };
     let seats = pb::ReserveRequest {
         party,
         place,
@@ -111,15 +109,7 @@ async fn join(
         guest_address,
         ..Default::default()
     };
-    let for_players = |status: Status| match status.code() {
-        Code::Aborted if is_particular => Status::failed_precondition(status.message()),
-        Code::Aborted | Code::DeadlineExceeded | Code::AlreadyExists => {
-            Status::unavailable(status.message())
-        }
-        _ => status,
-    };
-    (router.seat(seats, want).await.map_err(for_players)?.pop())
-        .ok_or_else(|| Status::unavailable("the node gave no ticket"))
+    Seating(router).join(seats, filter).await
 }
 
 #[tonic::async_trait]

@@ -40,8 +40,8 @@ async fn connect(router: &Router, player: &mut Link) -> Result<Link, Option<pb::
         true => pb::Goodbye::new(Reason::BadTicket, "the ticket is for no server in this fleet"),
         false => pb::Goodbye::new(Reason::ServerClosed, "the server is gone"),
     };
-    let url = router.locate(pb::node_of(hello.server_id())).await;
-    // A node that this gateway has not heard of may be about to register again, with the session whole.
+    let url = router.locate(&hello.server_id().node()).await;
+    // A node that this gateway has not heard of may be about to register again, with the visit whole.
     let url =
         url.ok_or_else(|| (hello.resume_token.is_empty() && router.is_complete()).then(gone))?;
     let dialled = transport::dial(&url, Protocol::WebSocket, Some(&router.secret)).await;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use outrigger_broker::Directory;
-use outrigger_proto::{self as pb, node_client::NodeClient};
+use outrigger_proto::{self as pb, NodeId, ServerId, node_client::NodeClient};
 use outrigger_transport::{Authorized, Secret, Url, failure_of};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Response, Status};
 
+use crate::seating::Nodes;
 use crate::view::{LEASE, View};
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
@@ -23,8 +24,7 @@ pub struct Router {
     pub view: Mutex<View>,
     pub directory: Arc<dyn Directory>,
     pub secret: Secret,
-    /// By node id.
-    channels: Mutex<HashMap<String, Authorized>>,
+    channels: Mutex<HashMap<NodeId, Authorized>>,
     /// When the last reading of the directory began.
     refreshed: tokio::sync::Mutex<Instant>,
     /// When the view was or will be complete: at the first reading, or once any node would have reported.
@@ -79,11 +79,6 @@ impl Router {
         Instant::now() >= *self.complete_at.lock()
     }
 
-    /// Brings the view up to this moment, unless that takes long.
-    pub async fn catch_up(&self) {
-        let _ = timeout(REFRESH_WAIT, self.refresh()).await;
-    }
-
     /// Callers that arrive during a reading share the next one.
     async fn refresh(&self) {
         let asked = Instant::now();
@@ -105,7 +100,7 @@ impl Router {
     }
 
     /// Where a node's admin port is, if the node is in the fleet or lately was.
-    pub async fn locate(&self, node_id: &str) -> Option<Url> {
+    pub async fn locate(&self, node_id: &NodeId) -> Option<Url> {
         let find = || self.view.lock().address(node_id).and_then(|url| url.parse().ok());
         if find().is_none() {
             self.catch_up().await;
@@ -116,7 +111,7 @@ impl Router {
     /// Calls a node. What goes wrong on the way is told without addresses, since players may read it.
     pub async fn call<T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
-        node_id: &str,
+        node_id: &NodeId,
         call: impl FnOnce(NodeClient<Authorized>) -> F,
     ) -> Result<T, Status> {
         let url = self
@@ -127,7 +122,7 @@ impl Router {
         let channel = cached.map_or_else(|| url.channel().map(|it| self.secret.authorize(it)), Ok);
         let why = match channel {
             Ok(channel) => {
-                self.channels.lock().insert(node_id.to_owned(), channel.clone());
+                self.channels.lock().insert(node_id.clone(), channel.clone());
                 match timeout(NODE_TIME, call(NodeClient::new(channel))).await {
                     Ok(Ok(response)) => return Ok(response.into_inner()),
                     Ok(Err(status)) if is_nodes_own(&status) => return Err(status),
@@ -141,6 +136,41 @@ impl Router {
             tracing::warn!("cannot reach the node {node_id} at {url}: {why}");
         }
         Err(Status::unavailable("the server cannot be reached"))
+    }
+}
+
+impl Nodes for Router {
+    fn view(&self) -> &Mutex<View> {
+        &self.view
+    }
+
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    async fn catch_up(&self) {
+        let _ = timeout(REFRESH_WAIT, self.refresh()).await;
+    }
+
+    async fn reserve(
+        &self,
+        node: &NodeId,
+        request: pb::ReserveRequest,
+    ) -> Result<pb::ReserveResponse, Status> {
+        self.call(node, |mut node| async move { node.reserve(request).await }).await
+    }
+
+    async fn open(
+        &self,
+        node: &NodeId,
+        request: pb::OpenRequest,
+    ) -> Result<pb::ServerInfo, Status> {
+        self.call(node, |mut node| async move { node.open(request).await }).await
+    }
+
+    async fn start(&self, server: &ServerId) -> Result<pb::ServerInfo, Status> {
+        let request = pb::StartRequest { server_id: server.to_string() };
+        self.call(&server.node(), |mut node| async move { node.start(request).await }).await
     }
 }
 

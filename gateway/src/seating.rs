@@ -3,27 +3,99 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use outrigger_proto::{self as pb, server_info::State};
+use outrigger_proto::{self as pb, NodeId, ServerId, Ticket, server_info::State};
+use parking_lot::Mutex;
+use serde_json::{Map, Value};
 use tonic::{Code, Status};
 
-use crate::placement::{self, Prospect, Target, Want};
-use crate::router::Router;
-use crate::view::View;
+use crate::placement::{self, Prospect, Want};
+use crate::view::{Target, View};
 
 /// How many nodes or servers that look full are asked all the same.
 const LONG_SHOTS: usize = 4;
 /// How long seats on a server that is starting are waited for.
 const START_TIME: Duration = Duration::from_secs(5);
 
-impl Router {
+/// The fleet's nodes, as a gateway reaches them. The calls are those of the `Node` service.
+pub trait Nodes {
+    fn view(&self) -> &Mutex<View>;
+
+    fn now(&self) -> Instant;
+
+    /// Brings the view up to this moment, unless that takes long.
+    fn catch_up(&self) -> impl Future<Output = ()>;
+
+    fn reserve(
+        &self,
+        node: &NodeId,
+        request: pb::ReserveRequest,
+    ) -> impl Future<Output = Result<pb::ReserveResponse, Status>>;
+
+    fn open(
+        &self,
+        node: &NodeId,
+        request: pb::OpenRequest,
+    ) -> impl Future<Output = Result<pb::ServerInfo, Status>>;
+
+    fn start(&self, server: &ServerId) -> impl Future<Output = Result<pb::ServerInfo, Status>>;
+}
+
+pub struct Seating<'a, N>(pub &'a N);
+
+impl<N: Nodes> Seating<'_, N> {
+    /// Finds a seat for a player who asks for one. Only servers whose info matches `filter` will do.
+    pub async fn join(
+        &self,
+        request: pb::ReserveRequest,
+        filter: Map<String, Value>,
+    ) -> Result<pb::JoinResponse, Status> {
+        let want = Want { place: request.place.clone(), seats: 1, filter, ..Want::default() };
+        let is_particular = !request.server_id.is_empty();
+        let for_players = |status: Status| match status.code() {
+            Code::Aborted if is_particular => Status::failed_precondition(status.message()),
+            Code::Aborted | Code::DeadlineExceeded | Code::AlreadyExists => {
+                Status::unavailable(status.message())
+            }
+            _ => status,
+        };
+        (self.seat(request, want).await.map_err(for_players)?.pop())
+            .ok_or_else(|| Status::unavailable("the node gave no ticket"))
+    }
+
+    /// As `Membership.Transfer`.
+    pub async fn transfer(
+        &self,
+        request: pb::TransferRequest,
+    ) -> Result<Vec<pb::JoinResponse>, Status> {
+        let pb::TransferRequest { seats, draining } = request;
+        let seats = seats.unwrap_or_default();
+        let seat_in = |place: &str| {
+            let want = Want {
+                place: place.to_owned(),
+                seats: seats.party.len() as u32,
+                avoid_server: ServerId::new(&seats.from_server_id),
+                newest_first: draining,
+                ..Want::default()
+            };
+            self.seat(pb::ReserveRequest { place: place.to_owned(), ..seats.clone() }, want)
+        };
+        let is_gone = |it: &Status| matches!(it.code(), Code::NotFound | Code::PermissionDenied);
+        match seat_in(&seats.place).await {
+            // An update has removed the place, or made it private.
+            Err(status) if draining && is_gone(&status) => seat_in(pb::MAIN_PLACE).await,
+            seats => seats,
+        }
+    }
+
     /// Finds seats for a party, on the server that the request names or on one that `want` allows.
-    pub async fn seat(
+    async fn seat(
         &self,
         request: pb::ReserveRequest,
         mut want: Want,
     ) -> Result<Vec<pb::JoinResponse>, Status> {
         if !request.server_id.is_empty() {
-            self.check(|view| match view.node(pb::node_of(&request.server_id)) {
+            let server = ServerId::new(&request.server_id);
+            self.check(|view| match view.node(&server.node()) {
                 Some(_) => Ok(()),
                 None if view.nodes().next().is_none() => {
                     Err(Status::unavailable("no node is taking players"))
@@ -33,7 +105,7 @@ impl Router {
                 }
             })
             .await?;
-            return self.reserve(Target::Server(request.server_id.clone()), request).await;
+            return self.reserve(Target::Server(server), request).await;
         }
         self.check(|view| placement::check_place(view, &want.place, true)).await?;
         let (mut tried, mut long_shots, mut failure) = (HashSet::new(), 0, None);
@@ -64,17 +136,11 @@ impl Router {
     /// Has a private server set aside on the least loaded node that will.
     pub async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
         self.check(|view| placement::check_place(view, &request.place, false)).await?;
-        let (hosts, mut failure) = (placement::hosts(&self.view.lock(), &request.place), None);
+        let (hosts, mut failure) = (placement::hosts(&self.0.view().lock(), &request.place), None);
         for node_id in hosts.iter().take(LONG_SHOTS) {
-            match self
-                .call(node_id, |mut node| {
-                    let request = request.clone();
-                    async move { node.open(request).await }
-                })
-                .await
-            {
+            match self.0.open(node_id, request.clone()).await {
                 Ok(server) => {
-                    self.view.lock().update(server.clone());
+                    self.0.view().lock().update(server.clone());
                     return Ok(server);
                 }
                 Err(status) => failure = worse(failure, status),
@@ -84,40 +150,38 @@ impl Router {
     }
 
     /// As `Node.Start`.
-    pub async fn start(&self, request: pb::StartRequest) -> Result<pb::ServerInfo, Status> {
-        let node_id = pb::node_of(&request.server_id).to_owned();
-        let server =
-            self.call(&node_id, |mut node| async move { node.start(request).await }).await?;
+    pub async fn start(&self, server: &ServerId) -> Result<pb::ServerInfo, Status> {
+        let server = self.0.start(server).await?;
         // That it is still starting says less than the node's reports do.
         if server.state() == State::Open {
-            self.view.lock().update(server.clone());
+            self.0.view().lock().update(server.clone());
         }
         Ok(server)
     }
 
     async fn await_open(&self, mut server: pb::ServerInfo) -> Result<(), Status> {
-        self.view.lock().update(server.clone());
-        let began = Instant::now();
+        self.0.view().lock().update(server.clone());
+        let began = self.0.now();
         while server.state() == State::Starting {
-            if began.elapsed() >= START_TIME {
+            if self.0.now() - began >= START_TIME {
                 return Err(Status::deadline_exceeded("the server is still starting"));
             }
-            server = self.start(pb::StartRequest { server_id: server.server_id }).await?;
+            server = self.start(&server.id()).await?;
         }
         Ok(())
     }
 
     /// Fails only if the check also fails on a fresh view.
     async fn check(&self, check: impl Fn(&View) -> Result<(), Status>) -> Result<(), Status> {
-        if check(&self.view.lock()).is_ok() {
+        if check(&self.0.view().lock()).is_ok() {
             return Ok(());
         }
-        self.catch_up().await;
-        check(&self.view.lock())
+        self.0.catch_up().await;
+        check(&self.0.view().lock())
     }
 
     fn choose(&self, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
-        let mut view = self.view.lock();
+        let mut view = self.0.view().lock();
         let choice = placement::choose(&view, want, tried)?;
         if choice.1 != Prospect::LooksFull {
             view.expect(&choice.0, want.seats);
@@ -132,18 +196,17 @@ impl Router {
     ) -> Result<Vec<pb::JoinResponse>, Status> {
         let node_id = match target {
             Target::Node(node_id) => node_id,
-            Target::Server(server_id) => {
-                request.server_id = server_id;
-                pb::node_of(&request.server_id).to_owned()
+            Target::Server(server) => {
+                request.server_id = server.to_string();
+                server.node()
             }
         };
-        let response =
-            self.call(&node_id, |mut node| async move { node.reserve(request).await }).await?;
+        let response = self.0.reserve(&node_id, request).await?;
         self.await_open(response.server.unwrap_or_default()).await?;
         let url =
-            self.view.lock().node(&node_id).map(|it| it.public_url.clone()).unwrap_or_default();
+            self.0.view().lock().node(&node_id).map(|it| it.public_url.clone()).unwrap_or_default();
         let seat = |ticket: String| pb::JoinResponse {
-            server_id: pb::server_of(&ticket).to_owned(),
+            server_id: Ticket::new(&ticket).server().to_string(),
             url: url.clone(),
             ticket,
         };

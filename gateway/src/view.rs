@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use outrigger_proto as pb;
-
-use crate::placement::Target;
+use outrigger_proto::{self as pb, NodeId, ServerId};
 
 /// How long a node stays in the fleet after a report.
 pub const LEASE: Duration = Duration::from_secs(6);
@@ -14,6 +12,14 @@ pub const LEASE: Duration = Duration::from_secs(6);
 const QUIET: Duration = Duration::from_secs(2);
 /// How long a node that has left the fleet is still asked, and its players' resumes passed on.
 const LINGER: Duration = Duration::from_secs(60);
+
+/// Where seats can be asked for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    Server(ServerId),
+    /// Any of this node's servers that has room, or a new one.
+    Node(NodeId),
+}
 
 #[derive(Clone, Debug)]
 pub struct Known {
@@ -28,9 +34,9 @@ pub struct Known {
 
 #[derive(Default)]
 pub struct View {
-    nodes: BTreeMap<String, Known>,
+    nodes: BTreeMap<NodeId, Known>,
     /// Those whose leases have run out. They may only be paused.
-    lapsed: BTreeMap<String, Known>,
+    lapsed: BTreeMap<NodeId, Known>,
 }
 
 impl View {
@@ -38,7 +44,7 @@ impl View {
         self.nodes.values()
     }
 
-    pub fn node(&self, node_id: &str) -> Option<&pb::NodeReport> {
+    pub fn node(&self, node_id: &NodeId) -> Option<&pb::NodeReport> {
         self.nodes.get(node_id).map(|known| &known.report)
     }
 
@@ -49,7 +55,7 @@ impl View {
     }
 
     /// Where a node's admin port is, even if the node has lately left the fleet.
-    pub fn address(&self, node_id: &str) -> Option<&str> {
+    pub fn address(&self, node_id: &NodeId) -> Option<&str> {
         self.nodes
             .get(node_id)
             .or(self.lapsed.get(node_id))
@@ -58,13 +64,12 @@ impl View {
 
     /// Takes a report, unless a later one from that node is known.
     pub fn learn(&mut self, report: pb::NodeReport, expires: Instant) {
-        let known = self.nodes.get(&report.node_id).or(self.lapsed.get(&report.node_id));
+        let id = report.id();
+        let known = self.nodes.get(&id).or(self.lapsed.get(&id));
         if known.is_none_or(|known| known.report.sequence < report.sequence) {
-            self.lapsed.remove(&report.node_id);
-            self.nodes.insert(
-                report.node_id.clone(),
-                Known { report, suspect: false, expected: 0, expires, asked: None },
-            );
+            self.lapsed.remove(&id);
+            self.nodes
+                .insert(id, Known { report, suspect: false, expected: 0, expires, asked: None });
         }
     }
 
@@ -74,21 +79,21 @@ impl View {
     }
 
     /// The nodes that are due to be asked for a report. One that has drained has nothing more to say.
-    pub fn take_quiet(&mut self, now: Instant) -> Vec<String> {
+    pub fn take_quiet(&mut self, now: Instant) -> Vec<NodeId> {
         let mut quiet = Vec::new();
         for known in self.nodes.values_mut().chain(self.lapsed.values_mut()) {
             let has_drained = known.report.draining && known.report.servers.is_empty();
             let is_quiet = now + LEASE >= known.expires + QUIET;
             if is_quiet && !has_drained && known.asked.is_none_or(|asked| now >= asked + QUIET) {
                 known.asked = Some(now);
-                quiet.push(known.report.node_id.clone());
+                quiet.push(known.report.id());
             }
         }
         quiet
     }
 
     /// Returns whether that is news.
-    pub fn suspect(&mut self, node_id: &str) -> bool {
+    pub fn suspect(&mut self, node_id: &NodeId) -> bool {
         self.nodes
             .get_mut(node_id)
             .is_some_and(|known| !std::mem::replace(&mut known.suspect, true))
@@ -96,9 +101,9 @@ impl View {
 
     /// Takes what a node has just said of one server, which is newer than its last report.
     pub fn update(&mut self, server: pb::ServerInfo) {
-        if let Some(known) = self.server_mut(&server.server_id) {
+        if let Some(known) = self.server_mut(&server.id()) {
             *known = server;
-        } else if let Some(Known { report, .. }) = self.nodes.get_mut(&server.node_id) {
+        } else if let Some(Known { report, .. }) = self.nodes.get_mut(&server.id().node()) {
             report.spare_servers = report.spare_servers.saturating_sub(1);
             report.servers.push(server);
         }
@@ -115,8 +120,8 @@ impl View {
         }
     }
 
-    fn server_mut(&mut self, server_id: &str) -> Option<&mut pb::ServerInfo> {
-        let servers = &mut self.nodes.get_mut(pb::node_of(server_id))?.report.servers;
-        servers.iter_mut().find(|server| server.server_id == server_id)
+    fn server_mut(&mut self, server_id: &ServerId) -> Option<&mut pb::ServerInfo> {
+        let servers = &mut self.nodes.get_mut(&server_id.node())?.report.servers;
+        servers.iter_mut().find(|server| server.server_id == server_id.as_str())
     }
 }

@@ -89,12 +89,12 @@ struct Bot<'a> {
     script: Option<&'a str>,
     /// When its first join was due, until it has joined.
     join_due: Option<Instant>,
-    stay: Option<Stay>,
+    visit: Option<Visit>,
     /// When it was last sent to another server.
     transferred: Option<Instant>,
 }
 
-struct Stay {
+struct Visit {
     server_id: String,
     mirror: Tree,
     next_echo: Instant,
@@ -104,11 +104,11 @@ struct Stay {
 
 impl<'a> Bot<'a> {
     fn new(tally: &'a Mutex<Tally>, script: Option<&'a str>, due: Instant) -> Self {
-        Self { tally, script, join_due: Some(due), stay: None, transferred: None }
+        Self { tally, script, join_due: Some(due), visit: None, transferred: None }
     }
 
     fn is_missing(&self) -> bool {
-        self.stay.is_none() && self.transferred.is_none_or(|at| at.elapsed() > TRANSFER_TIME)
+        self.visit.is_none() && self.transferred.is_none_or(|at| at.elapsed() > TRANSFER_TIME)
     }
 
     fn arrive(&mut self, welcome: &mut pb::Welcome, files: &mut Vec<pb::SourceFile>) {
@@ -117,22 +117,26 @@ impl<'a> Bot<'a> {
             welcome.main_script = SCRIPT_PATH.to_owned();
         }
         let mut tally = self.tally.lock();
-        tally.playing += u64::from(self.stay.is_none());
+        tally.playing += u64::from(self.visit.is_none());
         if let Some(due) = self.join_due.take() {
             tally.join_times.record(due.elapsed());
         }
         let (server_id, next_echo) = (welcome.server_id.clone(), Instant::now());
-        self.stay =
-            Some(Stay { server_id, mirror: Tree::mirror(), next_echo, echoes: VecDeque::new() });
+        self.visit = Some(Visit {
+            server_id,
+            mirror: Tree::mirror(&welcome.classes),
+            next_echo,
+            echoes: VecDeque::new(),
+        });
     }
 
     /// An echo that is overdue counts with the time that it has waited, so that a server which stops
     /// answering does not look quick.
     fn depart(&mut self) {
-        let Some(stay) = self.stay.take() else { return };
+        let Some(visit) = self.visit.take() else { return };
         let mut tally = self.tally.lock();
         tally.playing -= 1;
-        let waits = stay.echoes.iter().map(Instant::elapsed);
+        let waits = visit.echoes.iter().map(Instant::elapsed);
         waits.filter(|wait| *wait > ECHO_INTERVAL).for_each(|wait| tally.round_trips.record(wait));
     }
 
@@ -140,7 +144,7 @@ impl<'a> Bot<'a> {
         if let Some(welcome) = &mut tick.welcome {
             self.arrive(welcome, &mut tick.files);
         }
-        let Some(stay) = &mut self.stay else { return };
+        let Some(visit) = &mut self.visit else { return };
         let mut changes = pb::ServerFrame {
             added: tick.added.clone(),
             moved: tick.moved.clone(),
@@ -148,22 +152,24 @@ impl<'a> Bot<'a> {
             removed: tick.removed.clone(),
             ..Default::default()
         };
-        for id in stay.mirror.apply(&mut changes).map(|applied| applied.doomed).unwrap_or_default()
+        for id in visit.mirror.apply(&mut changes).map(|applied| applied.doomed).unwrap_or_default()
         {
-            let _ = stay.mirror.remove(id);
+            let _ = visit.mirror.remove(id);
         }
         if let Some(digest) = tick.digest {
-            let (is_wrong, crowd) =
-                (stay.mirror.digest() != digest, stay.mirror.children(InstanceId::PLAYERS).count());
+            let (is_wrong, crowd) = (
+                visit.mirror.digest() != digest,
+                visit.mirror.children(InstanceId::PLAYERS).count(),
+            );
             let mut tally = self.tally.lock();
             tally.mirrors_checked += 1;
             tally.mirrors_wrong += u64::from(is_wrong);
-            let most = tally.crowds.entry(stay.server_id.clone()).or_default();
+            let most = tally.crowds.entry(visit.server_id.clone()).or_default();
             *most = (*most).max(crowd as u32);
         }
         let echoes =
             tick.messages.iter().filter(|message| matches!(message.kind, Some(Kind::Echo(_))));
-        for due in echoes.filter_map(|_| stay.echoes.pop_front()) {
+        for due in echoes.filter_map(|_| visit.echoes.pop_front()) {
             let mut tally = self.tally.lock();
             tally.round_trips.record(due.elapsed());
             tally.recent_round_trips.record(due.elapsed());
@@ -200,12 +206,12 @@ impl Observer for Bot<'_> {
     }
 
     fn tick(&mut self, due: Instant, connection: &Connection) {
-        let Some(stay) = &mut self.stay else { return };
-        while stay.next_echo <= due {
+        let Some(visit) = &mut self.visit else { return };
+        while visit.next_echo <= due {
             // An echo is due at the first tick after its time, unless that tick was missed.
-            let is_missed = due - stay.next_echo > ECHO_INTERVAL / 10;
-            stay.echoes.push_back(if is_missed { stay.next_echo } else { due });
-            stay.next_echo += ECHO_INTERVAL;
+            let is_missed = due - visit.next_echo > ECHO_INTERVAL / 10;
+            visit.echoes.push_back(if is_missed { visit.next_echo } else { due });
+            visit.next_echo += ECHO_INTERVAL;
             let messages = vec![pb::Message { kind: Some(Kind::Echo(0)) }];
             connection.send(pb::ClientFrame { messages, ..Default::default() });
         }
@@ -224,7 +230,7 @@ mod tests {
         let tally = Mutex::default();
         let mut bot = Bot::new(&tally, None, Instant::now());
         bot.arrive(&mut pb::Welcome::default(), &mut Vec::new());
-        bot.stay.as_mut().unwrap().echoes.push_back(Instant::now() - 3 * ECHO_INTERVAL);
+        bot.visit.as_mut().unwrap().echoes.push_back(Instant::now() - 3 * ECHO_INTERVAL);
         bot.depart();
         assert!(tally.lock().round_trips.percentiles().p99 > 2900.0);
     }

@@ -8,6 +8,7 @@ mod bots;
 mod checks;
 mod faults;
 mod html;
+mod plan;
 mod run;
 mod spawn;
 mod summary;
@@ -15,6 +16,7 @@ mod tally;
 mod watch;
 
 pub use faults::Fault;
-pub use run::{Login, Plan, Target, run};
+pub use plan::{Login, Plan};
+pub use run::{Target, run};
 pub use spawn::{Source, SpawnError, SpawnPlan, Spawned};
 pub use summary::Summary;

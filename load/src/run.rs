@@ -6,37 +6,19 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use indicatif::{ProgressBar, ProgressStyle};
-use outrigger_proto as pb;
-use outrigger_transport::{Protocol, Secret, Url};
+use outrigger_transport::{Secret, Url};
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
 use crate::bots::Swarm;
 use crate::checks::Check;
+use crate::plan::Plan;
 use crate::summary::{Moment, Sample, Summary};
 use crate::watch::Watch;
 use crate::{Fault, SpawnError, Spawned, faults};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const SAMPLES_PER_AUDIT: usize = 5;
-
-/// Makes the join request of the bot with this number, from 1.
-pub type Login = Arc<dyn Fn(usize) -> pb::JoinRequest + Send + Sync>;
-
-pub struct Plan {
-    pub bots: usize,
-    /// The bots' joins are spread evenly over this time.
-    pub ramp: Duration,
-    pub duration: Duration,
-    /// Source to run in place of the game's first client script.
-    pub script: Option<String>,
-    pub login: Login,
-    pub protocol: Protocol,
-    /// For round trips.
-    pub max_p99: Option<Duration>,
-    /// How often bots may lose their session, or fail to get one.
-    pub max_drops: Option<u64>,
-}
 
 pub enum Target {
     /// With no admin port, only the bots' own figures are known.

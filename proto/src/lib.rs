@@ -2,10 +2,8 @@
 //! those files state. It needs only prost; the `grpc` feature adds tonic's service stubs.
 
 mod ids;
-mod names;
 
 pub use ids::{NodeId, PlayerId, ServerId, Ticket, VisitId, VisitNumber};
-pub use names::*;
 
 include!(concat!(env!("OUT_DIR"), "/outrigger.v1.rs"));
 
@@ -30,13 +28,28 @@ pub const MAIN_PLACE: &str = "main";
 /// The most bytes in a [`ServerFrame::piece`].
 pub const MAX_PIECE: usize = 8 << 10;
 
-/// How long a resumable session outlives its connection.
+/// How long a resumable visit outlives its connection.
 pub const RESUME_TIME: std::time::Duration = std::time::Duration::from_secs(15);
 
 impl Hello {
     /// The server that the client wants.
-    pub fn server_id(&self) -> &str {
-        server_of(if self.resume_token.is_empty() { &self.ticket } else { &self.resume_token })
+    pub fn server_id(&self) -> ServerId {
+        match self.resume_token.is_empty() {
+            true => Ticket::new(&self.ticket).server(),
+            false => VisitId::of_resume_token(&self.resume_token).server(),
+        }
+    }
+}
+
+impl ServerInfo {
+    pub fn id(&self) -> ServerId {
+        ServerId::new(&self.server_id)
+    }
+}
+
+impl NodeReport {
+    pub fn id(&self) -> NodeId {
+        NodeId::new(&self.node_id)
     }
 }
 

@@ -46,8 +46,7 @@ async fn a_crowd_is_split_where_it_does_not_fit_and_a_private_server_empties_int
     let private = bots[0].ask_text("reserve", &[text("match"), text("guest")]).await;
     bots.push(fleet.bot(login_to("guest", &private)).await);
 
-    let command =
-        format!("fleet --admin {} drain {}", fleet.gateways[1].admin, pb::node_of(&private));
+    let command = format!("fleet --admin {} drain {}", fleet.gateways[1].admin, node_of(&private));
     assert_eq!(Process::run(&mut outrigger(&command)).await.1, 0);
     assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
     for bot in &bots {

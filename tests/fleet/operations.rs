@@ -38,10 +38,7 @@ async fn an_operator_lists_finds_and_kicks() {
         serde_json::from_str(&answer(&fleet, &["list", "--json"]).await.0).unwrap();
     let fields = ["serverId", "nodeId", "place", "players", "maxPlayers", "state"]
         .map(|field| &listed[0][field]);
-    assert_eq!(
-        json!(fields),
-        json!([server, outrigger_proto::node_of(&server), "main", 1, 50, "open"])
-    );
+    assert_eq!(json!(fields), json!([server, node_of(&server), "main", 1, 50, "open"]));
 
     assert_eq!(answer(&fleet, &["find", "ann"]).await, (server, 0));
     assert_eq!(answer(&fleet, &["kick", "ann", "be nice"]).await, ("kicked".to_owned(), 0));

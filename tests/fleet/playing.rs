@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use outrigger_proto::node_of;
 use outrigger_transport::Protocol;
 use outrigger_tree::Value;
 

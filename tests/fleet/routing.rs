@@ -114,7 +114,7 @@ async fn a_server_opens_on_the_least_loaded_node_when_all_are_full_and_closes_wh
     }
     let servers = join_all(bots.iter().map(|bot| bot.server(0))).await;
     assert_eq!(servers[..3], [&servers[0]; 3].map(String::clone));
-    assert_ne!(pb::node_of(&servers[3]), pb::node_of(&servers[0]));
+    assert_ne!(node_of(&servers[3]), node_of(&servers[0]));
 
     bots.pop();
     let gateway = &fleet.gateways[1];

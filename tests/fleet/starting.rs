@@ -59,7 +59,7 @@ async fn one_reserve_runs_one_match_though_a_node_is_paused() {
     paused.process.signal("STOP");
     let id = ann.ask_text("reserve", &[text("match")]).await;
     paused.process.signal("CONT");
-    assert_eq!(pb::node_of(&id), pb::node_of(&fleet.nodes[0].server().await));
+    assert_eq!(node_of(&id), node_of(&fleet.nodes[0].server().await));
     fleet.nodes[0].process.line("match runs").await;
     tokio::time::sleep(Duration::from_secs(3)).await;
     let runs = fleet.nodes.iter().map(|it| it.process.stdout().matches("match runs").count());

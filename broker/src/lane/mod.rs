@@ -15,6 +15,7 @@ mod clock;
 mod history;
 mod protocol;
 mod roster;
+pub mod shard;
 #[cfg(test)]
 mod simulation;
 mod subscriptions;

@@ -1,4 +1,4 @@
-//! What a lane asks of its shard, and what it gets back. `redis/lane.lua` and `memory/shard.rs` are
+//! What a lane asks of its shard, and what it gets back. `redis/lane.lua` and `shard.rs` are
 //! the two implementations.
 
 use bytes::Bytes;

@@ -1,7 +1,6 @@
 //! The backend for a fleet within one process. Lanes run against it just as they do against Redis.
 
 mod directory;
-pub mod shard;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,10 +10,10 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::backend::{Lanes, Link, Push};
+use crate::connection::{Connection, Lanes, Push};
+use crate::lane::shard::Shard;
 use crate::lane::{Micros, Reply, Request};
 use crate::{Topic, Unavailable};
-use shard::Shard;
 
 #[derive(Default)]
 pub struct Memory {
@@ -34,7 +33,7 @@ impl Default for Hub {
     }
 }
 
-struct MemoryLink {
+struct MemoryConnection {
     hub: Arc<Mutex<Hub>>,
     pushes: UnboundedSender<Push>,
 }
@@ -49,13 +48,13 @@ impl Lanes for Memory {
         &self,
         _: usize,
         pushes: UnboundedSender<Push>,
-    ) -> Result<Box<dyn Link>, Unavailable> {
-        Ok(Box::new(MemoryLink { hub: self.hub.clone(), pushes }))
+    ) -> Result<Box<dyn Connection>, Unavailable> {
+        Ok(Box::new(MemoryConnection { hub: self.hub.clone(), pushes }))
     }
 }
 
 #[async_trait]
-impl Link for MemoryLink {
+impl Connection for MemoryConnection {
     async fn request(&mut self, request: Request) -> Result<Option<Reply>, Unavailable> {
         let hub = &mut *self.hub.lock();
         match request {

@@ -4,8 +4,8 @@
 //! one primary and has its own connection to it. Only a cluster has more than one lane. Whatever
 //! goes wrong with a connection, a moved slot included, the remedy is to make a new one.
 
+mod connection;
 mod directory;
-mod link;
 mod topology;
 mod url;
 
@@ -19,7 +19,7 @@ use redis::{AsyncConnectionConfig, Client, ConnectionInfo, RedisResult};
 use tokio::sync::{mpsc, watch};
 
 use crate::Unavailable;
-use crate::backend::{Lanes, Link, Push};
+use crate::connection::{Connection, Lanes, Push};
 use url::{Address, Mode};
 pub use url::{BadUrl, RedisUrl};
 
@@ -65,8 +65,8 @@ impl Lanes for Redis {
         &self,
         lane: usize,
         pushes: mpsc::UnboundedSender<Push>,
-    ) -> Result<Box<dyn Link>, Unavailable> {
-        Ok(Box::new(link::RedisLink::connect(self.site.clone(), lane, pushes).await?))
+    ) -> Result<Box<dyn Connection>, Unavailable> {
+        Ok(Box::new(connection::RedisConnection::connect(self.site.clone(), lane, pushes).await?))
     }
 }
 

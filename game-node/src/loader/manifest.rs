@@ -11,7 +11,9 @@ use outrigger_runtime::{Game, Limits, Place, is_for_clients};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{LoadError, PlaceSettings};
+use outrigger_node_core::PlaceSettings;
+
+use super::LoadError;
 
 const PUBLIC_GRACE: Duration = Duration::from_secs(30);
 const PRIVATE_GRACE: Duration = Duration::from_secs(5 * 60);

@@ -5,13 +5,14 @@ mod manifest;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
+use outrigger_node_core::LoadedGame;
 use outrigger_runtime::{Game, Place, SyntaxError, syntax_errors};
 use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
 const MANIFEST: &str = "game.toml";
+const TESTS: &str = "tests/";
 /// A script has to fit in a frame.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -29,45 +30,81 @@ pub enum LoadError {
     Syntax(#[from] SyntaxError),
 }
 
-#[derive(Debug)]
-pub struct LoadedGame {
-    pub name: String,
-    /// A hash of the scripts and settings.
-    pub version: String,
-    /// The text of `game.toml`.
-    pub manifest: String,
-    pub game: Arc<Game>,
-    pub places: BTreeMap<String, PlaceSettings>,
-}
-
-#[derive(Clone, Debug)]
-pub struct PlaceSettings {
-    pub place: Place,
-    pub max_players: u32,
-    pub public: bool,
-    pub spread: bool,
-    pub drain_grace: Duration,
-}
-
 /// Loads and checks a game. It compiles the scripts, so it needs a stack of `STACK_BYTES`.
 pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
     read_game(folder).map_err(|mut faults| faults.remove(0))
 }
 
-/// The faults that can be found without running the game: the first in each file.
+/// The faults that can be found without running the game or its tests: the first in each file.
 pub fn check(folder: &Path) -> Vec<LoadError> {
-    read_game(folder).err().unwrap_or_default()
+    let mut faults = read_game(folder).err().unwrap_or_default();
+    let known = Vec::from_iter(faults.iter().map(LoadError::to_string));
+    faults.extend(read_tests(folder).1.into_iter().filter(|it| !known.contains(&it.to_string())));
+    faults
+}
+
+/// The game's tests and whatever else is in their folder, by path.
+pub fn load_tests(folder: &Path) -> Result<BTreeMap<String, String>, LoadError> {
+    let (tests, faults) = read_tests(folder);
+    faults.into_iter().next().map_or(Ok(tests.files), Err)
+}
+
+/// The game as it would be with these files saved in its folder.
+pub fn edit(
+    game: &LoadedGame,
+    mut changes: BTreeMap<String, String>,
+) -> Result<LoadedGame, LoadError> {
+    let manifest = changes.remove(MANIFEST).unwrap_or(game.manifest.clone());
+    let files = game.game.files.clone().into_iter().chain(changes).collect();
+    let edited = assemble(
+        Path::new(&game.name),
+        Game { files, ..Game::default() },
+        Ok(manifest),
+        Vec::new(),
+    );
+    edited.map_err(|mut faults| faults.remove(0))
 }
 
 fn read_game(folder: &Path) -> Result<LoadedGame, Vec<LoadError>> {
     std::fs::read_dir(folder).map_err(|error| vec![unreadable(folder, error)])?;
+    let ((game, faults), path) =
+        (read_scripts(folder, |name| !is_test(name)), folder.join(MANIFEST));
+    assemble(folder, game, if path.exists() { read_text(&path) } else { Ok(String::new()) }, faults)
+}
+
+fn read_tests(folder: &Path) -> (Game, Vec<LoadError>) {
+    let (tests, mut faults) = read_scripts(folder, is_test);
+    faults.extend(syntax_errors(&tests).map(LoadError::Syntax));
+    (tests, faults)
+}
+
+fn read_scripts(folder: &Path, is_wanted: fn(&str) -> bool) -> (Game, Vec<LoadError>) {
     let (mut game, mut faults) = (Game::default(), Vec::new());
-    for script in find_scripts(folder) {
+    for script in
+        find_scripts(folder).filter(|it| it.as_ref().map_or(true, |(name, _)| is_wanted(name)))
+    {
         let read = script.and_then(|(name, path)| Ok(game.files.insert(name, read_text(&path)?)));
         faults.extend(read.err());
     }
+    (game, faults)
+}
+
+/// No such file runs in a game or reaches a player, wherever it is.
+fn is_test(name: &str) -> bool {
+    name.starts_with(TESTS) || name.ends_with(".test.luau") || name.ends_with(".test.lua")
+}
+
+/// Checks a game's scripts and its manifest. `faults` are those that reading the scripts has found.
+fn assemble(
+    folder: &Path,
+    mut game: Game,
+    manifest: Result<String, LoadError>,
+    mut faults: Vec<LoadError>,
+) -> Result<LoadedGame, Vec<LoadError>> {
     faults.extend(check_layout(&game).err());
-    let read = read_manifest(folder, &game).map_err(|fault| faults.push(fault));
+    let read =
+        manifest.and_then(|text| manifest::read(&text, &game).map(|settings| (text, settings)));
+    let read = read.map_err(|fault| faults.push(fault));
     faults.extend(syntax_errors(&game).map(LoadError::Syntax));
     let (Ok((manifest, settings)), true) = (read, faults.is_empty()) else { return Err(faults) };
     let runs_nothing = |Place { server_script, client_script, resources, .. }: &Place| {
@@ -99,12 +136,6 @@ pub fn load_script(path: &Path) -> Result<String, LoadError> {
     let game =
         Game { files: [(path.display().to_string(), source.clone())].into(), ..Game::default() };
     syntax_errors(&game).next().map_or(Ok(source), |error| Err(error.into()))
-}
-
-fn read_manifest(folder: &Path, game: &Game) -> Result<(String, manifest::Settings), LoadError> {
-    let path = folder.join(MANIFEST);
-    let text = if path.exists() { read_text(&path)? } else { String::new() };
-    manifest::read(&text, game).map(|settings| (text, settings))
 }
 
 /// Each script's name in the game, and its file.

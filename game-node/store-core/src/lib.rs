@@ -8,8 +8,8 @@ mod keeper;
 mod operations;
 mod requests;
 
-pub use keeper::{Input, JobId, Keeper, LinkId, Output};
-pub use operations::{Fault, Grants, LEASE_TIME, NodeId, Operation, Outcome, Turn};
+pub use keeper::{HandleId, Input, JobId, Keeper, Output};
+pub use operations::{Fault, Grants, KeeperId, LEASE_TIME, Operation, Outcome, Turn};
 pub use requests::{
     Answer, Call, Commit, Event, Expected, Failure, Fence, Key, Lease, Letter, MAILBOX_SIZE,
     MailId, MailQuery, Obstacle, OutgoingLetter, Refusal, Request, Write,

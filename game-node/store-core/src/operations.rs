@@ -20,7 +20,7 @@ const MEBIBYTE_TIME: Duration = Duration::from_millis(500);
 
 /// A random number that stands for one run of a node in the database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct NodeId(pub i64);
+pub struct KeeperId(pub i64);
 
 /// Numbers a lease's commits, and likewise its lockings. The database acts only on a number that is
 /// greater than the last it saw, which makes a repeat and a straggler harmless.
@@ -34,11 +34,11 @@ pub struct Turn {
 pub enum Operation {
     /// Makes this many leases, and renews the rest for [`LEASE_TIME`]. Gives the new ones
     /// as [`Outcome::Leases`].
-    Open(NodeId, usize),
+    Open(KeeperId, usize),
     /// Makes all the node's leases last this much longer. Gives them as [`Outcome::Leases`].
-    Renew(NodeId, Duration),
+    Renew(KeeperId, Duration),
     /// Ends some of the node's own leases, which frees their keys.
-    Retire(NodeId, Vec<Fence>),
+    Retire(KeeperId, Vec<Fence>),
     /// Ends those of other nodes' leases that have still not been renewed.
     Revoke(Vec<Fence>),
     /// Gives [`Outcome::Values`].

@@ -16,8 +16,8 @@ use crate::script::{Dialect, Rows, Script};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
-    #[error("the store at {place} is unavailable: {cause}")]
-    Unavailable { place: String, cause: String, fault: Fault },
+    #[error("the store at {address} is unavailable: {cause}")]
+    Unavailable { address: String, cause: String, fault: Fault },
     #[error(transparent)]
     Refused(#[from] Failure),
 }
@@ -25,7 +25,7 @@ pub enum StoreError {
 /// It connects, and makes or migrates its tables, when it is first used.
 pub struct Database {
     pool: Pool,
-    place: String,
+    address: String,
     is_failing: AtomicBool,
     progress: AtomicU64,
 }
@@ -33,7 +33,7 @@ pub struct Database {
 impl Database {
     pub fn new(url: StoreUrl) -> Self {
         let (is_failing, progress) = Default::default();
-        Self { place: url.place(), pool: Pool::new(url), is_failing, progress }
+        Self { address: url.address(), pool: Pool::new(url), is_failing, progress }
     }
 
     /// Fails unless it can be used.
@@ -69,14 +69,14 @@ impl Database {
     fn report<T>(&self, result: Result<T, QueryError>) -> Result<T, StoreError> {
         let was_failing = self.is_failing.swap(result.is_err(), Ordering::Relaxed);
         if was_failing && result.is_ok() {
-            tracing::info!("the store at {} is available again", self.place);
+            tracing::info!("the store at {} is available again", self.address);
         }
         result.map_err(|error| {
             metrics::counter!("outrigger_store_failures_total").increment(1);
             let fault =
                 if let QueryError::CannotConnect(_) = error { Fault::Down } else { Fault::Failed };
-            let (place, cause) = (self.place.clone(), error.to_string());
-            let error = StoreError::Unavailable { place, cause, fault };
+            let (address, cause) = (self.address.clone(), error.to_string());
+            let error = StoreError::Unavailable { address, cause, fault };
             if !was_failing {
                 tracing::warn!("{error}");
             }

@@ -1,6 +1,6 @@
 //! Keeps a game's saved data in SQLite or PostgreSQL, with the same queries for both.
 //!
-//! From the top down: `link` runs a node's keeper and gives each server a way to it, `database`
+//! From the top down: `handle` runs a node's keeper and gives each server a way to it, `database`
 //! and `committing` carry out the keeper's operations, `queries` has the SQL of each, and `pool` sends
 //! it. Of the project, this crate depends only on `store-core`.
 
@@ -8,7 +8,7 @@ mod committing;
 mod connection;
 mod culprits;
 mod database;
-mod link;
+mod handle;
 mod migrate;
 mod pool;
 mod queries;
@@ -17,5 +17,5 @@ mod staff;
 mod url;
 
 pub use database::{Database, StoreError};
-pub use link::{Store, StoreLink, Unsaved};
+pub use handle::{Store, StoreHandle, Unsaved};
 pub use url::{BadUrl, StoreUrl};

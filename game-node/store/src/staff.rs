@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use crate::queries::overflow::HAS_OVERFLOWED;
 use crate::queries::{entries, mail};
 use crate::script::{Literal, Rows, Script};
-use crate::{Database, Store, StoreError, StoreLink};
+use crate::{Database, Store, StoreError, StoreHandle};
 
 const PAGE: usize = 1000;
 /// Listing the stores reads every row.
@@ -80,17 +80,17 @@ impl Database {
         // Unlike the keeper, this says what is wrong.
         self.check().await?;
         let store = Store::new(self);
-        let result = commit_through(store.link(), commit).await;
+        let result = commit_through(store.handle(), commit).await;
         let _ = store.close().await;
         Ok(result?)
     }
 }
 
-async fn commit_through(mut link: StoreLink, commit: Commit) -> Result<(), Failure> {
+async fn commit_through(mut handle: StoreHandle, commit: Commit) -> Result<(), Failure> {
     let deadline = Instant::now() + WRITE_TIME;
     loop {
-        link.send(vec![(Call(0), Request::Commit(commit.clone()))]);
-        let refusal = match link.next_event().await {
+        handle.send(vec![(Call(0), Request::Commit(commit.clone()))]);
+        let refusal = match handle.next_event().await {
             Some(Event::Answered(_, Ok(Answer::Committed))) => return Ok(()),
             Some(Event::Answered(_, Ok(Answer::Refused(refusal)))) => refusal,
             _ => return Err(Failure::Unreachable),

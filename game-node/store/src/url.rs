@@ -29,7 +29,7 @@ impl StoreUrl {
     }
 
     /// Where the database is, with no credentials.
-    pub(crate) fn place(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         match self {
             Self::Postgres(options) => format!("{}:{}", options.get_host(), options.get_port()),
             Self::Sqlite(file) => file.display().to_string(),

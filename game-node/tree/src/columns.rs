@@ -7,7 +7,7 @@ use outrigger_proto as pb;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
-use crate::node::Link;
+use crate::node::Position;
 use crate::{Audience, InstanceId, Node, TreeError, Value, codec};
 
 /// A parcel is closed once it passes this size, so with one more value it still fits a frame.
@@ -55,13 +55,13 @@ pub(crate) struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub fn added(&mut self, to: &Audience, id: InstanceId, node: &Node, link: Link) {
+    pub fn added(&mut self, to: &Audience, id: InstanceId, node: &Node, position: Position) {
         let mut frame =
             pb::ServerFrame { added: std::mem::take(&mut self.scratch), ..Default::default() };
         frame.added.resize_with(1, Default::default);
         let added = &mut frame.added[0];
-        (added.id, added.parent) = (id.0, link.parent.0);
-        added.order = if link.order == id.0 { 0 } else { link.order };
+        (added.id, added.parent) = (id.0, position.parent.0);
+        added.order = if position.order == id.0 { 0 } else { position.order };
         node.class.name().clone_into(&mut added.class_name);
         added.name.clone_from(&node.name);
         self.edit(to, |draft| {
@@ -71,8 +71,8 @@ impl<'a> Packer<'a> {
         self.scratch = frame.added;
     }
 
-    pub fn moved(&mut self, to: &Audience, id: InstanceId, link: Link) {
-        let moved = pb::Moved { id: id.0, parent: link.parent.0, order: link.order };
+    pub fn moved(&mut self, to: &Audience, id: InstanceId, position: Position) {
+        let moved = pb::Moved { id: id.0, parent: position.parent.0, order: position.order };
         self.edit(to, |draft| draft.frame.moved.push(moved));
     }
 

@@ -50,7 +50,12 @@ impl Tree {
 }
 
 fn hash_instance(id: InstanceId, node: &Node) -> u64 {
-    hash((id, node.class, &node.name, node.link.map(|link| (link.parent, link.order))))
+    hash((
+        id,
+        node.class,
+        &node.name,
+        node.position.map(|position| (position.parent, position.order)),
+    ))
 }
 
 /// 0 for what is never sent.

@@ -11,7 +11,7 @@ use crate::{Audience, Class, InstanceId, Node, Slot};
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
     /// Instances whose audience may have changed, and whether each has a new parent.
-    pub placed: IndexMap<InstanceId, bool, FxBuildHasher>,
+    pub moved: IndexMap<InstanceId, bool, FxBuildHasher>,
     pub written: IndexSet<(InstanceId, Slot), FxBuildHasher>,
     pub removed: Vec<Removal>,
 }
@@ -26,11 +26,11 @@ pub(crate) struct Removal {
 
 impl Journal {
     pub fn moved(&mut self, id: InstanceId) {
-        self.placed.insert(id, true);
+        self.moved.insert(id, true);
     }
 
     pub fn limited(&mut self, id: InstanceId) {
-        self.placed.entry(id).or_insert(false);
+        self.moved.entry(id).or_insert(false);
     }
 
     pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot) {
@@ -41,7 +41,7 @@ impl Journal {
     }
 
     pub fn removed(&mut self, id: InstanceId, node: &Node) {
-        self.placed.swap_remove(&id);
+        self.moved.swap_remove(&id);
         if !node.shown_to.is_nobody() {
             let died = node.class == Class::Humanoid
                 && node.property("health").is_some_and(|health| health.as_number() == 0.0);

@@ -6,7 +6,6 @@
 
 mod accepts;
 mod audience;
-mod batch;
 mod browse;
 mod class;
 pub mod codec;
@@ -14,23 +13,28 @@ mod columns;
 mod digest;
 mod error;
 mod journal;
+mod kind;
 mod math;
 mod mirror;
 mod node;
+mod pages;
 mod replicate;
+mod schema;
 mod slots;
 mod snapshot;
+mod tick_frames;
 mod tree;
 mod value;
 
-pub use accepts::{Accepts, Kind};
+pub use accepts::Accepts;
 pub use audience::Audience;
-pub use batch::{Batch, Part};
 pub use class::{Access, Class, Property};
 pub use columns::Parcel;
 pub use error::TreeError;
+pub use kind::Kind;
 pub use math::{CFrame, Color, UDim2};
 pub use mirror::{Applied, Notice};
 pub use node::{Node, Slot};
+pub use tick_frames::{Part, TickFrames};
 pub use tree::Tree;
 pub use value::{InstanceId, Value};

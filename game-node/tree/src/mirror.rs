@@ -7,15 +7,15 @@
 use outrigger_proto as pb;
 use rustc_hash::FxHashSet;
 
-use crate::node::Link;
-use crate::{Class, InstanceId, Node, Tree, TreeError, columns};
+use crate::node::Position;
+use crate::{InstanceId, Tree, TreeError, Value, columns};
 
 /// Something that scripts may want to hear about. Within a subtree that is new, only its top is
 /// announced.
 #[derive(Debug, PartialEq)]
 pub enum Notice {
     /// `from` is `None` for an instance that was added.
-    Placed {
+    Moved {
         id: InstanceId,
         from: Option<InstanceId>,
         to: InstanceId,
@@ -41,34 +41,36 @@ pub struct Applied {
 impl Tree {
     /// Applies the changes in a whole tick's frame. After an error the mirror is of no more use.
     pub fn apply(&mut self, frame: &mut pb::ServerFrame) -> Result<Applied, TreeError> {
-        let mut placed = Vec::new();
+        let mut moved = Vec::new();
         let mut added = FxHashSet::default();
         for entry in frame.added.drain(..) {
             let id = InstanceId(entry.id);
-            let class = Class::named(&entry.class_name);
-            let class = class.ok_or(TreeError::BadChanges("an unknown class"))?;
+            let node = self.schema.node(&entry.class_name, entry.name)?;
             if id.is_local() || self.nodes.contains_key(&id) {
                 return Err(TreeError::BadChanges("an id is in use"));
             }
-            self.insert(id, Node::new(class, entry.name));
+            self.insert(id, node);
             added.insert(id);
             let order = if entry.order == 0 { entry.id } else { entry.order };
-            placed.push((id, Link { parent: InstanceId(entry.parent), order }));
+            moved.push((id, Position { parent: InstanceId(entry.parent), order }));
         }
         let moves = frame.moved.iter().map(|moved| {
-            (InstanceId(moved.id), Link { parent: InstanceId(moved.parent), order: moved.order })
+            (
+                InstanceId(moved.id),
+                Position { parent: InstanceId(moved.parent), order: moved.order },
+            )
         });
-        placed.extend(moves.filter(|(id, _)| self.movable(*id).is_ok()));
-        placed.sort_by_key(|(_, link)| link.order);
+        moved.extend(moves.filter(|(id, _)| self.movable(*id).is_ok()));
+        moved.sort_by_key(|(_, position)| position.order);
 
         let mut applied = Applied::default();
-        for &(id, link) in &placed {
+        for &(id, position) in &moved {
             self.displaced.remove(&id);
-            self.place(id, link, &added, &mut applied)?;
+            self.attach(id, position, &added, &mut applied)?;
         }
         let removed: Vec<_> = frame.removed.iter().map(|&id| InstanceId(id)).collect();
         self.settle_conflicts(&removed, &mut applied)?;
-        self.refuse_cycles(placed.iter().map(|(id, _)| *id))?;
+        self.refuse_cycles(moved.iter().map(|(id, _)| *id))?;
         applied.doomed.extend(removed.into_iter().filter(|id| !id.is_root()));
         for column in &mut frame.columns {
             self.apply_column(column, &added, &mut applied.notices)?;
@@ -76,24 +78,26 @@ impl Tree {
         Ok(applied)
     }
 
-    fn place(
+    fn attach(
         &mut self,
         id: InstanceId,
-        link: Link,
+        position: Position,
         added: &FxHashSet<InstanceId>,
         applied: &mut Applied,
     ) -> Result<(), TreeError> {
-        if self.get(link.parent).is_none() {
+        if self.get(position.parent).is_none() {
             // The client has destroyed the parent.
             applied.doomed.push(id);
             return Ok(());
         }
-        if self.child_at(link).is_some_and(|child| child != id) {
+        if self.child_at(position).is_some_and(|child| child != id) {
             return Err(TreeError::BadChanges("two siblings have the same order"));
         }
-        let from = self.relink(id, Some(link)).map(|old| old.parent);
-        if from != Some(link.parent) && !(added.contains(&id) && added.contains(&link.parent)) {
-            applied.notices.push(Notice::Placed { id, from, to: link.parent });
+        let from = self.reposition(id, Some(position)).map(|old| old.parent);
+        if from != Some(position.parent)
+            && !(added.contains(&id) && added.contains(&position.parent))
+        {
+            applied.notices.push(Notice::Moved { id, from, to: position.parent });
         }
         Ok(())
     }
@@ -110,28 +114,28 @@ impl Tree {
         }
         let removed: FxHashSet<_> = removed.iter().chain(&applied.doomed).copied().collect();
         loop {
-            let in_conflict = |&(&id, _): &(&InstanceId, &Link)| {
+            let in_conflict = |&(&id, _): &(&InstanceId, &Position)| {
                 let mut above = self.lineage(id).skip(1).take(self.nodes.len());
                 above.any(|ancestor| ancestor == id || removed.contains(&ancestor))
             };
             let conflicts = self.displaced.iter().filter(in_conflict);
-            let conflicts: Vec<_> = conflicts.map(|(&id, &link)| (id, link)).collect();
+            let conflicts: Vec<_> = conflicts.map(|(&id, &position)| (id, position)).collect();
             if conflicts.is_empty() {
                 return Ok(());
             }
-            for (id, link) in conflicts {
+            for (id, position) in conflicts {
                 self.displaced.remove(&id);
-                if self.get(link.parent).is_none() {
-                    self.relink(id, None);
+                if self.get(position.parent).is_none() {
+                    self.reposition(id, None);
                 }
-                self.place(id, link, &FxHashSet::default(), applied)?;
+                self.attach(id, position, &FxHashSet::default(), applied)?;
             }
         }
     }
 
-    fn refuse_cycles(&self, placed: impl Iterator<Item = InstanceId>) -> Result<(), TreeError> {
+    fn refuse_cycles(&self, moved: impl Iterator<Item = InstanceId>) -> Result<(), TreeError> {
         let mut sound = FxHashSet::default();
-        for id in placed {
+        for id in moved {
             let unchecked = self.lineage(id).take_while(|above| !sound.contains(above));
             let path: Vec<_> = unchecked.take(self.nodes.len() + 1).collect();
             if path.len() > self.nodes.len() {
@@ -140,6 +144,21 @@ impl Tree {
             sound.extend(path);
         }
         Ok(())
+    }
+
+    fn apply_property(
+        &mut self,
+        id: InstanceId,
+        name: &str,
+        value: Value,
+    ) -> Result<bool, TreeError> {
+        let foreign = self
+            .nodes
+            .get_mut(&id)
+            .and_then(|node| node.foreign.as_mut()?.properties.get_mut(name));
+        let Some(held) = foreign else { return self.set(id, name, value) };
+        self.size = self.size + value.heap_size() - held.heap_size();
+        Ok(!std::mem::replace(held, value).same(held))
     }
 
     fn apply_column(
@@ -156,7 +175,7 @@ impl Tree {
             let name = &column.name;
             let changed = match column.attribute {
                 true => self.set_attribute(id, name, value)?,
-                false => self.set(id, name, value)?,
+                false => self.apply_property(id, name, value)?,
             };
             if changed && !added.contains(&id) {
                 notices.push(match column.attribute {

@@ -19,17 +19,25 @@ pub enum Slot {
 
 /// Where an instance hangs. Siblings are sorted by `order`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Link {
+pub(crate) struct Position {
     pub parent: InstanceId,
     pub order: u64,
+}
+
+/// In a mirror, what an instance has that this build's classes do not.
+#[derive(Clone, Debug)]
+pub(crate) struct Foreign {
+    pub class_name: String,
+    pub properties: BTreeMap<String, Value>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Node {
     pub(crate) class: Class,
     pub(crate) name: String,
-    pub(crate) link: Option<Link>,
+    pub(crate) position: Option<Position>,
     pub(crate) properties: Box<[Value]>,
+    pub(crate) foreign: Option<Box<Foreign>>,
     pub(crate) attributes: BTreeMap<String, Value>,
     /// The limit set on this instance, which its ancestors' limits narrow further.
     pub(crate) visible_to: Audience,
@@ -43,12 +51,13 @@ impl Node {
         Self {
             class,
             name,
-            link: None,
+            position: None,
             properties: class
                 .properties()
                 .iter()
                 .map(|property| property.default.clone())
                 .collect(),
+            foreign: None,
             attributes: BTreeMap::new(),
             visible_to: if hidden { Audience::NOBODY } else { Audience::EVERYONE },
             shown_to: Audience::NOBODY,
@@ -59,17 +68,23 @@ impl Node {
         self.class
     }
 
+    /// The server's name for the class, which this build may lack.
+    pub fn class_name(&self) -> &str {
+        self.foreign.as_ref().map_or(self.class.name(), |foreign| &foreign.class_name)
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
 
     pub fn parent(&self) -> Option<InstanceId> {
-        self.link.map(|link| link.parent)
+        self.position.map(|position| position.parent)
     }
 
     /// `None` if the class has no such property.
     pub fn property(&self, name: &str) -> Option<&Value> {
-        self.class.property(name).map(|(index, _)| &self.properties[index])
+        let own = self.class.property(name).map(|(index, _)| &self.properties[index]);
+        own.or_else(|| self.foreign.as_ref()?.properties.get(name))
     }
 
     pub fn attributes(&self) -> &BTreeMap<String, Value> {
@@ -92,6 +107,12 @@ impl Node {
             + NAME_COPIES * self.name.len()
             + self.attribute_table_size()
             + self.visible_to.heap_size()
+            + self
+                .foreign
+                .iter()
+                .flat_map(|it| it.properties.values())
+                .map(Value::heap_size)
+                .sum::<usize>()
             + self.slots().map(|(slot, value)| slot.size(value)).sum::<usize>()
     }
 

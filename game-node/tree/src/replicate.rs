@@ -26,7 +26,7 @@ impl Tree {
         };
         let placements = self.update_audiences(&journal);
         // Pages go first, so that they and the delta are not both in memory.
-        let (placed, removed) =
+        let (moved, removed) =
             (placements.iter().map(|it| it.id), journal.removed.iter().map(|it| it.id));
         for Placement { id, was_shown_to, .. } in &placements {
             if was_shown_to != self.shown_to(*id) {
@@ -34,15 +34,15 @@ impl Tree {
             }
         }
         journal.written.extend(removed.clone().flat_map(|id| self.slots_referring_to(id)));
-        self.outdate_pages(placed.chain(removed).chain(journal.written.iter().map(|(id, _)| *id)));
+        self.outdate_pages(moved.chain(removed).chain(journal.written.iter().map(|(id, _)| *id)));
 
         let mut gained = FxHashMap::default();
         let mut packer = Packer::default();
         for &Placement { id, ref was_shown_to, moved } in &placements {
             let node = &self.nodes[&id];
             packer.removed(&was_shown_to.without(&node.shown_to), id);
-            if let (true, Some(link)) = (moved, node.link) {
-                packer.moved(&was_shown_to.and(&node.shown_to), id, link);
+            if let (true, Some(position)) = (moved, node.position) {
+                packer.moved(&was_shown_to.and(&node.shown_to), id, position);
             }
             if *was_shown_to != node.shown_to {
                 let newcomers = node.shown_to.without(was_shown_to);
@@ -90,12 +90,12 @@ impl Tree {
         parts.into_iter().map(view).collect()
     }
 
-    /// Brings `shown_to` up to date in the placed instances, and below them as far as it changes.
+    /// Brings `shown_to` up to date in the moved instances, and below them as far as it changes.
     fn update_audiences(&mut self, journal: &Journal) -> Vec<Placement> {
         let mut placements = Vec::new();
         let mut resolved = FxHashMap::default();
         let mut visited = FxHashSet::default();
-        let mut pending: Vec<_> = journal.placed.keys().rev().copied().collect();
+        let mut pending: Vec<_> = journal.moved.keys().rev().copied().collect();
         while let Some(id) = pending.pop() {
             if !visited.insert(id) {
                 continue;
@@ -106,7 +106,7 @@ impl Tree {
             }
             let Some(node) = self.nodes.get_mut(&id) else { continue };
             let was_shown_to = std::mem::replace(&mut node.shown_to, audience);
-            let moved = journal.placed.get(&id) == Some(&true);
+            let moved = journal.moved.get(&id) == Some(&true);
             placements.push(Placement { id, was_shown_to, moved });
         }
         placements
@@ -146,8 +146,8 @@ impl Tree {
         id: InstanceId,
         node: &'a Node,
     ) {
-        match node.link {
-            Some(link) => packer.added(to, id, node, link),
+        match node.position {
+            Some(position) => packer.added(to, id, node, position),
             None => self.pack_slot(packer, to, id, node, &Slot::Name),
         }
         for (property, value) in node.class.properties().iter().zip(&node.properties) {

@@ -103,12 +103,12 @@ impl Tree {
     }
 
     fn rename(&mut self, id: InstanceId, name: &str) {
-        let link = self.relink(id, None);
+        let position = self.reposition(id, None);
         if let Some(node) = self.nodes.get_mut(&id) {
             self.size = self.size + NAME_COPIES * name.len() - NAME_COPIES * node.name.len();
             node.name = name.to_owned();
         }
-        self.relink(id, link);
+        self.reposition(id, position);
     }
 }
 

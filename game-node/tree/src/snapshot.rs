@@ -3,11 +3,7 @@
 //! A delta marks the pages that it touches, so a join pays only for what has changed since the last.
 //! A large world's first join can be prepared over several ticks.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use bytes::Bytes;
-use rustc_hash::FxHashMap;
+use std::sync::atomic::Ordering;
 
 use crate::columns::Packer;
 use crate::{Audience, InstanceId, Parcel, Tree};
@@ -21,47 +17,6 @@ const JOINED_BYTES: usize = 512 << 10;
 const MOST_JOINED_BYTES: usize = 8 << 20;
 /// After this many deltas with no join, the pages' memory is given back.
 const KEPT_DELTAS: u32 = 600;
-
-#[derive(Debug)]
-pub(crate) struct Pages {
-    /// Each page that has an instance that anybody may see. `None` until it is encoded.
-    all: FxHashMap<u64, Option<Vec<Parcel>>>,
-    unused_for: u32,
-    /// The bytes in `all`.
-    kept_bytes: usize,
-    /// Those, and the bytes of dropped pages that joiners have yet to be sent.
-    live_bytes: Arc<AtomicUsize>,
-}
-
-/// A parcel's bytes, counted for as long as anybody holds them.
-struct Counted(Bytes, Arc<AtomicUsize>);
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.1.fetch_sub(self.0.len(), Ordering::Relaxed);
-    }
-}
-
-impl Default for Pages {
-    fn default() -> Self {
-        let all = [(0, None)].into_iter().collect();
-        Self { all, unused_for: 0, kept_bytes: 0, live_bytes: Arc::default() }
-    }
-}
-
-impl Pages {
-    fn count(&mut self, Parcel { audience, bytes }: Parcel) -> Parcel {
-        self.kept_bytes += bytes.len();
-        self.live_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
-        Parcel { audience, bytes: Bytes::from_owner(Counted(bytes, self.live_bytes.clone())) }
-    }
-}
 
 fn ids_of(page: u64) -> impl Iterator<Item = InstanceId> {
     (page * PAGE_IDS..(page + 1) * PAGE_IDS).map(InstanceId)

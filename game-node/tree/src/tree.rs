@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 
+use outrigger_proto as pb;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::journal::Journal;
-use crate::node::Link;
-use crate::snapshot::Pages;
+use crate::node::Position;
+use crate::pages::Pages;
+use crate::schema::Schema;
 use crate::{Audience, Class, InstanceId, Node, Slot, TreeError};
 
 /// A server's tree, or a client's mirror of one.
@@ -25,8 +27,9 @@ pub struct Tree {
     /// Only a server's tree keeps one.
     pub(crate) journal: Option<Journal>,
     pub(crate) pages: Pages,
+    pub(crate) schema: Schema,
     /// In a mirror, where the server has the instances that the client has moved.
-    pub(crate) displaced: FxHashMap<InstanceId, Link>,
+    pub(crate) displaced: FxHashMap<InstanceId, Position>,
     /// The last number given out as an id or an order.
     counter: u64,
     pub(crate) size: usize,
@@ -38,9 +41,9 @@ impl Tree {
         Self::new(Some(Journal::default()), InstanceId::RESOURCES.0)
     }
 
-    /// A client's mirror, before its first tick.
-    pub fn mirror() -> Self {
-        Self::new(None, InstanceId::FIRST_LOCAL.0)
+    /// A client's mirror, before its first tick. It takes the classes from the server's welcome.
+    pub fn mirror(classes: &[pb::Class]) -> Self {
+        Self { schema: Schema::new(classes), ..Self::new(None, InstanceId::FIRST_LOCAL.0) }
     }
 
     fn new(journal: Option<Journal>, counter: u64) -> Self {
@@ -60,6 +63,7 @@ impl Tree {
             referrers: BTreeSet::new(),
             journal,
             pages: Pages::default(),
+            schema: Schema::default(),
             displaced: FxHashMap::default(),
             counter,
         }
@@ -82,8 +86,8 @@ impl Tree {
         self.children.range((id, 0)..=(id, u64::MAX)).map(|(_, &child)| child)
     }
 
-    pub(crate) fn child_at(&self, link: Link) -> Option<InstanceId> {
-        self.children.get(&(link.parent, link.order)).copied()
+    pub(crate) fn child_at(&self, position: Position) -> Option<InstanceId> {
+        self.children.get(&(position.parent, position.order)).copied()
     }
 
     /// The first child of that name.
@@ -132,8 +136,8 @@ impl Tree {
         id: InstanceId,
         to: Option<InstanceId>,
     ) -> Result<bool, TreeError> {
-        let old = self.movable(id)?.link;
-        if old.map(|link| link.parent) == to {
+        let old = self.movable(id)?.position;
+        if old.map(|position| position.parent) == to {
             return Ok(false);
         }
         if let Some(parent) = to {
@@ -155,7 +159,7 @@ impl Tree {
         if old.is_some() || id.0 != self.counter {
             self.counter += 1;
         }
-        self.relink(id, to.map(|parent| Link { parent, order: self.counter }));
+        self.reposition(id, to.map(|parent| Position { parent, order: self.counter }));
         Ok(true)
     }
 
@@ -197,7 +201,7 @@ impl Tree {
             let parent = node.parent().and_then(|parent| copies.get(&parent).copied());
             let visible_to = node.visible_to.clone();
             let copy = self.adopt(Node { visible_to, ..Node::new(node.class, node.name.clone()) });
-            self.relink(copy, parent.map(|parent| Link { parent, order: copy.0 }));
+            self.reposition(copy, parent.map(|parent| Position { parent, order: copy.0 }));
             copies.insert(original, copy);
         }
         for original in originals {
@@ -211,7 +215,7 @@ impl Tree {
         self.movable(id)?;
         let mut removed = Vec::new();
         for id in self.subtree(id) {
-            self.relink(id, None);
+            self.reposition(id, None);
             self.displaced.remove(&id);
             let Some(node) = self.nodes.remove(&id) else { continue };
             self.size -= node.size();
@@ -241,15 +245,19 @@ impl Tree {
     }
 
     /// Hangs `id` elsewhere and keeps the indexes in step, with no checks. Returns where it hung.
-    pub(crate) fn relink(&mut self, id: InstanceId, link: Option<Link>) -> Option<Link> {
+    pub(crate) fn reposition(
+        &mut self,
+        id: InstanceId,
+        position: Option<Position>,
+    ) -> Option<Position> {
         let node = self.nodes.get_mut(&id)?;
         let hash = FxBuildHasher.hash_one(node.name.as_str());
-        let old = std::mem::replace(&mut node.link, link);
-        if let Some(Link { parent, order }) = old {
+        let old = std::mem::replace(&mut node.position, position);
+        if let Some(Position { parent, order }) = old {
             self.children.remove(&(parent, order));
             self.names.remove(&(parent, hash, order));
         }
-        if let Some(Link { parent, order }) = link {
+        if let Some(Position { parent, order }) = position {
             self.children.insert((parent, order), id);
             self.names.insert((parent, hash, order), id);
         }

@@ -56,6 +56,17 @@ pub enum Value {
     Table(BTreeMap<String, Value>),
 }
 
+impl Kind {
+    /// An empty table is both a list and a table.
+    pub fn matches(self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Table, Value::List(items)) => items.is_empty(),
+            (Self::List, Value::Table(entries)) => entries.is_empty(),
+            _ => value.kind() == Some(self),
+        }
+    }
+}
+
 impl Value {
     /// `None` for `Nil`.
     pub fn kind(&self) -> Option<Kind> {

@@ -107,7 +107,7 @@ async fn browse(
 ) -> Result<Json<Value>, Failure> {
     let Arguments { server_id, instance, skip, .. } = args;
     let (node_id, request) =
-        (pb::node_of(&server_id).to_owned(), pb::BrowseRequest { server_id, instance, skip });
+        (pb::ServerId::new(&server_id).node(), pb::BrowseRequest { server_id, instance, skip });
     let browsed =
         console.router.call(&node_id, |mut node| async move { node.browse(request).await }).await?;
     let entry = |it: &Entry| json!({ "id": it.id, "name": it.name, "className": it.class_name, "children": it.children });

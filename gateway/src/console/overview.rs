@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Console;
 use crate::server_json;
+use outrigger_proto::node_client::NodeClient;
 
 const MAX_PLAYERS: usize = 100;
 const MAX_ERRORS: usize = 50;
@@ -21,7 +22,8 @@ pub async fn gather(console: &Console, since: u64, search: String) -> Value {
     reports.sort_by_key(|report| report.started);
     let answers = reports.iter().map(|report| {
         let request = request.clone();
-        console.router.call(&report.node_id, |mut node| async move { node.overview(request).await })
+        let ask = |mut node: NodeClient<_>| async move { node.overview(request).await };
+        async move { console.router.call(&report.id(), ask).await }
     });
     let answers: Vec<_> =
         futures_util::future::join_all(answers).await.into_iter().map(Result::ok).collect();

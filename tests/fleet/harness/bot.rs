@@ -49,7 +49,7 @@ impl Bot {
         let mut connection = Connection::open(JoinOptions::new(gateways, request, protocol));
         let seen = Seen {
             servers: vec![],
-            mirror: Tree::mirror(),
+            mirror: Tree::mirror(&[]),
             events: vec![],
             resumes: 0,
             left: vec![],
@@ -116,7 +116,7 @@ impl Seen {
         };
         if let Some(welcome) = &tick.welcome {
             self.servers.push(welcome.server_id.clone());
-            self.mirror = Tree::mirror();
+            self.mirror = Tree::mirror(&[]);
         }
         for id in self.mirror.apply(&mut tick).unwrap().doomed {
             let _ = self.mirror.remove(id);

@@ -223,3 +223,7 @@ impl Fleet {
         logs.for_each(|log| assert!(!log.contains("ERROR"), "{log}"));
     }
 }
+
+pub fn node_of(server_id: &str) -> String {
+    pb::ServerId::new(server_id).node().to_string()
+}

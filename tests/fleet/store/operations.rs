@@ -74,7 +74,7 @@ impl Dealer {
     }
 
     fn operation(&mut self, model: &Model) -> Operation {
-        let node = NodeId(self.random.random_range(1..3));
+        let node = KeeperId(self.random.random_range(1..3));
         let latest = model.leases.keys().last().map_or(1, |fence| fence.0);
         let fence = Fence((latest - self.random.random_range(0..3)).max(1));
         self.last_turn += 1;
@@ -107,8 +107,8 @@ async fn a_database_agrees_with_the_model(database: Database) {
     let letter = OutgoingLetter { to: key("s", "a"), json: "0".into(), can_be_refused: true };
     let nearly_full = Commit { mail: vec![letter; MAILBOX_SIZE], ..Commit::default() };
     let mut history = vec![
-        Operation::Open(NodeId(1), 1),
-        Operation::Renew(NodeId(1), HOUR),
+        Operation::Open(KeeperId(1), 1),
+        Operation::Renew(KeeperId(1), HOUR),
         Operation::Commit(Turn { fence: Fence(1), number: 1 }, Arc::new(nearly_full)),
     ];
     for step in 0..1500 {

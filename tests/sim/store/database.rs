@@ -12,13 +12,13 @@ pub struct Model {
     pub mail: Vec<(Key, Letter)>,
     pub leases: BTreeMap<Fence, LeaseRow>,
     holders: BTreeMap<Key, Fence>,
-    nodes: BTreeMap<NodeId, Duration>,
+    nodes: BTreeMap<KeeperId, Duration>,
     last_fence: i64,
     last_letter: i64,
 }
 
 pub struct LeaseRow {
-    node: NodeId,
+    node: KeeperId,
     last_lock: i64,
     pub last_commit: i64,
     was_accepted: bool,

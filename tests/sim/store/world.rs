@@ -15,9 +15,9 @@ use crate::sim::{Sim, TICK, config};
 const GIVING_UP_TIME: Duration = Duration::from_secs(3);
 
 pub struct Node {
-    pub id: NodeId,
+    pub id: KeeperId,
     keeper: Keeper,
-    pub servers: BTreeMap<LinkId, Sim>,
+    pub servers: BTreeMap<HandleId, Sim>,
     pub paused_until: Duration,
     /// Until then, nothing gets through to the database.
     pub cut_until: Duration,
@@ -49,7 +49,7 @@ pub struct World {
     pub operations: usize,
     /// What the servers that are gone had logged.
     pub old_errors: Vec<String>,
-    packets: Vec<(Duration, NodeId, Packet)>,
+    packets: Vec<(Duration, KeeperId, Packet)>,
     last_id: u64,
 }
 
@@ -92,7 +92,7 @@ impl World {
     pub fn add_node(&mut self) -> usize {
         self.last_id += 1;
         let (id, (servers, paused_until, cut_until)) =
-            (NodeId(self.last_id as i64), Default::default());
+            (KeeperId(self.last_id as i64), Default::default());
         self.nodes.push(Node {
             id,
             keeper: Keeper::new(id, 6),
@@ -111,7 +111,7 @@ impl World {
             machine: Machine { seed: self.random.random(), ..config.machine },
             ..config
         };
-        self.nodes[node].servers.insert(LinkId(self.last_id), Sim::new(config));
+        self.nodes[node].servers.insert(HandleId(self.last_id), Sim::new(config));
     }
 
     /// A node's first server.
@@ -143,15 +143,15 @@ impl World {
     pub fn step(&mut self) {
         self.now += TICK;
         for node in self.nodes.iter_mut().filter(|node| node.paused_until <= self.now) {
-            for (link, sim) in &mut node.servers {
+            for (handle, sim) in &mut node.servers {
                 sim.step();
                 node.keeper
-                    .handle(Input::Requests(*link, std::mem::take(&mut sim.store)), self.now);
+                    .handle(Input::Requests(*handle, std::mem::take(&mut sim.store)), self.now);
             }
-            for (link, sim) in
+            for (handle, sim) in
                 node.servers.extract_if(.., |_, it| it.has_ended && it.server.has_saved())
             {
-                node.keeper.handle(Input::Closed(link), self.now);
+                node.keeper.handle(Input::Closed(handle), self.now);
                 self.old_errors.extend(sim.record.errors);
             }
         }
@@ -163,8 +163,8 @@ impl World {
         for node in self.nodes.iter_mut().filter(|node| node.paused_until <= self.now) {
             while let Some(output) = node.keeper.poll_output(self.now) {
                 match output {
-                    Output::Tell(link, event) => {
-                        node.servers.entry(link).and_modify(|it| it.server.hear_store(event));
+                    Output::Tell(handle, event) => {
+                        node.servers.entry(handle).and_modify(|it| it.server.hear_store(event));
                     }
                     Output::SessionsLost(sessions) => node.sessions_lost += sessions,
                     Output::Run(job, operation) => {
@@ -195,7 +195,7 @@ impl World {
     fn carry_packets(&mut self) -> bool {
         let (now, nodes) = (self.now, &self.nodes);
         let is_paused = |id| nodes.iter().any(|node| node.id == id && node.paused_until > now);
-        let can_arrive = |(at, id, packet): &mut (Duration, NodeId, Packet)| {
+        let can_arrive = |(at, id, packet): &mut (Duration, KeeperId, Packet)| {
             *at <= now && (matches!(packet, Packet::Asking(..)) || !is_paused(*id))
         };
         let arrived: Vec<_> = self.packets.extract_if(.., can_arrive).collect();

@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::{Micros, SECOND};
 use crate::Topic;
-use crate::memory::shard::Shard;
+use crate::lane::shard::Shard;
 use network::Network;
 
 const NODES: usize = 3;

@@ -8,8 +8,8 @@ use rand::rngs::SmallRng;
 
 use super::checker::Checker;
 use crate::Topic;
+use crate::lane::shard::Shard;
 use crate::lane::{Lane, Micros, Op, Outcome, Reply, Request, SECOND};
-use crate::memory::shard::Shard;
 
 /// As the Redis backend and the driver have them.
 const TIMEOUT: Micros = 3 * SECOND;

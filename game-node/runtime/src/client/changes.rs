@@ -12,16 +12,15 @@ use crate::side::Fault;
 pub fn apply(features: &Features, frame: &mut pb::ServerFrame) -> Result<Applied, Fault> {
     let applied =
         features.instances.tree_mut().apply(frame).map_err(|error| Fault(error.to_string()))?;
-    placed_under(&applied, InstanceId::PLAYERS)
+    moved_under(&applied, InstanceId::PLAYERS)
         .for_each(|player| features.players.directory.enrol(player));
     Ok(applied)
 }
 
 /// For a first tick, which scripts find in place and hear no signal about.
 pub fn start_what_arrived(features: &Features, applied: &Applied) {
-    placed_under(applied, InstanceId::RESOURCES)
-        .for_each(|marker| start_resource(features, marker));
-    placed_under(applied, InstanceId::WORLD)
+    moved_under(applied, InstanceId::RESOURCES).for_each(|marker| start_resource(features, marker));
+    moved_under(applied, InstanceId::WORLD)
         .for_each(|id| features.scripts.instances.moved(id, None));
 }
 
@@ -67,12 +66,12 @@ fn announce_all(features: &Features, notices: Vec<Notice>) {
 
 fn announce_one(features: &Features, notice: Notice) -> Result<()> {
     match notice {
-        Notice::Placed { id, to: InstanceId::PLAYERS, .. } => features.players.announce_join(id),
-        Notice::Placed { id, to: InstanceId::RESOURCES, .. } => {
+        Notice::Moved { id, to: InstanceId::PLAYERS, .. } => features.players.announce_join(id),
+        Notice::Moved { id, to: InstanceId::RESOURCES, .. } => {
             start_resource(features, id);
             Ok(())
         }
-        Notice::Placed { id, from, to } => features.instances.announce_move(id, from, Some(to)),
+        Notice::Moved { id, from, to } => features.instances.announce_move(id, from, Some(to)),
         Notice::AttributeChanged { id, name } => features.instances.announce_attribute(id, &name),
         Notice::Changed { id, property } => {
             features.instances.announce_change(id, &property)?;
@@ -94,9 +93,9 @@ fn name(features: &Features, id: InstanceId) -> String {
     features.instances.tree().get(id).map(|node| node.name().to_owned()).unwrap_or_default()
 }
 
-fn placed_under(applied: &Applied, parent: InstanceId) -> impl Iterator<Item = InstanceId> {
+fn moved_under(applied: &Applied, parent: InstanceId) -> impl Iterator<Item = InstanceId> {
     applied.notices.iter().filter_map(move |notice| match notice {
-        Notice::Placed { id, to, .. } if *to == parent => Some(*id),
+        Notice::Moved { id, to, .. } if *to == parent => Some(*id),
         _ => None,
     })
 }

@@ -59,7 +59,7 @@ impl Client {
         Ok(Self {
             features: Features::new(
                 side,
-                Tree::mirror(),
+                Tree::mirror(&welcome.classes),
                 Machine { cpu_time: Duration::default, ..machine },
                 clock,
             )?,

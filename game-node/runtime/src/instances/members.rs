@@ -90,7 +90,7 @@ pub fn assign(instances: &Instances, id: InstanceId, name: &str, value: mlua::Va
 fn stored(node: &Node, name: &str) -> Option<Value> {
     match (name, node.property("position"), node.property("rotation")) {
         ("name", ..) => Some(Value::Text(node.name().to_owned())),
-        ("className", ..) => Some(Value::Text(node.class().name().to_owned())),
+        ("className", ..) => Some(Value::Text(node.class_name().to_owned())),
         ("parent", ..) => Some(node.parent().map_or(Value::Nil, Value::Instance)),
         ("cframe", Some(&Value::Vec3(position)), Some(&Value::Quat(rotation))) => {
             Some(Value::CFrame(CFrame { position, rotation }))

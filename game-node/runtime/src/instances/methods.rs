@@ -138,8 +138,9 @@ fn descendants(instances: &Instances, this: Receiver) -> Result<Table> {
 }
 
 fn is_a(instances: &Instances, (this, Text(class)): (Receiver, Text)) -> Result<bool> {
-    let own = instances.read(&this.0.0, |node| node.class())?;
-    Ok(class == "Instance" || own.is_a(class_named(&class)?))
+    let (own, is_named) =
+        instances.read(&this.0.0, |node| (node.class(), node.class_name() == class))?;
+    Ok(is_named || class == "Instance" || own.is_a(class_named(&class)?))
 }
 
 fn full_name(instances: &Instances, this: Receiver) -> Result<String> {

@@ -1,12 +1,12 @@
 //! Puts together what each player is sent at the end of a tick: tree changes, then messages.
 //!
-//! Whatever several players get is encoded once, and their batches share the bytes.
+//! Whatever several players get is encoded once, and their frames share the bytes.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, VisitNumber, message::Kind};
-use outrigger_tree::{Audience, Batch, Class, InstanceId, Parcel, Part, Value, codec};
+use outrigger_tree::{Audience, Class, InstanceId, Parcel, Part, TickFrames, Value, codec};
 use prost::Message;
 
 use crate::features::Features;
@@ -32,7 +32,7 @@ struct Recipient {
     visit: VisitNumber,
     /// For a player who was admitted in this tick, the first message to everyone that they hear.
     joined_at: Option<u64>,
-    batch: Batch,
+    frames: TickFrames,
 }
 
 type Recipients = BTreeMap<InstanceId, Recipient>;
@@ -64,7 +64,7 @@ impl Delivery {
         }
     }
 
-    pub fn flush(&mut self, features: &Features) -> Vec<(VisitNumber, Batch)> {
+    pub fn flush(&mut self, features: &Features) -> Vec<(VisitNumber, TickFrames)> {
         let mut recipients = Recipients::new();
         let tick = features.kernel.time.tick();
         features.players.roster.for_each(|player, state| {
@@ -74,8 +74,8 @@ impl Delivery {
                 Stage::Playing => None,
             };
             state.stage = Stage::Playing;
-            let batch = Batch::new(tick);
-            recipients.insert(player, Recipient { visit: state.visit, joined_at, batch });
+            let frames = TickFrames::new(tick);
+            recipients.insert(player, Recipient { visit: state.visit, joined_at, frames });
         });
         self.send_tree(features, &mut recipients);
         if std::mem::take(&mut self.audit) {
@@ -87,11 +87,11 @@ impl Delivery {
             let audience = self.audience(features, &message, &recipients);
             send_message(features, message, &audience, &mut recipients);
         }
-        let spoken_to = recipients.into_values().filter(|recipient| !recipient.batch.is_empty());
-        let mut batches: Vec<_> =
-            spoken_to.map(|recipient| (recipient.visit, recipient.batch)).collect();
-        Batch::share_frames(&mut batches);
-        batches
+        let spoken_to = recipients.into_values().filter(|recipient| !recipient.frames.is_empty());
+        let mut players: Vec<_> =
+            spoken_to.map(|recipient| (recipient.visit, recipient.frames)).collect();
+        TickFrames::share_frames(&mut players);
+        players
     }
 
     fn send_tree(&self, features: &Features, recipients: &mut Recipients) {
@@ -105,7 +105,7 @@ impl Delivery {
             let welcome = Some(pb::Welcome { player: player.0, ..self.welcome.clone() });
             let welcome = pb::ServerFrame { welcome, ..Default::default() }.encode_to_vec().into();
             for bytes in self.files.iter().cloned().chain([welcome]) {
-                joiner.batch.push(Part { bytes, reliable: true });
+                joiner.frames.push(Part { bytes, reliable: true });
             }
             joiners.push(*player);
         }
@@ -114,7 +114,7 @@ impl Delivery {
         let parcels = if is_crowd { Parcel::consolidate(parcels) } else { parcels };
         for (player, joiner) in recipients.iter_mut().filter(|(_, it)| it.joined_at.is_some()) {
             for parcel in parcels.iter().filter(|parcel| parcel.audience.contains(*player)) {
-                joiner.batch.push(Part { bytes: parcel.bytes.clone(), reliable: true });
+                joiner.frames.push(Part { bytes: parcel.bytes.clone(), reliable: true });
             }
         }
     }
@@ -170,7 +170,7 @@ fn send_digests(features: &Features, recipients: &mut Recipients) {
     for (recipient, digest) in recipients.values_mut().zip(digests) {
         let bytes =
             pb::ServerFrame { digest: Some(digest), ..Default::default() }.encode_to_vec().into();
-        recipient.batch.push(Part { bytes, reliable: true });
+        recipient.frames.push(Part { bytes, reliable: true });
     }
 }
 
@@ -198,7 +198,7 @@ fn send_message(
     }
 }
 
-/// Adds `part` to the batch of each player in `audience` who is `wanted`.
+/// Adds `part` to the frames of each player in `audience` who is `wanted`.
 fn share(
     recipients: &mut Recipients,
     audience: &Audience,
@@ -207,7 +207,7 @@ fn share(
 ) {
     let give = |recipient: &mut Recipient| {
         if wanted(recipient) {
-            recipient.batch.push(part.clone());
+            recipient.frames.push(part.clone());
         }
     };
     match audience.members() {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use outrigger_proto::{self as pb, ServerId, VisitNumber};
 use outrigger_store_core as store;
-use outrigger_tree::{Batch, InstanceId, Tree};
+use outrigger_tree::{InstanceId, TickFrames, Tree};
 
 use crate::features::Features;
 use crate::game::{Game, Place};
@@ -54,7 +54,7 @@ pub struct ServerConfig {
 #[derive(Debug, Default)]
 pub struct ServerTick {
     /// One for each player to whom there is something to say.
-    pub frames: Vec<(VisitNumber, Batch)>,
+    pub frames: Vec<(VisitNumber, TickFrames)>,
     /// The players who are gone, each with why unless they hung up.
     pub departures: Vec<(VisitNumber, Option<pb::Goodbye>)>,
     /// Each is to be given to [`Server::answer`], unless it is cancelled.

@@ -45,7 +45,7 @@ impl Tester {
             .ok_or_else(|| Fault(format!("there is no test {path}")))?;
         let (server_id, place, data_json) = (ServerId::default(), String::new(), String::new());
         let side = Side { role: Role::Test, server_id, place, data_json, game };
-        let features = Features::new(side, Tree::mirror(), machine, clock)?;
+        let features = Features::new(side, Tree::mirror(&[]), machine, clock)?;
         let (kernel, outcome) = (&features.kernel, Rc::new(RefCell::new(None)));
         GAME_GLOBALS.into_iter().try_for_each(|name| kernel.globals.raw_remove(name))?;
         kernel.globals.raw_set("fleet", library(&features)?)?;

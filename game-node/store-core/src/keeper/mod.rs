@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use crate::{
-    Answer, Call, Event, Fault, Fence, LEASE_TIME, NodeId, Obstacle, Operation, Outcome, Request,
+    Answer, Call, Event, Fault, Fence, KeeperId, LEASE_TIME, Obstacle, Operation, Outcome, Request,
 };
 use lapses::Lapses;
 use server::{Server, Work};
@@ -23,16 +23,16 @@ const MAX_RENEWALS: usize = 6;
 
 /// Stands for one server, from its first request until [`Input::Closed`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct LinkId(pub u64);
+pub struct HandleId(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct JobId(u64);
 
 #[derive(Debug)]
 pub enum Input {
-    Requests(LinkId, Vec<(Call, Request)>),
+    Requests(HandleId, Vec<(Call, Request)>),
     /// The server has ended. What it has not been answered is given up, and its keys are freed.
-    Closed(LinkId),
+    Closed(HandleId),
     Finished(JobId, Result<Outcome, Fault>),
 }
 
@@ -40,21 +40,21 @@ pub enum Input {
 pub enum Output {
     /// It must be answered with [`Input::Finished`], however it goes.
     Run(JobId, Operation),
-    Tell(LinkId, Event),
+    Tell(HandleId, Event),
     /// This many sessions have ended without their last changes.
     SessionsLost(usize),
 }
 
 /// Why an operation is being run.
 enum Purpose {
-    Server(LinkId, Work),
+    Server(HandleId, Work),
     Open,
     /// With the leases that existed when it began.
     Renew(BTreeSet<Fence>),
     Retire(Vec<Fence>),
     Revoke,
     /// With the call behind each query.
-    FindMail(Vec<(LinkId, Call)>),
+    FindMail(Vec<(HandleId, Call)>),
 }
 
 struct Job {
@@ -71,10 +71,10 @@ struct Job {
 /// Times are counted from any fixed moment. After each [`handle`](Self::handle), and at each
 /// [`next_deadline`](Self::next_deadline), call [`poll_output`](Self::poll_output) until it gives `None`.
 pub struct Keeper {
-    node: NodeId,
+    node: KeeperId,
     /// How many operations may be under way, apart from renewals and the search for mail.
     max_jobs: usize,
-    servers: BTreeMap<LinkId, Server>,
+    servers: BTreeMap<HandleId, Server>,
     jobs: BTreeMap<JobId, Job>,
     last_job: u64,
     outputs: VecDeque<Output>,
@@ -88,7 +88,7 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn new(node: NodeId, max_jobs: usize) -> Self {
+    pub fn new(node: KeeperId, max_jobs: usize) -> Self {
         Self {
             node,
             max_jobs,
@@ -107,11 +107,13 @@ impl Keeper {
 
     pub fn handle(&mut self, input: Input, now: Duration) {
         match input {
-            Input::Requests(link, requests) => {
-                let server = self.servers.entry(link).or_default();
+            Input::Requests(handle, requests) => {
+                let server = self.servers.entry(handle).or_default();
                 requests.into_iter().for_each(|(call, request)| server.request(call, request, now));
             }
-            Input::Closed(link) => self.servers.get_mut(&link).into_iter().for_each(Server::close),
+            Input::Closed(handle) => {
+                self.servers.get_mut(&handle).into_iter().for_each(Server::close)
+            }
             Input::Finished(id, result) => match (self.jobs.remove(&id), result) {
                 (Some(job), Ok(outcome)) => self.succeed(job.purpose, outcome, now),
                 (Some(job), Err(fault)) => self.fail(job.purpose, fault, now),
@@ -127,8 +129,8 @@ impl Keeper {
             self.find_mail(now);
             self.keep_up_leases(now);
             self.start_servers_work(now);
-            for (link, server) in &mut self.servers {
-                self.outputs.extend(server.events.drain(..).map(|it| Output::Tell(*link, it)));
+            for (handle, server) in &mut self.servers {
+                self.outputs.extend(server.events.drain(..).map(|it| Output::Tell(*handle, it)));
             }
         }
         self.outputs.pop_front()
@@ -193,8 +195,8 @@ impl Keeper {
         if now < self.next_mail || self.count_jobs(|it| matches!(it, Purpose::FindMail(_))) > 0 {
             return;
         }
-        let queries = self.servers.iter().flat_map(|(link, server)| {
-            server.mail.iter().map(|(call, query)| ((*link, *call), query.clone()))
+        let queries = self.servers.iter().flat_map(|(handle, server)| {
+            server.mail.iter().map(|(call, query)| ((*handle, *call), query.clone()))
         });
         let (calls, queries): (Vec<_>, Vec<_>) = queries.unzip();
         if !calls.is_empty() {
@@ -229,12 +231,15 @@ impl Keeper {
     /// Starts what has waited longest, for as long as there is room.
     fn start_servers_work(&mut self, now: Duration) {
         while self.has_room() {
-            let waiting = self.servers.iter_mut().filter_map(|(link, server)| {
-                server.next_work().filter(|(due, _)| *due <= now).map(|next| (next, *link, server))
+            let waiting = self.servers.iter_mut().filter_map(|(handle, server)| {
+                server
+                    .next_work()
+                    .filter(|(due, _)| *due <= now)
+                    .map(|next| (next, *handle, server))
             });
-            let Some(((_, work), link, server)) = waiting.min_by_key(|it| it.0) else { return };
+            let Some(((_, work), handle, server)) = waiting.min_by_key(|it| it.0) else { return };
             if let Some(operation) = server.start(work) {
-                self.run(Purpose::Server(link, work), operation, now);
+                self.run(Purpose::Server(handle, work), operation, now);
             }
         }
     }
@@ -243,8 +248,8 @@ impl Keeper {
         self.last_answer = now;
         self.note_leases_in_the_way(&mut outcome, now);
         match (purpose, outcome) {
-            (Purpose::Server(link, _), outcome) => {
-                let Some(server) = self.servers.get_mut(&link) else { return };
+            (Purpose::Server(handle, _), outcome) => {
+                let Some(server) = self.servers.get_mut(&handle) else { return };
                 match outcome {
                     Outcome::Values(values) => server.finish_read(&values),
                     Outcome::Grants(grants) => server.finish_lock(grants, now),
@@ -275,9 +280,9 @@ impl Keeper {
                 }
             }
             (Purpose::FindMail(calls), Outcome::Mail(mail)) => {
-                for ((link, call), letters) in calls.into_iter().zip(mail) {
+                for ((handle, call), letters) in calls.into_iter().zip(mail) {
                     if !letters.is_empty()
-                        && let Some(server) = self.servers.get_mut(&link)
+                        && let Some(server) = self.servers.get_mut(&handle)
                         && server.mail.remove(&call).is_some()
                     {
                         server.events.push(Event::Answered(call, Ok(Answer::Mail(letters))));
@@ -308,8 +313,8 @@ impl Keeper {
 
     fn fail(&mut self, purpose: Purpose, fault: Fault, now: Duration) {
         match purpose {
-            Purpose::Server(link, work) => {
-                self.servers.get_mut(&link).into_iter().for_each(|server| server.fail(work, now));
+            Purpose::Server(handle, work) => {
+                self.servers.get_mut(&handle).into_iter().for_each(|server| server.fail(work, now));
             }
             Purpose::Open => {
                 self.next_upkeep = now + RETRY;
@@ -336,8 +341,8 @@ impl Keeper {
             job.overdue_at = now + PATIENCE;
             is_any_overdue = true;
             is_open_overdue |= matches!(job.purpose, Purpose::Open);
-            if let Purpose::Server(link, work) = job.purpose
-                && let Some(server) = self.servers.get_mut(&link)
+            if let Purpose::Server(handle, work) = job.purpose
+                && let Some(server) = self.servers.get_mut(&handle)
             {
                 let held_up: &[Work] =
                     if work == Work::Read { &[Work::Read] } else { &[Work::Lock, Work::Commit] };

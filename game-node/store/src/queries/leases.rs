@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outrigger_store_core::{Fence, LEASE_TIME, NodeId, Outcome};
+use outrigger_store_core::{Fence, KeeperId, LEASE_TIME, Outcome};
 
 use crate::script::{Dialect, Literal, Rows, Script, list};
 
@@ -19,7 +19,7 @@ pub fn has_lapsed() -> String {
     )
 }
 
-pub fn open(dialect: Dialect, NodeId(node): NodeId, count: usize) -> Script {
+pub fn open(dialect: Dialect, KeeperId(node): KeeperId, count: usize) -> Script {
     let mut script = Script::writing(dialect);
     let long_ago = format!("{NOW} - {}", KEPT_FOR.as_millis());
     let dead = format!("outrigger_nodes WHERE expires < {long_ago} AND node <> {node}");
@@ -43,7 +43,7 @@ pub fn open(dialect: Dialect, NodeId(node): NodeId, count: usize) -> Script {
 
 /// It writes no row that a commit does, and does not wait for PostgreSQL's disk or replicas: if it is
 /// lost in a crash, the next one stands in for it.
-pub fn renew(dialect: Dialect, NodeId(node): NodeId, lasts: Duration) -> Script {
+pub fn renew(dialect: Dialect, KeeperId(node): KeeperId, lasts: Duration) -> Script {
     let mut script = Script::writing(dialect);
     let own = format!("outrigger_leases WHERE node = {node}");
     script.add_for(Dialect::Postgres, "SET LOCAL synchronous_commit = off");
@@ -61,7 +61,7 @@ pub fn found(rows: &Rows) -> Outcome {
     Outcome::Leases(rows.labelled("lease").filter_map(|row| row.number(1)).map(Fence).collect())
 }
 
-pub fn retire(dialect: Dialect, NodeId(node): NodeId, fences: &[Fence]) -> Script {
+pub fn retire(dialect: Dialect, KeeperId(node): KeeperId, fences: &[Fence]) -> Script {
     let mut script = Script::writing(dialect);
     script.add(&format!("DELETE FROM outrigger_leases WHERE fence IN ({})", numbers(fences)));
     script.add(&format!(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use glam::Vec3;
 use outrigger_proto as pb;
-use outrigger_tree::{Audience, Batch, Class, InstanceId, Parcel, Part, Slot, Tree, Value};
+use outrigger_tree::{Audience, Class, InstanceId, Parcel, Part, Slot, TickFrames, Tree, Value};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -150,7 +150,7 @@ impl Fleet {
         for player in &mut self.players {
             let parcels = if player.mirror.is_some() { &delta } else { &snapshot };
             let bytes = frames(parcels, player.id).concat();
-            let mirror = player.mirror.get_or_insert_with(Tree::mirror);
+            let mirror = player.mirror.get_or_insert_with(|| Tree::mirror(&[]));
             let mut known: BTreeSet<_> = view(mirror, None).into_keys().collect();
             receive(mirror, &bytes);
             let expected = view(&self.tree, Some(player.id));
@@ -163,7 +163,7 @@ impl Fleet {
 }
 
 fn frames(parcels: &[Parcel], player: InstanceId) -> Vec<bytes::Bytes> {
-    let mut batch = Batch::new(1);
+    let mut batch = TickFrames::new(1);
     for parcel in parcels.iter().filter(|parcel| parcel.audience.contains(player)) {
         batch.push(Part { bytes: parcel.bytes.clone(), reliable: true });
     }
@@ -289,7 +289,7 @@ fn a_large_snapshot_is_split_into_frames_of_which_only_the_last_has_the_tick() {
         assert!(frames.iter().all(|frame| frame.len() <= pb::MAX_SERVER_FRAME));
         let ticks = frames.iter().map(|frame| pb::ServerFrame::decode(frame.clone()).unwrap().tick);
         assert_eq!(ticks.rev().take(2).collect::<Vec<_>>(), [1, 0]);
-        let mut mirror = Tree::mirror();
+        let mut mirror = Tree::mirror(&[]);
         receive(&mut mirror, &frames.concat());
         assert!(view(&mirror, None) == view(&tree, None));
     }
@@ -319,7 +319,7 @@ fn a_very_deep_tree_replicates_clones_and_is_removed() {
         tree.set_parent(child, Some(parent)).unwrap();
         parent = child;
     }
-    let mut mirror = Tree::mirror();
+    let mut mirror = Tree::mirror(&[]);
     receive(&mut mirror, &frames(&tree.take_delta(), InstanceId(9)).concat());
     assert_eq!(mirror.lineage(parent).count(), 50_001);
     let top = tree.find(InstanceId::WORLD, "Folder").unwrap();

@@ -1,0 +1,85 @@
+//! What goes into a server's core, and what comes out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use outrigger_proto::{self as pb, VisitNumber};
+use outrigger_runtime::{
+    Arrival, CallError, CallId, FleetRequest, LeaveReason, PublishRoom, Reply, Report, Snippet,
+    SnippetOutcome, TopicChanges,
+};
+use outrigger_store_core as store;
+use outrigger_tree::TickFrames;
+use tonic::Status;
+
+use crate::lifecycle::Pace;
+use crate::settings::LoadedGame;
+use crate::visit::Stamped;
+
+/// Counts a server's reloads. Each run has scripts, and locks in the store, of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Run(pub u32);
+
+/// A call of one run's scripts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CallKey(pub(super) Run, pub(super) CallId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MoveId(pub(super) u64);
+
+pub enum Input {
+    /// A player whose ticket has been redeemed.
+    Join(Arrival),
+    Messages(VisitNumber, Stamped),
+    Latency(VisitNumber, Duration),
+    Leave(VisitNumber, LeaveReason),
+    Kick(VisitNumber, pb::Goodbye),
+    Topic {
+        topic: Arc<str>,
+        json: Bytes,
+        from: Arc<str>,
+    },
+    Gap(Arc<str>),
+    PublishRoom(PublishRoom),
+    Store(Run, store::Event),
+    Answer(CallKey, Result<Reply, CallError>),
+    Seats(MoveId, Result<Vec<pb::JoinResponse>, Status>),
+    /// It may come again with a quicker pace.
+    Drain(Pace),
+    /// A server whose place is no longer in the game closes.
+    Reload(Arc<LoadedGame>),
+    Audit,
+    Snippet(Snippet),
+}
+
+pub enum Output {
+    Topics(TopicChanges),
+    /// The subscriptions of a run that has ended are to be dropped, with what has come for them.
+    ResetTopics,
+    /// For the keeper, which answers with [`Input::Store`].
+    Store(Run, Vec<(store::Call, store::Request)>),
+    /// The run has saved everything, and its locks can go.
+    StoreClosed(Run),
+    Frames(Vec<(VisitNumber, TickFrames)>),
+    /// The player has left the game and their seat. They are to be told why, unless they hung up.
+    Departed(VisitNumber, Option<pb::Goodbye>),
+    /// It is answered with [`Input::Answer`], unless it is cancelled.
+    Ask(CallKey, FleetRequest),
+    Cancel(CallKey),
+    /// It is answered with [`Input::Seats`].
+    FindSeats(MoveId, pb::TransferRequest),
+    Snippets(Vec<SnippetOutcome>),
+    Report(Report),
+    /// A tick and the sending of its outputs have taken this long.
+    Ticked {
+        took: Duration,
+        players: usize,
+    },
+    /// The server is closing because it has stayed sick.
+    Condemned,
+    /// The node's drain has closed the server before its `bindToClose` had finished.
+    CutShort,
+    /// The server is over, or has failed for this reason. Its core goes on until all is saved.
+    Ended(Result<(), String>),
+}

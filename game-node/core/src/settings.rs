@@ -1,0 +1,27 @@
+//! A game as a node has loaded it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use outrigger_runtime::{Game, Place};
+
+#[derive(Debug)]
+pub struct LoadedGame {
+    pub name: String,
+    /// A hash of the scripts and settings.
+    pub version: String,
+    /// The text of `game.toml`.
+    pub manifest: String,
+    pub game: Arc<Game>,
+    pub places: BTreeMap<String, PlaceSettings>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlaceSettings {
+    pub place: Place,
+    pub max_players: u32,
+    pub public: bool,
+    pub spread: bool,
+    pub drain_grace: Duration,
+}

@@ -1,0 +1,179 @@
+//! Drives the node's table of servers, and gives each server a handle and a thread.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use outrigger_node_core::{
+    Capacity, Input, Launch, LoadedGame, Pace, START_WAIT, ServerTable, TableOutput,
+};
+use outrigger_proto::{self as pb, NodeId, ServerId, VisitId, server_info::State};
+use outrigger_store::Store;
+use parking_lot::Mutex;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+use tokio::time::{timeout, timeout_at};
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tonic::Status;
+
+use crate::handle::{Mail, ServerHandle, VisitHandle};
+use crate::meters::METERS;
+use crate::services::Services;
+use crate::thread;
+
+pub struct Servers {
+    pub node_id: NodeId,
+    pub services: Arc<Services>,
+    /// It has a token for each server, and is closed once the node drains.
+    pub running: TaskTracker,
+    state: Mutex<(ServerTable, BTreeMap<ServerId, Entry>)>,
+}
+
+struct Entry {
+    handle: Arc<ServerHandle>,
+    /// The server's thread takes it.
+    mail: Option<UnboundedReceiver<Mail>>,
+    _running: TaskTrackerToken,
+}
+
+impl Servers {
+    /// Opens the standing servers too.
+    pub fn new(game: Arc<LoadedGame>, services: Services, capacity: Capacity) -> Arc<Self> {
+        let (node_id, changes) = (NodeId::from_random(rand::random()), services.changes.clone());
+        let table = ServerTable::new(
+            node_id.clone(),
+            game,
+            capacity,
+            Arc::new(move |it| changes.note(it)),
+            Instant::now(),
+        );
+        let state = Mutex::new((table, BTreeMap::new()));
+        let servers = Arc::new(Self {
+            node_id,
+            services: Arc::new(services),
+            running: TaskTracker::new(),
+            state,
+        });
+        servers.with_table(|_, _| ());
+        tokio::spawn(servers.clone().keep_time());
+        servers
+    }
+
+    /// Uses the table, and carries out whatever that leads to.
+    pub fn with_table<T>(
+        self: &Arc<Self>,
+        use_it: impl FnOnce(&mut ServerTable, Instant) -> T,
+    ) -> T {
+        let ((table, entries), now) = (&mut *self.state.lock(), Instant::now());
+        let result = use_it(table, now);
+        while let Some(output) = table.poll_output(now) {
+            self.carry_out(output, entries);
+        }
+        result
+    }
+
+    pub fn get(&self, id: &ServerId) -> Option<Arc<ServerHandle>> {
+        self.state.lock().1.get(id).map(|entry| entry.handle.clone())
+    }
+
+    pub fn all(&self) -> Vec<Arc<ServerHandle>> {
+        self.state.lock().1.values().map(|entry| entry.handle.clone()).collect()
+    }
+
+    pub fn visit(&self, id: &VisitId) -> Option<VisitHandle> {
+        self.get(&id.server())?.visit(id)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.state.lock().0.is_draining()
+    }
+
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        self.state.lock().0.readiness()
+    }
+
+    /// Waits until `get` gives something. It is asked again whenever a server's phase changes.
+    pub async fn until<T>(&self, mut get: impl FnMut() -> Option<T>) -> T {
+        let mut phases = self.services.changes.phases.subscribe();
+        loop {
+            if let Some(found) = get() {
+                return found;
+            }
+            let _ = phases.changed().await;
+        }
+    }
+
+    /// Has a server run its scripts, unless it has, and gives it a moment to open.
+    pub async fn start(self: &Arc<Self>, id: &ServerId) -> Result<pb::ServerInfo, Status> {
+        let ask = || self.with_table(|table, now| table.start(now, id));
+        let settled = self.until(|| {
+            Some(ask()).filter(|it| !it.as_ref().is_ok_and(|it| it.state() == State::Starting))
+        });
+        timeout(START_WAIT, settled).await.unwrap_or_else(|_| ask())
+    }
+
+    /// It may be called again with a quicker pace.
+    pub fn drain(self: &Arc<Self>, pace: Pace) {
+        self.services.store.iter().for_each(Store::begin_drain);
+        self.with_table(|table, _| table.drain());
+        self.running.close();
+        self.all().iter().for_each(|server| server.send(Input::Drain(pace)));
+    }
+
+    /// Has each server start over with `game`.
+    pub fn reload(self: &Arc<Self>, game: Arc<LoadedGame>) {
+        let (table, entries) = &mut *self.state.lock();
+        entries.values().for_each(|entry| entry.handle.send(Input::Reload(game.clone())));
+        table.reload(Instant::now(), game);
+    }
+
+    /// Attends to the table when a server's phase changes and at its deadlines, until the node has drained.
+    async fn keep_time(self: Arc<Self>) {
+        let mut phases = self.services.changes.phases.subscribe();
+        while !(self.running.is_closed() && self.running.is_empty()) {
+            self.with_table(|_, _| ());
+            let deadline = self.state.lock().0.next_deadline();
+            match deadline {
+                Some(deadline) => drop(timeout_at(deadline.into(), phases.changed()).await),
+                None => drop(phases.changed().await),
+            }
+        }
+    }
+
+    fn carry_out(self: &Arc<Self>, output: TableOutput, entries: &mut BTreeMap<ServerId, Entry>) {
+        match output {
+            TableOutput::Opened(listing) => {
+                let ((sender, mail), id) = (mpsc::unbounded_channel(), listing.id.clone());
+                let handle =
+                    Arc::new(ServerHandle::new(listing, sender, self.services.changes.clone()));
+                entries
+                    .insert(id, Entry { handle, mail: Some(mail), _running: self.running.token() });
+                METERS.servers.increment(1);
+            }
+            TableOutput::Launch(Launch { listing, game }) => {
+                if let Some(Entry { handle, mail, .. }) = entries.get_mut(&listing.id)
+                    && let Some(mail) = mail.take()
+                {
+                    let running = thread::run(handle.clone(), mail, self.services.clone(), game);
+                    tokio::spawn(self.clone().see_out(listing.id.clone(), running));
+                }
+            }
+            TableOutput::Closed(id) => {
+                entries.remove(&id);
+                METERS.servers.decrement(1);
+            }
+        }
+    }
+
+    async fn see_out(
+        self: Arc<Self>,
+        id: ServerId,
+        running: impl Future<Output = Result<(), String>>,
+    ) {
+        let ending = running.await.inspect_err(|why| {
+            tracing::error!(server = id.as_str(), "the server has ended: {why}");
+            METERS.failed_starts.increment(1);
+        });
+        self.with_table(|table, now| table.end(now, &id, ending.is_err()));
+    }
+}

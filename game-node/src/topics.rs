@@ -1,0 +1,51 @@
+//! Carries topics between a server's core and the broker. Nothing here waits.
+
+use std::time::Instant;
+
+use outrigger_broker::{Broker, Delivery, Endpoint};
+use outrigger_node_core::{Input, ServerCore};
+use outrigger_proto::ServerId;
+use outrigger_runtime::{PublishRoom, TopicChanges};
+
+/// Dropping it ends the server's subscriptions.
+pub struct Topics {
+    broker: Broker,
+    endpoint: Endpoint,
+}
+
+impl Topics {
+    pub fn new(broker: &Broker, server: &ServerId) -> Self {
+        Self { broker: broker.clone(), endpoint: broker.endpoint(server.as_str()) }
+    }
+
+    /// Hands over what has come, as far as the server has room. The rest waits in the inbox, which has
+    /// a bound and reports what it loses.
+    pub fn feed(&self, core: &mut ServerCore, now: Instant) {
+        let room = PublishRoom { bytes: self.broker.room(), weigh: outrigger_broker::weight };
+        core.handle(Input::PublishRoom(room), now);
+        let Some(memory_limit) = core.room_for_topics() else { return };
+        // These shares, and that of players' messages, keep real memory within 1.3 times the limit.
+        self.endpoint.limit_inbox(memory_limit / 8);
+        for delivery in self.endpoint.take_about(memory_limit / 64) {
+            let input = match delivery {
+                Delivery::Message { topic, from, payload } => {
+                    Input::Topic { topic, json: payload, from }
+                }
+                Delivery::Gap(topic) => Input::Gap(topic),
+            };
+            core.handle(input, now);
+        }
+    }
+
+    pub fn apply(&mut self, changes: TopicChanges) {
+        for (topic, is_subscribed) in changes.subscribed {
+            match is_subscribed {
+                true => self.endpoint.subscribe(topic.into()),
+                false => self.endpoint.unsubscribe(&topic),
+            }
+        }
+        for (topic, messages) in changes.published {
+            self.endpoint.publish(topic.into(), messages);
+        }
+    }
+}

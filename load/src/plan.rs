@@ -1,0 +1,25 @@
+//! What a load test is to do.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use outrigger_proto as pb;
+use outrigger_transport::Protocol;
+
+/// Makes the join request of the bot with this number, from 1.
+pub type Login = Arc<dyn Fn(usize) -> pb::JoinRequest + Send + Sync>;
+
+pub struct Plan {
+    pub bots: usize,
+    /// The bots' joins are spread evenly over this time.
+    pub ramp: Duration,
+    pub duration: Duration,
+    /// Source to run in place of the game's first client script.
+    pub script: Option<String>,
+    pub login: Login,
+    pub protocol: Protocol,
+    /// For round trips.
+    pub max_p99: Option<Duration>,
+    /// How often bots may lose their visit, or fail to get one.
+    pub max_drops: Option<u64>,
+}

@@ -1,0 +1,67 @@
+"""Fails if top-level modules of a crate import each other, directly or in a ring.
+
+Takes the root file of each crate. A name that the root re-exports counts as its module's.
+"""
+
+import re
+import sys
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+Graph = dict[str, set[str]]
+
+
+def code_of(file: Path) -> str:
+    """The text of a file without its comments."""
+    return re.sub(r"//.*", "", file.read_text())
+
+
+def first_names(text: str) -> list[str]:
+    """The first name of each path in `a::b` or in `{a::{b, c}, d}`, whichever the text starts with."""
+    if not text.startswith("{"):
+        return re.findall(r"^\w+", text)
+    names, depth = [], 0
+    for token in re.finditer(r"([{,])\s*(\w*)|}", text):
+        depth += {"{": 1, ",": 0, None: -1}[token[1]]
+        if depth == 0:
+            break
+        if depth == 1 and token[2]:
+            names.append(token[2])
+    return names
+
+
+def imports(root: Path) -> Graph:
+    """The other top-level modules that each one names."""
+    source = code_of(root)
+    modules = re.findall(r"^(?:pub )?mod (\w+);", source, re.MULTILINE)
+    homes = {module: module for module in modules}
+    for module, rest in re.findall(r"^(?:pub )?use (\w+)::([^;]+);", source, re.MULTILINE):
+        if module in modules:
+            homes |= {name: module for name in re.findall(r"(\w+)\s*(?:[,}]|$)", rest)}
+    graph: Graph = {}
+    for module in modules:
+        tops = [root.with_name(f"{module}.rs"), root.parent / module / "mod.rs"]
+        files = {top for top in tops if top.exists()} | set((root.parent / module).rglob("*.rs"))
+        graph[module] = set()
+        for file in files:
+            depth = len(file.relative_to(root.parent).parts) - (file.name == "mod.rs")
+            code = code_of(file)
+            for path in re.finditer(rf"\bcrate::|(?<!super::)\b(?:super::){{{depth}}}", code):
+                names = first_names(code[path.end() :])
+                graph[module] |= {homes[name] for name in names if name in homes} - {module}
+    return graph
+
+
+def main() -> int:
+    rings = 0
+    for root in map(Path, sys.argv[1:]):
+        try:
+            TopologicalSorter(imports(root)).prepare()
+        except CycleError as error:
+            rings += 1
+            print(f"{root}: modules import each other: {' -> '.join(reversed(error.args[1]))}")
+    return 1 if rings else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
