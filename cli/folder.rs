@@ -7,10 +7,11 @@ use clap::Args;
 
 use crate::output::{line, plain};
 
-const TEMPLATE: [(&str, &str); 10] = [
+const TEMPLATE: [(&str, &str); 11] = [
     ("game.toml", include_str!("template/game.toml")),
     ("server/main.luau", include_str!("template/server/main.luau")),
     ("client/main.luau", include_str!("template/client/main.luau")),
+    ("tests/bell.test.luau", include_str!("template/tests/bell.test.luau")),
     ("web/index.html", include_str!("template/web/index.html")),
     ("web/main.js", include_str!("template/web/main.js")),
     ("outrigger.d.luau", outrigger_runtime::TYPE_DEFINITIONS),

@@ -12,21 +12,28 @@ Redis carries messages between them. `dev` and `serve` do all three in one proce
 
 Each command's --help has examples. Every flag can also be set as OUTRIGGER_<FLAG>.";
 
-const EXAMPLES: [(&str, &str); 14] = [
+const EXAMPLES: [(&str, &str); 15] = [
     ("new", "\
   outrigger new mygame
 
-The game has a server script, a bot, a web page, and the types that an editor needs to complete the
-script API."),
+The game has a server script, a bot, a web page, a test, and the types that an editor needs to
+complete the script API."),
     ("check", "\
   outrigger check mygame
 
 Each fault is printed with its file and line, and the exit code is then 1. To find errors that only
-running shows: outrigger dev mygame --bots 2 --for 10s"),
+running shows: outrigger test mygame"),
+    ("test", "\
+  outrigger test mygame
+  outrigger test mygame trade --seed 7 --show-output
+  outrigger test mygame --junit results.xml
+
+Each tests/**/*.test.luau gets a fleet of its own, on a virtual clock. It passes by finishing. An
+uncaught error on any side fails it, and the exit code is then 1."),
     ("dev", "\
   outrigger dev mygame                      Two servers; open the addresses that it prints
   outrigger dev mygame --bots 4             With players that run client/main.luau
-  outrigger dev mygame --bots 2 --for 10s   As a test, which fails if a script raises an error
+  outrigger dev mygame --bots 2 --for 10s   For a while, and fail if a script raises an error
 
 Saving a script restarts the game under its players. Anybody can join under any name, so keep this
 off the internet."),

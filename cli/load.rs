@@ -71,7 +71,7 @@ pub struct LoadCommand {
     /// Fail if the 99th percentile of round trips is longer
     #[arg(long, value_name = "DURATION")]
     max_p99: Option<humantime::Duration>,
-    /// Fail if more bots than this lose their session. A resume or a transfer loses none
+    /// Fail if more bots than this have to join again. A resume or a transfer does not count
     #[arg(long, value_name = "N")]
     max_drops: Option<u64>,
     /// Save the figures

@@ -15,6 +15,7 @@ mod process;
 mod serve;
 mod spool;
 mod store;
+mod test;
 mod watch;
 
 use std::process::ExitCode;
@@ -43,6 +44,8 @@ enum Command {
     New(folder::NewCommand),
     /// Find a game's syntax and configuration errors, without running it
     Check(folder::CheckCommand),
+    /// Run a game's tests on a simulated fleet
+    Test(test::TestCommand),
     /// Run a game for working on it, with guests and bots, and reload it on save
     Dev(serve::Dev),
     /// Run a gateway and nodes in one process
@@ -102,6 +105,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         match command {
             Command::New(command) => command.run(),
             Command::Check(command) => command.run(),
+            Command::Test(command) => command.run(),
             Command::Completions { shell } => {
                 output::line(&help::completions(shell, Cli::command()));
                 Ok(())

@@ -30,6 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .build_client(grpc)
         .build_server(grpc)
+        .build_transport(false)
         .bytes(".")
         .btree_map(".")
         .compile_fds(descriptors)?;

@@ -7,6 +7,7 @@ import re
 import sys
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 Graph = dict[str, set[str]]
 
@@ -35,31 +36,62 @@ def imports(root: Path) -> Graph:
     source = code_of(root)
     modules = re.findall(r"^(?:pub )?mod (\w+);", source, re.MULTILINE)
     homes = {module: module for module in modules}
-    for module, rest in re.findall(r"^(?:pub )?use (\w+)::([^;]+);", source, re.MULTILINE):
+    for module, rest in re.findall(
+        r"^(?:pub )?use (\w+)::([^;]+);", source, re.MULTILINE
+    ):
         if module in modules:
             homes |= {name: module for name in re.findall(r"(\w+)\s*(?:[,}]|$)", rest)}
     graph: Graph = {}
     for module in modules:
         tops = [root.with_name(f"{module}.rs"), root.parent / module / "mod.rs"]
-        files = {top for top in tops if top.exists()} | set((root.parent / module).rglob("*.rs"))
+        files = {top for top in tops if top.exists()} | set(
+            (root.parent / module).rglob("*.rs")
+        )
         graph[module] = set()
         for file in files:
             depth = len(file.relative_to(root.parent).parts) - (file.name == "mod.rs")
             code = code_of(file)
-            for path in re.finditer(rf"\bcrate::|(?<!super::)\b(?:super::){{{depth}}}", code):
+            for path in re.finditer(
+                rf"\bcrate::|(?<!super::)\b(?:super::){{{depth}}}", code
+            ):
                 names = first_names(code[path.end() :])
-                graph[module] |= {homes[name] for name in names if name in homes} - {module}
+                graph[module] |= {homes[name] for name in names if name in homes} - {
+                    module
+                }
     return graph
 
 
+def ring(root: Path) -> list[str]:
+    """Modules of which each imports the next, and the last is the first. Empty if there are none."""
+    try:
+        TopologicalSorter(imports(root)).prepare()
+    except CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
+
+
+def finds_a_known_ring() -> bool:
+    """Tries the check on a ring that uses each way of naming a module."""
+    files = {
+        "lib.rs": "mod a;\nmod b;\nmod c;\npub use a::{Other, Thing};",
+        "a.rs": "use super::b::Part;",
+        "b/inner.rs": "fn f() { super::super::c::g() }",
+        "c.rs": "use crate::{Unknown::{x, y}, Thing};",
+    }
+    with TemporaryDirectory() as folder:
+        for name, text in files.items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_text(text)
+        return len(ring(Path(folder, "lib.rs"))) == 4
+
+
 def main() -> int:
-    rings = 0
-    for root in map(Path, sys.argv[1:]):
-        try:
-            TopologicalSorter(imports(root)).prepare()
-        except CycleError as error:
-            rings += 1
-            print(f"{root}: modules import each other: {' -> '.join(reversed(error.args[1]))}")
+    if not finds_a_known_ring():
+        print("the check has missed a ring that it should find")
+        return 1
+    rings = {root: found for root in sys.argv[1:] if (found := ring(Path(root)))}
+    for root, modules in rings.items():
+        print(f"{root}: modules import each other: {' -> '.join(modules)}")
     return 1 if rings else 0
 
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{SinkExt, StreamExt};
 use outrigger_client::{Connection, Event, JoinOptions, Traffic};
+use outrigger_harness::wait_until;
 use outrigger_proto::{self as pb, answer::Outcome, join_request::Login, message::Kind};
 use outrigger_transport::Protocol;
 use outrigger_tree::Value;
@@ -16,8 +17,6 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, interval_at};
 use tokio_tungstenite::tungstenite::Message;
-
-use crate::process::until;
 
 const TICK: Duration = Duration::from_millis(50);
 const TEXT: &str = "hello there";
@@ -86,7 +85,8 @@ impl Clients {
                 Server::Colyseus { port } => clients.tasks.spawn(client.on_colyseus(port)),
             };
             if index % JOINING == 0 || index + 1 == count {
-                until("clients to join", async || clients.counts.lock().joined > index).await?;
+                wait_until("clients to join", async || clients.counts.lock().joined > index)
+                    .await?;
             }
         }
         Ok(clients)
@@ -160,7 +160,7 @@ impl Client {
     }
 
     async fn on_colyseus(mut self, port: u16) -> Result<()> {
-        let request = crate::fleet::http()?
+        let request = outrigger_harness::http()?
             .post(format!("http://127.0.0.1:{port}/matchmake/joinOrCreate/bench"));
         let seat = request
             .header("content-type", "application/json")

@@ -3,20 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use outrigger_harness::{self as harness, Process, Redis, Setup, free_port};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::process::Command;
-
-use crate::process::{Process, free_port, until};
-
-pub const SECRET: &str = "the secret of the benchmark";
 
 pub struct Fleet {
-    /// Redis, the gateway, and then the nodes.
-    pub processes: Vec<Process>,
-    pub redis_port: u16,
+    pub parts: harness::Fleet,
     pub gateway_port: u16,
-    node_admin_port: u16,
     _game: TempDir,
 }
 
@@ -55,54 +48,53 @@ impl Fleet {
         is_direct: bool,
         flags: &[&str],
     ) -> Result<Self> {
-        let (redis_port, gateway_port, admin_port) = (free_port()?, free_port()?, free_port()?);
-        let part = |name: &str, listen: u16, admin: u16| {
-            let mut command = Command::new(program()?);
-            command.env_clear().env("OUTRIGGER_SECRET", SECRET).arg(name);
-            command.args([format!("--listen={listen}"), format!("--admin={admin}")]);
-            command.arg(format!("--redis=redis://127.0.0.1:{redis_port}"));
-            anyhow::Ok(command)
-        };
-        let mut processes = vec![Process::redis(redis_port).await?];
-        let mut gateway = part("gateway", gateway_port, admin_port)?;
-        // Every client here has the same address.
-        processes.push(
-            Process::listening(gateway.args(["--allow-guests", "--join-rate=0"]), gateway_port)
-                .await?,
+        let (redis, secret) = (
+            Redis::launch(free_port()?, "", false).await?,
+            "the secret of the benchmark".to_owned(),
         );
-        let mut node_admin_port = 0;
+        let setup = Setup {
+            program: program()?,
+            secret,
+            auth_secret: None,
+            gateways: 1,
+            limits_joins: false,
+            has_own_group: false,
+        };
+        let redis_url = redis.url();
+        let mut parts = harness::Fleet::launch(setup, redis, redis_url).await?;
         for _ in 0..nodes {
-            let listen = free_port()?;
-            node_admin_port = free_port()?;
-            let mut node = part("node", listen, node_admin_port)?;
-            node.arg(game.path()).args(flags).arg(format!("--gateway=127.0.0.1:{admin_port}"));
-            processes.push(Process::start(
-                node.args(is_direct.then(|| format!("--public-url=127.0.0.1:{listen}"))),
-            )?);
-            until("a node", async || get(node_admin_port, "/readyz").await.is_ok()).await?;
+            let node = parts.launch_node(game.path(), flags, is_direct).await?;
+            node.wait_until_ready().await?;
+            parts.nodes.push(node);
         }
-        Ok(Self { processes, redis_port, gateway_port, node_admin_port, _game: game })
+        let gateway_port = parts.gateways[0].url.rsplit(':').next().unwrap_or_default().parse()?;
+        Ok(Self { parts, gateway_port, _game: game })
     }
 
-    /// One series of the last node's metrics.
+    /// Redis, the gateway, and then the nodes.
+    pub fn processes(&self) -> Vec<&Process> {
+        let parts = self.parts.gateways.iter().chain(&self.parts.nodes).map(|part| &part.process);
+        [&self.parts.redis.process].into_iter().chain(parts).collect()
+    }
+
+    /// One series of the first node's metrics.
     pub async fn metric(&self, series: &str) -> Result<f64> {
-        let page = get(self.node_admin_port, "/metrics").await?;
-        page.lines()
-            .find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
-            .with_context(|| format!("the node has no metric {series}"))
+        let sum = self.parts.nodes[0].sum_of(&format!("{series} ")).await?;
+        sum.with_context(|| format!("the node has no metric {series}"))
     }
 }
 
-pub fn http() -> Result<reqwest::Client> {
-    Ok(reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build()?)
+/// The servers of one contender.
+pub enum Servers {
+    Outrigger(Box<Fleet>),
+    Peer(Vec<Process>),
 }
 
-async fn get(port: u16, path: &str) -> Result<String> {
-    Ok(http()?
-        .get(format!("http://127.0.0.1:{port}{path}"))
-        .send()
-        .await?
-        .error_for_status()?
-        .text()
-        .await?)
+impl Servers {
+    pub fn processes(&self) -> Vec<&Process> {
+        match self {
+            Self::Outrigger(fleet) => fleet.processes(),
+            Self::Peer(processes) => processes.iter().collect(),
+        }
+    }
 }

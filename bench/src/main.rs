@@ -1,9 +1,9 @@
 //! Runs each workload on Outrigger and on its peers, and prints a table. `bench/run` starts it.
 
 mod clients;
+mod cost;
 mod fleet;
 mod peers;
-mod process;
 mod saves;
 mod scale;
 mod tenfold;

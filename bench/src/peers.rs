@@ -1,17 +1,18 @@
 //! The workloads with players, beside Colyseus.
 
 use std::io::Write;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use outrigger_harness::{Process, free_port};
 use outrigger_transport::Protocol::{self, Grpc, WebSocket};
 use serde_json::{Value, json};
-use tokio::process::Command;
 use tokio::time::sleep;
 
 use crate::clients::{Clients, Server};
-use crate::fleet::{self, Fleet};
-use crate::process::{Process, cpu_seconds, free_port, resident_bytes};
+use crate::cost::{cpu_seconds, resident_bytes};
+use crate::fleet::{self, Fleet, Servers};
 use crate::{Method, compare, state};
 
 const CLIENTS: usize = 200;
@@ -54,7 +55,7 @@ pub async fn start(
     contender: Contender,
     mut settings: Value,
     seats: usize,
-) -> Result<(Vec<Process>, Server, Option<Fleet>)> {
+) -> Result<(Servers, Server)> {
     if let Colyseus | ColyseusArray = contender {
         let port = free_port()?;
         (settings["port"], settings["asArray"]) =
@@ -64,22 +65,20 @@ pub async fn start(
             .env("NODE_ENV", "production")
             .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/peers/room.js"));
         return Ok((
-            vec![Process::listening(command.arg(settings.to_string()), port).await?],
+            Servers::Peer(vec![
+                Process::spawn_listening(command.arg(settings.to_string()), port).await?,
+            ]),
             Server::Colyseus { port },
-            None,
         ));
     }
-    let mut fleet =
+    let fleet =
         Fleet::start(fleet::game(&settings, seats)?, 1, matches!(contender, Direct(_))).await?;
     if settings["workload"] == "replication" {
-        fleet.processes[2].says("built").await?;
+        fleet.parts.nodes[0].process.wait_for_line("built").await?;
     }
     let protocol = if let Direct(protocol) = contender { protocol } else { WebSocket };
-    Ok((
-        std::mem::take(&mut fleet.processes),
-        Server::Outrigger { port: fleet.gateway_port, protocol },
-        Some(fleet),
-    ))
+    let server = Server::Outrigger { port: fleet.gateway_port, protocol };
+    Ok((Servers::Outrigger(fleet.into()), server))
 }
 
 pub async fn measure(
@@ -88,13 +87,13 @@ pub async fn measure(
     settings: &Value,
     count: usize,
 ) -> Result<Window> {
-    let (processes, server, _fleet) = start(contender, settings.clone(), count).await?;
+    let (servers, server) = start(contender, settings.clone(), count).await?;
     let mut clients = Clients::join(server, count, settings["workload"] == "calls").await?;
     sleep(method.warm_up).await;
     *clients.counts.lock() = Default::default();
-    let (cpu, bytes) = (cpu_seconds(&processes)?, clients.bytes_received());
+    let (cpu, bytes) = (cpu_seconds(servers.processes())?, clients.bytes_received());
     sleep(method.window).await;
-    let (cpu, bytes) = (cpu_seconds(&processes)? - cpu, clients.bytes_received() - bytes);
+    let (cpu, bytes) = (cpu_seconds(servers.processes())? - cpu, clients.bytes_received() - bytes);
     clients.check()?;
 
     let mut counts = clients.counts.lock().clone();
@@ -109,7 +108,7 @@ pub async fn measure(
     counts.round_trips.sort_unstable();
     let p99 =
         counts.round_trips.get(counts.round_trips.len() * 99 / 100).copied().unwrap_or_default();
-    let resident_bytes = resident_bytes(&processes)?;
+    let resident_bytes = resident_bytes(servers.processes())?;
     Ok(Window { cpu_seconds: cpu, resident_bytes, bytes: bytes as f64, updates, messages, p99 })
 }
 
@@ -169,13 +168,12 @@ pub async fn broadcast(method: Method) -> Result<()> {
 pub async fn idle(method: Method) -> Result<()> {
     const IDLERS: usize = 2000;
     let figures = async |contender: &Contender| {
-        let (processes, server, _fleet) =
-            start(*contender, json!({ "workload": "idle" }), IDLERS).await?;
-        let before = resident_bytes(&processes)?;
+        let (servers, server) = start(*contender, json!({ "workload": "idle" }), IDLERS).await?;
+        let before = resident_bytes(servers.processes())?;
         let mut clients = Clients::join(server, IDLERS, false).await?;
         sleep(method.warm_up).await;
         clients.check()?;
-        Ok([(resident_bytes(&processes)? - before) / 1024.0 / IDLERS as f64])
+        Ok([(resident_bytes(servers.processes())? - before) / 1024.0 / IDLERS as f64])
     };
     let [[ours], [theirs]] = method.medians([Direct(WebSocket), Colyseus], figures).await?;
     compare("idle, memory a client", "KiB", ours, ("Colyseus", theirs), Some(0.4));

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use outrigger_harness::wait_until;
 use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
 use crate::fleet::{self, Fleet};
-use crate::process::until;
 use crate::{Method, state};
 
 /// How long the script waits between two saves, and how many sessions it changes for each.
@@ -42,7 +42,7 @@ async fn measure(method: Method, Pace { pause, changing }: &Pace) -> Result<[f64
         anyhow::Ok((Instant::now(), saves, fleet.metric("outrigger_tick_seconds_sum").await?))
     };
     sleep(Duration::from_secs(5)).await;
-    until("the first save", async || reading().await.is_ok_and(|(_, saves, _)| saves > 0.0))
+    wait_until("the first save", async || reading().await.is_ok_and(|(_, saves, _)| saves > 0.0))
         .await?;
     sleep(method.warm_up).await;
     let before = reading().await?;

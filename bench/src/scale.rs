@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::clients::{self, Clients};
-use crate::fleet::{self, Fleet};
+use crate::cost::resident_bytes;
+use crate::fleet::{self, Fleet, Servers};
 use crate::peers::{self, Contender::Direct};
-use crate::process::resident_bytes;
 use crate::{Method, compare, state};
 
 pub const MIB: f64 = (1 << 20) as f64;
@@ -59,9 +59,11 @@ pub async fn world(method: Method) -> Result<()> {
     let [[large], [small]] = method.medians([100_000, 1000], cost).await?;
     compare("100,000 instances, CPU a tick", "ms", large, ("1,000 instances", small), Some(1.2));
 
-    let (_processes, server, fleet) =
-        peers::start(Direct(WebSocket), moving(100_000, 100), CLIENTS).await?;
-    let fleet = fleet.context("no fleet")?;
+    let (Servers::Outrigger(fleet), server) =
+        peers::start(Direct(WebSocket), moving(100_000, 100), CLIENTS).await?
+    else {
+        bail!("no fleet")
+    };
     let slower_than = async |seconds: &str| {
         let within =
             fleet.metric(&format!("outrigger_tick_seconds_bucket{{le=\"{seconds}\"}}")).await?;
@@ -82,14 +84,17 @@ pub async fn world(method: Method) -> Result<()> {
 }
 
 pub async fn servers(method: Method) -> Result<()> {
-    let (processes, server, fleet) =
-        peers::start(Direct(WebSocket), json!({ "workload": "calls" }), 4).await?;
-    let before = resident_bytes(&processes[2..])?;
+    let (Servers::Outrigger(fleet), server) =
+        peers::start(Direct(WebSocket), json!({ "workload": "calls" }), 4).await?
+    else {
+        bail!("no fleet")
+    };
+    let before = resident_bytes([&fleet.parts.nodes[0].process])?;
     let mut clients = Clients::join(server, 800, false).await?;
     sleep(method.warm_up).await;
     clients.check()?;
-    let servers = fleet.context("no fleet")?.metric("outrigger_servers").await?;
-    let each = (resident_bytes(&processes[2..])? - before) / MIB / (servers - 1.0);
+    let servers = fleet.metric("outrigger_servers").await?;
+    let each = (resident_bytes([&fleet.parts.nodes[0].process])? - before) / MIB / (servers - 1.0);
     state(
         &format!("{servers} servers of 4 players on a node"),
         &format!("{each:.2} MiB each"),
@@ -142,9 +147,9 @@ pub async fn soak(method: Method) -> Result<()> {
     let (fifth, started) = (method.window * 12, Instant::now());
     let watch = async {
         sleep(fifth).await;
-        let warm = resident_bytes(&fleet.processes)?;
+        let warm = resident_bytes(fleet.processes())?;
         sleep(4 * fifth).await;
-        anyhow::Ok((warm / MIB, resident_bytes(&fleet.processes)? / MIB))
+        anyhow::Ok((warm / MIB, resident_bytes(fleet.processes())? / MIB))
     };
     let (joins, (warm, end)) = tokio::try_join!(
         churn(fleet.gateway_port, 100, Duration::from_secs(2), started + 5 * fifth),

@@ -1,14 +1,15 @@
 //! The workloads between nodes, beside Colyseus's RedisPresence and NATS.
 
+use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use outrigger_harness::{Process, free_port};
 use serde_json::json;
-use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::fleet::{self, Fleet};
-use crate::process::{Process, cpu_seconds, free_port, resident_bytes};
+use crate::cost::{cpu_seconds, resident_bytes};
+use crate::fleet::{self, Fleet, Servers};
 use crate::{Method, compare, state};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,14 +31,13 @@ pub const STANDARD: Traffic = Traffic { nodes: 4, per_second: 1250, topics: 1 };
 
 struct Run {
     /// The message server first, and the nodes last.
-    processes: Vec<Process>,
+    servers: Servers,
     port: u16,
     nodes: usize,
     /// When publishing begins.
     start: Instant,
     /// How many messages each node should hear.
     due: u64,
-    _fleet: Option<Fleet>,
 }
 
 impl Run {
@@ -51,9 +51,9 @@ impl Run {
         });
         let due = total * traffic.nodes;
         if carrier == Carrier::Outrigger {
-            let mut fleet = Fleet::start(fleet::game(&settings, 1)?, nodes, true).await?;
-            let (processes, port) = (std::mem::take(&mut fleet.processes), fleet.redis_port);
-            return Ok(Self { processes, port, nodes, start, due, _fleet: Some(fleet) });
+            let fleet = Fleet::start(fleet::game(&settings, 1)?, nodes, true).await?;
+            let (port, servers) = (fleet.parts.redis.port, Servers::Outrigger(fleet.into()));
+            return Ok(Self { servers, port, nodes, start, due });
         }
         let port = free_port()?;
         (settings["port"], settings["over"]) =
@@ -62,17 +62,23 @@ impl Run {
         for _ in 0..nodes {
             let script = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/topics.js");
             processes
-                .push(Process::start(Command::new("node").arg(script).arg(settings.to_string()))?);
+                .push(Process::spawn(Command::new("node").arg(script).arg(settings.to_string()))?);
         }
-        Ok(Self { processes, port, nodes, start, due, _fleet: None })
+        Ok(Self { servers: Servers::Peer(processes), port, nodes, start, due })
     }
 
     /// How many deliveries were lost, duplicated and reordered.
-    async fn faults(&mut self) -> Result<[u64; 3]> {
+    async fn faults(&self) -> Result<[u64; 3]> {
         let mut faults = [0; 3];
-        for node in self.processes.iter_mut().rev().take(self.nodes) {
-            let counts: Vec<u64> =
-                node.says("done").await?.split(' ').map(str::parse).collect::<Result<_, _>>()?;
+        for node in self.servers.processes().into_iter().rev().take(self.nodes) {
+            let line = node.wait_for_line("done ").await?;
+            let counts: Vec<u64> = line
+                .rsplit("done ")
+                .next()
+                .unwrap_or_default()
+                .split(' ')
+                .map(str::parse)
+                .collect::<Result<_, _>>()?;
             let [heard, duplicated, reordered] =
                 counts.try_into().ok().context("a node's tally is malformed")?;
             faults = [faults[0] + self.due - heard, faults[1] + duplicated, faults[2] + reordered];
@@ -82,27 +88,22 @@ impl Run {
 }
 
 async fn message_server(carrier: Carrier, port: u16) -> Result<Process> {
-    match carrier {
-        Carrier::Nats => {
-            Process::listening(
-                Command::new("nats-server").args(["-a", "127.0.0.1", "-p", &port.to_string()]),
-                port,
-            )
-            .await
-        }
-        _ => Process::redis(port).await,
-    }
+    let (program, flags): (_, &[&str]) = match carrier {
+        Carrier::Nats => ("nats-server", &["-a", "127.0.0.1", "-p"]),
+        _ => ("redis-server", &["--bind", "127.0.0.1", "--save", "", "--port"]),
+    };
+    Ok(Process::spawn_listening(Command::new(program).args(flags).arg(port.to_string()), port)
+        .await?)
 }
 
 /// Microseconds of CPU for each publish, and the bytes of memory in use at the end.
 pub async fn publish_cost(method: Method, carrier: Carrier, traffic: Traffic) -> Result<[f64; 2]> {
-    let mut run =
-        Run::start(carrier, traffic, (method.warm_up + method.window).as_secs() + 1).await?;
+    let run = Run::start(carrier, traffic, (method.warm_up + method.window).as_secs() + 1).await?;
     sleep_until(run.start + method.warm_up).await;
-    let before = cpu_seconds(&run.processes)?;
+    let before = cpu_seconds(run.servers.processes())?;
     sleep(method.window).await;
-    let cpu = cpu_seconds(&run.processes)? - before;
-    let resident = resident_bytes(&run.processes)?;
+    let cpu = cpu_seconds(run.servers.processes())? - before;
+    let resident = resident_bytes(run.servers.processes())?;
     let [lost, duplicated, reordered] = run.faults().await?;
     // No order is promised across topics.
     ensure!(
@@ -127,9 +128,13 @@ pub async fn outage() -> Result<()> {
     for carrier in [Carrier::Outrigger, Carrier::RedisPresence, Carrier::Nats] {
         let mut run = Run::start(carrier, STANDARD, 8).await?;
         sleep_until(run.start + Duration::from_secs(3)).await;
-        run.processes[0].child.kill().await?;
+        let server = match &mut run.servers {
+            Servers::Outrigger(fleet) => &mut fleet.parts.redis.process,
+            Servers::Peer(processes) => &mut processes[0],
+        };
+        server.kill();
         sleep(Duration::from_secs(2)).await;
-        run.processes[0] = message_server(carrier, run.port).await?;
+        *server = message_server(carrier, run.port).await?;
         results.push(run.faults().await?);
     }
     let show = |[lost, duplicated, reordered]: [u64; 3]| {

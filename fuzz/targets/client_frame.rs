@@ -50,9 +50,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(frame) = ClientFrame::decode(bytes) else { return };
     SERVER.with_borrow_mut(|(server, runs)| {
         *runs += 1;
-        let session = VisitNumber(*runs);
-        server.join(Arrival { visit: session, identity: Identity::default(), data_json: String::new() });
-        server.receive(session, frame.tick, frame.messages);
+        let visit = VisitNumber(*runs);
+        server.join(Arrival { visit, identity: Identity::default(), data_json: String::new() });
+        server.receive(visit, frame.tick, frame.messages);
         let tick = server.tick(Clock { elapsed: Duration::from_secs(*runs), ..Clock::default() });
         // Echoing a list with a hole is an error in the script, and the only one allowed.
         let is_fault = |log: &_| !format!("{log:?}").contains("hole");

@@ -439,3 +439,45 @@ declare Resources: {
 	Restart: (name: string) -> (boolean, string?),
 	GetAll: () -> { ResourceHandle },
 }
+
+-- Only tests have what follows.
+
+export type TestServer = {
+	read id: string,
+	read place: string,
+	run: <A..., R...>(self: TestServer, action: (A...) -> R..., A...) -> R...,
+	isOpen: (self: TestServer) -> boolean,
+	drain: (self: TestServer) -> (),
+	crash: (self: TestServer) -> (),
+}
+
+export type TestPlayer = {
+	read id: string,
+	run: <A..., R...>(self: TestPlayer, action: (A...) -> R..., A...) -> R...,
+	server: (self: TestPlayer) -> TestServer?,
+	goodbye: (self: TestPlayer) -> string?,
+	leave: (self: TestPlayer) -> (),
+	crash: (self: TestPlayer) -> (),
+}
+
+export type TestLogin = { name: string?, claims: { [string]: any }?, place: string?, server: (TestServer | string)? }
+
+declare extern type TestFleet with
+	function start(self): TestServer
+	function reserve(self, place: string, options: { data: any, players: { string }? }?): TestServer
+	function join(self, id: string, options: TestLogin?): TestPlayer
+	function servers(self): { TestServer }
+	function read(self, store: string, key: string): any
+	function write(self, store: string, key: string, value: any): ()
+	function cutBroker(self): ()
+	function restoreBroker(self): ()
+	function deploy(self, files: { [string]: string }?): ()
+	function reload(self, files: { [string]: string }?): ()
+	function logs(self): { string }
+	function allowError(self, text: string): ()
+	function setMaxServers(self, count: number): ()
+	function setStoreDelay(self, seconds: number): ()
+	function setTimeLimit(self, seconds: number): ()
+end
+
+declare fleet: TestFleet

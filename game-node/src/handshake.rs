@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::handle::{Command, Mail, Player};
 use crate::servers::Servers;
-use crate::visit_task::{VisitTask, bad_ticket, refuse};
+use crate::visit_task::{VisitTask, refuse};
 
 pub async fn accept(servers: Arc<Servers>, link: Link) {
     // The handshake is a large future, which an idle player should not go on paying for.
@@ -32,7 +32,7 @@ async fn shake_hands(servers: Arc<Servers>, mut link: Link) -> Option<VisitTask>
     };
     if !hello.resume_token.is_empty() {
         let Some(visit) = servers.visit(&VisitId::of_resume_token(&hello.resume_token)) else {
-            return turn_away(link, bad_ticket()).await;
+            return turn_away(link, pb::Goodbye::bad_ticket()).await;
         };
         let _ = visit.commands.send(Command::Resume(Box::new((link, hello))));
         return None;
@@ -41,7 +41,7 @@ async fn shake_hands(servers: Arc<Servers>, mut link: Link) -> Option<VisitTask>
         Some((server.listing.redeem(Instant::now(), &Ticket::new(&hello.ticket))?, server))
     });
     let Some((Reservation { identity, data_json, .. }, server)) = redeemed else {
-        return turn_away(link, bad_ticket()).await;
+        return turn_away(link, pb::Goodbye::bad_ticket()).await;
     };
     let (sender, mut commands) = mpsc::unbounded_channel();
     let mut player = server.begin_visit(&identity, sender);

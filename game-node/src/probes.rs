@@ -31,7 +31,7 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
     pb::Inspection {
         node_id: servers.node_id.to_string(),
         servers: all.iter().map(|server| server.listing.describe(Instant::now())).collect(),
-        sessions: all
+        visits: all
             .iter()
             .flat_map(|it| it.presences())
             .map(|it| (it.visit, it.player_id))

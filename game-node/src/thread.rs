@@ -121,7 +121,7 @@ impl Driver {
         let (services, id) = (&self.services, &self.handle.listing.id);
         match output {
             Output::Topics(changes) => self.topics.apply(changes),
-            Output::ResetTopics => self.topics = Topics::new(&services.broker, id),
+            Output::RunEnded => self.topics = Topics::new(&services.broker, id),
             Output::Store(run, requests) => {
                 if let Some(store) = &services.store {
                     self.stores.entry(run).or_insert_with(|| store.handle()).send(requests);

@@ -147,7 +147,7 @@ impl Task {
             METERS.resumes.increment(1);
             self.link = Some(link);
         } else {
-            tokio::spawn(refuse(link, bad_ticket()));
+            tokio::spawn(refuse(link, pb::Goodbye::bad_ticket()));
         }
     }
 
@@ -220,8 +220,4 @@ impl Task {
 pub async fn refuse(link: Link, goodbye: pb::Goodbye) {
     meters::goodbyes(goodbye.reason()).increment(1);
     outrigger_transport::refuse(link, goodbye).await;
-}
-
-pub fn bad_ticket() -> pb::Goodbye {
-    pb::Goodbye::new(Reason::BadTicket, "the ticket is unknown, used or expired")
 }

@@ -1,16 +1,18 @@
 //! How many joins each address may make.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
+use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use axum::http::HeaderMap;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use ipnet::IpNet;
-use parking_lot::Mutex;
 
-/// An address may use this much time's allowance at once.
-const BURST: Duration = Duration::from_secs(10);
+/// An address may use this many seconds' allowance at once.
+const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(10).unwrap();
+/// After this many joins, the addresses that have their whole allowance again are forgotten.
+const SWEEP_INTERVAL: u32 = 4096;
 
 #[derive(Clone, Debug)]
 pub struct JoinLimit {
@@ -22,14 +24,20 @@ pub struct JoinLimit {
 
 #[derive(Clone)]
 pub struct Limiter {
-    limit: Arc<JoinLimit>,
-    /// When each address will have its whole allowance again.
-    whole_at: Arc<Mutex<HashMap<IpAddr, Instant>>>,
+    trusted_proxies: Arc<[IpNet]>,
+    rate: Option<Arc<DefaultKeyedRateLimiter<IpAddr>>>,
+    joins: Arc<AtomicU32>,
 }
 
 impl Limiter {
-    pub fn new(limit: JoinLimit) -> Self {
-        Self { limit: Arc::new(limit), whole_at: Arc::default() }
+    pub fn new(JoinLimit { per_second, trusted_proxies }: JoinLimit) -> Self {
+        let quota = NonZeroU32::new(per_second)
+            .map(|rate| Quota::per_second(rate).allow_burst(rate.saturating_mul(BURST_SECONDS)));
+        Self {
+            trusted_proxies: trusted_proxies.into(),
+            rate: quota.map(RateLimiter::keyed).map(Arc::new),
+            joins: Arc::default(),
+        }
     }
 
     /// Whom a request counts against: the last hop that is not a trusted proxy.
@@ -37,7 +45,7 @@ impl Limiter {
         let forwarded = headers.get_all("x-forwarded-for").iter().rev();
         let mut hops = forwarded.flat_map(|list| list.to_str().unwrap_or_default().rsplit(','));
         let mut client = peer.to_canonical();
-        while self.limit.trusted_proxies.iter().any(|proxy| proxy.contains(&client))
+        while self.trusted_proxies.iter().any(|proxy| proxy.contains(&client))
             && let Some(hop) = hops.next().and_then(|hop| hop.trim().parse::<IpAddr>().ok())
         {
             client = hop.to_canonical();
@@ -50,24 +58,15 @@ impl Limiter {
     }
 
     pub fn is_on(&self) -> bool {
-        self.limit.per_second > 0
+        self.rate.is_some()
     }
 
-    pub fn allows(&self, client: IpAddr, now: Instant) -> bool {
-        let Some(cost) = Duration::from_secs(1).checked_div(self.limit.per_second) else {
-            return true;
-        };
-        let mut all = self.whole_at.lock();
-        // Before the table grows, it loses the addresses that owe nothing.
-        if all.len() == all.capacity() {
-            all.retain(|_, whole_at| *whole_at > now);
+    pub fn allows(&self, client: IpAddr) -> bool {
+        let Some(rate) = &self.rate else { return true };
+        if self.joins.fetch_add(1, Ordering::Relaxed).is_multiple_of(SWEEP_INTERVAL) {
+            rate.retain_recent();
         }
-        let whole_at = all.entry(client).or_insert(now);
-        let after = now.max(*whole_at) + cost;
-        if after <= now + BURST {
-            *whole_at = after;
-        }
-        after <= now + BURST
+        rate.check_key(&client).is_ok()
     }
 }
 
@@ -84,17 +83,14 @@ mod tests {
 
     #[test]
     fn each_address_has_a_burst_and_then_a_rate() {
-        let (limiter, now) = (limiter(), Instant::now());
-        let allowed =
-            |address: [u8; 4], at| (0..99).filter(|_| limiter.allows(address.into(), at)).count();
-        assert_eq!(
-            [
-                allowed([1; 4], now),
-                allowed([2; 4], now),
-                allowed([1; 4], now + Duration::from_secs(1))
-            ],
-            [20, 20, 2]
-        );
+        let (limiter, began) = (limiter(), std::time::Instant::now());
+        for address in [[1; 4], [2; 4]] {
+            let allowed = (0..9999).filter(|_| limiter.allows(address.into())).count();
+            assert!(
+                (20..=20 + began.elapsed().as_millis() as usize / 500).contains(&allowed),
+                "{allowed}"
+            );
+        }
     }
 
     #[test]

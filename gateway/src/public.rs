@@ -3,7 +3,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::http::HeaderMap;
 use outrigger_proto::{self as pb, gateway_server, server_info::State};
@@ -39,7 +39,7 @@ impl PublicService {
         }
         let (joiner, rate) = (Arc::new((router.clone(), auth)), limiter.clone());
         let joins = ServiceBuilder::new()
-            .filter(move |(client, request)| match rate.allows(client, Instant::now()) {
+            .filter(move |(client, request)| match rate.allows(client) {
                 true => Ok((rate.is_on().then_some(client), request)),
                 false => Err(Status::unavailable("too many joins from this address")),
             })

@@ -67,6 +67,7 @@ impl Swarm {
             gateways,
             request,
             protocol: self.plan.protocol,
+            patience: Duration::MAX,
             traffic: self.traffic.clone(),
         };
         let mut bot = Bot::new(&self.tally, self.plan.script.as_deref(), due);

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::tally::Tally;
 
-/// After an outage, a player's older session may take this long to end.
+/// After an outage, a player's older visit may take this long to end.
 const OVERLAP: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -51,7 +51,7 @@ pub struct Judge {
     founders: Option<BTreeSet<String>>,
     seats: BTreeMap<String, u32>,
     crowded: Option<String>,
-    /// When each set of sessions that share a player was first seen together.
+    /// When each set of visits that share a player was first seen together.
     overlaps: BTreeMap<Vec<String>, Duration>,
     doubled: Option<String>,
 }
@@ -70,23 +70,22 @@ impl Judge {
                 server.max_players,
             ));
         }
-        let mut sessions = BTreeMap::<&str, Vec<String>>::new();
-        for (session, player) in nodes.iter().flat_map(|node| &node.sessions) {
-            sessions.entry(player).or_default().push(session.clone());
+        let mut visits = BTreeMap::<&str, Vec<String>>::new();
+        for (visit, player) in nodes.iter().flat_map(|node| &node.visits) {
+            visits.entry(player).or_default().push(visit.clone());
         }
         let before = std::mem::take(&mut self.overlaps);
-        for (player, sessions) in sessions.into_iter().filter(|(_, sessions)| sessions.len() > 1) {
-            let since = before.get(&sessions).copied().unwrap_or(at);
+        for (player, visits) in visits.into_iter().filter(|(_, visits)| visits.len() > 1) {
+            let since = before.get(&visits).copied().unwrap_or(at);
             if at - since > OVERLAP {
-                self.doubled =
-                    Some(format!("{player} had the sessions {}", sessions.join(" and ")));
+                self.doubled = Some(format!("{player} had the visits {}", visits.join(" and ")));
             }
-            self.overlaps.insert(sessions, since);
+            self.overlaps.insert(visits, since);
         }
         self.nodes.extend(nodes.into_iter().map(|node| (node.node_id.clone(), node)));
     }
 
-    /// Whether there is nothing left to wait for: every probe has arrived and no sessions overlap.
+    /// Whether there is nothing left to wait for: every probe has arrived and no visits overlap.
     pub fn is_settled(&self) -> bool {
         self.overlaps.is_empty() && self.missing_probes().is_none()
     }
@@ -120,7 +119,7 @@ impl Judge {
             .overlaps
             .keys()
             .next()
-            .map(|it| format!("the sessions {} did not end", it.join(" and ")));
+            .map(|it| format!("the visits {} did not end", it.join(" and ")));
         [
             Check::new(FLEET_CHECKS[0], mirrors, format!("{} audits", tally.mirrors_checked)),
             probes,
@@ -189,7 +188,7 @@ mod tests {
                 max_players: 2,
                 ..Default::default()
             }],
-            sessions: [(format!("{id}-1.1"), format!("player of {id}"))].into(),
+            visits: [(format!("{id}-1.1"), format!("player of {id}"))].into(),
             probes_published: 9,
             probes_heard: [(other.into(), pb::ProbesHeard { first: 1, last: 9, out_of_step: 0 })]
                 .into(),
@@ -240,7 +239,7 @@ mod tests {
     #[test]
     fn two_sessions_of_one_player_fail_only_if_they_last() {
         let double: fn(&mut pb::Inspection, &mut Tally) =
-            |node, _| drop(node.sessions.insert("a-1.2".into(), "player of b".into()));
+            |node, _| drop(node.visits.insert("a-1.2".into(), "player of b".into()));
         assert_eq!(
             [failing(5, double), failing(11, double), failing(0, double)],
             [vec![], vec![3], vec![3]]

@@ -81,9 +81,7 @@ pub async fn run(
     };
     let (ran, observed) = tokio::join!(swarm.run(), observe);
     let fleet_checks = fleet.as_mut().map(spawned_checks).unwrap_or_default();
-    if let Some(fleet) = fleet {
-        fleet.stop().await;
-    }
+    drop(fleet);
     let ((timeline, struck), ()) = (observed?, ran?);
     let checks = checks(&watch, &swarm, fleet_checks);
     Ok(Summary::new(&swarm, &watch.judge, &watch.tick_times, timeline, struck, checks))

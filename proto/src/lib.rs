@@ -54,6 +54,10 @@ impl NodeReport {
 }
 
 impl Goodbye {
+    pub fn bad_ticket() -> Self {
+        Self::new(goodbye::Reason::BadTicket, "the ticket is unknown, used or expired")
+    }
+
     pub fn replaced() -> Self {
         Self::new(goodbye::Reason::Replaced, "this player has logged in again")
     }

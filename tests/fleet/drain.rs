@@ -1,6 +1,6 @@
-//! Nodes that are told to stop, under players.
+//! What only processes can show of a drain: signals, exit codes and Redis. The rest is in the tests of
+//! the `probe` game.
 
-use futures_util::future::join_all;
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_transport::Protocol::WebSocket;
 use outrigger_tree::Value;
@@ -12,68 +12,25 @@ fn reasons(bot: &Bot) -> Vec<Option<Reason>> {
 }
 
 #[tokio::test]
-async fn a_rolling_update_drops_no_player_and_moves_each_once() {
-    let mut fleet = Fleet::start(&["", "", ""]).await;
-    let bots = join_all((0..30).map(async |n| fleet.bot_on(&format!("p{n}"), n % 3).await)).await;
+async fn a_signal_or_the_drain_command_moves_the_players_and_the_node_exits_0() {
+    let mut fleet = Fleet::start(&["", ""]).await;
+    let bots = [fleet.bot_on("ann", 0).await, fleet.bot_on("bob", 1).await];
     let subscribe = pb::SubscribeRequest { topic: "farewell".into() };
     let mut farewells = fleet.gateways[0].admin().subscribe(subscribe).await.unwrap().into_inner();
-    for old in 0..3 {
-        fleet.add_node("").await;
-        let (server, node) = (fleet.nodes[old].server().await, &mut fleet.nodes[old].process);
-        node.signal("TERM");
-        assert_eq!(node.exit_code().await, 0);
-        let log = node.stdout();
-        assert!(
-            log.find("draining").unwrap() < log.find("leaving").unwrap() && log.ends_with("closed"),
-            "{log}"
-        );
-        assert_eq!(farewells.message().await.unwrap().unwrap().from, server);
-    }
-    for (n, bot) in bots.iter().enumerate() {
-        assert_eq!(bot.server(1).await, fleet.nodes[3 + n % 3].server().await);
-        assert_eq!(reasons(bot), [Some(Reason::Transferred)]);
-    }
-    assert_eq!(fleet.gateways[1].servers().await.len(), 3);
-    fleet.assert_no_script_errors();
-}
-
-#[tokio::test]
-async fn a_crowd_is_split_where_it_does_not_fit_and_a_private_server_empties_into_main() {
-    let mut fleet = Fleet::start(&["", "--max-servers 1", "--max-servers 1"]).await;
-    let _residents =
-        join_all((0..90).map(async |n| fleet.bot_on(&format!("r{n}"), 1 + n % 2).await)).await;
-    let mut bots = join_all((0..8).map(async |n| fleet.bot_on(&format!("p{n}"), 0).await)).await;
-    let private = bots[0].ask_text("reserve", &[text("match"), text("guest")]).await;
-    bots.push(fleet.bot(login_to("guest", &private)).await);
-
-    let command = format!("fleet --admin {} drain {}", fleet.gateways[1].admin, node_of(&private));
-    assert_eq!(Process::run(&mut outrigger(&command)).await.1, 0);
-    assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
-    for bot in &bots {
-        bot.server(1).await;
-        assert_eq!(reasons(bot), [Some(Reason::Transferred)]);
-        assert!(bot.ask_text("about", &[]).await.contains(" main "));
-    }
-}
-
-#[tokio::test]
-async fn an_update_that_removes_a_place_or_makes_it_private_moves_its_players_to_main() {
-    let mut fleet = Fleet::start(&[""]).await;
-    let mut bots = Vec::new();
-    for place in ["trio", "refuge"] {
-        bots.push(fleet.bot(login_at(place, place)).await);
-    }
-    let game = folder_with(&[("server/main.luau", ""), ("game.toml", "[places.trio]")]);
+    fleet.add_node("").await;
     let command =
-        format!("node --redis {} --gateway {}", fleet.redis.url(), fleet.gateways[0].admin);
-    let new = Part::start(outrigger(&command).arg(game.path())).await;
-    until("the new node", async || new.get("/readyz").await.0 == 200).await;
-    fleet.nodes[0].process.signal("TERM");
-    assert_eq!(fleet.nodes[0].process.exit_code().await, 0);
-    for bot in &bots {
-        assert_eq!(bot.server(1).await, new.server().await);
+        format!("fleet --admin {} drain {}", fleet.gateways[1].admin, fleet.nodes[1].node_id());
+    for (old, bot) in bots.iter().enumerate() {
+        match old {
+            0 => fleet.nodes[0].process.signal("TERM"),
+            _ => assert_eq!(Process::run(&mut outrigger(&command)).await.1, 0),
+        }
+        assert_eq!(fleet.nodes[old].process.exit_code().await, 0);
+        assert_eq!(farewells.message().await.unwrap().unwrap().from, bot.server(0).await);
+        assert_eq!(bot.server(1).await, fleet.nodes[2].server().await);
         assert_eq!(reasons(bot), [Some(Reason::Transferred)]);
     }
+    fleet.assert_no_script_errors();
 }
 
 #[tokio::test]

@@ -153,8 +153,8 @@ async fn a_guest_never_gets_a_players_id_or_another_guests() {
 #[tokio::test]
 async fn a_forged_reused_expired_or_misdirected_ticket_is_refused() {
     let fleet = Fleet::start(&["", ""]).await;
-    let ([gateway, _], [home, other]) =
-        (&fleet.gateways, [fleet.nodes[0].server().await, fleet.nodes[1].server().await]);
+    let (gateway, [home, other]) =
+        (&fleet.gateways[0], [fleet.nodes[0].server().await, fleet.nodes[1].server().await]);
     let ticket = async |id| gateway.join(login_to(id, &home)).await.unwrap().ticket;
     let (used, misdirected, expired) = (ticket("a").await, ticket("b").await, ticket("c").await);
     let mut player = Raw::with_ticket(&gateway.url, Grpc, &used).await;

@@ -193,7 +193,7 @@ async fn a_node_leaves_a_gateway_that_cannot_reach_redis() {
 async fn draining_a_node_that_is_gone_spares_the_one_at_its_address() {
     let flags = format!("--admin {}", free_port());
     let mut fleet = Fleet::start(&[&flags]).await;
-    let node_id = fleet.nodes[0].process.announced("node").await;
+    let node_id = fleet.nodes[0].node_id();
     fleet.nodes[0].process.kill();
     fleet.add_node(&flags).await;
     let drained = fleet.gateways[0].admin().drain(outrigger_proto::DrainRequest { node_id }).await;

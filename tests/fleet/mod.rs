@@ -17,5 +17,6 @@ mod routing;
 mod slow_links;
 mod starting;
 mod store;
+mod testing;
 mod tooling;
 mod transfer;

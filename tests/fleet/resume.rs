@@ -35,10 +35,14 @@ async fn survive(fleet_log: impl Fn() -> String, bot: &Bot, mut fault: impl Asyn
     let seen = bot.seen();
     assert!(seen.resumes > 0 && seen.servers.len() == 1 && !fleet_log().contains("leaving"));
     assert!(
-        (1..=TOTAL).all(|n| seen.mirror.find(InstanceId::WORLD, &format!("folder {n}")).is_some())
+        (1..=TOTAL).all(|n| seen
+            .game
+            .tree
+            .find(InstanceId::WORLD, &format!("folder {n}"))
+            .is_some())
     );
     assert_eq!(
-        seen.mirror.get(InstanceId::WORLD).unwrap().attributes()["latest"],
+        seen.game.tree.get(InstanceId::WORLD).unwrap().attributes()["latest"],
         Value::Number(TOTAL.into())
     );
 }

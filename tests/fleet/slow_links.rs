@@ -23,7 +23,7 @@ async fn the_largest_value_gets_through_256_kbit_a_second_and_a_cut_link_goes_on
         }
         bot.server(0).await;
         let seen = bot.seen();
-        assert!(seen.left.is_empty() && seen.mirror.size() > 1_000_000);
+        assert!(seen.left.is_empty() && seen.game.tree.size() > 1_000_000);
         seen.resumes
     };
     let resumes =

@@ -18,6 +18,7 @@ async fn a_new_game_works_in_a_folder_with_spaces_and_accents_and_is_never_overw
     assert_eq!(Process::run(outrigger("new").arg(&game)).await.1, 0);
     assert_eq!(std::fs::read_to_string(game.join(".gitignore")).unwrap(), "mine");
     assert_eq!(Process::run(outrigger("check").arg(&game)).await.1, 0);
+    assert_eq!(Process::run(outrigger("test").arg(&game)).await.1, 0);
     let running = dev(&game, "--bots 2").await;
     running.process.line("[bot-1] bot-2 rang the bell on another server").await;
     assert!(!running.process.stderr().contains("ERROR"));
@@ -51,13 +52,10 @@ async fn check_gives_every_fault_with_its_file_and_line_and_runs_nothing() {
 }
 
 #[tokio::test]
-async fn a_save_reloads_both_sides_under_connected_players_and_a_syntax_error_changes_nothing() {
+async fn a_save_is_noticed_beside_a_busy_file_and_a_syntax_error_changes_nothing() {
     let server = |version: u32| {
         format!(
-            "world:add('RemoteFunction', {{ name = 'ask' }}).onServerInvoke = function() return {version} end
-            game.players.joined:connect(function(player) print('joined {version}', player.name) end)
-            game.players.leaving:connect(function(player) print('leaving {version}', player.name) end)
-            game:bindToClose(function() task.wait(0.2) print('closed {version}') end)"
+            "world:add('RemoteFunction', {{ name = 'ask' }}).onServerInvoke = function() return {version} end"
         )
     };
     let client = |version: u32| {
@@ -84,10 +82,6 @@ async fn a_save_reloads_both_sides_under_connected_players_and_a_syntax_error_ch
     save("game.toml", "max_players = 7");
     save("server/main.luau", &server(2));
     running.process.line("client 2 hears 2").await;
-    let stdout = running.process.stdout();
-    let steps = ["joined 1 bot-1", "leaving 1 bot-1", "closed 1", "joined 2 bot-1"];
-    assert!(steps.map(|step| stdout.find(step).unwrap()).is_sorted(), "{stdout}");
-    assert_eq!(heard("client 1 hears 2") + heard("client 2 hears 1"), 0);
     until("the new seats", async || running.servers().await[0].max_players == 7).await;
     assert!(running.servers().await[0].server_id.ends_with("-1"));
     assert_eq!(

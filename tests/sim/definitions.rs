@@ -48,7 +48,7 @@ fn first_word(text: &str) -> &str {
 fn declared() -> BTreeSet<String> {
     let (mut globals, mut members) = (BTreeSet::new(), BTreeMap::<&str, Vec<&str>>::new());
     let mut open = None;
-    for line in TYPE_DEFINITIONS.lines() {
+    for line in TYPE_DEFINITIONS.lines().take_while(|line| !line.starts_with("-- Only tests")) {
         if let Some(rest) = line
             .strip_prefix("declare extern type ")
             .or(line.strip_prefix("export type ").filter(|it| it.starts_with("Signal")))

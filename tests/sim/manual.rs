@@ -3,6 +3,8 @@
 //! The Luau blocks under one heading make a game, which `ann` plays for five seconds. A block's first
 //! line says which file it is. Each side must print what its `-->` comments say, and nothing else.
 
+use std::path::Path;
+
 use super::config;
 use super::store::World;
 
@@ -57,4 +59,26 @@ fn events() {
 #[test]
 fn store() {
     run_page(include_str!("../../docs/store.md"));
+}
+
+#[test]
+fn game_tests() {
+    let (page, market) = (include_str!("../../docs/game-tests.md"), Path::new("examples/market"));
+    let block = page.split("```luau\n-- ").nth(1).unwrap().split("```").next().unwrap();
+    let (path, source) = block.split_once('\n').unwrap();
+    let (game, tests) =
+        (outrigger_node::load(market).unwrap().into(), [(path.into(), source.into())].into());
+    assert_eq!(outrigger_simulator::run_test(&game, &tests, path, 1).outcome, Ok(()));
+}
+
+#[test]
+fn the_files_and_lines_that_the_architecture_names_are_there() {
+    let page = include_str!("../../docs/architecture.md");
+    let quoted = page.lines().flat_map(|line| line.split('`').skip(1).step_by(2));
+    let paths = Vec::from_iter(quoted.filter(|it| it.contains('/')));
+    assert_eq!(Vec::from_iter(paths.iter().filter(|it| !Path::new(it).exists())), [&""; 0]);
+    let code = String::from_iter(paths.iter().flat_map(std::fs::read_to_string));
+    for block in page.split("```rust\n").skip(1) {
+        assert!(code.contains(block.lines().next().unwrap().trim()), "{block}");
+    }
 }

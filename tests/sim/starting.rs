@@ -121,12 +121,11 @@ fn leaving_says_why_and_a_handler_that_waits_does_not_hold_up_the_ticket() {
     let sim = world.server(0);
     sim.leave(0);
     sim.server.leave(VisitNumber(1), LeaveReason::Dropped);
-    for (session, reason) in (2..).zip([Reason::Kicked, Reason::Transferred, Reason::ServerClosed])
-    {
+    for (visit, reason) in (2..).zip([Reason::Kicked, Reason::Transferred, Reason::ServerClosed]) {
         let transfer = (reason == Reason::Transferred).then(Default::default);
         let goodbye =
             outrigger_proto::Goodbye { reason: reason.into(), transfer, ..Default::default() };
-        sim.server.kick(VisitNumber(session), goodbye);
+        sim.server.kick(VisitNumber(visit), goodbye);
     }
     sim.join_raw("fay");
     world.step();

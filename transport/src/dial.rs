@@ -5,12 +5,12 @@ use std::future::ready;
 use std::str::FromStr;
 use std::time::Duration;
 
-use axum::http::uri::{PathAndQuery, Uri};
 use futures_util::{SinkExt, StreamExt};
 use outrigger_proto as pb;
 use tokio_tungstenite::tungstenite::Error as WsError;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::{Message as Ws, WebSocketConfig};
+use tonic::codegen::http::uri::{PathAndQuery, Uri};
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 use crate::codec::{PLAY_METHOD, Verbatim};
@@ -61,6 +61,7 @@ impl fmt::Display for Url {
 }
 
 impl Url {
+    #[cfg(feature = "server")]
     pub(crate) fn new(tls: bool, authority: String) -> Self {
         Self { tls, authority }
     }

@@ -3,22 +3,18 @@
 //! A [`Link`] carries frames that are already encoded, over gRPC or a WebSocket alike. Gateways,
 //! nodes and clients all use this crate, which depends only on `proto`.
 
-mod accept;
-mod admin;
 mod codec;
 mod dial;
 mod link;
-mod listener;
 mod secret;
-mod socket;
-mod wire;
+#[cfg(feature = "server")]
+mod server;
 
-pub use accept::{PLAY_SERVICE, play_routes, read_hello, refuse};
-pub use admin::{Health, Metrics, admin_routes, public_routes};
 pub use dial::{BadUrl, Protocol, Url, dial};
 pub use link::{Link, LinkError};
-pub use listener::{ListenError, Listener, Peer, Tls};
-pub use secret::{Authorized, Secret, WeakSecret, require_secret};
+pub use secret::{Authorized, Secret, WeakSecret};
+#[cfg(feature = "server")]
+pub use server::*;
 
 /// An error and its causes on one line, since transports' own messages say little.
 pub fn explain(error: &dyn std::error::Error) -> String {

@@ -3,19 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
-use subtle::ConstantTimeEq;
 use tonic::Status;
+use tonic::codegen::http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 
 const MIN_CHARS: usize = 16;
-const REFUSAL: &str = "the fleet's secret is missing or wrong";
 
 #[derive(Debug, thiserror::Error)]
 #[error("OUTRIGGER_SECRET must be at least {MIN_CHARS} characters, with no control character")]
@@ -53,13 +47,6 @@ impl Secret {
         InterceptedService::new(channel, self.clone())
     }
 
-    /// Whether a request's headers carry it.
-    fn is_in(&self, headers: &HeaderMap) -> bool {
-        headers
-            .get(AUTHORIZATION)
-            .is_some_and(|given| given.as_bytes().ct_eq(self.0.as_bytes()).into())
-    }
-
     pub(crate) fn header(&self) -> (HeaderName, HeaderValue) {
         (AUTHORIZATION, self.0.clone())
     }
@@ -69,24 +56,5 @@ impl Interceptor for Secret {
     fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, Status> {
         request.metadata_mut().as_mut().extend([self.header()]);
         Ok(request)
-    }
-}
-
-/// Middleware that lets only requests with one of the secrets through.
-pub async fn require_secret(
-    State(secrets): State<Vec<Secret>>,
-    request: Request,
-    next: Next,
-) -> Response {
-    if secrets.iter().any(|secret| secret.is_in(request.headers())) {
-        return next.run(request).await;
-    }
-    match request
-        .headers()
-        .get(CONTENT_TYPE)
-        .is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
-    {
-        true => Status::unauthenticated(REFUSAL).into_http(),
-        false => (StatusCode::UNAUTHORIZED, REFUSAL).into_response(),
     }
 }

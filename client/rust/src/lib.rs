@@ -1,14 +1,16 @@
-//! A headless player.
+//! A headless player: `outrigger-client-core`, driven with tokio and sockets.
 //!
-//! A [`Connection`] joins a fleet and stays in it: it resumes after a dropped link, follows
-//! transfers, and joins another server if its own dies. [`play`] runs the game's client scripts over
-//! one. This crate depends on `runtime` and `transport`, and on neither the gateway nor the node.
+//! A [`Connection`] joins a fleet and stays in it, and a [`Game`] mirrors what it hears. With the `luau`
+//! feature, `play` runs the game's client scripts instead. It has none of a server's code.
 
 mod connection;
-mod joiner;
+mod driver;
+mod options;
+#[cfg(feature = "luau")]
 mod player;
-mod stay;
 
-pub use connection::{ClientError, Connection, Event};
-pub use joiner::{JoinOptions, Traffic};
+pub use connection::Connection;
+pub use options::{JoinOptions, Traffic};
+pub use outrigger_client_core::{CallId, ClientError, Event, Game, Heard, SendError};
+#[cfg(feature = "luau")]
 pub use player::{Observer, play};

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use outrigger_client_core::{ClientError, Event};
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_runtime::{Client, Clock, Fault, Machine, Report};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::{ClientError, Connection, Event, JoinOptions};
+use crate::connection::Connection;
+use crate::options::JoinOptions;
 
 /// Watches a player.
 pub trait Observer {

@@ -5,7 +5,7 @@ import type { JoinResponse } from "./generated/outrigger/v1/gateway.js";
 import * as pb from "./generated/outrigger/v1/play.js";
 import { Joiner } from "./joiner.js";
 import { carry } from "./link.js";
-import { Session } from "./session.js";
+import { Visit } from "./visit.js";
 import { Signal } from "./signal.js";
 
 const RESUME_TIME = 15_000;
@@ -80,7 +80,7 @@ export class Client {
     while (!this.#leave.signal.aborted) {
       this.#setStatus("joining");
       seat ??= await this.#joiner.join();
-      const goodbye = seat && (await this.#stay(new Session(seat)));
+      const goodbye = seat && (await this.#seeOut(new Visit(seat)));
       this.#endGame();
       if (goodbye && !WORTH_GOING_ON.includes(goodbye.reason)) {
         const [name = "UNKNOWN"] = Object.entries(Reason).find(([, reason]) => reason === goodbye.reason) ?? [];
@@ -91,19 +91,19 @@ export class Client {
     }
   }
 
-  /** Carries a session over one socket after another, until it ends or cannot be resumed in time. */
-  async #stay(session: Session): Promise<pb.Goodbye | undefined> {
+  /** Carries a visit over one socket after another, until it ends or cannot be resumed in time. */
+  async #seeOut(visit: Visit): Promise<pb.Goodbye | undefined> {
     let deadline = performance.now() + RESUME_TIME;
     for (let attempt = 0; !this.#leave.signal.aborted && performance.now() < deadline; attempt++) {
       // A gateway can relay to any node, and knows whether that node is gone.
-      const address = (attempt % 2 === 0 && session.seat.url) || this.#joiner.gateway;
-      const goodbye = await carry(session, address, this.#leave.signal, {
+      const address = (attempt % 2 === 0 && visit.seat.url) || this.#joiner.gateway;
+      const goodbye = await carry(visit, address, this.#leave.signal, {
         onOpen: () => {
           this.#joiner.resetDelay();
           deadline = Infinity;
           if (this.#game) this.#setStatus("playing");
         },
-        onTick: (tick) => this.#take(tick, session),
+        onTick: (tick) => this.#take(tick, visit),
       });
       if (goodbye || this.#leave.signal.aborted) return goodbye;
       if (this.#game) this.#setStatus("resuming");
@@ -113,12 +113,12 @@ export class Client {
     return undefined;
   }
 
-  #take(tick: pb.ServerFrame, session: Session): void {
+  #take(tick: pb.ServerFrame, visit: Visit): void {
     const { welcome } = tick;
     if (welcome) {
       this.#endGame();
       this.#game = new Game(welcome, tick, (frame) => {
-        if (session.send({ ...frame, run: welcome.run })) return;
+        if (visit.send({ ...frame, run: welcome.run })) return;
         this.#leave.abort(new OutriggerError("FLOODING", "more was sent than the server could take"));
       });
       this.#joiner.hasPlayed = true;

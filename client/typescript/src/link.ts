@@ -1,8 +1,8 @@
-// Carries a session over one WebSocket.
+// Carries a visit over one WebSocket.
 
 import { Socket } from "#socket";
 import type * as pb from "./generated/outrigger/v1/play.js";
-import { type Session, encodeFrame } from "./session.js";
+import { type Visit, encodeFrame } from "./visit.js";
 
 /** A server sends a status every three seconds, so a socket that is silent for this long is dead. */
 const SILENCE = 7000;
@@ -15,7 +15,7 @@ export interface Listener {
 
 /** Returns the server's goodbye, or nothing if the socket broke or `leave` was aborted. */
 export function carry(
-  session: Session,
+  visit: Visit,
   address: string,
   leave: AbortSignal,
   listener: Listener,
@@ -31,7 +31,7 @@ export function carry(
       leave.removeEventListener("abort", part);
       socket.onopen = socket.onmessage = socket.onclose = null;
       socket.close();
-      session.disconnected();
+      visit.disconnected();
       resolve(goodbye);
     }
 
@@ -43,7 +43,7 @@ export function carry(
     function hear(bytes: Uint8Array): void {
       clearTimeout(silence);
       silence = setTimeout(end, SILENCE);
-      const frame = session.receive(bytes, (reply) => socket.send(reply));
+      const frame = visit.receive(bytes, (reply) => socket.send(reply));
       if (frame?.goodbye) return part(undefined, frame.goodbye);
       if (!isHeard) listener.onOpen();
       isHeard = true;
@@ -51,7 +51,7 @@ export function carry(
     }
 
     leave.addEventListener("abort", part);
-    socket.onopen = () => socket.send(session.hello());
+    socket.onopen = () => socket.send(visit.hello());
     socket.onclose = () => end();
     // A close follows. Under Node, an error that nobody hears would end the process.
     socket.onerror = () => undefined;

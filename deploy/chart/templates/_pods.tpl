@@ -49,7 +49,7 @@ startupProbe:
   httpGet: { path: /healthz, port: admin }
   periodSeconds: 1
   failureThreshold: 60
-# Patient, since a restart costs every player on the pod their session.
+# Patient, since a restart disconnects every player on the pod.
 livenessProbe:
   httpGet: { path: /healthz, port: admin }
   periodSeconds: 5

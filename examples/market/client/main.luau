@@ -5,8 +5,8 @@ local prices = require("@shared/prices")
 
 local strangerId: string? = nil
 
-Net.AddEvent("purse", function(purse: { coins: number, bag: { string } })
-	print(`arrived with {purse.coins} coins and [{table.concat(purse.bag, ", ")}]`)
+Net.AddEvent("purse", function(coins: number, items: number, newest: string?)
+	print(`arrived with {coins} coins and {items} in the bag{if newest then `, the newest a {newest}` else ""}`)
 end)
 
 Net.AddEvent("sale", function(buyerId: string)

@@ -26,7 +26,9 @@ game.players.joined:connect(function(player: Player)
 		Net.SendToPlayer(player, "gift", gift.coins, gift.from, gift.serverId ~= game.serverId)
 	end
 	sessions[player] = session
-	Net.SendToPlayer(player, "purse", session.data)
+	-- A message holds up to 256 values, and a bag may grow past that.
+	local purse: Purse = session.data
+	Net.SendToPlayer(player, "purse", purse.coins, #purse.bag, purse.bag[#purse.bag])
 end)
 
 world:add("RemoteFunction", { name = "buy", accepts = "string" }).onServerInvoke = function(player: Player, item: string)

@@ -5,10 +5,12 @@
 //! Of the project, this crate depends only on `storable`.
 
 mod keeper;
+mod memory;
 mod operations;
 mod requests;
 
 pub use keeper::{HandleId, Input, JobId, Keeper, Output};
+pub use memory::{LeaseRow, MemoryDatabase};
 pub use operations::{Fault, Grants, KeeperId, LEASE_TIME, Operation, Outcome, Turn};
 pub use requests::{
     Answer, Call, Commit, Event, Expected, Failure, Fence, Key, Lease, Letter, MAILBOX_SIZE,

@@ -45,7 +45,7 @@ pub enum Operation {
     Read(BTreeSet<Key>),
     /// Unlocks `free`, and locks those of `take` that no lease has. Gives [`Outcome::Grants`].
     Lock { turn: Turn, take: BTreeSet<Key>, free: BTreeSet<Key> },
-    /// Gives [`Outcome::Done`] or [`Outcome::Refused`], and the same again if it is repeated.
+    /// Gives [`Outcome::Committed`] or [`Outcome::Refused`], and the same again if it is repeated.
     Commit(Turn, Arc<Commit>),
     /// Gives [`Outcome::Mail`].
     FindMail(Vec<MailQuery>),
@@ -76,7 +76,14 @@ pub enum Outcome {
     Leases(BTreeSet<Fence>),
     /// Keys that have no value are left out.
     Values(BTreeMap<Key, Bytes>),
-    Grants(Grants),
+    /// The keys that are `still_locked` were to be unlocked, and their rows could not be changed just then.
+    Grants {
+        grants: Grants,
+        still_locked: BTreeSet<Key>,
+    },
+    Committed {
+        still_locked: BTreeSet<Key>,
+    },
     Refused(Refusal),
     /// The turn's lease has ended.
     Revoked,

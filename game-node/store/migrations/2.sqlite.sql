@@ -23,6 +23,11 @@ CREATE TABLE outrigger_mail (
 );
 CREATE INDEX outrigger_mail_by_key ON outrigger_mail (store, key);
 
+-- Letters that have been taken, and that could not be deleted just then.
+CREATE TABLE outrigger_taken (
+    id BIGINT PRIMARY KEY
+);
+
 -- A key with a row here has its value in pieces, and whatever its entry holds is out of date.
 CREATE TABLE outrigger_overflow (
     store BLOB NOT NULL,

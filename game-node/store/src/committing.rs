@@ -1,7 +1,7 @@
 //! Gets a commit into the database, however large it is and whichever of its rows are refused.
 //!
 //! A write or a letter that is refused is reported to its script. A session cannot be left out, since
-//! that could split a trade, so its value goes to the overflow.
+//! that could split a trade. So when anything else is refused, the commit takes [`Route::Beside`].
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -9,14 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use outrigger_store_core::{Commit, Key, Obstacle, Outcome, Refusal, Turn};
+use outrigger_store_core::{Commit, Expected, Key, Obstacle, Outcome, Refusal, Turn};
 
-use crate::connection::{QueryError, Reason};
+use crate::connection::QueryError;
 use crate::culprits::{self, may_be_one_row};
 use crate::pool::{Pool, Use};
-use crate::queries::entries::INLINE_BYTES;
+use crate::queries::commits::{self, Route};
+use crate::queries::entries::{EXPECTED_BYTES, INLINE_BYTES, LARGEST_ENTRY, LARGEST_INLINE};
+use crate::queries::mail;
 use crate::queries::overflow::{self, Overflow, PIECE_BYTES, Piece};
-use crate::queries::{Ending, commits};
 use crate::script::{Rows, Script};
 
 /// How much longer than usual a message of pieces may take.
@@ -28,71 +29,61 @@ pub struct Committing<'a> {
     pub turn: Turn,
     pub commit: Arc<Commit>,
     pub allowance: Duration,
-    /// Counts the messages of pieces that the database has taken.
+    /// Counts the messages of pieces that were new to the database.
     pub progress: &'a AtomicU64,
 }
 
-/// A part of a commit that can be rehearsed alone.
+/// A part of a commit that can be refused alone.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Change<'a> {
     Write(&'a Key),
     Mail(&'a Key),
-    Session(&'a Key),
-    Release(&'a Key),
 }
 
 impl Committing<'_> {
-    pub async fn run(mut self) -> Result<Outcome, QueryError> {
+    pub async fn run(self) -> Result<Outcome, QueryError> {
+        let too_large = too_much_to_compare(&self.commit);
+        if too_large != Refusal::default() {
+            return self.forfeit(too_large).await;
+        }
         let mut overflow = self.send_ahead(excess(&self.commit)).await?;
-        let result = self.try_with(&overflow).await;
-        if !may_be_one_row(&result) {
-            return Ok(commits::outcome(&result?, &self.commit));
-        }
-        let (commit, mut refusal, mut sessions) =
-            (self.commit.clone(), Refusal::default(), Vec::new());
-        let culprits = self.find_culprits(&commit, &overflow).await?;
-        // A constraint that is checked only as the transaction ends shows in no rehearsal.
-        if culprits.is_empty() && matches!(result, Err(QueryError::Refused(Reason::BadRow, _))) {
-            sessions.extend(commit.sessions.keys().cloned());
-        }
-        for culprit in culprits {
-            match culprit {
-                (Change::Write(key), obstacle) => _ = refusal.writes.insert(key.clone(), obstacle),
-                (Change::Mail(key), Obstacle::Rejected) => {
-                    _ = refusal.rejected_mail.insert(key.clone())
-                }
-                (Change::Session(key), _) => sessions.push(key.clone()),
-                (Change::Release(key), Obstacle::Rejected) => {
-                    tracing::error!(
-                        "the database refuses to unlock {key}, so it stays locked until its server ends"
-                    );
-                    Arc::make_mut(&mut self.commit).released.remove(key);
-                }
-                (Change::Mail(_) | Change::Release(_), _) => {}
-            }
-        }
+        let why = match self.try_route(Route::InPlace, &overflow).await {
+            Err(error) if may_be_one_row(&error) => error,
+            result => return Ok(self.conclude(result?).await),
+        };
+        let refusal = self.find_refused(&overflow).await?;
         if refusal != Refusal::default() {
             return self.forfeit(refusal).await;
         }
-        for key in &sessions {
-            tracing::error!(
-                "the database will not change {key}, so its value goes to outrigger_overflow"
-            );
-        }
+        metrics::counter!("outrigger_store_failures_total").increment(1);
+        tracing::error!(
+            "a save goes to outrigger_overflow, since the database refuses one of its rows: {why}"
+        );
+        let sessions = self.commit.sessions.keys().filter(|key| !overflow.contains_key(key));
+        let sessions = sessions.cloned().collect();
         overflow.extend(self.send_ahead(sessions).await?);
-        Ok(commits::outcome(&self.try_with(&overflow).await?, &self.commit))
+        Ok(commits::outcome(&self.try_route(Route::Beside, &overflow).await?, &self.commit))
     }
 
-    async fn try_with(&self, overflow: &Overflow) -> Result<Rows, QueryError> {
+    async fn try_route(&self, route: Route, overflow: &Overflow) -> Result<Rows, QueryError> {
         let (dialect, turn) = (self.pool.dialect, self.turn);
         let (commit, overflow) = (self.commit.clone(), overflow.clone());
-        let script = move || commits::commit(dialect, turn, &commit, &overflow, Ending::Commit);
-        self.send(script, self.allowance).await
+        self.send(move || commits::commit(dialect, turn, &commit, &overflow, route), self.allowance)
+            .await
+    }
+
+    async fn conclude(&self, rows: Rows) -> Outcome {
+        if mail::is_sweep_due(&rows) {
+            // Letters that cannot be deleted yet stay hidden, so a failure here costs nothing.
+            let _ =
+                self.pool.run(Use::General, &mail::sweep(self.pool.dialect), Duration::ZERO).await;
+        }
+        commits::outcome(&rows, &self.commit)
     }
 
     /// Only one value at a time is held as JSON.
     async fn send_ahead(&self, keys: Vec<Key>) -> Result<Overflow, QueryError> {
-        let (mut overflow, mut batch, mut bytes) = (Overflow::new(), Vec::new(), 0);
+        let (mut overflow, mut unsent, mut bytes) = (Overflow::new(), Vec::new(), 0);
         let mut sent = BTreeSet::new();
         for key in keys {
             let (commit, wanted) = (self.commit.clone(), key.clone());
@@ -101,23 +92,24 @@ impl Committing<'_> {
             overflow.insert(key, digest);
             for piece in sent.insert(digest).then_some(pieces).into_iter().flatten() {
                 bytes += piece.bytes.len();
-                batch.push(piece);
+                unsent.push(piece);
                 if bytes >= PIECE_BYTES {
-                    self.send_pieces(std::mem::take(&mut batch)).await?;
+                    self.send_pieces(std::mem::take(&mut unsent)).await?;
                     bytes = 0;
                 }
             }
         }
-        if !batch.is_empty() {
-            self.send_pieces(batch).await?;
+        if !unsent.is_empty() {
+            self.send_pieces(unsent).await?;
         }
         Ok(overflow)
     }
 
     async fn send_pieces(&self, pieces: Vec<Piece>) -> Result<(), QueryError> {
         let (dialect, turn) = (self.pool.dialect, self.turn);
-        self.send(move || commits::send_ahead(dialect, turn, &pieces), PIECES_TIME).await?;
-        self.progress.fetch_add(1, Ordering::Relaxed);
+        let rows =
+            self.send(move || commits::send_ahead(dialect, turn, &pieces), PIECES_TIME).await?;
+        self.progress.fetch_add(rows.labelled("piece").count() as u64, Ordering::Relaxed);
         Ok(())
     }
 
@@ -129,27 +121,38 @@ impl Committing<'_> {
         self.pool.run(Use::General, &off_thread(script).await?, allowance).await
     }
 
-    async fn find_culprits<'a>(
-        &self,
-        commit: &'a Commit,
-        overflow: &Overflow,
-    ) -> Result<Vec<(Change<'a>, Obstacle)>, QueryError> {
+    /// The writes and the mail that the database refuses.
+    async fn find_refused(&self, overflow: &Overflow) -> Result<Refusal, QueryError> {
+        let commit = &*self.commit;
         let mut changes = BTreeSet::from_iter(commit.writes.keys().map(Change::Write));
         changes.extend(commit.mail.iter().map(|letter| Change::Mail(&letter.to)));
-        changes.extend(commit.sessions.keys().map(Change::Session));
-        changes.extend(commit.released.iter().map(Change::Release));
         let rehearsal = |some: &[Change]| {
-            let (part, mut overflow) = (only(commit, some), overflow.clone());
-            overflow
-                .retain(|key, _| part.sessions.contains_key(key) || part.writes.contains_key(key));
-            commits::commit(self.pool.dialect, self.turn, &part, &overflow, Ending::Rehearsal)
+            commits::commit(
+                self.pool.dialect,
+                self.turn,
+                &only(commit, some),
+                overflow,
+                Route::Rehearsal,
+            )
         };
-        culprits::find(self.pool, Vec::from_iter(changes), rehearsal, self.allowance).await
+        let mut refusal = Refusal::default();
+        for culprit in
+            culprits::find(self.pool, Vec::from_iter(changes), rehearsal, self.allowance).await?
+        {
+            match culprit {
+                (Change::Write(key), obstacle) => _ = refusal.writes.insert(key.clone(), obstacle),
+                (Change::Mail(key), Obstacle::Rejected) => {
+                    _ = refusal.rejected_mail.insert(key.clone())
+                }
+                (Change::Mail(_), _) => {}
+            }
+        }
+        Ok(refusal)
     }
 
     /// Gives up the turn, unless an earlier try has made the commit.
     async fn forfeit(&self, refusal: Refusal) -> Result<Outcome, QueryError> {
-        let script = commits::forfeit(self.pool.dialect, self.turn);
+        let script = commits::forfeit(self.pool.dialect, self.turn, &self.commit);
         let rows = self.pool.run(Use::General, &script, self.allowance).await?;
         Ok(match commits::outcome(&rows, &self.commit) {
             Outcome::Refused(_) => Outcome::Refused(refusal),
@@ -165,29 +168,43 @@ async fn off_thread<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|error| QueryError::Broken(error.to_string()))
 }
 
-/// The keys with the largest values, as many as keep the rest from fitting in one message.
+/// The keys with values that are too large, and then as many of the next largest as keep the rest from
+/// fitting in one message.
 fn excess(commit: &Commit) -> Vec<Key> {
     let mut sizes = Vec::from_iter(commit.sizes());
     let mut left: usize = sizes.iter().map(|(_, size)| size).sum();
     sizes.sort_by_key(|&(_, size)| Reverse(size));
-    let largest = sizes.into_iter().take_while(|(_, size)| {
-        let is_over = left > INLINE_BYTES;
+    let largest = sizes.into_iter().take_while(|&(_, size)| {
+        let is_over = size > LARGEST_INLINE || left > INLINE_BYTES;
         left -= size;
         is_over
     });
     largest.map(|(key, _)| key.clone()).collect()
 }
 
+/// Refuses the updates whose old values do not fit in the commit's message.
+fn too_much_to_compare(commit: &Commit) -> Refusal {
+    let mut bytes = 0;
+    let late = commit.writes.iter().filter(|(_, write)| match &write.expected {
+        Expected::Value(Some(value)) if value.len() <= LARGEST_ENTRY => {
+            bytes += value.len();
+            bytes > EXPECTED_BYTES
+        }
+        _ => false,
+    });
+    Refusal {
+        writes: late.map(|(key, _)| (key.clone(), Obstacle::Rejected)).collect(),
+        ..Refusal::default()
+    }
+}
+
 /// A commit of only these changes, which are in order.
 fn only(commit: &Commit, changes: &[Change]) -> Commit {
     let has = |change| changes.binary_search(&change).is_ok();
     let writes = commit.writes.iter().filter(|(key, _)| has(Change::Write(key)));
-    let sessions = commit.sessions.iter().filter(|(key, _)| has(Change::Session(key)));
     Commit {
-        sessions: sessions.map(|(key, snapshot)| (key.clone(), snapshot.clone())).collect(),
         writes: writes.map(|(key, write)| (key.clone(), write.clone())).collect(),
         mail: commit.mail.iter().filter(|it| has(Change::Mail(&it.to))).cloned().collect(),
-        released: commit.released.iter().filter(|key| has(Change::Release(key))).cloned().collect(),
         ..Commit::default()
     }
 }

@@ -107,10 +107,11 @@ async fn collect<R>(
 }
 
 fn classify(error: sqlx::Error) -> QueryError {
-    /// A value that is too large, and a constraint or a trigger.
-    const SQLITE_ROW_CODES: [i32; 2] = [18, 19];
-    /// Bad data, a constraint, a limit, an exception in a trigger, and corruption.
-    const POSTGRES_ROW_CLASSES: [&str; 5] = ["22", "23", "54", "P0", "XX"];
+    /// An error in a trigger, a value that is too large, and a constraint.
+    const SQLITE_ROW_CODES: [i32; 3] = [1, 18, 19];
+    /// A trigger can raise any code, so all count as a row's but those about the connection, the
+    /// transaction, or the state of the database as a whole.
+    const POSTGRES_OTHER_CLASSES: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
     const POSTGRES_LOCK_NOT_AVAILABLE: &str = "55P03";
 
     let Some(refusal) = error.as_database_error() else {
@@ -119,7 +120,7 @@ fn classify(error: sqlx::Error) -> QueryError {
     let code = refusal.code().unwrap_or_default();
     let is_bad_row = match refusal.try_downcast_ref::<sqlx::sqlite::SqliteError>() {
         Some(_) => code.parse().is_ok_and(|code: i32| SQLITE_ROW_CODES.contains(&(code & 0xff))),
-        None => POSTGRES_ROW_CLASSES.iter().any(|class| code.starts_with(class)),
+        None => !POSTGRES_OTHER_CLASSES.iter().any(|class| code.starts_with(class)),
     };
     let reason = match is_bad_row {
         true => Reason::BadRow,

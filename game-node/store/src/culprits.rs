@@ -6,10 +6,10 @@ use outrigger_store_core::Obstacle;
 
 use crate::connection::{QueryError, Reason};
 use crate::pool::{Pool, Use};
-use crate::script::{Rows, Script};
+use crate::script::Script;
 
-pub fn may_be_one_row(result: &Result<Rows, QueryError>) -> bool {
-    matches!(result, Err(QueryError::Refused(Reason::BadRow | Reason::LockTimeout, _)))
+pub fn may_be_one_row(error: &QueryError) -> bool {
+    matches!(error, QueryError::Refused(Reason::BadRow | Reason::LockTimeout, _))
 }
 
 /// Rehearses halves of the items in turn. It fails if the database does so with no items at all.
@@ -21,7 +21,7 @@ pub async fn find<T: Clone>(
 ) -> Result<Vec<(T, Obstacle)>, QueryError> {
     pool.run(Use::General, &rehearsal(&[]), allowance).await?;
     let (mut suspects, mut culprits) = (vec![&items[..]], Vec::new());
-    while let Some(group) = suspects.pop() {
+    while let Some(group @ [_, ..]) = suspects.pop() {
         let result = pool.run(Use::General, &rehearsal(group), allowance).await;
         match (group, result) {
             ([item], Err(QueryError::Refused(Reason::BadRow, why))) => {
@@ -32,7 +32,7 @@ pub async fn find<T: Clone>(
             ([item], Err(QueryError::Refused(Reason::LockTimeout, _))) => {
                 culprits.push((item.clone(), Obstacle::Busy));
             }
-            ([_, _, ..], result) if may_be_one_row(&result) => {
+            ([_, _, ..], Err(error)) if may_be_one_row(&error) => {
                 suspects.extend(<[_; 2]>::from(group.split_at(group.len() / 2)));
             }
             (_, result) => drop(result?),

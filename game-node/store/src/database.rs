@@ -125,24 +125,32 @@ impl Database {
         free: &BTreeSet<Key>,
         allowance: Duration,
     ) -> Result<Outcome, QueryError> {
-        let script =
-            |take: &BTreeSet<Key>, ending| locks::lock(self.dialect(), turn, take, free, ending);
-        let (mut take, mut culprits) = (take.clone(), Vec::new());
+        let script = |keys: &BTreeSet<Key>, ending| {
+            locks::lock(self.dialect(), turn, &(take & keys), &(free & keys), ending)
+        };
+        let (mut keys, mut culprits) = (take | free, Vec::new());
         let mut result =
-            self.pool.run(Use::General, &script(&take, Ending::Commit), allowance).await;
-        if may_be_one_row(&result) {
+            self.pool.run(Use::General, &script(&keys, Ending::Commit), allowance).await;
+        if result.as_ref().is_err_and(may_be_one_row) {
             let rehearsal =
                 |keys: &[Key]| script(&keys.iter().cloned().collect(), Ending::Rehearsal);
             culprits =
-                culprits::find(&self.pool, take.iter().cloned().collect(), rehearsal, allowance)
+                culprits::find(&self.pool, keys.iter().cloned().collect(), rehearsal, allowance)
                     .await?;
-            culprits.iter().for_each(|(key, _)| _ = take.remove(key));
-            result = self.pool.run(Use::General, &script(&take, Ending::Commit), allowance).await;
+            culprits.iter().for_each(|(key, _)| _ = keys.remove(key));
+            result = self.pool.run(Use::General, &script(&keys, Ending::Commit), allowance).await;
         }
-        let Some(mut grants) = locks::grants(&result?, turn, &take) else {
+        let rows = result?;
+        let Some(mut grants) = locks::grants(&rows, turn, &(take & &keys)) else {
             return Ok(Outcome::Revoked);
         };
-        grants.extend(culprits.into_iter().map(|(key, obstacle)| (key, Err(obstacle))));
-        Ok(Outcome::Grants(grants))
+        let still_locked = &entries::still_locked(&rows, &(free & &keys)) | &(free - &keys);
+        grants.extend(
+            culprits
+                .into_iter()
+                .filter(|it| take.contains(&it.0))
+                .map(|(key, obstacle)| (key, Err(obstacle))),
+        );
+        Ok(Outcome::Grants { grants, still_locked })
     }
 }

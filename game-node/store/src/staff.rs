@@ -10,7 +10,7 @@ use outrigger_store_core::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::queries::overflow::HAS_OVERFLOWED;
+use crate::queries::overflow::HAS_VALUE;
 use crate::queries::{entries, mail};
 use crate::script::{Literal, Rows, Script};
 use crate::{Database, Store, StoreError, StoreHandle};
@@ -32,7 +32,7 @@ impl Database {
     /// The names of the stores that hold anything.
     pub async fn stores(&self) -> Result<Vec<String>, StoreError> {
         let mut script = Script::reading(self.dialect());
-        script.add(&format!("SELECT DISTINCT 'name', store FROM outrigger_entries e WHERE value IS NOT NULL OR {HAS_OVERFLOWED} ORDER BY store"));
+        script.add(&format!("SELECT DISTINCT 'name', store FROM outrigger_entries e WHERE {HAS_VALUE} ORDER BY store"));
         self.query(&script, SCAN_TIME).await.map(|rows| names(&rows))
     }
 
@@ -44,7 +44,7 @@ impl Database {
             [[Literal::Key(from)]],
             &format!(
                 "SELECT 'name', key FROM outrigger_entries e WHERE store = (SELECT store FROM start)
-                AND key >= (SELECT key FROM start) AND (value IS NOT NULL OR {HAS_OVERFLOWED})
+                AND key >= (SELECT key FROM start) AND {HAS_VALUE}
                 ORDER BY key LIMIT {PAGE}"
             ),
         );

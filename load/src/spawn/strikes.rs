@@ -1,20 +1,18 @@
 //! What each fault does to a spawned fleet, and to nothing else.
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use outrigger_harness::{Part, Signal};
 use outrigger_proto::admin_client::AdminClient;
 use outrigger_proto::{self as pb, server_info::State};
 use outrigger_transport::{Authorized, Secret, explain};
-use rustix::process::Signal;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Executor, SqliteConnection};
-use tokio::process::Command;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::builds::RUNAWAY_TOPIC;
-use super::{Part, SpawnError, Spawned};
+use super::{SpawnError, Spawned, forward};
 use crate::Fault;
 
 /// How long a gateway or Redis stays away, and how long a drain waits before it is hurried.
@@ -37,29 +35,31 @@ impl Spawned {
     ) -> Result<(), SpawnError> {
         match fault {
             Fault::KillNode => {
-                self.nodes.remove(victim % self.nodes.len()).child.kill().await?;
+                self.take_node(victim).process.kill();
                 self.start_node().await
             }
             Fault::DrainNode => {
-                let node = self.nodes.remove(victim % self.nodes.len());
+                let node = self.take_node(victim);
                 self.start_node().await?;
                 self.drain(node).await;
                 Ok(())
             }
             Fault::KillGateway => {
-                self.gateways.remove(victim % 2).child.kill().await?;
+                self.fleet.gateways[victim % 2].process.kill();
                 sleep(OUTAGE).await;
-                self.start_gateway(victim % 2).await
+                self.fleet.gateways[victim % 2] = self.fleet.launch_gateway(victim % 2).await?;
+                Ok(())
             }
             Fault::RestartRedis => {
-                self.redis.remove(0).child.kill().await?;
+                self.fleet.redis.process.kill();
                 sleep(OUTAGE).await;
-                self.start_redis().await
+                Ok(self.fleet.redis.relaunch().await?)
             }
             Fault::CutRedis => {
                 self.wire.1 = None;
                 sleep(OUTAGE).await;
-                self.connect_wire().await
+                self.wire.1 = Some(forward(self.wire.0, self.fleet.redis.port).await?);
+                Ok(())
             }
             Fault::PauseNode => self.pause_node(victim).await,
             Fault::SlowStore => self.slow_store().await,
@@ -73,22 +73,23 @@ impl Spawned {
     }
 
     async fn drain(&mut self, node: Part) {
-        node.signal(Signal::TERM);
+        node.process.send(Signal::TERM);
         sleep(OUTAGE).await;
-        node.signal(Signal::TERM);
+        node.process.send(Signal::TERM);
         self.draining.push(node);
     }
 
     /// A process that is stopped in mid-write would keep SQLite locked, and so pause the other nodes'
     /// saves too. This fault is about one node, so it is stopped between two writes.
     async fn pause_node(&self, victim: usize) -> Result<(), SpawnError> {
-        let (node, mut store) = (&self.nodes[victim % self.nodes.len()], self.open_store().await?);
+        let (node, mut store) =
+            (&self.fleet.nodes[victim % self.fleet.nodes.len()], self.open_store().await?);
         store.execute("BEGIN IMMEDIATE").await?;
-        node.signal(Signal::STOP);
+        node.process.send(Signal::STOP);
         sleep(SLOW_BEAT[1]).await;
         let unlocked = store.execute("ROLLBACK").await;
         sleep(PAUSE).await;
-        node.signal(Signal::CONT);
+        node.process.send(Signal::CONT);
         Ok(unlocked.map(drop)?)
     }
 
@@ -125,19 +126,17 @@ impl Spawned {
 
     /// The broken node is the newest, which is where a drain would rather send players.
     async fn roll_out_broken_build(&mut self, victim: usize) -> Result<(), SpawnError> {
-        let old = self.nodes.remove(victim % self.nodes.len());
+        let old = self.take_node(victim);
         self.start_node().await?;
         let game = self.plan.source.broken(self.folder.path())?;
-        let (broken, admin) = self.launch_node(&game).await?;
+        let broken = self.launch_node(&game).await?;
         sleep(OUTAGE).await;
         self.drain(old).await;
         sleep(OUTAGE).await;
-        let mut probe = Command::new(&self.plan.program);
-        probe.env_clear().args(["probe", &admin.to_string()]).stderr(Stdio::null());
-        if probe.status().await?.success() {
+        if broken.is_ready().await {
             self.mishandled.push("a node whose main script fails was ready".to_owned());
         }
-        broken.signal(Signal::TERM);
+        broken.process.send(Signal::TERM);
         self.draining.push(broken);
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! Players for the `probe` game: one on the client library, and one that speaks bare frames.
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
 
 use futures_util::{SinkExt, StreamExt};
-use outrigger_client::{ClientError, Connection, Event, JoinOptions};
+use outrigger_client::{ClientError, Connection, Event, Game, Heard, JoinOptions};
 use outrigger_proto::{self as pb, message::Kind};
 use outrigger_transport::{Link, LinkError, Protocol, dial};
-use outrigger_tree::codec::{self, Direction};
-use outrigger_tree::{Tree, Value};
+use outrigger_tree::Value;
+use outrigger_tree::codec;
 use prost::Message;
 use tokio::sync::mpsc;
 
@@ -29,10 +30,10 @@ pub fn net_frame(name: &str, args: &[Value]) -> pb::ClientFrame {
 pub struct Seen {
     /// Each server that it has been welcomed on.
     pub servers: Vec<String>,
-    pub mirror: Tree,
+    pub game: Game,
     pub events: Vec<(String, Vec<Value>)>,
     pub resumes: usize,
-    /// How each stay before this one ended.
+    /// How each visit before this one ended.
     pub left: Vec<Option<pb::Goodbye>>,
     pub ended: Option<Result<(), ClientError>>,
 }
@@ -46,10 +47,13 @@ pub struct Bot {
 impl Bot {
     pub fn start(gateways: &[&str], request: pb::JoinRequest, protocol: Protocol) -> Self {
         let gateways = gateways.iter().map(|url| url.parse().unwrap()).collect();
-        let mut connection = Connection::open(JoinOptions::new(gateways, request, protocol));
+        let mut connection = Connection::open(JoinOptions {
+            patience: PATIENCE,
+            ..JoinOptions::new(gateways, request, protocol)
+        });
         let seen = Seen {
             servers: vec![],
-            mirror: Tree::mirror(&[]),
+            game: Game::new(pb::Welcome::default(), Instant::now()),
             events: vec![],
             resumes: 0,
             left: vec![],
@@ -114,17 +118,13 @@ impl Seen {
             Event::Resumed => return self.resumes += 1,
             Event::Left(goodbye) => return self.left.push(goodbye),
         };
-        if let Some(welcome) = &tick.welcome {
+        if let Some(welcome) = tick.welcome.take() {
             self.servers.push(welcome.server_id.clone());
-            self.mirror = Tree::mirror(&[]);
+            self.game = Game::new(welcome, Instant::now());
         }
-        for id in self.mirror.apply(&mut tick).unwrap().doomed {
-            let _ = self.mirror.remove(id);
-        }
-        for message in tick.messages {
-            if let Some(Kind::NetEvent(event)) = message.kind {
-                self.events
-                    .push((event.name, codec::decode(event.args, Direction::ToClient).unwrap()));
+        for heard in self.game.take_tick(*tick).unwrap() {
+            if let Heard::Net(name, args) = heard {
+                self.events.push((name, args));
             }
         }
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Process, free_port, outrigger};
+use super::{Process, TestProcess, free_port, outrigger};
 
 const NOBODY: u32 = 65534;
 
@@ -110,7 +110,7 @@ pub fn psql(url: &str) -> Command {
 impl Drop for Postgres {
     /// SIGKILL would leave its shared memory behind.
     fn drop(&mut self) {
-        self.process.iter_mut().for_each(|process| process.stop_with("QUIT"));
+        self.process.iter_mut().for_each(|process| process.stop(outrigger_harness::Signal::QUIT));
     }
 }
 

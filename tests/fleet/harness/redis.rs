@@ -1,76 +1,53 @@
 //! Real Redis servers: alone, under Sentinel, and as a cluster.
-//!
-//! `REDIS_SERVER` names another program to run, such as `valkey-server`.
 
-use std::process::Command;
-
+use outrigger_harness::Redis;
 use redis::{FromRedisValue, RedisResult};
-use tempfile::TempDir;
 
-use super::{Process, eventually, free_port};
+use super::{eventually, free_port};
 
-pub struct Redis {
-    pub port: u16,
-    pub process: Process,
-    config: String,
-    folder: TempDir,
-}
-
-impl Redis {
-    pub async fn start() -> Self {
+pub trait TestRedis: Sized {
+    async fn start() -> Self {
         Self::configured(free_port(), "").await
     }
 
     /// `config` is lines for its configuration file.
-    pub async fn configured(port: u16, config: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let base =
-            if config.contains("sentinel") { "" } else { "save \"\"\nrepl-diskless-sync-delay 0" };
-        let config = format!("bind 127.0.0.1\nport {port}\n{base}\n{config}\n");
-        Self { port, process: launch(&folder, port, &config).await, config, folder }
-    }
+    async fn configured(port: u16, config: &str) -> Self;
 
-    pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
-    }
-
-    /// Starts it again after `process.kill()`, with no data.
-    pub async fn restart(&mut self) {
-        self.process = launch(&self.folder, self.port, &self.config).await;
-    }
+    async fn restart(&mut self);
 
     /// `command` is split at spaces.
-    pub async fn try_ask<T: FromRedisValue>(&self, command: &str) -> RedisResult<T> {
-        let mut connection =
-            redis::Client::open(self.url())?.get_multiplexed_async_connection().await?;
-        connection.set_response_timeout(std::time::Duration::from_secs(20));
-        redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).query_async(&mut connection).await
-    }
+    async fn try_ask<T: FromRedisValue>(&self, command: &str) -> RedisResult<T>;
 
-    pub async fn ask<T: FromRedisValue>(&self, command: &str) -> T {
+    async fn ask<T: FromRedisValue>(&self, command: &str) -> T {
         self.try_ask(command).await.unwrap_or_else(|error| panic!("{command}: {error}"))
     }
 
-    pub async fn run(&self, command: &str) {
+    async fn run(&self, command: &str) {
         self.ask::<redis::Value>(command).await;
     }
 
-    pub async fn until(&self, command: &str, text: &str) {
+    async fn until(&self, command: &str, text: &str) {
         let holds =
             async || self.try_ask::<String>(command).await.ok().filter(|it| it.contains(text));
         eventually(text, holds).await;
     }
 }
 
-async fn launch(folder: &TempDir, port: u16, config: &str) -> Process {
-    let path = folder.path().join("redis.conf");
-    std::fs::write(&path, config).unwrap();
-    let mut command = Command::new(std::env::var("REDIS_SERVER").unwrap_or("redis-server".into()));
-    command.arg(path).args(config.contains("sentinel").then_some("--sentinel")).current_dir(folder);
-    let process = Process::start(&mut command);
-    eventually("Redis to listen", async || std::net::TcpStream::connect(("127.0.0.1", port)).ok())
-        .await;
-    process
+impl TestRedis for Redis {
+    async fn configured(port: u16, config: &str) -> Self {
+        Self::launch(port, config, false).await.unwrap()
+    }
+
+    async fn restart(&mut self) {
+        self.relaunch().await.unwrap();
+    }
+
+    async fn try_ask<T: FromRedisValue>(&self, command: &str) -> RedisResult<T> {
+        let mut connection =
+            redis::Client::open(self.url())?.get_multiplexed_async_connection().await?;
+        connection.set_response_timeout(std::time::Duration::from_secs(20));
+        redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).query_async(&mut connection).await
+    }
 }
 
 pub struct Sentinels {

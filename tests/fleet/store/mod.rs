@@ -50,7 +50,7 @@ async fn run_script(script: &str, url: &str) -> Part {
 }
 
 async fn scripts_get_what_the_manual_promises(database: Database) {
-    let prelude = include_str!("../../cases/prelude.luau");
+    let prelude = include_str!("../../luau/prelude.luau");
     let game = folder_with(&[
         ("server/main.luau", include_str!("contract.luau")),
         ("shared/prelude.luau", prelude),

@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::on_both;
 use crate::fleet::harness::Database;
-use crate::sim::store::database::{Model, key};
+use crate::sim::store::key;
 
 on_both! { a_database_agrees_with_the_model }
 
@@ -36,7 +36,7 @@ impl Dealer {
         [None, Some("1"), Some("2")].choose(&mut self.random).unwrap().map(Into::into)
     }
 
-    fn commit(&mut self, model: &Model) -> Commit {
+    fn commit(&mut self, model: &MemoryDatabase) -> Commit {
         let session = |it: &mut Self| {
             let mut recorder = Recorder::default();
             if it.random.random_bool(0.2) {
@@ -66,14 +66,14 @@ impl Dealer {
         }
     }
 
-    fn letters(&mut self, model: &Model) -> Vec<Letter> {
+    fn letters(&mut self, model: &MemoryDatabase) -> Vec<Letter> {
         let letters: Vec<_> = self.some(|it| {
             model.mail.iter().rev().take(8).choose(&mut it.random).map(|it| it.1.clone())
         });
         letters.into_iter().flatten().collect()
     }
 
-    fn operation(&mut self, model: &Model) -> Operation {
+    fn operation(&mut self, model: &MemoryDatabase) -> Operation {
         let node = KeeperId(self.random.random_range(1..3));
         let latest = model.leases.keys().last().map_or(1, |fence| fence.0);
         let fence = Fence((latest - self.random.random_range(0..3)).max(1));
@@ -102,7 +102,8 @@ impl Dealer {
 
 async fn a_database_agrees_with_the_model(database: Database) {
     let real = outrigger_store::Database::new(database.url.parse().unwrap());
-    let (mut model, mut now, mut kinds) = (Model::default(), Duration::ZERO, BTreeMap::new());
+    let (mut model, mut now, mut kinds) =
+        (MemoryDatabase::default(), Duration::ZERO, BTreeMap::new());
     let mut dealer = Dealer { random: StdRng::seed_from_u64(1), last_turn: 0 };
     let letter = OutgoingLetter { to: key("s", "a"), json: "0".into(), can_be_refused: true };
     let nearly_full = Commit { mail: vec![letter; MAILBOX_SIZE], ..Commit::default() };

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use outrigger_proto::VisitNumber;
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_store_core::{Commit, Operation, Outcome};
+use outrigger_store_core::{Commit, MemoryDatabase, Operation, Outcome};
 use rand::RngExt;
 use rand::seq::IteratorRandom;
 
-use super::database::{Model, key};
+use super::key;
 use super::world::World;
 use crate::sim::{Sim, TICK, config};
 
@@ -47,12 +47,17 @@ fn coins_in(json: &[u8], field: &str) -> i64 {
     tables.find_map(|table| table.get(field)?.as_i64()).unwrap()
 }
 
-fn total(model: &Model) -> i64 {
+fn total(model: &MemoryDatabase) -> i64 {
     let mailed = model.mail.iter().map(|(_, letter)| coins_in(&letter.json, "amount"));
     model.values.values().map(|json| coins_in(json, "coins")).chain(mailed).sum()
 }
 
-fn execute_with(flaw: Flaw, model: &mut Model, operation: &Operation, now: Duration) -> Outcome {
+fn execute_with(
+    flaw: Flaw,
+    model: &mut MemoryDatabase,
+    operation: &Operation,
+    now: Duration,
+) -> Outcome {
     let Operation::Commit(turn, commit) = operation else { return model.execute(operation, now) };
     let mut commit = Commit::clone(commit);
     match flaw {

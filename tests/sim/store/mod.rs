@@ -1,7 +1,6 @@
 //! Saved data on a virtual clock: real servers and keepers, over a model of the database.
 //! `fleet/store` checks that model against the real ones.
 
-pub mod database;
 mod economy;
 mod mail;
 mod sessions;
@@ -10,3 +9,7 @@ mod world;
 mod writes;
 
 pub use world::World;
+
+pub fn key(store: &str, key: &str) -> outrigger_store_core::Key {
+    outrigger_store_core::Key { store: store.to_owned(), key: key.to_owned() }
+}

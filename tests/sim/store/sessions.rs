@@ -244,7 +244,7 @@ fn a_lock_that_was_taken_though_its_answer_never_came_is_given_back() {
     world.loss = 0.0;
     commits(&mut world, 10.0);
     assert!(world.prints(0)[0].starts_with("false unreachable:"));
-    assert_eq!(world.model.holder(&super::database::key("s", "k"), world.now), None);
+    assert_eq!(world.model.holder(&super::key("s", "k"), world.now), None);
 }
 
 #[test]
@@ -263,7 +263,7 @@ fn a_missing_key_is_stored_only_once_it_has_a_default_a_change_or_a_save() {
 #[test]
 fn a_value_that_cannot_be_read_is_an_error_and_is_left_as_it_is() {
     let mut world = World::of(&["print(pcall(store('s').session, store('s'), 'k', 1))"]);
-    world.model.put(&super::database::key("s", "k"), Some("{oops".into()));
+    world.model.put(&super::key("s", "k"), Some("{oops".into()));
     assert_eq!(commits(&mut world, 1.0), ["-k"]);
     assert!(world.prints(0)[0].starts_with("false the stored value cannot be read"));
 }

@@ -1,6 +1,6 @@
 //! What is stored of each kind of value, and what comes back.
 
-use super::database::key;
+use super::key;
 use super::sessions::commits;
 use super::world::World;
 

@@ -8,7 +8,6 @@ use outrigger_store_core::*;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::database::Model;
 use crate::sim::{Sim, TICK, config};
 
 /// How long a node waits for an answer that never comes.
@@ -30,12 +29,12 @@ enum Packet {
     Answering(JobId, Result<Outcome, Fault>),
 }
 
-pub type Database = Box<dyn FnMut(&mut Model, &Operation, Duration) -> Outcome>;
+pub type Database = Box<dyn FnMut(&mut MemoryDatabase, &Operation, Duration) -> Outcome>;
 
 pub struct World {
     pub now: Duration,
     pub random: StdRng,
-    pub model: Model,
+    pub model: MemoryDatabase,
     /// Carries out an operation. A test may watch it, or make it misbehave.
     pub database: Database,
     pub nodes: Vec<Node>,
@@ -58,8 +57,8 @@ impl World {
         Self {
             now: Duration::ZERO,
             random: StdRng::seed_from_u64(seed),
-            model: Model::default(),
-            database: Box::new(Model::execute),
+            model: MemoryDatabase::default(),
+            database: Box::new(MemoryDatabase::execute),
             nodes: Vec::new(),
             delay: |_| Duration::ZERO,
             loss: 0.0,
@@ -204,7 +203,9 @@ impl World {
             match packet {
                 Packet::Asking(job, operation) => {
                     let outcome = (self.database)(&mut self.model, &operation, now);
-                    if let (Operation::Commit(_, commit), Outcome::Done) = (&operation, &outcome) {
+                    if let (Operation::Commit(_, commit), Outcome::Committed { .. }) =
+                        (&operation, &outcome)
+                    {
                         self.commits.push(describe(commit));
                     }
                     let back = at + (self.delay)(&operation);

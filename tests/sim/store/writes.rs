@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use outrigger_store_core::{Operation, Outcome};
 
-use super::database::key;
+use super::key;
 use super::sessions::{commits, two_players};
 use super::world::World;
 use crate::sim::{TICK, config};

@@ -252,7 +252,7 @@ impl LiveServer {
 
     /// Lets go of everything but what has yet to be saved.
     pub fn end(self, effects: &mut Effects) {
-        effects.outputs.push_back(Output::ResetTopics);
+        effects.outputs.push_back(Output::RunEnded);
         if self.config.has_store {
             effects.ended_runs.add(self.run(), self.runtime);
         }
@@ -445,7 +445,7 @@ impl LiveServer {
         if self.config.has_store {
             effects.ended_runs.add(old_run, old);
         }
-        effects.outputs.push_back(Output::ResetTopics);
+        effects.outputs.push_back(Output::RunEnded);
         self.lifecycle.set_grace(settings.drain_grace);
         self.listing.seats().set_capacity(settings.max_players);
         self.listing.set_info(String::new());

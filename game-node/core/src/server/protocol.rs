@@ -55,8 +55,8 @@ pub enum Input {
 
 pub enum Output {
     Topics(TopicChanges),
-    /// The subscriptions of a run that has ended are to be dropped, with what has come for them.
-    ResetTopics,
+    /// A run of the scripts has ended. Its subscriptions are to be dropped, with what has come for them.
+    RunEnded,
     /// For the keeper, which answers with [`Input::Store`].
     Store(Run, Vec<(store::Call, store::Request)>),
     /// The run has saved everything, and its locks can go.

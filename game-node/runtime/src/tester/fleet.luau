@@ -51,13 +51,21 @@ end
 
 local fleet = {}
 
-function fleet.start(_: any, place: string?, options: any): any
-	return serverOf(ask({ verb = "start", place = place, data = checkOptions(options, { "data" }).data }))
+function fleet.start(_: any, place: nil): any
+	if place ~= nil then
+		error("start takes no place: use reserve for a private server, or join with a place", 2)
+	end
+	return serverOf(ask({ verb = "start" }))
+end
+
+function fleet.reserve(_: any, place: string, options: any): any
+	local given = checkOptions(options, { "data", "players" })
+	return serverOf(ask({ verb = "reserve", place = place, data = given.data, players = given.players }))
 end
 
 function fleet.join(_: any, id: string, options: any): any
 	local given = checkOptions(options, { "name", "claims", "place", "server" })
-	local server = if type(given.server) == "table" then given.server.id else given.server
+	local server = if type(given.server) == "table" then (given.server :: any).id else given.server
 	local player = ask({ verb = "join", id = id, name = given.name, claims = given.claims, place = given.place, server = server })
 	return table.freeze({
 		id = id,
@@ -96,15 +104,35 @@ function fleet.write(_: any, store: string, key: string, value: any)
 end
 
 function fleet.cutBroker()
-	ask({ verb = "setBroker", isCut = true })
+	ask({ verb = "cutBroker" })
 end
 
 function fleet.restoreBroker()
-	ask({ verb = "setBroker", isCut = false })
+	ask({ verb = "restoreBroker" })
 end
 
-function fleet.reload()
-	ask({ verb = "reload" })
+function fleet.deploy(_: any, files: { [string]: string }?)
+	ask({ verb = "deploy", files = if files and next(files) then files else nil })
+end
+
+function fleet.reload(_: any, files: { [string]: string }?)
+	ask({ verb = "reload", files = if files and next(files) then files else nil })
+end
+
+function fleet.logs(): { string }
+	return ask({ verb = "logs" })
+end
+
+function fleet.allowError(_: any, text: string)
+	ask({ verb = "allowError", text = text })
+end
+
+function fleet.setMaxServers(_: any, count: number)
+	ask({ verb = "setMaxServers", count = count })
+end
+
+function fleet.setStoreDelay(_: any, seconds: number)
+	ask({ verb = "setStoreDelay", seconds = seconds })
 end
 
 function fleet.setTimeLimit(_: any, seconds: number)

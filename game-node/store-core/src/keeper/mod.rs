@@ -252,13 +252,17 @@ impl Keeper {
                 let Some(server) = self.servers.get_mut(&handle) else { return };
                 match outcome {
                     Outcome::Values(values) => server.finish_read(&values),
-                    Outcome::Grants(grants) => server.finish_lock(grants, now),
-                    Outcome::Refused(refusal) => server.finish_commit(Err(refusal)),
-                    Outcome::Done => server.finish_commit(Ok(())),
+                    Outcome::Grants { grants, still_locked } => {
+                        server.finish_lock(grants, still_locked, now)
+                    }
+                    Outcome::Refused(refusal) => server.finish_commit(Err(refusal), now),
+                    Outcome::Committed { still_locked } => {
+                        server.finish_commit(Ok(still_locked), now)
+                    }
                     Outcome::Revoked => {
                         self.outputs.push_back(Output::SessionsLost(server.lose(now)))
                     }
-                    Outcome::Leases(_) | Outcome::Mail(_) => {}
+                    Outcome::Done | Outcome::Leases(_) | Outcome::Mail(_) => {}
                 }
             }
             (Purpose::Open, Outcome::Leases(mut fences)) => {
@@ -296,7 +300,7 @@ impl Keeper {
     /// This node's own leases never count as lapsed, since it is here to renew them.
     fn note_leases_in_the_way(&mut self, outcome: &mut Outcome, now: Duration) {
         let obstacles: Vec<_> = match outcome {
-            Outcome::Grants(grants) => {
+            Outcome::Grants { grants, .. } => {
                 grants.values_mut().filter_map(|it| it.as_mut().err()).collect()
             }
             Outcome::Refused(refusal) => refusal.writes.values_mut().collect(),

@@ -14,6 +14,8 @@ use crate::{
 
 /// How long a lock that another server has is asked for.
 const LOCK_WAIT: Duration = Duration::from_secs(20);
+/// How soon a row that would not be unlocked is tried again.
+const UNLOCK_RETRY: Duration = Duration::from_secs(2);
 
 /// A server has at most one operation of each kind under way, and never a locking beside a commit,
 /// since one would only wait for the other in the database.
@@ -51,7 +53,7 @@ pub struct Server {
     being_read: Vec<(Call, Key)>,
     /// Each key that is wanted, by whom, and until when.
     wanted: BTreeMap<Key, (Call, Duration)>,
-    /// Keys that may be locked, though the server has not been told that they are.
+    /// Keys that may be locked, though the server has not been told that they are or has let go of them.
     unclaimed: BTreeSet<Key>,
     commit: Option<PendingCommit>,
 }
@@ -142,7 +144,7 @@ impl Server {
         }
     }
 
-    pub fn finish_lock(&mut self, grants: Grants, now: Duration) {
+    pub fn finish_lock(&mut self, grants: Grants, still_locked: BTreeSet<Key>, now: Duration) {
         self.running.remove(&Work::Lock);
         self.unclaimed.clear();
         for (key, grant) in grants {
@@ -163,15 +165,18 @@ impl Server {
         if self.has_keys_to_settle() {
             self.schedule(Work::Lock, now + RETRY);
         }
+        self.unlock_later(still_locked, now + UNLOCK_RETRY);
     }
 
-    pub fn finish_commit(&mut self, outcome: Result<(), Refusal>) {
+    /// Takes the keys that are still locked, or the refusal.
+    pub fn finish_commit(&mut self, outcome: Result<BTreeSet<Key>, Refusal>, now: Duration) {
         self.running.remove(&Work::Commit);
         let Some(PendingCommit { call, commit, .. }) = self.commit.take() else { return };
-        if outcome.is_ok() {
+        let answer = outcome.map_or_else(Answer::Refused, |still_locked| {
             self.held = self.held.saturating_sub(commit.released.len());
-        }
-        let answer = outcome.map_or_else(Answer::Refused, |()| Answer::Committed);
+            self.unlock_later(still_locked, now);
+            Answer::Committed
+        });
         self.events.push(Event::Answered(call, Ok(answer)));
     }
 
@@ -213,6 +218,13 @@ impl Server {
             self.schedule(Work::Lock, now);
         }
         std::mem::take(&mut self.held)
+    }
+
+    fn unlock_later(&mut self, keys: BTreeSet<Key>, at: Duration) {
+        if !keys.is_empty() {
+            self.unclaimed.extend(keys);
+            self.schedule(Work::Lock, at);
+        }
     }
 
     fn has_keys_to_settle(&self) -> bool {

@@ -11,18 +11,30 @@ use outrigger_store_core::{
 };
 
 use super::overflow::{self, Overflow, Piece};
-use super::{Ending, entries};
-use crate::script::{Dialect, Literal, Rows, Script, list, numbered};
+use super::{Ending, entries, mail};
+use crate::script::{Dialect, Literal, Rows, Script, numbered};
 
 const LETTERS_WAITING: &str =
-    "(SELECT count(*) FROM outrigger_mail m WHERE m.store = boxes.store AND m.key = boxes.key)";
+    "(SELECT count(*) FROM outrigger_mail m WHERE m.store = boxes.store AND m.key = boxes.key
+    AND NOT EXISTS (SELECT 1 FROM outrigger_taken t WHERE t.id = m.id))";
+
+/// How a commit is made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    InPlace,
+    /// It changes no row of a session or of a letter that was taken. All its sessions are in the
+    /// overflow, its letters are hidden, and its keys are left for the keeper to unlock.
+    Beside,
+    /// As [`Ending::Rehearsal`].
+    Rehearsal,
+}
 
 pub fn commit(
     dialect: Dialect,
     turn: Turn,
     commit: &Commit,
     overflow: &Overflow,
-    ending: Ending,
+    route: Route,
 ) -> Script {
     let (mut script, Fence(fence)) = (Script::writing(dialect), turn.fence);
     let own_row = own_row(turn);
@@ -31,9 +43,20 @@ pub fn commit(
     let is_accepted =
         format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {own_row} AND accepted = 1)");
     apply(&mut script, fence, commit, overflow, &is_accepted);
+    if route == Route::Beside {
+        mail::hide(&mut script, &commit.taken, &is_accepted);
+    } else {
+        entries::release(&mut script, fence, commit.released.iter(), &is_accepted);
+        mail::delete(&mut script, &commit.taken, &is_accepted);
+    }
     entries::release(&mut script, -fence, commit.writes.keys(), "TRUE");
-    conclude(&mut script, turn, ending);
+    conclude(
+        &mut script,
+        turn,
+        if route == Route::Rehearsal { Ending::Rehearsal } else { Ending::Commit },
+    );
 
+    entries::check_released(&mut script, fence, &commit.released);
     let was_refused =
         format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE fence = {fence} AND accepted = 0)");
     entries::describe(&mut script, commit.writes.keys(), "TRUE", &was_refused);
@@ -51,17 +74,20 @@ pub fn send_ahead(dialect: Dialect, turn: Turn, pieces: &[Piece]) -> Script {
 }
 
 /// Uses up the turn with no change, unless an earlier try has made the commit.
-pub fn forfeit(dialect: Dialect, turn: Turn) -> Script {
+pub fn forfeit(dialect: Dialect, turn: Turn, commit: &Commit) -> Script {
     let mut script = Script::writing(dialect);
     script.add(&format!("UPDATE outrigger_leases SET accepted = 0 WHERE {}", own_row(turn)));
     conclude(&mut script, turn, Ending::Commit);
+    entries::check_released(&mut script, turn.fence.0, &commit.released);
     script
 }
 
 pub fn outcome(rows: &Rows, commit: &Commit) -> Outcome {
     match rows.labelled("accepted").next().map(|row| row.number(1)) {
         None => Outcome::Revoked,
-        Some(Some(1)) => Outcome::Done,
+        Some(Some(1)) => {
+            Outcome::Committed { still_locked: entries::still_locked(rows, &commit.released) }
+        }
         Some(_) => Outcome::Refused(refusal(rows, commit)),
     }
 }
@@ -116,11 +142,6 @@ fn apply(script: &mut Script, fence: i64, commit: &Commit, overflow: &Overflow, 
             WHERE e.store = c.store AND e.key = c.key AND e.fence = c.fence AND {is_accepted}"
         ),
     );
-    entries::release(script, fence, commit.released.iter(), is_accepted);
-    if !commit.taken.is_empty() {
-        let taken = list(commit.taken.iter().map(|id| id.0));
-        script.add(&format!("DELETE FROM outrigger_mail WHERE id IN ({taken}) AND {is_accepted}"));
-    }
     script.add_with(
         "sent (n, store, key, message)",
         (0..).zip(&commit.mail).map(|(n, letter)| {
@@ -141,7 +162,7 @@ fn conclude(script: &mut Script, turn: Turn, ending: Ending) {
         own_row(turn)
     ));
     script.add(&format!("SELECT 'accepted', accepted FROM outrigger_leases WHERE fence = {fence}"));
-    script.add(ending.statement());
+    ending.add_to(script);
 }
 
 fn refusal(rows: &Rows, commit: &Commit) -> Refusal {

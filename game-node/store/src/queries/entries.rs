@@ -9,11 +9,14 @@ use super::leases::has_lapsed;
 use super::overflow::{self, HAS_OVERFLOWED};
 use crate::script::{Dialect, Literal, Row, Rows, Script, numbered};
 
-/// A longer value than this is always in pieces.
-pub const LARGEST_ENTRY: usize = 6 * INLINE_BYTES;
-/// How many bytes of snapshots and values one commit's message may hold. As JSON they can be six times
-/// as many, and as SQL twice that, which is still under the gigabyte that either database takes.
-pub const INLINE_BYTES: usize = 64 << 20;
+/// A snapshot or a value that is larger than this goes in pieces.
+pub const LARGEST_INLINE: usize = 4 << 20;
+/// As JSON, a snapshot can take six times its size. So a longer value than this is always in pieces.
+pub const LARGEST_ENTRY: usize = 6 * LARGEST_INLINE;
+/// How many bytes of snapshots and values one commit's message may hold, and how many of the old values
+/// that its updates expect. As JSON and then as SQL, they stay under the gigabyte that either database takes.
+pub const INLINE_BYTES: usize = 32 << 20;
+pub const EXPECTED_BYTES: usize = 256 << 20;
 
 /// What [`describe`] has found of a key.
 pub struct Entry {
@@ -59,7 +62,9 @@ pub fn claim<'a>(
         "wanted (store, key, digest, expected)",
         keys.iter().map(|(key, expected, digest)| {
             let value = match expected {
-                Expected::Value(value) => value.as_deref().filter(|it| it.len() <= LARGEST_ENTRY),
+                // No entry holds this, or the empty value that stands for it.
+                Expected::Value(Some(value)) if value.len() > LARGEST_ENTRY => Some(&[][..]),
+                Expected::Value(value) => value.as_deref(),
                 Expected::Anything => None,
             };
             [Literal::Key(key), Literal::Bytes(digest.as_ref().map(|it| &it[..])), Literal::Bytes(value)]
@@ -98,7 +103,8 @@ fn digest_of(expected: &Expected) -> Option<overflow::Digest> {
     }
 }
 
-/// If `condition` holds, takes `fence` off these keys. A row that has no value goes with it.
+/// If `condition` holds, takes `fence` off these keys. A row that has no value goes with it. One that
+/// another transaction has just then is passed over.
 pub fn release<'a>(
     script: &mut Script,
     fence: i64,
@@ -106,7 +112,9 @@ pub fn release<'a>(
     condition: &str,
 ) {
     let rows = format!(
-        "(store, key) IN (SELECT store, key FROM done) AND fence = {fence} AND {condition}"
+        "(store, key) IN (SELECT store, key FROM done JOIN outrigger_entries r USING (store, key)
+            WHERE r.fence = {fence} AND {condition} {})",
+        script.skipping_locked("r")
     );
     for statement in [
         format!(
@@ -120,6 +128,24 @@ pub fn release<'a>(
             &statement,
         );
     }
+}
+
+/// Gives rows that [`still_locked`] can read.
+pub fn check_released<'a>(
+    script: &mut Script,
+    fence: i64,
+    keys: impl IntoIterator<Item = &'a Key>,
+) {
+    script.add_with(
+        "done (n, store, key)",
+        numbered(keys),
+        &format!("SELECT 'locked', n FROM done JOIN outrigger_entries USING (store, key) WHERE fence = {fence}"),
+    );
+}
+
+/// Takes the keys that [`check_released`] was given.
+pub fn still_locked(rows: &Rows, keys: &BTreeSet<Key>) -> BTreeSet<Key> {
+    rows.about("locked", keys).map(|(key, _)| key.clone()).collect()
 }
 
 /// If `condition` holds, gives rows for each key that [`found`] can read. They have the value where

@@ -21,9 +21,10 @@ pub fn lock(
     entries::release(&mut script, fence, free.iter(), &is_turn);
     entries::claim(&mut script, fence, take.iter().map(|key| (key, &Expected::Anything)), &is_turn);
     script.add(&format!("UPDATE outrigger_leases SET last_lock = {number} WHERE {turn}"));
-    script.add(ending.statement());
+    ending.add_to(&mut script);
     if let Ending::Commit = ending {
         entries::describe(&mut script, take.iter(), &format!("e.fence = {fence}"), "TRUE");
+        entries::check_released(&mut script, fence, free);
         script.add(&format!("SELECT 'lease' FROM outrigger_leases WHERE fence = {fence}"));
     }
     script

@@ -12,6 +12,8 @@ pub mod locks;
 pub mod mail;
 pub mod overflow;
 
+use crate::script::{Dialect, Script};
+
 /// How a transaction ends.
 #[derive(Clone, Copy)]
 pub enum Ending {
@@ -21,11 +23,14 @@ pub enum Ending {
 }
 
 impl Ending {
-    fn statement(self) -> &'static str {
+    fn add_to(self, script: &mut Script) {
         match self {
-            Self::Commit => "COMMIT",
-            // The update takes no row. It fails if the table as a whole is out of reach.
-            Self::Rehearsal => "UPDATE outrigger_entries SET fence = NULL WHERE FALSE; ROLLBACK",
+            Self::Commit => script.add("COMMIT"),
+            Self::Rehearsal => {
+                script.add_for(Dialect::Postgres, "SET CONSTRAINTS ALL IMMEDIATE");
+                // The update takes no row. It fails if the table as a whole is out of reach.
+                script.add("UPDATE outrigger_entries SET fence = NULL WHERE FALSE; ROLLBACK");
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Values that are kept beside their entries: those that do not fit in their commit's one message, and
-//! sessions whose entries the database will not change.
+//! the sessions of a commit in which the database refuses a row.
 //!
 //! Such a value is sent ahead in pieces, which mean nothing until a commit points a key at them. So
 //! the commit stays small and touches no refused row, and still saves all its sessions or none.
@@ -17,6 +17,12 @@ pub const PIECE_BYTES: usize = 4 << 20;
 /// Whether the value of the entry `e` is in pieces.
 pub const HAS_OVERFLOWED: &str =
     "EXISTS (SELECT 1 FROM outrigger_overflow o WHERE o.store = e.store AND o.key = e.key)";
+
+/// Whether the entry `e` has a value, in its row or in pieces.
+pub const HAS_VALUE: &str = "coalesce(
+    (SELECT length(p.bytes) > 0 FROM outrigger_overflow o JOIN outrigger_pieces p USING (writer, digest)
+        WHERE o.store = e.store AND o.key = e.key AND p.number = 0),
+    e.value IS NOT NULL)";
 
 pub type Digest = [u8; 32];
 
@@ -56,7 +62,8 @@ pub fn send(dialect: Dialect, Fence(writer): Fence, pieces: &[Piece], condition:
         }),
         &format!(
             "INSERT INTO outrigger_pieces (writer, digest, number, bytes)
-            SELECT {writer}, digest, number, bytes FROM sent WHERE {condition} ON CONFLICT DO NOTHING"
+            SELECT {writer}, digest, number, bytes FROM sent WHERE {condition} ON CONFLICT DO NOTHING
+            RETURNING 'piece'"
         ),
     );
     script.add("COMMIT");

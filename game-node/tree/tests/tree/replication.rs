@@ -163,11 +163,11 @@ impl Fleet {
 }
 
 fn frames(parcels: &[Parcel], player: InstanceId) -> Vec<bytes::Bytes> {
-    let mut batch = TickFrames::new(1);
+    let mut frames = TickFrames::new(1);
     for parcel in parcels.iter().filter(|parcel| parcel.audience.contains(player)) {
-        batch.push(Part { bytes: parcel.bytes.clone(), reliable: true });
+        frames.push(Part { bytes: parcel.bytes.clone(), reliable: true });
     }
-    batch.collect()
+    frames.collect()
 }
 
 fn receive(mirror: &mut Tree, bytes: &[u8]) {

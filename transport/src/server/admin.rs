@@ -10,7 +10,8 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_reflection::server::Builder;
 
-use crate::{Secret, require_secret};
+use super::guard::require_secret;
+use crate::Secret;
 
 /// Renders a process's metrics.
 pub type Metrics = Arc<dyn Fn() -> String + Send + Sync>;

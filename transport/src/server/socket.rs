@@ -15,8 +15,8 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
+use super::wire::Wire;
 use crate::link::READ_BUFFER;
-use crate::wire::Wire;
 use crate::{Link, LinkError};
 
 /// Each ping queues a pong, so a client that does not read may send only so many.

@@ -1,13 +1,17 @@
-//! A database in memory, which does what each `Operation` promises.
+//! A database in memory, for simulations. Tests check that the real ones do just as it does.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
-use outrigger_store_core::*;
+
+use crate::{
+    Commit, Expected, Fence, KeeperId, Key, LEASE_TIME, Lease, Letter, MAILBOX_SIZE, MailId,
+    MailQuery, Obstacle, Operation, Outcome, Refusal, Turn,
+};
 
 #[derive(Default)]
-pub struct Model {
+pub struct MemoryDatabase {
     pub values: BTreeMap<Key, Bytes>,
     pub mail: Vec<(Key, Letter)>,
     pub leases: BTreeMap<Fence, LeaseRow>,
@@ -24,11 +28,7 @@ pub struct LeaseRow {
     was_accepted: bool,
 }
 
-pub fn key(store: &str, key: &str) -> Key {
-    Key { store: store.to_owned(), key: key.to_owned() }
-}
-
-impl Model {
+impl MemoryDatabase {
     pub fn execute(&mut self, operation: &Operation, now: Duration) -> Outcome {
         match operation {
             Operation::Open(node, count) => {
@@ -78,8 +78,10 @@ impl Model {
         }
     }
 
-    pub fn get(&self, store: &str, name: &str) -> &str {
-        self.values.get(&key(store, name)).map_or("nil", |json| str::from_utf8(json).unwrap())
+    /// The key's JSON, or `nil`.
+    pub fn get(&self, store: &str, key: &str) -> &str {
+        let key = Key { store: store.to_owned(), key: key.to_owned() };
+        self.values.get(&key).and_then(|json| str::from_utf8(json).ok()).unwrap_or("nil")
     }
 
     pub fn holder(&self, key: &Key, now: Duration) -> Option<Lease> {
@@ -120,14 +122,15 @@ impl Model {
             Some(lease) if lease.fence == turn.fence => Ok(self.values.get(key).cloned()),
             other => Err(other.map_or(Obstacle::Busy, Obstacle::Held)),
         };
-        Outcome::Grants(take.iter().map(|key| (key.clone(), grant(key))).collect())
+        let grants = take.iter().map(|key| (key.clone(), grant(key))).collect();
+        Outcome::Grants { grants, still_locked: self.held_of(free, turn.fence) }
     }
 
     fn commit(&mut self, turn: Turn, commit: &Commit, now: Duration) -> Outcome {
         let Some(lease) = self.leases.get(&turn.fence) else { return Outcome::Revoked };
         let is_repeat = lease.last_commit >= turn.number;
         if is_repeat && lease.was_accepted {
-            return Outcome::Done;
+            return Outcome::Committed { still_locked: self.held_of(&commit.released, turn.fence) };
         }
         let mut refusal = Refusal::default();
         for (key, write) in &commit.writes {
@@ -164,6 +167,10 @@ impl Model {
             .mail
             .iter()
             .for_each(|letter| self.post(&letter.to, turn.fence, letter.json.clone()));
-        Outcome::Done
+        Outcome::Committed { still_locked: BTreeSet::new() }
+    }
+
+    fn held_of(&self, keys: &BTreeSet<Key>, fence: Fence) -> BTreeSet<Key> {
+        keys.iter().filter(|key| self.holders.get(key) == Some(&fence)).cloned().collect()
     }
 }

@@ -1,4 +1,4 @@
-// The client's half of one session, across the sockets that carry it, with no I/O.
+// The client's half of one visit, across the sockets that carry it, with no I/O.
 
 import type { JoinResponse } from "./generated/outrigger/v1/gateway.js";
 import * as pb from "./generated/outrigger/v1/play.js";
@@ -25,7 +25,7 @@ export function encodeFrame(fields: Partial<pb.ClientFrame>): Bytes {
   }).finish();
 }
 
-export class Session {
+export class Visit {
   #resumeToken = "";
   /** The frames of a tick that is not yet whole. */
   #parts: pb.ServerFrame[] = [];

@@ -1,4 +1,4 @@
-//! The client's half of one session, across the links that carry it, with no I/O.
+//! The client's half of one visit, across the links that carry it.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ pub enum Heard {
 }
 
 #[derive(Default)]
-pub struct Stay {
+pub struct Visit {
     pub seat: pb::JoinResponse,
     resume_token: String,
     /// The frames of a tick that is not yet whole, merged.
@@ -44,7 +44,7 @@ pub struct Stay {
     sent: Option<usize>,
 }
 
-impl Stay {
+impl Visit {
     pub fn new(seat: pb::JoinResponse) -> Self {
         Self { seat, ..Self::default() }
     }

@@ -13,9 +13,10 @@ use prost::Message;
 use tokio::time::timeout;
 use tonic::{Code, Status};
 
+use super::socket;
 use crate::codec::{PLAY_METHOD, Verbatim};
 use crate::link::grpc_queue;
-use crate::{Link, LinkError, socket};
+use crate::{Link, LinkError};
 
 pub const PLAY_SERVICE: &str = "outrigger.v1.Play";
 

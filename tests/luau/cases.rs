@@ -1,4 +1,4 @@
-//! Runs the Luau cases in `tests/cases`.
+//! Runs the cases in the files of the folder `cases`.
 //!
 //! A line `--- name` starts a case. Within it, `--: server`, `--: client` or `--: some/path.luau`
 //! starts a file. A case passes if the server's script and each client's reach their last line, with
@@ -11,32 +11,23 @@
 //! | `join 20 cat`, `leave 20 bob` | What happens in a later tick |
 //! | `timeout`, `memory`, `dev`, `fleet` | A 200 ms time limit, a 16 MB limit, shared errors, a fleet |
 //! | `error TEXT` | An uncaught error that holds the text. Only such errors may occur |
-//! | `goodbye ann TEXT` | The server ends the player's session, with this in the reason |
+//! | `goodbye ann TEXT` | The server ends the player's visit, with this in the reason |
 //! | `secret ann TEXT` | The text is nowhere in what the player is sent |
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Record, Sim, config};
+use libtest_mimic::Trial;
+
+use crate::rig::{Record, Sim, config};
+use crate::trial;
 
 const PRELUDE: &str =
     "local same, fails, record, eventually, player = unpack(require('@shared/prelude'));";
 const DONE: &str = "<done>";
 const MAX_TICKS: usize = 1500;
-
-macro_rules! case_files {
-    ($($name:ident)*) => {$(
-        #[test]
-        fn $name() {
-            run_file(include_str!(concat!("../cases/", stringify!($name), ".luau")));
-        }
-    )*};
-}
-
-case_files! {
-    calls events math messaging modules net players remotes replication resources runaway
-    sandbox scripts tasks tree values
-}
+const DIRECTIVES: [&str; 10] =
+    ["players", "join", "leave", "timeout", "memory", "dev", "fleet", "error", "goodbye", "secret"];
 
 struct Case<'a> {
     name: &'a str,
@@ -44,23 +35,24 @@ struct Case<'a> {
     directives: Vec<(&'a str, &'a str)>,
 }
 
-fn run_file(text: &'static str) {
-    let cases = format!("\n{text}");
-    let failures = cases.split("\n--- ").skip(1).map(Case::parse).filter_map(|case| {
-        let thread = std::thread::Builder::new().stack_size(outrigger_runtime::STACK_BYTES);
-        let result =
-            std::thread::scope(|scope| thread.spawn_scoped(scope, || case.run()).unwrap().join());
-        let why = result.unwrap_or(Err("panicked".to_owned())).err()?;
-        Some(format!("FAILED {}\n{why}\n", case.name))
-    });
-    let failures: Vec<_> = failures.collect();
-    assert!(cases.contains("\n--- ") && failures.is_empty(), "\n{}", failures.join("\n"));
+pub fn trials(file: &str, text: &str) -> Vec<Trial> {
+    let cases = Vec::from_iter(format!("\n{text}").split("\n--- ").skip(1).map(str::to_owned));
+    assert!(!cases.is_empty(), "{file} has no case");
+    cases
+        .into_iter()
+        .map(|case| {
+            trial(format!("{file}: {}", Case::parse(&case).name), move || Case::parse(&case).run())
+        })
+        .collect()
 }
 
 impl<'a> Case<'a> {
     fn parse(text: &'a str) -> Self {
         let name = text.lines().next().unwrap();
-        let directives = text.lines().filter_map(|line| line.strip_prefix("--@ "));
+        let directives = text
+            .lines()
+            .filter_map(|line| line.trim_start().strip_prefix("--@"))
+            .map(str::trim_start);
         let files = text.split("\n--: ").skip(1).map(|file| {
             let (path, source) = file.split_once('\n').unwrap_or((file, ""));
             match path {
@@ -70,8 +62,7 @@ impl<'a> Case<'a> {
                 _ => (path.to_owned(), format!("{PRELUDE}{source}")),
             }
         });
-        let prelude =
-            ("shared/prelude.luau".to_owned(), include_str!("../cases/prelude.luau").to_owned());
+        let prelude = ("shared/prelude.luau".to_owned(), include_str!("prelude.luau").to_owned());
         Self {
             name,
             files: files.chain([prelude]).collect(),
@@ -110,6 +101,13 @@ impl<'a> Case<'a> {
     }
 
     fn run(&self) -> Result<(), String> {
+        if let Some((word, _)) = self.directives.iter().find(|(word, _)| !DIRECTIVES.contains(word))
+        {
+            return Err(format!("there is no directive {word:?}"));
+        }
+        if self.files.len() == 1 {
+            return Err("the case has no file".to_owned());
+        }
         let mut sim = self.start();
         let planned = self.pairs("join").chain(self.pairs("leave"));
         let last_planned = planned.map(|(tick, _)| tick.parse().unwrap()).max().unwrap_or(0);
@@ -167,8 +165,7 @@ impl<'a> Case<'a> {
     }
 }
 
-#[test]
-fn a_case_fails_when_it_should() {
+pub fn a_case_fails_when_it_should() -> Result<(), String> {
     for (text, fault) in [
         ("--: server\nsame({ 1 }, { 2 })", "uncaught"),
         ("--: server\nfails('x', function() end)", "uncaught"),
@@ -176,8 +173,12 @@ fn a_case_fails_when_it_should() {
         ("--@ error boom\n--: server\n", "no error holds"),
         ("--@ secret ann shown\n--: server\nworld:add('Folder', { name = 'shown' })", "was sent"),
         ("--: server\nplayer('ann'):kick()", "goodbye"),
+        ("--@ eror boom\n--: server\n", "no directive"),
+        ("--@timout\n--: server\n", "no directive"),
+        ("--:server\nerror('never run')", "no file"),
     ] {
         let why = Case::parse(&format!("name\n{text}")).run().unwrap_err();
         assert!(why.contains(fault), "{text}: {why}");
     }
+    Ok(())
 }

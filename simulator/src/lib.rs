@@ -1,0 +1,25 @@
+//! Runs a game's tests against a whole fleet in one process, on a virtual clock and with no socket.
+//!
+//! It drives what a real fleet runs: the cores of nodes, servers, visits and clients, a gateway's
+//! placement, the broker's lanes and the store's keeper. Only the links, Redis and the database are
+//! stood in for. Time moves a tick at a time, and everything takes its turn in a fixed order, so a seed
+//! repeats a run.
+//!
+//! The modules are listed from the bottom up, and each uses only those before it.
+
+mod clock;
+mod journal;
+mod pipe;
+
+mod cluster;
+mod saving;
+
+mod player;
+mod server;
+
+mod fleet;
+
+mod commands;
+mod run;
+
+pub use run::{Verdict, is_test, run_test};

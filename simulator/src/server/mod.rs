@@ -1,0 +1,144 @@
+//! Drives one server's core, with the broker and the keeper that its node would have.
+
+mod visits;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use outrigger_broker::Broker;
+use outrigger_gateway::Seating;
+use outrigger_node::Topics;
+use outrigger_node_core::{
+    CLOSING_TIME, CallKey, Input, Launch, Listing, Output, ServerCore, ServerOptions,
+    answer_fleet_call,
+};
+use outrigger_runtime::{CallId, Machine, Snippet};
+use outrigger_store_core::KeeperId;
+
+use crate::clock::Tasks;
+use crate::cluster::Cluster;
+use crate::journal::Journal;
+use crate::saving::{Database, Saving};
+pub use visits::{Visits, refuse};
+
+/// Dropping it is a crash.
+pub struct Server {
+    pub listing: Arc<Listing>,
+    pub broker: Broker,
+    pub visits: Visits,
+    /// How often its scripts have ended: for a reload, or for good.
+    pub ended_runs: u32,
+    cluster: Rc<Cluster>,
+    core: ServerCore,
+    topics: Topics,
+    saving: Saving,
+    calls: Tasks<Option<CallKey>, Input>,
+    snippets: Vec<CallId>,
+}
+
+impl Server {
+    pub fn new(cluster: Rc<Cluster>, Launch { listing, game }: Launch, broker: Broker) -> Self {
+        let machine = Machine::simulated(cluster.random() as i32);
+        let options =
+            ServerOptions { in_fleet: true, shares_errors: false, has_store: true, machine };
+        Self {
+            core: ServerCore::new(
+                listing.clone(),
+                &game,
+                options,
+                cluster.clock.now(),
+                cluster.clock.unix(),
+            ),
+            topics: Topics::new(&broker, &listing.id),
+            saving: Saving::new(KeeperId(cluster.random() as i64)),
+            visits: Visits::new(cluster.clone(), listing.clone()),
+            calls: Tasks::new(),
+            snippets: Vec::new(),
+            ended_runs: 0,
+            listing,
+            broker,
+            cluster,
+        }
+    }
+
+    pub fn handle(&mut self, input: Input) {
+        if let Input::Snippet(Snippet { call, .. }) = input {
+            self.snippets.push(call);
+        }
+        self.core.handle(input, self.cluster.clock.now());
+    }
+
+    /// Whether it has ended, saved everything and seen off its players.
+    pub fn is_finished(&self) -> bool {
+        self.core.next_deadline().is_none() && self.saving.is_finished() && self.visits.is_empty()
+    }
+
+    pub fn crash(mut self, journal: &mut Journal) {
+        journal.abandon(&mut self.snippets, "the server has crashed");
+    }
+
+    pub fn step(&mut self, journal: &mut Journal, database: &mut Database) {
+        let (now, elapsed) = (self.cluster.clock.now(), self.cluster.clock.elapsed());
+        self.visits.read(&mut self.core);
+        self.calls.poll().into_iter().for_each(|answer| self.core.handle(answer, now));
+        if self.core.next_deadline().is_some_and(|due| now >= due) {
+            self.topics.feed(&mut self.core, now);
+            self.core.tick(now, self.cluster.clock.unix());
+            while let Some(output) = self.core.poll_output(now) {
+                self.carry_out(output, journal);
+            }
+        }
+        while let Some(event) = self.saving.poll(database, elapsed) {
+            self.core.handle(event, now);
+        }
+        self.visits.write();
+    }
+
+    fn carry_out(&mut self, output: Output, journal: &mut Journal) {
+        let (cluster, id, elapsed) =
+            (self.cluster.clone(), &self.listing.id, self.cluster.clock.elapsed());
+        match output {
+            Output::Topics(changes) => self.topics.apply(changes),
+            Output::RunEnded => {
+                self.topics = Topics::new(&self.broker, id);
+                self.ended_runs += 1;
+                journal.abandon(&mut self.snippets, "the server's scripts have ended");
+            }
+            Output::Store(run, requests) => self.saving.request(run, requests, elapsed),
+            Output::StoreClosed(run) => self.saving.close(run, elapsed),
+            Output::Frames(all) => {
+                all.into_iter().for_each(|(visit, frames)| self.visits.push(visit, frames))
+            }
+            Output::Departed(visit, goodbye) => self.visits.see_off(visit, goodbye),
+            Output::Ask(call, request) => {
+                self.calls.spawn(Some(call), async move {
+                    Input::Answer(call, answer_fleet_call(&*cluster, request).await)
+                });
+            }
+            Output::Cancel(call) => self.calls.cancel(Some(call)),
+            Output::FindSeats(id, request) => {
+                self.calls.spawn(None, async move {
+                    Input::Seats(id, Seating(&*cluster).transfer(request).await)
+                });
+            }
+            Output::Snippets(outcomes) => journal.settle(&mut self.snippets, outcomes),
+            Output::Report(report) => journal.record(id.as_str(), report),
+            Output::Ticked { .. } => {}
+            Output::Condemned => journal.fail(
+                id.as_str(),
+                "the server has stayed at its memory_limit, and is being closed",
+            ),
+            Output::CutShort => journal.fail(
+                id.as_str(),
+                &format!("bindToClose did not finish within {} s", CLOSING_TIME.as_secs()),
+            ),
+            Output::Ended(ending) => {
+                self.visits.close();
+                let _ = cluster.with_table(&id.node(), |table, now| {
+                    table.end(now, id, ending.is_err());
+                    Ok(())
+                });
+            }
+        }
+    }
+}
