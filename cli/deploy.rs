@@ -14,6 +14,11 @@ use crate::output;
 
 /// Helm keeps a release, with two copies of these files, in a Secret of at most 1 MiB.
 const MAX_PACKED_BYTES: usize = 400 << 10;
+/// A client-side apply takes 256 KiB of one object. The chart gives a file this large, in base64, a
+/// ConfigMap to itself, and the Deployment lists every path.
+const MAX_APPLIED_BYTES: usize = 180 << 10;
+/// What the Deployment has for each file, besides its path.
+const LISTING_BYTES: usize = 64;
 
 #[derive(Args)]
 pub struct PackCommand {
@@ -24,8 +29,7 @@ pub struct PackCommand {
 impl PackCommand {
     pub fn run(self) -> Result<()> {
         let loaded = outrigger_node::load(&self.game)?;
-        let mut files = loaded.game.files.clone();
-        files.insert("game.toml".to_owned(), loaded.manifest);
+        let files = loaded.sources();
         let bytes: usize = files.iter().map(|(path, text)| path.len() + text.len()).sum();
         ensure!(
             bytes <= MAX_PACKED_BYTES,
@@ -33,6 +37,17 @@ impl PackCommand {
             bytes.div_ceil(1024),
             MAX_PACKED_BYTES >> 10
         );
+        ensure!(
+            files.keys().map(|path| path.len() + LISTING_BYTES).sum::<usize>() <= MAX_APPLIED_BYTES,
+            "the game has {} scripts, too many for a Deployment to list: put it in an image, and set game.image",
+            files.len()
+        );
+        for (path, _) in files.iter().filter(|(_, text)| text.len() > MAX_APPLIED_BYTES) {
+            let (path, most) = (output::plain(path), MAX_APPLIED_BYTES >> 10);
+            eprintln!(
+                "warning: {path} is over {most} KiB. Helm and Argo CD take it, but kubectl apply needs --server-side"
+            );
+        }
         let files: Map<_, _> = files
             .into_iter()
             .map(|(path, text)| (path, BASE64_STANDARD.encode(text).into()))

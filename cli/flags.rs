@@ -7,7 +7,7 @@ use axum::http::HeaderValue;
 use clap::Args;
 use ipnet::IpNet;
 use outrigger_broker::Backend;
-use outrigger_gateway::{AuthConfig, GatewayConfig, Guests, JoinLimit};
+use outrigger_gateway::{AuthConfig, GatewayConfig, Guests, JoinLimit, parse_origin};
 use outrigger_transport::{Listener, Metrics, Secret, Tls};
 
 const SECRET_VARIABLE: &str = "OUTRIGGER_SECRET";
@@ -86,17 +86,19 @@ pub struct TokenFlags {
     /// The `iss` that login tokens have
     #[arg(long, value_name = "TEXT")]
     auth_issuer: Option<String>,
-    /// The `aud` that login tokens have
+    /// The `aud` that login tokens have. With public keys, a token that has any other is refused
     #[arg(long, value_name = "TEXT")]
     auth_audience: Option<String>,
 }
 
 impl From<TokenFlags> for AuthConfig {
     fn from(flags: TokenFlags) -> Self {
+        // A variable that is set to nothing is not set.
+        let given = |flag: Option<String>| flag.filter(|text| !text.is_empty());
         Self {
             secret: flags.auth_secret,
-            issuer: flags.auth_issuer,
-            audience: flags.auth_audience,
+            issuer: given(flags.auth_issuer),
+            audience: given(flags.auth_audience),
             ..Self::default()
         }
     }
@@ -121,7 +123,7 @@ pub struct GatewayFlags {
     #[arg(long, value_name = "FILE|URL")]
     auth_jwks: Option<String>,
     /// A site whose pages may join, such as https://game.example.com, or *
-    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',', value_parser = parse_origin)]
     allow_origin: Vec<HeaderValue>,
     /// Joins a second from one address, with ten seconds' worth at once; 0 for no limit
     #[arg(long, value_name = "N", default_value_t = 100)]

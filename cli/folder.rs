@@ -60,9 +60,12 @@ pub struct CheckCommand {
 
 impl CheckCommand {
     pub fn run(self) -> Result<()> {
-        let faults = outrigger_node::check(&self.game);
-        faults.iter().for_each(|fault| eprintln!("{}", plain(&fault.to_string())));
-        ensure!(faults.is_empty(), "faults found: {}", faults.len());
+        let remarks = outrigger_node::check(&self.game);
+        for remark in &remarks {
+            eprintln!("{}{}", if remark.is_fault { "" } else { "warning: " }, plain(&remark.text));
+        }
+        let faults = remarks.iter().filter(|remark| remark.is_fault).count();
+        ensure!(faults == 0, "faults found: {faults}");
         line("No faults found.");
         Ok(())
     }

@@ -114,8 +114,7 @@ impl LoadCommand {
                 let loaded = outrigger_node::load(&game)?;
                 let source = Source {
                     main_script: loaded.places[pb::MAIN_PLACE].place.server_script.clone(),
-                    scripts: loaded.game.files.clone(),
-                    manifest: loaded.manifest,
+                    files: loaded.sources(),
                 };
                 let (direct, faults) = (self.direct, self.faults);
                 let plan = SpawnPlan {

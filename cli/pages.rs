@@ -1,29 +1,41 @@
 //! What `serve` and `dev` give browsers: the game's `web/` folder, and the client that it imports.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
+use outrigger_node::Exposure;
 use percent_encoding::percent_decode_str;
 use tower_http::services::ServeDir;
 
 const CLIENT: &str = include_str!("../client/typescript/outrigger.js");
 
-pub fn routes(folder: &Path) -> axum::Router {
+pub fn routes(game: &Path) -> axum::Router {
     // A gRPC call that this port lacks must still be told so, with a 404.
-    let files = ServeDir::new(folder).call_fallback_on_method_not_allowed(true);
+    let files = ServeDir::new(game.join("web")).call_fallback_on_method_not_allowed(true);
     axum::Router::new()
         .route("/outrigger.js", get(([(header::CONTENT_TYPE, "text/javascript")], CLIENT)))
         .fallback_service(files.fallback(any(StatusCode::NOT_FOUND)))
-        .layer(from_fn(fresh_and_not_hidden))
+        .layer(from_fn_with_state(game.to_owned(), fresh_and_for_players))
 }
 
-/// Keeps `.env` and `.git` from players, and has a browser see a file as soon as it is saved.
-async fn fresh_and_not_hidden(request: Request, next: Next) -> Response {
-    if percent_decode_str(request.uri().path()).decode_utf8_lossy().contains("/.") {
+/// Keeps `.env` and the like from players, and has a browser see a file as soon as it is saved.
+async fn fresh_and_for_players(
+    State(game): State<PathBuf>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let path = percent_decode_str(request.uri().path()).decode_utf8_lossy().into_owned();
+    let is_allowed = tokio::task::spawn_blocking(move || {
+        let (exposure, name) =
+            (Exposure::of(&game), Path::new("web").join(path.trim_start_matches('/')));
+        !path.contains("/.")
+            && [name.join("index.html"), name].iter().all(|it| exposure.objection(it).is_none())
+    });
+    if !is_allowed.await.unwrap_or(false) {
         return StatusCode::NOT_FOUND.into_response();
     }
     let mut response = next.run(request).await;

@@ -126,10 +126,9 @@ impl Shared {
             }
         };
         // The console's link has a key of its own, so that the fleet's secret is never printed.
-        let (web, key) =
-            (self.game.join("web"), dev.then(|| uuid::Uuid::new_v4().simple().to_string()));
+        let key = dev.then(|| uuid::Uuid::new_v4().simple().to_string());
         let config = GatewayConfig {
-            pages: pages::routes(&web),
+            pages: pages::routes(&self.game),
             console_key: key.as_deref().map(str::parse).transpose()?,
             ..self
                 .gateway
@@ -169,7 +168,7 @@ impl Shared {
             tracing::info!(node = node.id(), game = game.name, "a node has started");
             fleet.nodes.push(node);
         }
-        if web.join("index.html").exists() {
+        if self.game.join("web/index.html").exists() {
             tracing::info!("play in a browser at {}/", fleet.url);
         }
         tracing::info!(

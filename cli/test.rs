@@ -50,6 +50,9 @@ impl TestCommand {
             "{} has no tests: add a file such as tests/join.test.luau",
             self.game.display()
         );
+        for path in files.keys().filter(|path| !path.starts_with("tests/")) {
+            line(&plain(&format!("note: {path} is not in tests/, so it is not run")));
+        }
         let (mut cases, mut failed) = (Vec::new(), 0);
         for path in all.filter(|path| path.contains(filter)) {
             let began = Instant::now();

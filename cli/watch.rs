@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher};
-use outrigger_node::{Node, is_other_file};
+use outrigger_node::{Node, may_matter};
 use tokio::sync::Notify;
 
 use crate::output;
@@ -64,10 +64,6 @@ impl Watch {
 /// Loading reads the files, a store writes in `.outrigger`, and a log may never be still. None of these
 /// is a change to the game.
 fn is_idle(event: &Event, root: &Path) -> bool {
-    let is_hidden = |path: &PathBuf| {
-        path.strip_prefix(root)
-            .is_ok_and(|inside| inside.iter().any(|step| step.as_encoded_bytes().starts_with(b".")))
-    };
-    let is_no_part = |path: &PathBuf| is_hidden(path) || (path.exists() && is_other_file(path));
+    let is_no_part = |path: &PathBuf| !may_matter(root, path);
     event.kind.is_access() || (!event.need_rescan() && event.paths.iter().all(is_no_part))
 }

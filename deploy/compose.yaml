@@ -73,6 +73,8 @@ services:
       # These are passed on if you have set them.
       OUTRIGGER_ALLOW_GUESTS:
       OUTRIGGER_ALLOW_ORIGIN:
+      OUTRIGGER_AUTH_AUDIENCE:
+      OUTRIGGER_AUTH_ISSUER:
       OUTRIGGER_AUTH_JWKS:
       OUTRIGGER_AUTH_SECRET:
     ports:

@@ -5,27 +5,33 @@ use std::sync::Arc;
 use crate::connection::Lanes;
 use crate::memory::Memory;
 use crate::redis::Redis;
-use crate::{Directory, RedisUrl};
+use crate::{Directory, RedisUrl, trial};
 
 /// Clones reach the same fleet.
 #[derive(Clone)]
 pub struct Backend {
     pub(crate) lanes: Arc<dyn Lanes>,
     directory: Arc<dyn Directory>,
+    verdict: Option<trial::Verdict>,
 }
 
 impl Backend {
     /// A fleet within this process.
     pub fn in_memory() -> Self {
         let memory = Arc::new(Memory::default());
-        Self { lanes: memory.clone(), directory: memory }
+        Self { lanes: memory.clone(), directory: memory, verdict: None }
     }
 
     /// Connects in the background, and for as long as it takes. `fleet` starts the name of every key
     /// and channel.
     pub fn redis(url: RedisUrl, fleet: &str) -> Self {
         let redis = Arc::new(Redis::new(url, fleet));
-        Self { lanes: redis.clone(), directory: redis }
+        Self { lanes: redis.clone(), verdict: Some(trial::start(redis.clone())), directory: redis }
+    }
+
+    /// Fails, with the reason, while Redis refuses to carry topics and has never carried one.
+    pub fn ready(&self) -> Result<(), String> {
+        self.verdict.as_ref().map_or(Ok(()), |verdict| verdict.borrow().clone())
     }
 
     pub fn directory(&self) -> Arc<dyn Directory> {

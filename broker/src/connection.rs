@@ -9,8 +9,18 @@ use crate::lane::{Reply, Request};
 
 /// Why Redis cannot be used just now. It never holds a password.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unavailable(pub(crate) String);
+#[error("{why}")]
+pub struct Unavailable {
+    pub(crate) why: String,
+    /// Whether Redis is there and will not serve, as opposed to being away.
+    pub(crate) is_refusal: bool,
+}
+
+impl Unavailable {
+    pub(crate) fn away(why: &str) -> Self {
+        Self { why: why.to_owned(), is_refusal: false }
+    }
+}
 
 /// What a subscription brings. An error means that the connection can no longer be trusted.
 pub(crate) type Push = Result<(Topic, Bytes), Unavailable>;

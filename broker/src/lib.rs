@@ -19,6 +19,7 @@ mod memory;
 mod redis;
 mod relay;
 mod simulated;
+mod trial;
 
 pub use backend::Backend;
 pub use broker::{Broker, Endpoint, Unflushed};

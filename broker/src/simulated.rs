@@ -95,8 +95,8 @@ impl SimulatedRedis {
             Request::Unsubscribe(topics) => {
                 self.members[index].topics.retain(|it| !topics.contains(it))
             }
-            Request::Call { epoch, op } => {
-                let (answer, published) = self.shard.call(now, &epoch, op);
+            Request::Call(caller, op) => {
+                let (answer, published) = self.shard.call(now, &caller, op);
                 for (topic, payload) in published {
                     for member in self.members.iter_mut().filter(|it| it.topics.contains(&topic)) {
                         member.relay.handle_push(now, &topic, payload.clone());

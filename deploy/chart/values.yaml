@@ -7,7 +7,7 @@ imagePullSecrets: []
 game:
   # Outrigger with your game in /game, as deploy/game.Dockerfile builds it.
   image: ""
-  # Each file in base64, by its path. They go in a ConfigMap. `outrigger pack GAME` prints them.
+  # Each file in base64, by its path. They go in ConfigMaps. `outrigger pack GAME` prints them.
   files: {}
   # The longest drain_grace in game.toml, which `outrigger pack` also sets. Pods get 115 s more to stop.
   drainSeconds: 300
@@ -15,11 +15,15 @@ game:
 # A Secret of your own, in place of the one that the chart makes. docs/deploying.md lists its keys.
 existingSecret: ""
 
+# Certificates in PEM to trust besides the public roots, such as a managed database's: --set-file trustedCa=ca.pem
+trustedCa: ""
+
 auth:
   # What your login service signs HS256 tokens with. If it is empty, the chart makes one up.
   secret: ""
   # Or where that service's public keys are.
   jwksUrl: ""
+  # The iss and the aud that tokens must have. With jwksUrl, a token that has any other aud is refused.
   issuer: ""
   audience: ""
   allowGuests: false
@@ -34,6 +38,10 @@ gateway:
     type: ClusterIP
     port: 7770
     annotations: {}
+  # The Service for gRPC. Its annotations must make your ingress controller use HTTP/2.
+  grpcService:
+    annotations:
+      traefik.ingress.kubernetes.io/service.serversscheme: h2c
   autoscaling: { enabled: false, minReplicas: 2, maxReplicas: 10, cpuPercent: 60 }
   resources:
     requests: { cpu: 100m, memory: 64Mi }
@@ -100,11 +108,19 @@ ingress:
   # A Secret with the host's certificate.
   tlsSecret: ""
   annotations: {}
-  # gRPC has an Ingress of its own, which takes these too. They must make the controller use HTTP/2.
+  # gRPC has an Ingress of its own, which takes these too. Some controllers are told here to use HTTP/2.
   grpcAnnotations:
     nginx.ingress.kubernetes.io/backend-protocol: GRPC
     # A player's whole stream counts as one request's body.
     nginx.ingress.kubernetes.io/proxy-body-size: "0"
+
+# In place of an Ingress, a route on a Gateway of Kubernetes' Gateway API, version 1.2 or later.
+httpRoute:
+  enabled: false
+  # Such as [{ name: public, namespace: edge }].
+  parentRefs: []
+  hostnames: []
+  annotations: {}
 
 # The first two need the Prometheus operator, and the third Grafana's sidecar.
 monitoring:

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use outrigger_node_core::{Input, Listing};
-use outrigger_proto::{self as pb, VisitId, VisitNumber, goodbye::Reason};
+use outrigger_proto::{self as pb, PlayerId, VisitId, VisitNumber, goodbye::Reason};
 use outrigger_runtime::Arrival;
 use outrigger_transport::Link;
 use outrigger_tree::TickFrames;
@@ -68,7 +68,7 @@ pub type DirectWriter = Box<dyn Fn(TickFrames) -> Result<(), TickFrames> + Send 
 pub struct Player {
     pub visit: VisitNumber,
     pub writer: Option<DirectWriter>,
-    player_id: String,
+    player_id: PlayerId,
     commands: UnboundedSender<Command>,
     left: CancellationToken,
     server: Arc<ServerHandle>,
@@ -103,7 +103,7 @@ impl ServerHandle {
         Player {
             visit,
             writer: None,
-            player_id: identity.id.clone(),
+            player_id: PlayerId::new(&identity.id),
             commands,
             left,
             server: self.clone(),
@@ -153,7 +153,7 @@ impl Player {
 
     pub fn presence(&self, since: u64) -> pb::Presence {
         pb::Presence {
-            player_id: self.player_id.clone(),
+            player_id: self.player_id.to_string(),
             visit: self.visit_id().to_string(),
             since,
         }

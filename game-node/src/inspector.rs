@@ -1,4 +1,4 @@
-//! What a node keeps for the load tests that are under way. With none, it costs a tick one load.
+//! What a node keeps for the load tests that are under way. With none, a tick only reads a flag.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,11 +11,11 @@ use parking_lot::Mutex;
 #[derive(Default)]
 pub struct Inspector {
     /// The tests, by name.
-    runs: Mutex<HashMap<String, Run>>,
+    tests: Mutex<HashMap<String, LoadTest>>,
     has_runs: AtomicBool,
 }
 
-pub struct Run {
+pub struct LoadTest {
     pub asked: Instant,
     pub is_probing: bool,
     pub endpoint: Endpoint,
@@ -23,10 +23,10 @@ pub struct Run {
 }
 
 impl Inspector {
-    pub fn with_runs<T>(&self, use_them: impl FnOnce(&mut HashMap<String, Run>) -> T) -> T {
-        let mut runs = self.runs.lock();
-        let result = use_them(&mut runs);
-        self.has_runs.store(!runs.is_empty(), Ordering::Relaxed);
+    pub fn with_tests<T>(&self, use_them: impl FnOnce(&mut HashMap<String, LoadTest>) -> T) -> T {
+        let mut tests = self.tests.lock();
+        let result = use_them(&mut tests);
+        self.has_runs.store(!tests.is_empty(), Ordering::Relaxed);
         result
     }
 
@@ -48,7 +48,7 @@ impl Inspector {
 
     fn record(&self, note: impl Fn(&mut pb::Inspection)) {
         if self.has_runs.load(Ordering::Relaxed) {
-            self.runs.lock().values_mut().for_each(|run| note(&mut run.found));
+            self.tests.lock().values_mut().for_each(|run| note(&mut run.found));
         }
     }
 }

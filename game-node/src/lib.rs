@@ -27,8 +27,8 @@ mod topics;
 mod uplink;
 mod visit_task;
 
-pub use loader::{LoadError, check, edit, is_other_file, load, load_script, load_tests};
+pub use loader::{Exposure, LoadError, check, edit, load, load_script, load_tests, may_matter};
 pub use node::{Capacity, Node, NodeConfig, NodeError};
 pub use outrigger_node_core::{LoadedGame, Pace, PlaceSettings};
-pub use services::Output;
+pub use services::LogSink;
 pub use topics::Topics;

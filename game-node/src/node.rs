@@ -22,7 +22,7 @@ use crate::memory::Memory;
 use crate::reporter::Reporter;
 use crate::rpc::NodeService;
 use crate::servers::Servers;
-use crate::services::{Output, Services};
+use crate::services::{LogSink, Services};
 use crate::uplink::{Registration, Uplink};
 
 /// How long the last report and the last goodbyes may take.
@@ -54,7 +54,7 @@ pub struct NodeConfig {
     pub in_fleet: bool,
     /// Whether players are sent uncaught errors, files and lines included.
     pub shares_errors: bool,
-    pub output: Output,
+    pub output: LogSink,
     pub metrics: transport::Metrics,
 }
 
@@ -74,6 +74,7 @@ pub enum NodeError {
 
 pub struct Node {
     servers: Arc<Servers>,
+    backend: Backend,
     registration: watch::Receiver<Registration>,
     metrics: transport::Metrics,
     /// The visits and the uplink.
@@ -112,6 +113,7 @@ impl Node {
         let (tasks, finish, stop_listening) = Default::default();
         let node = Arc::new(Self {
             servers,
+            backend: config.backend,
             registration,
             metrics: config.metrics,
             tasks,
@@ -228,6 +230,7 @@ impl Health for Node {
     }
 
     fn ready(&self) -> Result<(), String> {
+        self.backend.ready()?;
         match *self.registration.borrow() {
             _ if self.is_draining() => Err("draining".to_owned()),
             Registration::Registered => Ok(self.servers.readiness()?),

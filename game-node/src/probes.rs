@@ -8,7 +8,7 @@ use outrigger_broker::Delivery;
 use outrigger_node_core::Input;
 use outrigger_proto as pb;
 
-use crate::inspector::Run;
+use crate::inspector::LoadTest;
 use crate::servers::Servers;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(50);
@@ -20,7 +20,7 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
     if request.audit {
         all.iter().for_each(|server| server.send(Input::Audit));
     }
-    let found = servers.services.inspector.with_runs(|runs| {
+    let found = servers.services.inspector.with_tests(|runs| {
         let run = runs.entry(request.run.clone()).or_insert_with(|| start(servers, request.run));
         (run.asked, run.is_probing) = (Instant::now(), request.probe);
         pb::Inspection {
@@ -41,13 +41,13 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
     }
 }
 
-fn start(servers: &Arc<Servers>, name: String) -> Run {
+fn start(servers: &Arc<Servers>, name: String) -> LoadTest {
     let (services, topic) =
         (servers.services.clone(), Arc::<str>::from(format!("outrigger probe {name}")));
     let mut endpoint = services.broker.endpoint(servers.node_id.as_str());
     endpoint.subscribe(topic.clone());
     let running = servers.running.clone();
-    let probe = move |runs: &mut HashMap<String, Run>| {
+    let probe = move |runs: &mut HashMap<String, LoadTest>| {
         let Some(run) = runs.get_mut(&name).filter(|run| run.asked.elapsed() < RUN_TIME) else {
             runs.remove(&name);
             return false;
@@ -62,11 +62,16 @@ fn start(servers: &Arc<Servers>, name: String) -> Run {
         true
     };
     tokio::spawn(async move {
-        while services.inspector.with_runs(&probe) {
+        while services.inspector.with_tests(&probe) {
             tokio::time::sleep(PROBE_INTERVAL).await;
         }
     });
-    Run { asked: Instant::now(), is_probing: false, endpoint, found: pb::Inspection::default() }
+    LoadTest {
+        asked: Instant::now(),
+        is_probing: false,
+        endpoint,
+        found: pb::Inspection::default(),
+    }
 }
 
 fn count(found: &mut pb::Inspection, delivery: Delivery) {

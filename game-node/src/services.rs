@@ -18,7 +18,7 @@ use crate::recent::Recent;
 use crate::repeats::Repeats;
 
 /// Takes a server's id and a line that its scripts logged.
-pub type Output = Arc<dyn Fn(&str, Log) + Send + Sync>;
+pub type LogSink = Arc<dyn Fn(&str, Log) + Send + Sync>;
 
 pub struct Services {
     pub broker: Broker,
@@ -27,7 +27,7 @@ pub struct Services {
     pub changes: Arc<Changes>,
     pub inspector: Inspector,
     pub recent: Recent,
-    pub output: Output,
+    pub output: LogSink,
     pub repeats: Mutex<Repeats>,
     pub in_fleet: bool,
     pub shares_errors: bool,

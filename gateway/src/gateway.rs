@@ -43,6 +43,8 @@ pub struct GatewayConfig {
 
 pub struct Gateway {
     router: Arc<Router>,
+    auth: Arc<Auth>,
+    backend: Backend,
     broker: Broker,
     metrics: transport::Metrics,
     stop: CancellationToken,
@@ -52,11 +54,13 @@ impl Gateway {
     pub async fn start(config: GatewayConfig) -> Result<Arc<Self>, AuthError> {
         metrics::gauge!("outrigger_relayed_players").increment(0);
         metrics::counter!("outrigger_relay_refusals_total").increment(0);
-        let auth = Auth::new(config.auth).await?;
+        let auth = Arc::new(Auth::new(config.auth).await?);
         let router = Arc::new(Router::new(config.backend.directory(), config.secret.clone()));
         let (broker, stop) = (Broker::start(&config.backend), CancellationToken::new());
         let gateway = Arc::new(Self {
             router: router.clone(),
+            auth: auth.clone(),
+            backend: config.backend,
             broker,
             metrics: config.metrics,
             stop: stop.clone(),
@@ -84,6 +88,7 @@ impl Gateway {
         let routes = transport::admin_routes(routes, &services, &gateway, config.secret);
         config.admin.serve(console::routes(console, keys).merge(routes), stop.clone());
 
+        tokio::spawn(stop.clone().run_until_cancelled_owned(auth.clone().keep_keys()));
         let public = PublicService::new(router.clone(), auth, Limiter::new(config.join_limit));
         config
             .listen
@@ -131,6 +136,8 @@ impl Health for Gateway {
 
     /// It stays ready while Redis is away, since it routes from what it last knew.
     fn ready(&self) -> Result<(), String> {
+        self.backend.ready()?;
+        self.auth.ready()?;
         if self.router.is_complete() { Ok(()) } else { Err("still learning the fleet".to_owned()) }
     }
 

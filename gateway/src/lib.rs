@@ -26,4 +26,4 @@ pub use gateway::{Gateway, GatewayConfig};
 pub use limit::JoinLimit;
 pub use seating::{Nodes, Seating};
 pub use view::{LEASE, View};
-pub use web::server_json;
+pub use web::{parse_origin, server_json};

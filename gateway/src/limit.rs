@@ -1,6 +1,6 @@
 //! How many joins each address may make.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -46,7 +46,7 @@ impl Limiter {
         let mut hops = forwarded.flat_map(|list| list.to_str().unwrap_or_default().rsplit(','));
         let mut client = peer.to_canonical();
         while self.trusted_proxies.iter().any(|proxy| proxy.contains(&client))
-            && let Some(hop) = hops.next().and_then(|hop| hop.trim().parse::<IpAddr>().ok())
+            && let Some(hop) = hops.next().and_then(|hop| address_of(hop.trim()))
         {
             client = hop.to_canonical();
         }
@@ -68,6 +68,11 @@ impl Limiter {
         }
         rate.check_key(&client).is_ok()
     }
+}
+
+/// Some proxies add the port, or put an IPv6 address in brackets.
+fn address_of(hop: &str) -> Option<IpAddr> {
+    hop.parse().map(|it: SocketAddr| it.ip()).or_else(|_| hop.trim_matches(['[', ']']).parse()).ok()
 }
 
 #[cfg(test)]
@@ -105,6 +110,9 @@ mod tests {
         assert_eq!(client("192.0.2.1", "192.0.2.9"), "192.0.2.1");
         assert_eq!(client("10.0.0.1", "192.0.2.9, 192.0.2.2, 10.0.0.2"), "192.0.2.2");
         assert_eq!(client("::ffff:10.0.0.1", "2001:db8::1"), "2001:db8::");
+        assert_eq!(client("10.0.0.1", "192.0.2.2:51000, 10.0.0.2:80"), "192.0.2.2");
+        assert_eq!(client("10.0.0.1", "[2001:db8::1]:51000"), "2001:db8::");
+        assert_eq!(client("10.0.0.1", "[2001:db8::1]"), "2001:db8::");
         assert_eq!(client("10.0.0.1", "nonsense"), "10.0.0.1");
     }
 }

@@ -49,6 +49,11 @@ pub fn check_place(view: &View, place: &str, must_be_public: bool) -> Result<(),
     }
 }
 
+/// Whether some node that takes players does not offer the place to them.
+pub fn is_lacking(view: &View, place: &str) -> bool {
+    view.nodes().any(|it| !it.report.draining && settings_of(it, place).is_none_or(|it| !it.public))
+}
+
 /// The best target that has not been tried.
 pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
     let (mut best, share) = (None, want.newest_first.then(|| share(view)));

@@ -32,7 +32,7 @@ pub struct PublicService {
 }
 
 impl PublicService {
-    pub fn new(router: Arc<Router>, auth: Auth, limiter: Limiter) -> Self {
+    pub fn new(router: Arc<Router>, auth: Arc<Auth>, limiter: Limiter) -> Self {
         // An alert misses the first increase of a series that did not start at 0.
         for result in ["ok", "full", "unknown", "refused", "unavailable"] {
             metrics::counter!("outrigger_joins_total", "result" => result).increment(0);

@@ -79,9 +79,16 @@ impl<N: Nodes> Seating<'_, N> {
             };
             self.seat(pb::ReserveRequest { place: place.to_owned(), ..seats.clone() }, want)
         };
-        let is_gone = |it: &Status| matches!(it.code(), Code::NotFound | Code::PermissionDenied);
+        let is_gone = |status: &Status| match status.code() {
+            Code::NotFound | Code::PermissionDenied => true,
+            // A larger party is first split up.
+            Code::ResourceExhausted => {
+                seats.party.len() == 1 && placement::is_lacking(&self.0.view().lock(), &seats.place)
+            }
+            _ => false,
+        };
         match seat_in(&seats.place).await {
-            // An update has removed the place, or made it private.
+            // An update has removed the place or made it private, and no old node has room.
             Err(status) if draining && is_gone(&status) => seat_in(pb::MAIN_PLACE).await,
             seats => seats,
         }

@@ -1,16 +1,16 @@
-//! `Join` and `ListServers` as JSON over HTTP, for browsers.
+//! `Join` and `ListServers` as JSON over HTTP, for clients that do without gRPC.
 
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{DefaultBodyLimit, Query, State};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use outrigger_proto::{self as pb, join_request::Login};
-use outrigger_transport::Peer;
+use outrigger_transport::{Peer, http_status};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tonic::{Code, Status};
+use tonic::Status;
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
 use crate::public::{MAX_REQUEST_BYTES, PublicService};
@@ -29,6 +29,21 @@ struct JoinBody {
 #[serde(default)]
 struct ListQuery {
     place: String,
+}
+
+/// A site as a browser names it in `Origin`: in lower case, with no default port and no final slash.
+pub fn parse_origin(text: &str) -> Result<HeaderValue, &'static str> {
+    const EXPECTED: &str = "expected *, or a site with no path such as https://game.example.com";
+    let origin = match (text.trim(), reqwest::Url::parse(text)) {
+        (word @ ("*" | "null"), _) => word.to_owned(),
+        (_, Ok(url))
+            if url.path().len() <= 1 && url.host_str().is_some_and(|it| !it.contains('*')) =>
+        {
+            format!("{}://{}", url.scheme(), url.authority())
+        }
+        _ => return Err(EXPECTED),
+    };
+    origin.parse().map_err(|_| EXPECTED)
 }
 
 /// `origins` are the sites whose pages may call, or `*` for any.
@@ -94,17 +109,4 @@ pub fn server_json(server: &pb::ServerInfo) -> Value {
 fn failure(status: &Status) -> Response {
     let (http, code) = http_status(status);
     (http, Json(json!({ "code": code, "message": status.message() }))).into_response()
-}
-
-/// The HTTP status that matches, and the gRPC code's name.
-pub fn http_status(status: &Status) -> (StatusCode, &'static str) {
-    match status.code() {
-        Code::Unauthenticated => (StatusCode::UNAUTHORIZED, "UNAUTHENTICATED"),
-        Code::PermissionDenied => (StatusCode::FORBIDDEN, "PERMISSION_DENIED"),
-        Code::NotFound => (StatusCode::NOT_FOUND, "NOT_FOUND"),
-        Code::ResourceExhausted => (StatusCode::CONFLICT, "RESOURCE_EXHAUSTED"),
-        Code::FailedPrecondition => (StatusCode::GONE, "FAILED_PRECONDITION"),
-        Code::InvalidArgument => (StatusCode::BAD_REQUEST, "INVALID_ARGUMENT"),
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE"),
-    }
 }

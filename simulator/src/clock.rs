@@ -15,15 +15,21 @@ const START: Duration = Duration::from_secs(1_893_456_000);
 pub struct VirtualClock {
     epoch: Instant,
     elapsed: Cell<Duration>,
+    step: Cell<Duration>,
 }
 
 impl VirtualClock {
-    pub fn new() -> Self {
-        Self { epoch: Instant::now(), elapsed: Cell::default() }
+    pub fn new(step: Duration) -> Self {
+        Self { epoch: Instant::now(), elapsed: Cell::default(), step: step.into() }
     }
 
-    pub fn advance(&self, by: Duration) {
-        self.elapsed.update(|elapsed| elapsed + by);
+    /// Makes the steps short enough for a side that ticks this often.
+    pub fn allow_for(&self, period: Duration) {
+        self.step.update(|step| step.min(period));
+    }
+
+    pub fn step(&self) {
+        self.elapsed.update(|elapsed| elapsed + self.step.get());
     }
 
     pub fn elapsed(&self) -> Duration {

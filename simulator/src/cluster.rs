@@ -1,6 +1,6 @@
-//! The nodes' tables of servers, and a gateway that reaches them by plain calls.
+//! The fleet's nodes, each with its table of servers, and what they report to the gateway.
 //!
-//! Each node has room for one server, so that a test can drain or crash any server alone. An empty node
+//! A node only ever has one server, so that a test can drain or crash any server alone. An idle node
 //! is always kept ready, as an autoscaler would.
 
 use std::cell::{Cell, RefCell};
@@ -9,17 +9,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use outrigger_gateway::{LEASE, Nodes, Seating, View};
-use outrigger_node_core::{
-    Capacity, Gateway, Launch, LoadedGame, START_WAIT, ServerTable, TableOutput,
-};
-use outrigger_proto::{self as pb, NodeId, PlayerId, ServerId, VisitId, server_info::State};
+use outrigger_gateway::{LEASE, View};
+use outrigger_node_core::{Capacity, Launch, Listing, LoadedGame, Phase, ServerTable, TableOutput};
+use outrigger_proto::{self as pb, NodeId, PlayerId, VisitId};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tonic::Status;
 
-use crate::clock::{VirtualClock, until};
+use crate::clock::VirtualClock;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -27,16 +25,17 @@ struct Node {
     table: ServerTable,
     has_changed: Arc<AtomicBool>,
     next_report: Duration,
-    /// When it last opened a server. A node that has yet to counts as the oldest, so that drains prefer
-    /// the rest. One that has, and is idle again, is let go.
-    started: Duration,
-    servers: usize,
-    is_standing: bool,
+    /// Its server, and when that was opened. Drains prefer the nodes that started last.
+    server: Option<(Arc<Listing>, Duration)>,
 }
 
 impl Node {
     fn is_idle(&self) -> bool {
-        self.servers == 0 && !self.is_standing && !self.table.is_draining()
+        self.server.is_none() && !self.table.is_draining()
+    }
+
+    fn is_in(&self, phases: impl std::ops::RangeBounds<Phase>) -> bool {
+        self.server.as_ref().is_some_and(|(server, _)| phases.contains(&server.phase()))
     }
 }
 
@@ -44,7 +43,7 @@ pub struct Cluster {
     pub clock: VirtualClock,
     /// What new nodes run.
     game: RefCell<Arc<LoadedGame>>,
-    /// No empty node is added while this many servers are running.
+    /// No idle node is added while this many servers are running.
     pub max_servers: Cell<usize>,
     pub is_redis_cut: Cell<bool>,
     /// Each player's latest visit, for as long as it lasts.
@@ -52,14 +51,14 @@ pub struct Cluster {
     pub launches: RefCell<Vec<Launch>>,
     random: RefCell<StdRng>,
     nodes: RefCell<BTreeMap<NodeId, Node>>,
-    view: Mutex<View>,
+    pub view: Mutex<View>,
 }
 
 impl Cluster {
     pub fn new(game: Arc<LoadedGame>, seed: u64) -> Self {
         let (is_redis_cut, presence, launches, nodes, view) = Default::default();
         Self {
-            clock: VirtualClock::new(),
+            clock: VirtualClock::new(game.game.limits.tick_period()),
             game: game.into(),
             max_servers: usize::MAX.into(),
             is_redis_cut,
@@ -79,8 +78,9 @@ impl Cluster {
         self.game.borrow().clone()
     }
 
-    /// Has the servers that open from now on run `game`, unless they are on nodes that have one already.
+    /// Has the servers that open from now on run `game`.
     pub fn deploy(&self, game: Arc<LoadedGame>) {
+        self.clock.allow_for(game.game.limits.tick_period());
         for node in self.nodes.borrow_mut().values_mut().filter(|node| node.is_idle()) {
             node.table.drain();
         }
@@ -89,6 +89,7 @@ impl Cluster {
     }
 
     pub fn reload(&self, game: Arc<LoadedGame>) {
+        self.clock.allow_for(game.game.limits.tick_period());
         self.nodes
             .borrow_mut()
             .values_mut()
@@ -108,10 +109,9 @@ impl Cluster {
         let on_change = Arc::new(move |_| flag.store(true, Ordering::Relaxed));
         let table =
             ServerTable::new(id.clone(), self.game(), capacity, on_change, self.clock.now());
-        let (next_report, started, servers) = Default::default();
         self.nodes.borrow_mut().insert(
             id.clone(),
-            Node { table, has_changed, next_report, started, servers, is_standing },
+            Node { table, has_changed, next_report: Duration::ZERO, server: None },
         );
         id
     }
@@ -142,12 +142,13 @@ impl Cluster {
     }
 
     pub fn advance(&self) {
+        self.retire_nodes();
         self.attend_to_nodes();
         let (has_idle_node, servers) = {
             let nodes = self.nodes.borrow();
             (
                 nodes.values().any(Node::is_idle),
-                nodes.values().map(|node| node.servers).sum::<usize>(),
+                nodes.values().filter(|node| node.is_in(..Phase::Retiring)).count(),
             )
         };
         match (has_idle_node, servers < self.max_servers.get()) {
@@ -158,110 +159,41 @@ impl Cluster {
         self.attend_to_nodes();
     }
 
+    /// A node ends with its server. A standing server that has closed itself is replaced on a new one.
+    fn retire_nodes(&self) {
+        let mut replacements = 0;
+        for node in self
+            .nodes
+            .borrow_mut()
+            .values_mut()
+            .filter(|it| it.is_in(Phase::Retiring..) && !it.table.is_draining())
+        {
+            node.table.drain();
+            replacements +=
+                node.server.iter().filter(|(it, _)| it.is_standing() && it.has_opened()).count();
+        }
+        (0..replacements).for_each(|_| drop(self.add_node(true)));
+    }
+
     fn attend_to_nodes(&self) {
         let (now, elapsed) = (self.clock.now(), self.clock.elapsed());
         self.nodes.borrow_mut().retain(|_, node| {
             while let Some(output) = node.table.poll_output(now) {
                 match output {
-                    TableOutput::Opened(_) => {
-                        (node.servers, node.started) = (node.servers + 1, self.clock.unix())
-                    }
+                    TableOutput::Opened(server) => node.server = Some((server, self.clock.unix())),
                     TableOutput::Launch(launch) => self.launches.borrow_mut().push(launch),
-                    TableOutput::Closed(_) => node.servers -= 1,
+                    TableOutput::Closed(_) => node.table.drain(),
                 }
-            }
-            if node.is_idle() && !node.started.is_zero() {
-                node.table.drain();
             }
             if node.has_changed.swap(false, Ordering::Relaxed) || elapsed >= node.next_report {
                 node.next_report = elapsed + HEARTBEAT;
-                let mut report = pb::NodeReport {
-                    started: node.started.as_micros() as u64,
-                    ..node.table.report(now)
-                };
-                // An old node could open no server of a place that a deploy has closed, so it offers none.
-                let (game, servers) = (self.game(), &report.servers);
-                report.places.retain(|place| {
-                    game.places.get(&place.name).is_some_and(|it| it.public == place.public)
-                        || servers.iter().any(|it| it.place == place.name)
-                });
+                let started =
+                    node.server.as_ref().map_or(0, |(_, opened)| opened.as_micros() as u64);
                 let mut view = self.view.lock();
-                view.learn(report, now + LEASE);
+                view.learn(pb::NodeReport { started, ..node.table.report(now) }, now + LEASE);
                 view.expire(now);
             }
-            node.servers > 0 || !node.table.is_draining()
+            !node.table.is_draining() || node.is_in(..Phase::Ended)
         });
-    }
-}
-
-impl Nodes for Cluster {
-    fn view(&self) -> &Mutex<View> {
-        &self.view
-    }
-
-    fn now(&self) -> Instant {
-        self.clock.now()
-    }
-
-    async fn catch_up(&self) {
-        self.advance();
-    }
-
-    async fn reserve(
-        &self,
-        node: &NodeId,
-        request: pb::ReserveRequest,
-    ) -> Result<pb::ReserveResponse, Status> {
-        self.with_table(node, |table, now| table.reserve(now, &request))
-    }
-
-    async fn open(
-        &self,
-        node: &NodeId,
-        request: pb::OpenRequest,
-    ) -> Result<pb::ServerInfo, Status> {
-        self.with_table(node, |table, now| table.open(now, request))
-    }
-
-    async fn start(&self, server: &ServerId) -> Result<pb::ServerInfo, Status> {
-        let deadline = self.clock.now() + START_WAIT;
-        let is_settled = |it: &Result<pb::ServerInfo, _>| {
-            self.clock.now() >= deadline
-                || !it.as_ref().is_ok_and(|it| it.state() == State::Starting)
-        };
-        until(|| {
-            Some(self.with_table(&server.node(), |table, now| table.start(now, server)))
-                .filter(is_settled)
-        })
-        .await
-    }
-}
-
-impl Gateway for Cluster {
-    fn now(&self) -> Instant {
-        self.clock.now()
-    }
-
-    async fn sleep(&self, duration: Duration) {
-        self.clock.sleep(duration).await;
-    }
-
-    async fn servers(&self, place: String) -> Result<Vec<pb::ServerInfo>, Status> {
-        Ok(self.view.lock().servers(&place))
-    }
-
-    async fn find(&self, player: PlayerId) -> Result<Option<ServerId>, Status> {
-        match self.is_redis_cut.get() {
-            true => Err(Status::unavailable("Redis is away")),
-            false => Ok(self.presence.borrow().get(&player).map(VisitId::server)),
-        }
-    }
-
-    async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
-        Seating(self).open(request).await
-    }
-
-    async fn start(&self, server: &ServerId) -> Result<pb::ServerInfo, Status> {
-        Seating(self).start(server).await
     }
 }

@@ -164,6 +164,7 @@ impl Commands {
             Command::SetTimeLimit { seconds } => drop(self.time_limit.replace(duration(seconds)?)),
 
             Command::RunOnServer { server, code } => {
+                self.outwait_reload().await;
                 let closed = || format!("the server {server} has closed");
                 fleet()
                     .live(&ServerId::new(&server))
@@ -209,7 +210,6 @@ impl Commands {
             until(|| self.fleet.borrow().servers.get(&id).map(|it| it.listing.clone())).await;
         if until(|| Some(listing.phase()).filter(|it| *it > Phase::Starting)).await == Phase::Failed
         {
-            self.fleet.borrow_mut().drain(&id.node());
             return Err("cannot start the server: its scripts have failed".to_owned());
         }
         Ok(self.describe(&id))
@@ -271,21 +271,17 @@ impl Commands {
 
     async fn reload(&self, game: Arc<LoadedGame>) {
         self.cluster.reload(game.clone());
-        let mut old_runs = Vec::new();
-        for (id, server) in &mut self.fleet.borrow_mut().servers {
-            server.handle(Input::Reload(game.clone()));
-            old_runs.push((id.clone(), server.ended_runs));
-        }
-        for (id, runs) in old_runs {
-            until(|| {
-                self.fleet
-                    .borrow_mut()
-                    .live(&id)
-                    .is_none_or(|it| it.ended_runs > runs)
-                    .then_some(())
-            })
+        self.fleet
+            .borrow_mut()
+            .servers
+            .values_mut()
+            .for_each(|it| it.handle(Input::Reload(game.clone())));
+        self.outwait_reload().await;
+    }
+
+    async fn outwait_reload(&self) {
+        until(|| self.fleet.borrow().servers.values().all(|it| !it.is_reloading).then_some(()))
             .await;
-        }
     }
 
     fn is_open(&self, id: &ServerId) -> bool {

@@ -42,14 +42,14 @@ impl Journal {
         }
     }
 
-    /// Fails the calls, unless they have ended.
+    /// Has each of `calls` raise an error.
     pub fn abandon(&mut self, calls: &mut Vec<CallId>, why: &str) {
         self.outcomes.extend(
             calls.drain(..).map(|call| (call, Err(format!("{why} before the function returned")))),
         );
     }
 
-    /// Takes the outcomes of some of `calls`.
+    /// Keeps the outcomes of the functions that have ended, and takes those off `calls`.
     pub fn settle(
         &mut self,
         calls: &mut Vec<CallId>,

@@ -19,6 +19,7 @@ struct Scripts {
     server: ServerId,
     run: u32,
     started: Duration,
+    next_tick: Duration,
 }
 
 pub struct Player {
@@ -158,7 +159,9 @@ impl Player {
         let pb::Welcome { server_id, run, .. } = first.welcome.clone().unwrap_or_default();
         let (server, started) = (ServerId::new(server_id), clock.elapsed());
         match Client::new(first, machine, clock.since(started)) {
-            Ok(client) => self.scripts = Some(Scripts { client, server, run, started }),
+            Ok(client) => {
+                self.scripts = Some(Scripts { client, server, run, started, next_tick: started })
+            }
             Err(fault) => journal.fail(&self.identity.id, &fault.to_string()),
         }
         self.has_played = true;
@@ -174,7 +177,12 @@ impl Player {
     }
 
     fn tick(&mut self, journal: &mut Journal) {
-        let Some(Scripts { client, run, .. }) = &mut self.scripts else { return };
+        let is_due = |scripts: &&mut Scripts| self.cluster.clock.elapsed() >= scripts.next_tick;
+        let Some(Scripts { client, run, next_tick, .. }) = self.scripts.as_mut().filter(is_due)
+        else {
+            return;
+        };
+        *next_tick += client.tick_period();
         for snippet in self.snippets.drain(..) {
             self.running.push(snippet.call);
             client.run_snippet(snippet);

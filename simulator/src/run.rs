@@ -45,7 +45,7 @@ pub fn run_test(
     let files = game.game.files.clone().into_iter().chain(tests.clone()).collect();
     let machine = Machine::simulated(cluster.random() as i32);
     let tester = Tester::start(
-        Arc::new(Game { files, ..*game.game }),
+        Arc::new(Game { files, aliases: game.game.aliases.clone(), ..*game.game }),
         path,
         machine,
         cluster.clock.since(Duration::ZERO),
@@ -59,7 +59,7 @@ pub fn run_test(
 fn see_out(mut tester: Tester, commands: &Rc<Commands>) -> Result<(), String> {
     let (clock, mut under_way, mut finished) = (&commands.cluster.clock, Tasks::new(), None);
     while finished.is_none_or(|at| clock.elapsed() < at + SETTLING_TIME) {
-        clock.advance(commands.cluster.game().game.limits.tick_period());
+        clock.step();
         let (requests, report) = tester.tick(clock.since(Duration::ZERO));
         commands.fleet.borrow_mut().journal.record("the test", report);
         for (call, request) in requests {

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use jsonwebtoken::{EncodingKey, Header};
 use outrigger_proto::{
     self as pb, admin_client::AdminClient, goodbye::Reason, join_request::Login,
     node_client::NodeClient,
@@ -13,11 +13,11 @@ use tonic::Code;
 
 use super::harness::*;
 
-fn now() -> u64 {
+pub fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
 }
 
-fn with(login: Login) -> pb::JoinRequest {
+pub fn with(login: Login) -> pb::JoinRequest {
     pb::JoinRequest { login: Some(login), ..Default::default() }
 }
 
@@ -26,7 +26,7 @@ fn signed(secret: &str, claims: Value) -> pb::JoinRequest {
     with(Login::Token(jsonwebtoken::encode(&Header::default(), &claims, &key).unwrap()))
 }
 
-fn base64(bytes: &[u8]) -> String {
+pub fn base64(bytes: &[u8]) -> String {
     base64::Engine::encode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, bytes)
 }
 
@@ -51,7 +51,10 @@ async fn a_token_must_be_signed_current_and_meant_for_this_game() {
         (with(Login::GuestName("ann".into())), "does not allow guests"),
         (with(Login::Token(unsigned)), "unsigned"),
         (signed("another secret altogether", good.clone()), "signature"),
-        (but("exp", json!(now() - 2)), "expired"),
+        (but("exp", json!(now() - 30)), "expired"),
+        (but("nbf", json!(now() + 300)), "not valid yet"),
+        (but("sub", json!(1.5)), "sub"),
+        (but("aud", json!(7)), "audience"),
         (but("exp", Value::Null), "no exp claim"),
         (but("iss", json!("other")), "issuer"),
         (but("iss", Value::Null), "no iss claim"),
@@ -66,6 +69,12 @@ async fn a_token_must_be_signed_current_and_meant_for_this_game() {
             "{cause}: {status}"
         );
     }
+    for request in [but("nbf", json!(now() + 5)), but("aud", json!(["other", "game"]))] {
+        strict.join(request).await.unwrap();
+    }
+    let numbered = Bot::start(&[&strict.url], but("sub", json!(76561198000000001_u64)), Grpc);
+    numbered.server(0).await;
+    assert!(numbered.ask_text("about", &[]).await.starts_with("76561198000000001 "));
     let bot = Bot::start(&[&strict.url], signed(AUTH_SECRET, good), Grpc);
     bot.server(0).await;
     assert_eq!(bot.ask_text("about", &[]).await, "ann admin main nil nil");
@@ -90,44 +99,6 @@ async fn the_token_command_signs_what_a_gateway_takes() {
     })
     .await;
     assert_eq!(fleet.gateways[1].find("player-7").await, fleet.nodes[0].server().await);
-}
-
-#[tokio::test]
-async fn public_keys_come_from_a_file_or_a_url_and_may_rotate() {
-    let fleet = Fleet::start(&[""]).await;
-    let keys =
-        [(); 2].map(|()| rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
-    let jwks = |index: usize| {
-        let (x, y) = keys[index].public_key_raw()[1..].split_at(32);
-        json!({ "keys": [{ "kty": "EC", "crv": "P-256", "kid": index.to_string(), "x": base64(x), "y": base64(y) }] }).to_string()
-    };
-    let login = |index: usize, kid: &str| {
-        let header = Header { kid: Some(kid.to_owned()), ..Header::new(Algorithm::ES256) };
-        let key = EncodingKey::from_ec_der(&keys[index].serialize_der());
-        with(Login::Token(
-            jsonwebtoken::encode(&header, &json!({ "sub": "ann", "exp": now() + 600 }), &key)
-                .unwrap(),
-        ))
-    };
-    let folder = folder_with(&[("keys.json", &jwks(0))]);
-    let path = folder.path().join("keys.json");
-    let site = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (url, served) = (format!("http://{}/", site.local_addr().unwrap()), path.clone());
-    let page = axum::routing::get(async move || std::fs::read_to_string(&served).unwrap());
-    tokio::spawn(axum::serve(site, axum::Router::new().route("/", page)).into_future());
-
-    let mut gateways = Vec::new();
-    for source in [path.display().to_string(), url] {
-        let gateway = Fleet::gateway(&fleet.redis, &format!("--auth-jwks {source}")).await;
-        gateway.join(login(0, "0")).await.unwrap();
-        assert_eq!(gateway.join(login(1, "0")).await.unwrap_err().code(), Code::Unauthenticated);
-        gateways.push(gateway);
-    }
-    std::fs::write(&path, jwks(1)).unwrap();
-    for gateway in gateways {
-        until("the new key to be read", async || gateway.join(login(1, "1")).await.is_ok()).await;
-        assert_eq!(gateway.join(login(0, "0")).await.unwrap_err().code(), Code::Unauthenticated);
-    }
 }
 
 #[tokio::test]
@@ -213,7 +184,7 @@ async fn admin_calls_need_the_secret_and_are_not_on_players_ports() {
 #[tokio::test]
 async fn browsers_join_and_list_with_json_and_each_address_has_a_rate() {
     let fleet = Fleet::start(&[""]).await;
-    let flags = "--allow-guests --allow-origin https://game.example --join-rate 1 --trusted-proxy 127.0.0.1";
+    let flags = "--allow-guests --allow-origin HTTPS://Game.example:443/ --join-rate 1 --trusted-proxy 127.0.0.1";
     let gateway = Fleet::gateway(&fleet.redis, flags).await;
     let join = async |body: Value, origin: &str, client: &str| {
         let request = http()

@@ -72,6 +72,34 @@ fn game_tests() {
 }
 
 #[test]
+fn the_readmes_chat_carries_the_longest_line_between_servers() {
+    let blocks = Vec::from_iter(include_str!("../../README.md").split("```luau\n").skip(1));
+    let [block] = blocks[..] else { panic!("the README has an example that no test runs") };
+    let client = "Event.Add('OnChat', function(_, text) print(`heard {utf8.len(text)}`) end)";
+    let folder = crate::fleet::harness::folder_with(&[
+        ("server/main.luau", block.split("```").next().unwrap()),
+        ("client/main.luau", client),
+    ]);
+    let test = r#"
+        local ann = fleet:join("ann", { server = fleet:start() })
+        fleet:join("bob", { server = fleet:start() })
+        ann:run(function()
+            Chat.Send("hi")
+            Chat.Send(string.rep("é", 1024))
+        end)
+        task.wait(1)
+        local heard = {}
+        for _, line in fleet:logs() do
+            table.insert(heard, line:match("^%[bob%] heard (%d+)"))
+        end
+        assert(table.concat(heard, " ") == "7 4 1024", table.concat(heard, " "))"#;
+    let (game, path) =
+        (outrigger_node::load(folder.path()).unwrap().into(), "tests/chat.test.luau");
+    let tests = [(path.into(), test.into())].into();
+    assert_eq!(outrigger_simulator::run_test(&game, &tests, path, 1).outcome, Ok(()));
+}
+
+#[test]
 fn the_files_and_lines_that_the_architecture_names_are_there() {
     let page = include_str!("../../docs/architecture.md");
     let quoted = page.lines().flat_map(|line| line.split('`').skip(1).step_by(2));

@@ -1,6 +1,7 @@
 //! The runtime on a virtual clock, with no sockets.
 
 mod budget;
+mod core;
 mod definitions;
 mod hostile;
 mod lifetimes;
@@ -8,6 +9,7 @@ mod manual;
 mod rate;
 mod rig;
 mod starting;
+mod stock;
 pub mod store;
 mod topics;
 

@@ -101,7 +101,8 @@ fn publish_raises_once_the_brokers_queue_is_full() {
         weigh: outrigger_broker::weight,
     });
     sim.step();
-    let refusal = "false cannot publish: the queue of messages for other servers is full";
+    let refusal =
+        "false server/main.luau:2: cannot publish: the queue of messages for other servers is full";
     assert_eq!(sim.record.prints, ["true", refusal]);
     assert_eq!(sim.topics.published["t"].len(), 1);
 }

@@ -140,3 +140,31 @@ test("an operator watches, browses, publishes, kicks and drains from the console
   await page.locator("dialog").getByRole("button", { name: "Drain" }).click();
   await sees(page, "#nodes .pill", "draining");
 });
+
+test("on an HTTPS page a bare host is HTTPS, in a browser without the newest functions", async (t) => {
+  const [fleet, page, asked] = [await dev(t, "examples/arena"), await open(t, "about:blank"), []];
+  await page.addInitScript(() => {
+    delete AbortSignal.any;
+    delete AbortSignal.timeout;
+    delete Array.prototype.toReversed;
+  });
+  // The browser's requests are answered here, from the gateway's plain port.
+  await page.route("**/*", async (route) => {
+    const url = new URL(route.request().url());
+    asked.push(url.origin + url.pathname);
+    await route.fulfill(
+      url.pathname === "/"
+        ? { contentType: "text/html" }
+        : { response: await route.fetch({ url: fleet.url + url.pathname }) },
+    );
+  });
+  const socket = new Promise((resolve) => page.routeWebSocket(/./, (it) => resolve(it.url())));
+  await page.goto("https://game.test/");
+  const servers = await page.evaluate(async () => {
+    const { Client, listServers } = await import("/outrigger.js");
+    void new Client({ gateway: "game.test", name: "ann" }).connect();
+    return (await listServers("game.test")).length;
+  });
+  assert.deepEqual([servers, await socket], [2, "wss://game.test/play"]);
+  assert.ok(asked.includes("https://game.test/v1/join"));
+});

@@ -4,12 +4,14 @@
 //! nodes and clients all use this crate, which depends only on `proto`.
 
 mod codec;
+mod codes;
 mod dial;
 mod link;
 mod secret;
 #[cfg(feature = "server")]
 mod server;
 
+pub use codes::{code_named, http_status};
 pub use dial::{BadUrl, Protocol, Url, dial};
 pub use link::{Link, LinkError};
 pub use secret::{Authorized, Secret, WeakSecret};

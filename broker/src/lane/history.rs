@@ -209,6 +209,6 @@ impl History {
                     .into(),
             }
         });
-        Op::Forget { origin: self.origin, topics: topics.collect() }
+        Op::Forget(topics.collect())
     }
 }

@@ -81,17 +81,17 @@ struct Schedule {
 }
 
 pub struct Lane {
-    origin: Origin,
+    caller: Caller,
     history: History,
     subscriptions: Subscriptions,
     roster: Roster,
     clock: ShardClock,
-    epoch: String,
     /// What the shard was last told in this epoch.
     standing: Standing,
     leaving: bool,
     in_flight: Option<(Micros, InFlight)>,
-    /// When the last request that was answered was sent. Every push up to then has arrived.
+    /// When the last call that is known to have been carried out was sent. Every push up to then has
+    /// arrived, and a shard that lacks any of them will say so.
     confirmed: Micros,
     next: Schedule,
     /// Reads and writes take turns.
@@ -101,12 +101,11 @@ pub struct Lane {
 impl Lane {
     pub fn new(origin: Origin, history_bytes: usize) -> Self {
         Self {
-            origin,
+            caller: Caller { origin, ..Caller::default() },
             history: History::new(origin, history_bytes),
             subscriptions: Subscriptions::default(),
             roster: Roster::default(),
             clock: ShardClock::default(),
-            epoch: String::new(),
             standing: Standing::Restoring,
             leaving: false,
             in_flight: None,
@@ -151,7 +150,7 @@ impl Lane {
     pub fn disconnected(&mut self) {
         self.in_flight = None;
         self.subscriptions.disconnected(self.confirmed);
-        self.clock.forget();
+        self.clock.disconnected();
         self.next.probe = 0;
     }
 
@@ -185,7 +184,6 @@ impl Lane {
     /// Every push that came before the reply must have been handled.
     pub fn handle_reply(&mut self, now: Micros, reply: Option<Reply>) {
         let Some((sent, in_flight)) = self.in_flight.take() else { return };
-        self.confirmed = sent;
         let Some(reply) = reply else {
             if let InFlight::Subscribe(topics) = in_flight {
                 self.subscriptions.subscribed(topics);
@@ -193,6 +191,9 @@ impl Lane {
             return;
         };
         self.clock.observe(sent, reply.now, now);
+        if !matches!(reply.outcome, Outcome::Stale | Outcome::Full) {
+            (self.confirmed, self.caller.confirmed) = (sent, self.caller.number);
+        }
         match (in_flight, reply.outcome) {
             (InFlight::Read(topics), outcome) => {
                 let pages = if let Outcome::Read(pages) = outcome { pages } else { Vec::new() };
@@ -206,8 +207,11 @@ impl Lane {
                 self.next.probe = sent + PROBE_INTERVAL;
                 self.roster.update((reply.now, now), &self.clock, joined, gone, missing);
                 self.roster.named(absent);
-                if self.subscriptions.is_caught_up() && self.roster.settle(now) {
-                    self.subscriptions.gap_everywhere();
+                if self.subscriptions.is_caught_up() {
+                    self.clock.caught_up();
+                    if self.roster.settle(now) {
+                        self.subscriptions.gap_everywhere();
+                    }
                 }
             }
             (_, Outcome::Appended(positions)) => self.history.appended(now, positions),
@@ -215,7 +219,7 @@ impl Lane {
             (_, Outcome::Full) => self.next.write = now + RETRY_WHEN_FULL,
             _ => {}
         }
-        if reply.epoch != self.epoch {
+        if reply.epoch != self.caller.epoch {
             self.start_epoch(now, reply.epoch, self.clock.to_local(reply.born));
         }
     }
@@ -225,9 +229,12 @@ impl Lane {
     }
 
     fn start_epoch(&mut self, now: Micros, epoch: String, born: Micros) {
-        if !std::mem::replace(&mut self.epoch, epoch).is_empty() {
+        self.caller.confirmed = 0;
+        if !std::mem::replace(&mut self.caller.epoch, epoch).is_empty() {
             self.history.start_epoch();
-            self.roster.start_epoch(now, self.subscriptions.start_epoch(born));
+            // Others may have used the new primary while this lane was still on the old one.
+            let parted = self.roster.first_lapse().map_or(born, |lapse| lapse.min(born));
+            self.roster.start_epoch(now, self.subscriptions.start_epoch(parted));
         }
         self.standing = Standing::Restoring;
         self.next.probe = 0;
@@ -242,7 +249,7 @@ impl Lane {
         };
         if now >= self.next.probe || standing != self.standing {
             let (since, absent) = (self.roster.since(now), self.roster.absent(now));
-            let probe = Op::Probe { origin: self.origin, standing, since, absent: absent.clone() };
+            let probe = Op::Probe { standing, since, absent: absent.clone() };
             return Some((self.call(probe), InFlight::Probe(standing, absent)));
         }
         if let Some(topics) = self.subscriptions.next_unsubscribe() {
@@ -271,7 +278,8 @@ impl Lane {
         Some((self.call(op), InFlight::Other))
     }
 
-    fn call(&self, op: Op) -> Request {
-        Request::Call { epoch: self.epoch.clone(), op }
+    fn call(&mut self, op: Op) -> Request {
+        self.caller.number += 1;
+        Request::Call(self.caller.clone(), op)
     }
 }

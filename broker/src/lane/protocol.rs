@@ -9,6 +9,9 @@ use crate::Topic;
 /// A time or a span, on the shard's clock or the lane's own.
 pub type Micros = i64;
 
+/// A shard tells the time in whole milliseconds, so the true time may be this much later.
+pub const CLOCK_GRAIN: Micros = 999;
+
 /// Names one broker for as long as its process lives.
 pub type Origin = u64;
 
@@ -20,18 +23,26 @@ pub struct Position(pub u64, pub u64);
 pub enum Request {
     Subscribe(Vec<Topic>),
     Unsubscribe(Vec<Topic>),
-    /// Runs atomically, and only if `epoch` is the shard's.
-    Call {
-        epoch: String,
-        op: Op,
-    },
+    /// Runs atomically, and only if the caller's epoch is the shard's.
+    Call(Caller, Op),
+}
+
+/// How a shard tells that it has lost something, as a replica that is promoted may have. It keeps the
+/// number of each origin's last call. A replica has all that came before any call that it has.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub origin: Origin,
+    pub epoch: String,
+    /// Counts the origin's calls.
+    pub number: u64,
+    /// The last call that it knows to have been carried out in this epoch, or 0.
+    pub confirmed: u64,
 }
 
 #[derive(Debug)]
 pub enum Op {
     /// Updates the caller's standing, and asks how the roster has changed since a time.
     Probe {
-        origin: Origin,
         standing: Standing,
         since: Micros,
         /// Origins to list as missing, unless they have joined this epoch.
@@ -39,10 +50,7 @@ pub enum Op {
     },
     /// Adds each record to its topic's stream, and publishes it.
     Append(Vec<(Topic, Bytes)>),
-    Forget {
-        origin: Origin,
-        topics: Vec<Forgotten>,
-    },
+    Forget(Vec<Forgotten>),
     /// Asks for what each stream has after a position.
     Read(Vec<(Topic, Position)>),
 }
@@ -66,8 +74,10 @@ pub struct Forgotten {
 
 #[derive(Debug)]
 pub struct Reply {
+    /// Rounded down to a millisecond.
     pub now: Micros,
-    /// Changes whenever the shard may have lost something: a restart, a flush or a failover.
+    /// Changes when the shard has lost something, in a restart, a flush or a failover. It starts with a
+    /// number that rises each time, and a dash.
     pub epoch: String,
     /// When the epoch began.
     pub born: Micros,

@@ -15,6 +15,8 @@ use super::{HISTORY, Micros, Origin, REPAIRABLE, ROSTER_LEASE};
 pub struct Roster {
     /// The origins that may be publishing, and since when each has been missing from the roster.
     known: HashMap<Origin, Option<Micros>>,
+    /// When each of them that has dropped off the roster last called.
+    lapsed: HashMap<Origin, Micros>,
     /// Those that have left. They are known until every topic has been read up to their leaving.
     gone: HashSet<Origin>,
     /// When each of the others that have lately left in good order was last known.
@@ -60,6 +62,11 @@ impl Roster {
         self.named.extend(origins);
     }
 
+    /// Since when somebody has been silent, who may have been using another primary.
+    pub fn first_lapse(&self) -> Option<Micros> {
+        self.lapsed.values().copied().min()
+    }
+
     /// `missed_since` is when a topic last had everything, unless all of them are live.
     pub fn start_epoch(&mut self, now: Micros, missed_since: Option<Micros>) {
         self.doubt_all(now);
@@ -82,6 +89,7 @@ impl Roster {
         self.probed = Some((shard_time, now));
         for (origin, at) in joined {
             self.known.insert(origin, None);
+            self.lapsed.remove(&origin);
             self.gone.remove(&origin);
             self.named.remove(&origin);
             if self.awaited.contains_key(&origin) {
@@ -91,6 +99,9 @@ impl Roster {
         self.named.extend(gone.iter().chain(&missing));
         self.gone.extend(gone.into_iter().filter(|origin| !missing.contains(origin)));
         for origin in missing.into_iter().filter(|origin| !self.departed.contains_key(origin)) {
+            if self.known.get(&origin) == Some(&None) {
+                self.lapsed.insert(origin, now - ROSTER_LEASE);
+            }
             self.known.entry(origin).or_default().get_or_insert(now);
         }
     }
@@ -109,6 +120,7 @@ impl Roster {
         let vanished: Vec<_> = self.known.extract_if(|_, since| has_vanished(since)).collect();
         vanished.iter().for_each(|(origin, _)| _ = self.awaited.remove(origin));
         self.named.retain(|it| self.known.contains_key(it) || self.departed.contains_key(it));
+        self.lapsed.retain(|origin, _| self.known.contains_key(origin));
         let joined = std::mem::take(&mut self.joined);
         self.awaited.retain(|origin, deadline| joined.get(origin).is_none_or(|at| at > deadline));
         let overdue = self.awaited.extract_if(|_, deadline| now > *deadline);

@@ -7,8 +7,8 @@ use bytes::Bytes;
 
 use crate::Topic;
 use crate::lane::{
-    Forgotten, HISTORY, Micros, Op, Origin, Outcome, PAGE_BYTES, Page, Position, ROSTER_LEASE,
-    Reply, SEPARATOR, Standing,
+    CLOCK_GRAIN, Caller, Forgotten, HISTORY, Micros, Op, Origin, Outcome, PAGE_BYTES, Page,
+    Position, ROSTER_LEASE, Reply, SEPARATOR, Standing,
 };
 
 #[derive(Clone, Default)]
@@ -30,21 +30,26 @@ struct Member {
 pub struct Shard {
     /// Its name and when it began. The next call starts one if there is none.
     epoch: Option<(String, Micros)>,
+    /// The number of each origin's last call.
+    calls: HashMap<Origin, u64>,
     streams: HashMap<Topic, Stream>,
     roster: BTreeMap<Origin, Member>,
     /// When each origin was listed as missing.
     missing: BTreeMap<Origin, Micros>,
+    /// As a Redis is that has reached its `maxmemory`.
+    pub is_full: bool,
 }
 
 impl Shard {
     /// Returns the reply, and what to publish before sending it.
-    pub fn call(&mut self, now: Micros, epoch: &str, op: Op) -> (Reply, Vec<(Topic, Bytes)>) {
-        let (current, born) =
-            self.epoch.get_or_insert_with(|| (format!("epoch-{now}"), now)).clone();
+    pub fn call(&mut self, now: Micros, caller: &Caller, op: Op) -> (Reply, Vec<(Topic, Bytes)>) {
+        let (now, origin) = (now - now % 1000, caller.origin);
+        let (current, born) = self.epoch_for(now, caller);
         let mut published = Vec::new();
         let outcome = match op {
-            _ if epoch != current => Outcome::Stale,
-            Op::Probe { origin, standing, since, absent } => {
+            _ if caller.epoch != current => Outcome::Stale,
+            Op::Append(_) if self.is_full => Outcome::Full,
+            Op::Probe { standing, since, absent } => {
                 for origin in absent.into_iter().filter(|it| !self.roster.contains_key(it)) {
                     self.missing.entry(origin).or_insert(now);
                 }
@@ -58,24 +63,37 @@ impl Shard {
                     published.iter().map(|(topic, it)| self.append(now, topic, it)).collect(),
                 )
             }
-            Op::Forget { origin, topics } => {
+            Op::Forget(topics) => {
                 published.extend(topics.into_iter().map(|it| self.forget(now, origin, it)));
                 Outcome::Forgot
             }
             Op::Read(reads) => Outcome::Read(self.read(now, reads)),
         };
+        if !matches!(outcome, Outcome::Stale | Outcome::Full) {
+            let last = self.calls.entry(origin).or_default();
+            *last = caller.number.max(*last);
+        }
         (Reply { now, epoch: current, born, outcome }, published)
     }
 
-    /// What a replica is once it has been promoted.
-    #[cfg(test)]
-    pub fn promoted(self) -> Self {
-        Self { streams: self.streams, ..Self::default() }
+    /// Starts a new epoch if the caller has seen what this shard does not have.
+    fn epoch_for(&mut self, now: Micros, caller: &Caller) -> (String, Micros) {
+        let is_whole = |(epoch, _): &(String, Micros)| match *epoch == caller.epoch {
+            true => self.calls.get(&caller.origin).copied().unwrap_or_default() >= caller.confirmed,
+            false => generation(epoch) > generation(&caller.epoch),
+        };
+        let epoch = self.epoch.take().filter(is_whole).unwrap_or_else(|| {
+            (self.calls, self.roster, self.missing) = Default::default();
+            (format!("{}-{}:{now}", generation(&caller.epoch) + 1, caller.origin), now)
+        });
+        self.epoch.insert(epoch).clone()
     }
 
     fn probe(&mut self, now: Micros, origin: Origin, standing: Standing, since: Micros) -> Outcome {
         self.streams.retain(|_, stream| now - stream.written <= HISTORY);
-        self.roster.retain(|_, member| member.gone.is_none_or(|gone| now - gone <= HISTORY));
+        let long_gone =
+            self.roster.extract_if(.., |_, it| it.gone.is_some_and(|gone| now - gone > HISTORY));
+        long_gone.for_each(|(origin, _)| _ = self.calls.remove(&origin));
         self.missing.retain(|_, since| now - *since <= HISTORY);
         for (&origin, member) in &mut self.roster {
             if member.gone.is_none() && now - member.renewed > ROSTER_LEASE {
@@ -153,10 +171,14 @@ impl Shard {
     }
 }
 
+fn generation(epoch: &str) -> u64 {
+    epoch.split_once('-').and_then(|(number, _)| number.parse().ok()).unwrap_or_default()
+}
+
 fn oldest(now: Micros) -> Position {
     Position((now - HISTORY).max(0) as u64 / 1000, 0)
 }
 
 fn stamp(now: Micros, record: &[u8]) -> Bytes {
-    [now.to_string().as_bytes(), SEPARATOR, record].concat().into()
+    [(now + CLOCK_GRAIN).to_string().as_bytes(), SEPARATOR, record].concat().into()
 }

@@ -85,14 +85,13 @@ impl Subscriptions {
         self.to_read.clear();
     }
 
-    /// Makes the topics that are not live read all that the new epoch has. Returns the earliest time
-    /// since which one of them may have missed something.
-    pub fn start_epoch(&mut self, born: Micros) -> Option<Micros> {
+    /// Makes the topics that are not live read all that the new epoch has. Others may have published
+    /// elsewhere since `parted`. Returns the earliest time since which a topic may have missed something.
+    pub fn start_epoch(&mut self, parted: Micros) -> Option<Micros> {
         let behind = self.all.values_mut().filter(|it| !matches!(it.phase, Phase::Live));
         let missed_since = behind.map(|subscription| {
             subscription.cursor = Some(Position::default());
-            // Others may have used the new primary while this lane was still on the old one.
-            subscription.heard_until = subscription.heard_until.min(born).max(subscription.since);
+            subscription.heard_until = subscription.heard_until.min(parted).max(subscription.since);
             subscription.heard_until
         });
         missed_since.min()

@@ -70,9 +70,9 @@ impl Connection for MemoryConnection {
                     hub.subscribers.extend((!others.is_empty()).then_some((topic, others)));
                 }
             }
-            Request::Call { epoch, op } => {
+            Request::Call(caller, op) => {
                 let now = hub.started.elapsed().as_micros() as Micros;
-                let (reply, published) = hub.shard.call(now, &epoch, op);
+                let (reply, published) = hub.shard.call(now, &caller, op);
                 for (topic, payload) in published {
                     for subscriber in hub.subscribers.get(&topic).into_iter().flatten() {
                         let _ = subscriber.send(Ok((topic.clone(), payload.clone())));

@@ -14,29 +14,30 @@ use redis::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::Site;
-use super::url::{Address, Mode};
+use super::site::Site;
+use super::topology::Home;
+use super::url::Mode;
 use crate::connection::{Connection, Push};
 use crate::lane::{
-    HISTORY, Micros, Op, Origin, Outcome, PAGE_BYTES, Page, Position, ROSTER_LEASE, Reply, Request,
-    SEPARATOR, Standing,
+    CLOCK_GRAIN, Caller, HISTORY, Micros, Op, Origin, Outcome, PAGE_BYTES, Page, Position,
+    ROSTER_LEASE, Reply, Request, SEPARATOR, Standing,
 };
 use crate::{Topic, Unavailable};
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
     let separator = String::from_utf8_lossy(SEPARATOR);
-    let constants = format!("{HISTORY}, {ROSTER_LEASE}, {PAGE_BYTES}, '{separator}'");
+    let constants =
+        format!("{HISTORY}, {ROSTER_LEASE}, {PAGE_BYTES}, {CLOCK_GRAIN}, '{separator}'");
     let source = include_str!("lane.lua");
     Script::new(&format!(
-        "local HISTORY, ROSTER_LEASE, PAGE_BYTES, SEPARATOR = {constants} {source}"
+        "local HISTORY, ROSTER_LEASE, PAGE_BYTES, CLOCK_GRAIN, SEPARATOR = {constants} {source}"
     ))
 });
 
 pub struct RedisConnection {
     site: Arc<Site>,
     lane: usize,
-    prefix: String,
-    primary: Address,
+    home: Home,
     connection: MultiplexedConnection,
     /// Confirmations that are on their way. Any other means that Redis has dropped a subscription.
     unsubscribing: Arc<AtomicUsize>,
@@ -48,15 +49,14 @@ impl RedisConnection {
         lane: usize,
         pushes: UnboundedSender<Push>,
     ) -> Result<Self, Unavailable> {
-        let (prefix, primary) = (site.prefix(lane), site.primary(lane).await?);
+        let home = site.home(lane).await?;
         let unsubscribing = Arc::new(AtomicUsize::new(0));
-        let (channels, expected) = (format!("{prefix}topic:"), unsubscribing.clone());
+        let (channels, expected) = (format!("{}topic:", home.prefix), unsubscribing.clone());
         let forward =
             move |push| read_push(push, &channels, &expected).map_or(Ok(()), |it| pushes.send(it));
         let config = AsyncConnectionConfig::new().set_push_sender(forward);
-        let connected = super::connect(site.url.at(primary.clone()), Some(config)).await;
-        let connection = connected.map_err(|error| site.fail(error))?;
-        Ok(Self { site, lane, prefix, primary, connection, unsubscribing })
+        let connection = site.connect(&home, config).await?;
+        Ok(Self { site, lane, home, connection, unsubscribing })
     }
 
     /// In a cluster, the sharded commands keep each message on its own primary.
@@ -65,7 +65,7 @@ impl RedisConnection {
     }
 
     fn name(&self, kind: &str, topic: &str) -> String {
-        format!("{}{kind}:{topic}", self.prefix)
+        format!("{}{kind}:{topic}", self.home.prefix)
     }
 
     /// One command for each topic, since each is confirmed by itself.
@@ -77,12 +77,19 @@ impl RedisConnection {
         pipeline.exec_async(&mut self.connection).await.map(|()| None)
     }
 
-    async fn call(&mut self, epoch: &str, op: Op) -> RedisResult<Option<Reply>> {
+    async fn call(&mut self, caller: Caller, op: Op) -> RedisResult<Option<Reply>> {
         let mut call = SCRIPT.prepare_invoke();
-        for key in ["epoch", "joined", "alive", "gone", "missing"] {
-            call.key(format!("{}{key}", self.prefix));
+        for key in ["epoch", "joined", "alive", "gone", "missing", "calls", "never"] {
+            call.key(format!("{}{key}", self.home.prefix));
         }
-        call.arg(epoch).arg(self.verb("PUBLISH"));
+        let name = match op {
+            Op::Probe { .. } => "probe",
+            Op::Append(_) => "append",
+            Op::Forget(_) => "forget",
+            Op::Read(_) => "read",
+        };
+        call.arg(self.verb("PUBLISH")).arg(name);
+        call.arg(caller.origin).arg(caller.epoch).arg(caller.number).arg(caller.confirmed);
         self.describe(&mut call, op);
         let (now, epoch, born, kind, body): (_, _, _, String, Value) =
             call.invoke_async(&mut self.connection).await?;
@@ -91,22 +98,20 @@ impl RedisConnection {
 
     fn describe(&self, call: &mut ScriptInvocation, op: Op) {
         match op {
-            Op::Probe { origin, standing, since, absent } => {
+            Op::Probe { standing, since, absent } => {
                 let standing = match standing {
                     Standing::Restoring => "restoring",
                     Standing::Restored => "restored",
                     Standing::Leaving => "leaving",
                 };
-                call.arg("probe").arg(origin).arg(standing).arg(since).arg(absent);
+                call.arg(standing).arg(since).arg(absent);
             }
             Op::Append(records) => {
-                call.arg("append");
                 for (topic, record) in records {
                     call.key(self.name("topic", &topic)).arg(&record[..]);
                 }
             }
-            Op::Forget { origin, topics } => {
-                call.arg("forget").arg(origin);
+            Op::Forget(topics) => {
                 for it in topics {
                     let positions: Vec<_> = it.positions.into_iter().map(show_position).collect();
                     call.key(self.name("topic", &it.topic)).key(self.name("lost", &it.topic));
@@ -114,7 +119,6 @@ impl RedisConnection {
                 }
             }
             Op::Read(reads) => {
-                call.arg("read");
                 for (topic, after) in reads {
                     call.key(self.name("topic", &topic)).key(self.name("lost", &topic));
                     call.arg(after.0).arg(after.1);
@@ -127,8 +131,8 @@ impl RedisConnection {
 #[async_trait]
 impl Connection for RedisConnection {
     async fn request(&mut self, request: Request) -> Result<Option<Reply>, Unavailable> {
-        if self.site.primary(self.lane).await? != self.primary {
-            return Err(Unavailable("the lane has a new primary".to_owned()));
+        if self.site.home(self.lane).await? != self.home {
+            return Err(Unavailable::away("the lane has moved"));
         }
         let result = match request {
             Request::Subscribe(topics) => self.for_each("SUBSCRIBE", &topics).await,
@@ -136,17 +140,17 @@ impl Connection for RedisConnection {
                 self.unsubscribing.fetch_add(topics.len(), Ordering::Relaxed);
                 self.for_each("UNSUBSCRIBE", &topics).await
             }
-            Request::Call { epoch, op } => self.call(&epoch, op).await,
+            Request::Call(caller, op) => self.call(caller, op).await,
         };
         if let Ok(Some(Reply { outcome: Outcome::Full, .. })) = result {
-            self.site.fail("it is out of memory");
+            self.site.fail(Unavailable::away("it is out of memory"));
         }
-        self.site.check(result)
+        self.site.check(self.lane, result)
     }
 }
 
 fn read_push(push: PushInfo, channels: &str, unsubscribing: &AtomicUsize) -> Option<Push> {
-    let lost = |why: &str| Some(Err(Unavailable(why.to_owned())));
+    let lost = |why: &str| Some(Err(Unavailable::away(why)));
     match push.kind {
         PushKind::Message | PushKind::SMessage => {
             let [Value::BulkString(channel), Value::BulkString(payload)] =

@@ -4,8 +4,11 @@
 -- A claim is stored as its `since`, a space and its holder. In ARGV it is those two, for each key.
 
 local operation, ttl = ARGV[1], tonumber(ARGV[2])
-local time = redis.call("TIME")
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- Tells the time from a key that expires, since some Redis services forbid TIME in a script.
+local function timeBy(key)
+	return redis.call("PEXPIRETIME", key) - redis.call("PTTL", key)
+end
 
 local function held(key)
 	local since, holder = string.match(redis.call("GET", key) or "", "^(%d+) (.*)$")
@@ -24,16 +27,17 @@ local operations = {}
 function operations.put_lease()
 	redis.call("HDEL", KEYS[1], ARGV[3])
 	redis.call("HSET", KEYS[1], ARGV[3], ARGV[4])
-	redis.call("ZADD", KEYS[2], now + ttl, ARGV[3])
+	redis.call("ZADD", KEYS[2], 0, ARGV[3])
 	for _, key in ipairs(KEYS) do
 		if redis.call("PTTL", key) < ttl then
 			redis.call("PEXPIRE", key, ttl)
 		end
 	end
+	redis.call("ZADD", KEYS[2], timeBy(KEYS[2]) + ttl, ARGV[3])
 end
 
 function operations.leases()
-	local values, timesLeft = {}, {}
+	local values, timesLeft, now = {}, {}, timeBy(KEYS[2])
 	local expiries = redis.call("ZRANGE", KEYS[2], 0, -1, "WITHSCORES")
 	for index = 1, #expiries, 2 do
 		local id, timeLeft = expiries[index], expiries[index + 1] - now

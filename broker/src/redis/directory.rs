@@ -6,11 +6,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use redis::aio::MultiplexedConnection;
-use redis::{FromRedisValue, Script, ScriptInvocation};
+use redis::{AsyncConnectionConfig, FromRedisValue, Script, ScriptInvocation};
 use tokio::sync::Mutex;
 
 use super::Redis;
-use super::url::Address;
+use super::topology::Home;
 use crate::{Claim, Directory, Lease, Unavailable};
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -19,58 +19,64 @@ static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("dir
 
 /// Made when it is needed, and dropped after any failure.
 #[derive(Default)]
-pub struct Connection(Mutex<Option<(Address, MultiplexedConnection)>>);
+pub struct Connection(Mutex<Option<(Home, MultiplexedConnection)>>);
 
-impl Redis {
-    fn prepare(&self, operation: &str, ttl: Duration) -> ScriptInvocation<'static> {
-        let mut call = SCRIPT.prepare_invoke();
-        call.arg(operation).arg(ttl.as_millis() as u64);
-        call
+/// A call to the script. Its keys lack their prefix, which depends on where the lane is.
+struct Call {
+    invocation: ScriptInvocation<'static>,
+    keys: Vec<String>,
+}
+
+impl Call {
+    fn new(operation: &str, ttl: Duration, keys: impl IntoIterator<Item = String>) -> Self {
+        let mut invocation = SCRIPT.prepare_invoke();
+        invocation.arg(operation).arg(ttl.as_millis() as u64);
+        Self { invocation, keys: keys.into_iter().collect() }
     }
 
-    fn on_leases(&self, operation: &str, ttl: Duration) -> ScriptInvocation<'static> {
-        let (mut call, prefix) = (self.prepare(operation, ttl), self.site.prefix(0));
-        call.key(format!("{prefix}leases")).key(format!("{prefix}lease-expiries"));
-        call
+    fn on_leases(operation: &str, ttl: Duration) -> Self {
+        Self::new(operation, ttl, ["leases", "lease-expiries"].map(String::from))
     }
 
-    fn on_claims(
-        &self,
-        operation: &str,
-        claims: &[Claim],
-        ttl: Duration,
-    ) -> ScriptInvocation<'static> {
-        let mut call = self.prepare(operation, ttl);
+    fn on_claims(operation: &str, claims: &[Claim], ttl: Duration) -> Self {
+        let mut call = Self::new(operation, ttl, claims.iter().map(|it| claim_key(&it.key)));
         for claim in claims {
-            call.key(self.claim_key(&claim.key)).arg(claim.since).arg(&claim.holder);
+            call.invocation.arg(claim.since).arg(&claim.holder);
         }
         call
     }
+}
 
-    fn claim_key(&self, key: &str) -> String {
-        format!("{}claim:{key}", self.site.prefix(0))
-    }
+fn claim_key(key: &str) -> String {
+    format!("claim:{key}")
+}
 
-    async fn run<T: FromRedisValue>(&self, call: &ScriptInvocation<'_>) -> Result<T, Unavailable> {
-        let attempt =
-            async { self.site.check(call.invoke_async(&mut self.connection().await?).await) };
+impl Redis {
+    async fn run<T: FromRedisValue>(&self, mut call: Call) -> Result<T, Unavailable> {
+        let attempt = async {
+            let home = self.site.home(0).await?;
+            for key in call.keys {
+                call.invocation.key(format!("{}{key}", home.prefix));
+            }
+            self.site
+                .check(0, call.invocation.invoke_async(&mut self.connection(home).await?).await)
+        };
         let result = tokio::time::timeout(TIMEOUT, attempt).await;
-        let result = result.unwrap_or_else(|_| Err(self.site.fail("it does not answer")));
+        let result =
+            result.unwrap_or_else(|_| Err(self.site.fail(Unavailable::away("it does not answer"))));
         if let (Err(_), Ok(mut connection)) = (&result, self.directory.0.try_lock()) {
             *connection = None;
         }
         result
     }
 
-    async fn connection(&self) -> Result<MultiplexedConnection, Unavailable> {
-        let primary = self.site.primary(0).await?;
+    async fn connection(&self, home: Home) -> Result<MultiplexedConnection, Unavailable> {
         let mut kept = self.directory.0.lock().await;
-        if let Some((_, connection)) = kept.as_ref().filter(|(address, _)| *address == primary) {
+        if let Some((_, connection)) = kept.as_ref().filter(|(at, _)| *at == home) {
             return Ok(connection.clone());
         }
-        let connected = super::connect(self.site.url.at(primary.clone()), None).await;
-        let connection = connected.map_err(|error| self.site.fail(error))?;
-        *kept = Some((primary, connection.clone()));
+        let connection = self.site.connect(&home, AsyncConnectionConfig::new()).await?;
+        *kept = Some((home, connection.clone()));
         Ok(connection)
     }
 }
@@ -78,12 +84,14 @@ impl Redis {
 #[async_trait]
 impl Directory for Redis {
     async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
-        self.run(self.on_leases("put_lease", ttl).arg(id).arg(&value[..])).await
+        let mut call = Call::on_leases("put_lease", ttl);
+        call.invocation.arg(id).arg(&value[..]);
+        self.run(call).await
     }
 
     async fn leases(&self) -> Result<Vec<Lease>, Unavailable> {
         let (values, times): (Vec<Bytes>, Vec<u64>) =
-            self.run(&self.on_leases("leases", Duration::ZERO)).await?;
+            self.run(Call::on_leases("leases", Duration::ZERO)).await?;
         let lease = |(value, ms)| Lease { value, time_left: Duration::from_millis(ms) };
         Ok(values.into_iter().zip(times).map(lease).collect())
     }
@@ -93,14 +101,14 @@ impl Directory for Redis {
         claim: &Claim,
         ttl: Duration,
     ) -> Result<(u64, Option<String>), Unavailable> {
-        self.run(&self.on_claims("take", std::slice::from_ref(claim), ttl)).await
+        self.run(Call::on_claims("take", std::slice::from_ref(claim), ttl)).await
     }
 
     async fn renew(&self, claims: &[Claim], ttl: Duration) -> Result<Vec<usize>, Unavailable> {
         if claims.is_empty() {
             Ok(Vec::new())
         } else {
-            self.run(&self.on_claims("renew", claims, ttl)).await
+            self.run(Call::on_claims("renew", claims, ttl)).await
         }
     }
 
@@ -108,11 +116,11 @@ impl Directory for Redis {
         if claims.is_empty() {
             Ok(())
         } else {
-            self.run(&self.on_claims("release", claims, Duration::ZERO)).await
+            self.run(Call::on_claims("release", claims, Duration::ZERO)).await
         }
     }
 
     async fn holder(&self, key: &str) -> Result<Option<String>, Unavailable> {
-        self.run(self.prepare("holder", Duration::ZERO).key(self.claim_key(key))).await
+        self.run(Call::new("holder", Duration::ZERO, [claim_key(key)])).await
     }
 }

@@ -1,38 +1,55 @@
 -- One call from a lane; `lane/protocol.rs` says what each means. Times are in microseconds.
 --
--- KEYS: the epoch, the roster's four sorted sets, and then the operation's own. A topic's channel
--- has the name of its stream.
--- ARGV: the caller's epoch, PUBLISH or SPUBLISH, the operation, and then the operation's own.
--- HISTORY, ROSTER_LEASE, PAGE_BYTES and SEPARATOR are defined in front of this text.
+-- KEYS: the epoch, the roster's four sorted sets, each origin's last call, a key that never exists,
+-- and then the operation's own. A topic's channel has the name of its stream. The key that never exists
+-- makes a cluster refuse the call for as long as the slot is migrating.
+-- ARGV: PUBLISH or SPUBLISH, the operation, the caller's four fields, and then the operation's own.
+-- HISTORY, ROSTER_LEASE, PAGE_BYTES, CLOCK_GRAIN and SEPARATOR are defined in front of this text.
+--
+-- Some Redis services forbid TIME and INFO in a script. A full Redis refuses only a script's first
+-- write, and never DEL or PEXPIRE.
 
-local epochKey, joinedKey, aliveKey, goneKey, missingKey = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local publish = ARGV[2]
-
-local time = redis.call("TIME")
-local now = time[1] * 1000000 + time[2]
-local stamp = string.format("%.0f", now) .. SEPARATOR
-local oldest = math.floor((now - HISTORY) / 1000)
+local epochKey, joinedKey, aliveKey, goneKey, missingKey, callsKey = unpack(KEYS, 1, 6)
+local publish, operation, origin, callersEpoch, number, confirmed = unpack(ARGV, 1, 6)
+local OWN = 7 -- So many keys, and one argument fewer, come before the operation's own.
 local keepMs = HISTORY / 1000
 
--- A restart or a failover changes the replication id, and a flush removes the key.
-local replication = string.match(redis.call("INFO", "replication"), "master_replid:(%x+)")
+local function generation(name)
+	return tonumber(string.match(name, "^(%d+)%-"))
+end
+
+-- Whether this Redis has all that the caller has seen.
+local function isWhole(stored)
+	if stored == callersEpoch then
+		return tonumber(redis.call("ZSCORE", callsKey, origin) or 0) >= tonumber(confirmed)
+	end
+	return (generation(stored) or math.huge) > (generation(callersEpoch) or 0)
+end
+
 local epoch = redis.call("GET", epochKey)
-if not epoch or string.match(epoch, "^%x+") ~= replication then
-	-- A full Redis lets a script write once it has deleted something.
-	redis.call("DEL", joinedKey, aliveKey, goneKey, missingKey)
-	epoch = string.format("%s:%.0f", replication, now)
+if not epoch or not isWhole(epoch) then
+	redis.call("DEL", joinedKey, aliveKey, goneKey, missingKey, callsKey)
+	redis.call("SET", epochKey, "", "PX", keepMs)
+	epoch = nil
+end
+local now = 1000 * (redis.call("PEXPIRETIME", epochKey) - redis.call("PTTL", epochKey))
+if not epoch then
+	epoch = string.format("%.0f-%s:%.0f", (generation(callersEpoch) or 0) + 1, origin, now)
 	redis.call("SET", epochKey, epoch, "PX", keepMs)
 end
+
+local stamp = string.format("%.0f", now + CLOCK_GRAIN) .. SEPARATOR
+local oldest = math.floor((now - HISTORY) / 1000)
 
 local operations = {}
 
 function operations.probe()
-	local origin, standing, since = ARGV[4], ARGV[5], ARGV[6]
-	-- This write comes first: a full Redis allows it, and a demoted primary does not.
+	local standing, since = ARGV[OWN], ARGV[OWN + 1]
 	redis.call("PEXPIRE", epochKey, keepMs)
 	for _, member in ipairs(redis.call("ZRANGEBYSCORE", goneKey, "-inf", now - HISTORY)) do
 		redis.call("ZREM", goneKey, member)
 		redis.call("ZREM", joinedKey, member)
+		redis.call("ZREM", callsKey, member)
 	end
 	for _, member in ipairs(redis.call("ZRANGEBYSCORE", aliveKey, "-inf", now - ROSTER_LEASE)) do
 		redis.call("ZREM", aliveKey, member)
@@ -40,7 +57,7 @@ function operations.probe()
 		redis.call("ZADD", missingKey, now, member)
 	end
 	redis.call("ZREMRANGEBYSCORE", missingKey, "-inf", now - HISTORY)
-	for index = 7, #ARGV do
+	for index = OWN + 2, #ARGV do
 		if not redis.call("ZSCORE", joinedKey, ARGV[index]) then
 			redis.call("ZADD", missingKey, "NX", now, ARGV[index])
 		end
@@ -70,9 +87,9 @@ end
 
 function operations.append()
 	local positions = {}
-	for index = 1, #KEYS - 5 do
-		local stream, entry = KEYS[5 + index], stamp .. ARGV[3 + index]
-		-- Only a script's first write is refused for memory, so a call is stored whole or not at all.
+	for index = 1, #KEYS - OWN do
+		local stream, entry = KEYS[OWN + index], stamp .. ARGV[OWN - 1 + index]
+		-- This is the call's first write, so it is stored whole or not at all.
 		local position = redis.pcall("XADD", stream, "MINID", "~", oldest, "*", "r", entry)
 		if type(position) == "table" then
 			if not string.find(position.err, "OOM") then
@@ -89,9 +106,8 @@ function operations.append()
 end
 
 function operations.forget()
-	local origin = ARGV[4]
 	redis.call("PEXPIRE", epochKey, keepMs)
-	for index = 6, #KEYS, 2 do
+	for index = OWN + 1, #KEYS, 2 do
 		local stream, tombstones, tombstone = KEYS[index], KEYS[index + 1], stamp .. ARGV[index]
 		for position in string.gmatch(ARGV[index - 1], "%S+") do
 			redis.call("XDEL", stream, position)
@@ -112,8 +128,8 @@ end
 
 function operations.read()
 	local pages, bytes = {}, 0
-	for index = 6, #KEYS, 2 do
-		local ms, tieBreaker = ARGV[index - 2], ARGV[index - 1]
+	for index = OWN + 1, #KEYS, 2 do
+		local ms, tieBreaker = ARGV[index - 1], ARGV[index]
 		local after = tonumber(ms) < oldest and string.format("%.0f-0", oldest) or ms .. "-" .. tieBreaker
 		local positions, entries = {}, {}
 		repeat
@@ -134,7 +150,13 @@ function operations.read()
 end
 
 local kind, body = "stale", {}
-if ARGV[1] == epoch then
-	kind, body = operations[ARGV[3]]()
+if callersEpoch == epoch then
+	kind, body = operations[operation]()
+end
+if kind ~= "stale" and kind ~= "full" then
+	redis.call("PEXPIRE", callsKey, keepMs)
+	if redis.call("ZADD", callsKey, "GT", number, origin) == 1 then
+		redis.call("PEXPIRE", callsKey, keepMs)
+	end
 end
 return { now, epoch, tonumber(string.match(epoch, "%d+$")), kind, body }

@@ -1,16 +1,22 @@
-//! Which Redis is the primary for each lane.
+//! Where each lane is: on which primary, and under which hash tag.
 //!
 //! A primary that has been replaced may go on answering as if nothing had happened, so the sentinels
 //! or the cluster are asked again and again.
+//!
+//! A cluster runs no script on a slot that is migrating. For that time a lane moves to a spare place in
+//! another slot, which to the lane is a failover to an empty Redis.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::{RedisResult, Value, from_redis_value};
+use redis::{AsyncConnectionConfig, ConnectionInfo, RedisResult, Value, from_redis_value};
 use tokio::sync::watch;
 
-use super::url::{Address, Mode};
-use super::{RedisUrl, connect};
+use super::dial;
+use super::url::{Address, Mode, RedisUrl};
+use crate::Unavailable;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
@@ -26,64 +32,141 @@ pub const LANES: [(&str, u16); 32] = [
     ("57", 15572), ("40", 16130),
 ];
 
-/// The primary of each lane, or why it is not known.
-pub type Primaries = Result<Vec<Address>, String>;
+#[derive(Clone, PartialEq)]
+pub struct Home {
+    pub primary: Address,
+    /// What the name of each of the lane's keys and channels starts with.
+    pub prefix: Arc<str>,
+}
 
-/// Follows the primaries for as long as somebody holds the receiver. It holds `None` at first.
-pub fn follow(url: RedisUrl) -> watch::Receiver<Option<Primaries>> {
-    if url.mode == Mode::Single {
-        return watch::channel(Some(Ok(url.seeds))).1;
+/// Each lane's home, or why it is not known.
+pub type Homes = Result<Vec<Home>, Unavailable>;
+
+/// The lanes whose slots may be migrating, a bit for each.
+#[derive(Default)]
+pub struct Migrations(AtomicU32);
+
+impl Migrations {
+    pub fn suspect(&self, lane: usize) {
+        self.0.fetch_or(1 << lane, Ordering::Relaxed);
     }
+
+    fn is_suspect(&self, lane: usize) -> bool {
+        self.0.load(Ordering::Relaxed) & 1 << lane != 0
+    }
+
+    fn clear(&self, lane: usize) {
+        self.0.fetch_and(!(1 << lane), Ordering::Relaxed);
+    }
+}
+
+struct Follower {
+    url: RedisUrl,
+    fleet: String,
+    migrations: Arc<Migrations>,
+    sender: watch::Sender<Option<Homes>>,
+}
+
+/// Follows the homes for as long as somebody holds the receiver. It holds `None` at first.
+pub fn follow(
+    url: RedisUrl,
+    fleet: String,
+    migrations: Arc<Migrations>,
+) -> watch::Receiver<Option<Homes>> {
     let (sender, receiver) = watch::channel(None);
-    tokio::spawn(async move {
-        let mut informants = url.seeds.clone();
-        while !sender.is_closed() {
-            if let Err(error) = listen_to(&url, &mut informants, &sender).await {
-                // The last known primaries stay in use while nobody can be asked.
-                sender.send_if_modified(|known| {
-                    !matches!(known, Some(Ok(_))) && known.replace(Err(error.to_string())).is_none()
+    let follower = Follower { url, fleet, migrations, sender };
+    match follower.url.mode {
+        Mode::Single => {
+            drop(follower.sender.send(Some(Ok(vec![follower.usual_home(0, &follower.url.seeds)]))))
+        }
+        _ => drop(tokio::spawn(follower.run())),
+    }
+    receiver
+}
+
+impl Follower {
+    async fn run(self) {
+        let mut informants = self.url.seeds.clone();
+        while !self.sender.is_closed() {
+            if let Err(error) = self.listen_to(&mut informants).await {
+                // The last known homes stay in use while nobody can be asked. A refusal says more than
+                // another informant's absence.
+                let why = dial::unavailable(error);
+                let is_news = |known: &Option<Homes>| match known {
+                    Some(known) => known.as_ref().is_err_and(|it| why.is_refusal || !it.is_refusal),
+                    None => true,
+                };
+                self.sender.send_if_modified(|known| {
+                    is_news(known) && known.replace(Err(why.clone())).is_none()
                 });
             }
             informants.rotate_left(1);
             tokio::time::sleep(INTERVAL / 5).await;
         }
-    });
-    receiver
-}
-
-/// Asks the first of `informants` until it fails.
-async fn listen_to(
-    url: &RedisUrl,
-    informants: &mut Vec<Address>,
-    sender: &watch::Sender<Option<Primaries>>,
-) -> RedisResult<()> {
-    let mut connection = match url.mode {
-        Mode::Sentinel(_) => {
-            let [with_credentials, without] = url.sentinel_at(informants[0].clone());
-            match connect(with_credentials, None).await {
-                Err(error) if !error.is_io_error() => connect(without, None).await?,
-                connected => connected?,
-            }
-        }
-        _ => connect(url.at(informants[0].clone()), None).await?,
-    };
-    while !sender.is_closed() {
-        let primaries = match &url.mode {
-            Mode::Sentinel(name) => ask_sentinel(&mut connection, name).await?,
-            _ => ask_cluster(&mut connection, &informants[0].0).await?,
-        };
-        if url.mode == Mode::Cluster {
-            // The seeds may all be gone one day.
-            informants.retain(|it| url.seeds.contains(it) || primaries.contains(it));
-            for primary in &primaries {
-                informants.extend((!informants.contains(primary)).then(|| primary.clone()));
-            }
-        }
-        let primaries = Some(Ok(primaries));
-        sender.send_if_modified(|known| std::mem::replace(known, primaries.clone()) != primaries);
-        tokio::time::sleep(INTERVAL).await;
     }
-    Ok(())
+
+    /// Asks the first of `informants` until it fails.
+    async fn listen_to(&self, informants: &mut Vec<Address>) -> RedisResult<()> {
+        let url = &self.url;
+        let mut connection = match url.mode {
+            Mode::Sentinel(_) => {
+                let [with_credentials, without] = url.sentinel_at(informants[0].clone());
+                match self.connect(with_credentials).await {
+                    Err(error) if !error.is_io_error() => self.connect(without).await?,
+                    connected => connected?,
+                }
+            }
+            _ => self.connect(url.at(informants[0].clone())).await?,
+        };
+        while !self.sender.is_closed() {
+            let primaries = match &url.mode {
+                Mode::Sentinel(name) => ask_sentinel(&mut connection, name).await?,
+                _ => ask_cluster(&mut connection, &informants[0].0).await?,
+            };
+            if url.mode == Mode::Cluster {
+                // The seeds may all be gone one day.
+                informants.retain(|it| url.seeds.contains(it) || primaries.contains(it));
+                for primary in &primaries {
+                    informants.extend((!informants.contains(primary)).then(|| primary.clone()));
+                }
+            }
+            let mut homes = Vec::new();
+            for lane in 0..primaries.len() {
+                homes.push(self.home(lane, &primaries).await);
+            }
+            self.sender.send_replace(Some(Ok(homes)));
+            tokio::time::sleep(INTERVAL).await;
+        }
+        Ok(())
+    }
+
+    async fn home(&self, lane: usize, primaries: &[Address]) -> Home {
+        let usual = self.usual_home(lane, primaries);
+        if self.migrations.is_suspect(lane) && self.is_migrating(&usual).await {
+            let Home { primary, prefix } =
+                self.usual_home((lane + LANES.len() / 2) % primaries.len(), primaries);
+            return Home { primary, prefix: format!("{prefix}spare:").into() };
+        }
+        self.migrations.clear(lane);
+        usual
+    }
+
+    fn usual_home(&self, lane: usize, primaries: &[Address]) -> Home {
+        let prefix = format!("{}:{{{}}}:", self.fleet, LANES[lane].0);
+        Home { primary: primaries[lane].clone(), prefix: prefix.into() }
+    }
+
+    /// The owner of a migrating slot sends on any question about a key that it does not have.
+    async fn is_migrating(&self, Home { primary, prefix }: &Home) -> bool {
+        let Ok(mut owner) = self.connect(self.url.at(primary.clone())).await else { return false };
+        let answer =
+            redis::cmd("EXISTS").arg(format!("{prefix}never")).exec_async(&mut owner).await;
+        answer.is_err_and(|error| error.code() == Some("ASK"))
+    }
+
+    async fn connect(&self, info: ConnectionInfo) -> RedisResult<MultiplexedConnection> {
+        dial::connect(&self.url, info, AsyncConnectionConfig::new()).await
+    }
 }
 
 async fn ask_sentinel(

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use percent_encoding::percent_decode_str;
 use redis::io::tcp::TcpSettings;
 use redis::{
     ConnectionAddr, ConnectionInfo, IntoConnectionInfo, ProtocolVersion, RedisConnectionInfo,
@@ -12,7 +13,7 @@ use redis::{
 #[derive(Debug, thiserror::Error)]
 #[error(
     "the Redis URL is not valid: {0}. It looks like redis://[user:password@]host[:port][/db], \
-     redis+sentinel://[user:password@]host:port,host:port/primary-name[/db] or \
+     redis+sentinel://[user:password@]host:port,host:port/primary-name[/db][?sentinel_password=…] or \
      redis+cluster://[user:password@]host:port,host:port, with rediss for TLS"
 )]
 pub struct BadUrl(&'static str);
@@ -36,13 +37,17 @@ pub struct RedisUrl {
     pub(super) seeds: Vec<Address>,
     /// The first seed, with the credentials, database and use of TLS that hold for all.
     template: ConnectionInfo,
+    /// The sentinels' own credentials, if they have any.
+    for_sentinels: Option<RedisConnectionInfo>,
 }
 
 impl FromStr for RedisUrl {
     type Err = BadUrl;
 
     fn from_str(url: &str) -> Result<Self, BadUrl> {
-        let (scheme, rest) = url.trim().split_once("://").ok_or(BadUrl("it has no scheme"))?;
+        let url = url.trim();
+        let (url, query) = url.split_at(url.find("?sentinel_").unwrap_or(url.len()));
+        let (scheme, rest) = url.split_once("://").ok_or(BadUrl("it has no scheme"))?;
         let (scheme, kind) = scheme.split_once('+').unwrap_or((scheme, ""));
         let (credentials, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -73,8 +78,31 @@ impl FromStr for RedisUrl {
         let parsed: Option<(Vec<_>, Vec<_>)> = hosts.split(',').map(parse).collect();
         let unreadable = || BadUrl("its host, port or database cannot be read");
         let (seeds, infos) = parsed.ok_or_else(unreadable)?;
-        Ok(Self { mode, seeds, template: infos.into_iter().next().ok_or_else(unreadable)? })
+        let for_sentinels = match mode {
+            _ if query.is_empty() => None,
+            Mode::Sentinel(_) => Some(sentinel_credentials(&query[1..])?),
+            _ => return Err(BadUrl("only Sentinel takes a sentinel's credentials")),
+        };
+        Ok(Self {
+            mode,
+            seeds,
+            template: infos.into_iter().next().ok_or_else(unreadable)?,
+            for_sentinels,
+        })
     }
+}
+
+fn sentinel_credentials(query: &str) -> Result<RedisConnectionInfo, BadUrl> {
+    query.split('&').try_fold(RedisConnectionInfo::default(), |info, pair| {
+        let (name, value) = pair.split_once('=').unwrap_or_default();
+        match (name, percent_decode_str(value).decode_utf8_lossy()) {
+            ("sentinel_username", value) => Ok(info.set_username(value)),
+            ("sentinel_password", value) => Ok(info.set_password(value)),
+            _ => Err(BadUrl(
+                "it may end in sentinel_username and sentinel_password, and nothing else",
+            )),
+        }
+    })
 }
 
 impl RedisUrl {
@@ -95,12 +123,13 @@ impl RedisUrl {
         self.template.clone().set_addr(address).set_redis_settings(settings).set_tcp_settings(tcp)
     }
 
-    /// The ways to connect to a sentinel, which may share the primary's credentials or have none.
+    /// The ways to connect to a sentinel, which has its own credentials, the primary's, or none.
     pub(super) fn sentinel_at(&self, address: Address) -> [ConnectionInfo; 2] {
         let info = self.at(address);
-        let same = info.redis_settings().clone().set_db(0);
+        let given =
+            self.for_sentinels.clone().unwrap_or_else(|| info.redis_settings().clone().set_db(0));
         [
-            info.clone().set_redis_settings(same),
+            info.clone().set_redis_settings(given),
             info.set_redis_settings(RedisConnectionInfo::default()),
         ]
     }
@@ -136,6 +165,8 @@ mod tests {
             "redis://:hunter2@a:x",
             "redis+sentinel://:hunter2@a",
             "redis://:hunter2@a,b",
+            "redis://a?sentinel_password=hunter2",
+            "redis+sentinel://a/b?sentinel_pass=hunter2",
         ] {
             let error = url.parse::<RedisUrl>().err().unwrap().to_string();
             assert!(!error.contains("hunter2"), "{error}");

@@ -19,7 +19,8 @@ pub struct Joining {
     pub has_played: bool,
     /// Counts the times that the client has moved on to its next gateway.
     pub gateway: usize,
-    began: Instant,
+    /// When it began to look for this seat.
+    pub began: Instant,
     patience: Duration,
     delay: Duration,
     random: SmallRng,

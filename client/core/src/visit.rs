@@ -15,7 +15,8 @@ const ACK_TIME: Duration = Duration::from_millis(3500);
 /// How much may be waiting for the server to read it.
 const BACKLOG_BYTES: usize = 16 << 20;
 
-pub enum Heard {
+/// What a frame has completed.
+pub enum Completed {
     Nothing,
     Tick(Box<pb::ServerFrame>),
     Goodbye(pb::Goodbye),
@@ -69,9 +70,12 @@ impl Visit {
 
     /// Queues a frame with messages. Returns whether the backlog is still within its bound.
     pub fn push(&mut self, frame: pb::ClientFrame) -> bool {
-        let frame = frame.encode_to_vec();
-        self.kept_bytes += frame.len();
-        self.kept.push_back(frame.into());
+        // A server counts only the frames that have messages.
+        if !frame.messages.is_empty() {
+            let frame = frame.encode_to_vec();
+            self.kept_bytes += frame.len();
+            self.kept.push_back(frame.into());
+        }
         self.kept_bytes <= BACKLOG_BYTES
     }
 
@@ -90,16 +94,16 @@ impl Visit {
         &mut self,
         now: Instant,
         frame: Bytes,
-    ) -> Result<Heard, prost::DecodeError> {
+    ) -> Result<Completed, prost::DecodeError> {
         let size = frame.len();
         self.partial.merge(frame)?;
         if let Some(goodbye) = self.partial.goodbye.take() {
-            return Ok(Heard::Goodbye(goodbye));
+            return Ok(Completed::Goodbye(goodbye));
         }
         if let Some(status) = self.partial.status.take() {
             self.replied = Some(now);
             self.handle_status(status);
-            return Ok(Heard::Nothing);
+            return Ok(Completed::Nothing);
         }
         self.received += 1;
         self.unacknowledged_bytes += size;
@@ -115,9 +119,9 @@ impl Visit {
         }
         let is_whole = self.partial.tick != 0;
         Ok(if is_whole {
-            Heard::Tick(Box::new(std::mem::take(&mut self.partial)))
+            Completed::Tick(Box::new(std::mem::take(&mut self.partial)))
         } else {
-            Heard::Nothing
+            Completed::Nothing
         })
     }
 

@@ -11,7 +11,8 @@ use crate::options::JoinOptions;
 /// How many of the server's ticks may wait to be taken. Past that, the link is left unread.
 const QUEUED_EVENTS: usize = 256;
 
-/// The work goes on in a task of its own, so that pings are answered however busy the caller is.
+/// The work goes on in a task of its own, so a busy caller misses no ping. One that takes no event for
+/// 256 ticks leaves the link unread, and may have to resume.
 pub struct Connection {
     events: Receiver<Event>,
     /// Each frame comes with the number of the visit that it is for.
@@ -51,7 +52,7 @@ impl Connection {
         let _ = self.frames.send((self.visits_left, pb::ClientFrame { run: self.run, ..frame }));
     }
 
-    /// Sends what is queued, and says goodbye.
+    /// If a link is up, sends what is queued and says goodbye.
     pub async fn close(self) -> Result<(), ClientError> {
         let Self { events, frames, task, .. } = self;
         drop((events, frames));

@@ -9,27 +9,26 @@ use std::time::{Duration, Instant};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use outrigger_client_core::{Client, ClientError, Event, Input, Output, Route};
-use outrigger_proto::{self as pb, gateway_client::GatewayClient};
-use outrigger_transport::{Link, LinkError, Url, dial, failure_of};
+use outrigger_proto as pb;
+use outrigger_transport::{Link, LinkError, Url, dial};
 use tokio::sync::mpsc::{Sender, UnboundedReceiver};
-use tokio::time::{Sleep, sleep, timeout};
-use tonic::{Code, Status};
+use tokio::time::{Sleep, sleep};
+use tonic::Status;
 
 use crate::options::JoinOptions;
+use crate::seat::ask_for_seat;
 
-const JOIN_TIME: Duration = Duration::from_secs(10);
-
-enum Errand {
+enum Activity {
     Join(BoxFuture<'static, Result<pb::JoinResponse, Status>>),
     Dial(BoxFuture<'static, Result<Link, LinkError>>),
     Talk(Link),
-    None,
+    Idle,
 }
 
 pub struct Driver {
     client: Client,
     options: JoinOptions,
-    errand: Errand,
+    activity: Activity,
     timer: Pin<Box<Sleep>>,
     events: Sender<Event>,
     /// Each comes with the number of the visit that it is for. It is `None` once the caller has left.
@@ -54,7 +53,7 @@ impl Driver {
                 Instant::now(),
             ),
             options,
-            errand: Errand::None,
+            activity: Activity::Idle,
             timer: Box::pin(sleep(Duration::ZERO)),
             events,
             frames: Some(frames),
@@ -70,7 +69,7 @@ impl Driver {
                 match output {
                     Output::Join(gateway, request) => self.join(gateway, request),
                     Output::Dial(route) => self.dial(route),
-                    Output::HangUp => self.errand = Errand::None,
+                    Output::HangUp => self.activity = Activity::Idle,
                     Output::Event(event) => {
                         self.visits_left += u64::from(matches!(event, Event::Left(_)));
                         let _ = self.events.send(event).await;
@@ -94,7 +93,8 @@ impl Driver {
             tracing::warn!("cannot join yet: {why}; trying again");
             self.has_warned = true;
         }
-        self.errand = Errand::Join(ask_for_seat(self.gateway(gateway), request).boxed());
+        let asking = ask_for_seat(self.gateway(gateway), self.options.protocol, request);
+        self.activity = Activity::Join(asking.boxed());
     }
 
     fn dial(&mut self, route: Route) {
@@ -103,7 +103,7 @@ impl Driver {
             Route::Gateway(number) => self.gateway(number),
         };
         let protocol = self.options.protocol;
-        self.errand = Errand::Dial(async move { dial(&url, protocol, None).await }.boxed());
+        self.activity = Activity::Dial(async move { dial(&url, protocol, None).await }.boxed());
     }
 
     /// Gives `None` when the timer is up.
@@ -120,7 +120,7 @@ impl Driver {
         }
         // A link that cannot be written may still have a goodbye to read.
         let _ = self.poll_write(cx);
-        if let Poll::Ready(input) = self.poll_errand(cx) {
+        if let Poll::Ready(input) = self.poll_activity(cx) {
             return Poll::Ready(Some(input));
         }
         let Some(deadline) = self.client.next_deadline() else { return Poll::Pending };
@@ -132,7 +132,9 @@ impl Driver {
     }
 
     fn poll_write(&mut self, cx: &mut Context) -> Poll<Result<(), LinkError>> {
-        let Errand::Talk(Link { outgoing, .. }) = &mut self.errand else { return Poll::Pending };
+        let Activity::Talk(Link { outgoing, .. }) = &mut self.activity else {
+            return Poll::Pending;
+        };
         loop {
             ready!(outgoing.poll_ready_unpin(cx))?;
             let Some(frame) = self.client.poll_frame() else {
@@ -143,41 +145,28 @@ impl Driver {
         }
     }
 
-    fn poll_errand(&mut self, cx: &mut Context) -> Poll<Input> {
-        let (input, next) = match &mut self.errand {
-            Errand::None => return Poll::Pending,
-            Errand::Join(asking) => {
+    fn poll_activity(&mut self, cx: &mut Context) -> Poll<Input> {
+        let (input, next) = match &mut self.activity {
+            Activity::Idle => return Poll::Pending,
+            Activity::Join(asking) => {
                 let seat = ready!(asking.poll_unpin(cx));
                 self.failure = seat.as_ref().err().map(|status| status.message().to_owned());
                 self.has_warned &= seat.is_err();
-                (Input::Seat(seat), Errand::None)
+                (Input::Seat(seat), Activity::Idle)
             }
-            Errand::Dial(dialing) => match ready!(dialing.poll_unpin(cx)) {
-                Ok(link) => (Input::LinkOpened, Errand::Talk(link)),
-                Err(_) => (Input::LinkClosed, Errand::None),
+            Activity::Dial(dialing) => match ready!(dialing.poll_unpin(cx)) {
+                Ok(link) => (Input::LinkOpened, Activity::Talk(link)),
+                Err(_) => (Input::LinkClosed, Activity::Idle),
             },
-            Errand::Talk(link) => match ready!(link.incoming.poll_next_unpin(cx)) {
+            Activity::Talk(link) => match ready!(link.incoming.poll_next_unpin(cx)) {
                 Some(Ok(frame)) => {
                     self.options.traffic.received.fetch_add(frame.len() as u64, Ordering::Relaxed);
                     return Poll::Ready(Input::Frame(frame));
                 }
-                _ => (Input::LinkClosed, Errand::None),
+                _ => (Input::LinkClosed, Activity::Idle),
             },
         };
-        self.errand = next;
+        self.activity = next;
         Poll::Ready(input)
-    }
-}
-
-async fn ask_for_seat(gateway: Url, request: pb::JoinRequest) -> Result<pb::JoinResponse, Status> {
-    let unreachable = |why: &str| Status::unavailable(format!("{gateway} is out of reach: {why}"));
-    let channel = gateway.channel().map_err(|it| Status::invalid_argument(it.to_string()))?;
-    match timeout(JOIN_TIME, GatewayClient::new(channel).join(request)).await {
-        Ok(Ok(seat)) => Ok(seat.into_inner()),
-        Ok(Err(status)) if status.code() == Code::Unimplemented => {
-            Err(Status::unimplemented(format!("{gateway} is not a gateway's port for players")))
-        }
-        Ok(Err(status)) => Err(failure_of(&status).map_or(status, |why| unreachable(&why))),
-        Err(_) => Err(unreachable("it does not answer")),
     }
 }

@@ -8,6 +8,7 @@ mod driver;
 mod options;
 #[cfg(feature = "luau")]
 mod player;
+mod seat;
 
 pub use connection::Connection;
 pub use options::{JoinOptions, Traffic};

@@ -27,9 +27,15 @@ export interface ServerListing {
   info: Record<string, unknown>;
 }
 
+/** A bare host is reached as securely as the page was, since an HTTPS page may call no other kind. */
+export function withScheme(address: string): string {
+  const isSecure = typeof location !== "undefined" && location.protocol === "https:";
+  return address.includes("://") ? address : `${isSecure ? "https" : "http"}://${address}`;
+}
+
 /** The public servers that take players. */
 export async function listServers(gateway: string, place = ""): Promise<ServerListing[]> {
-  const url = new URL(`/v1/servers?${new URLSearchParams({ place }).toString()}`, gateway);
+  const url = new URL(`/v1/servers?${new URLSearchParams({ place }).toString()}`, withScheme(gateway));
   return ((await ask(url, {})) as { servers: ServerListing[] }).servers;
 }
 
@@ -45,14 +51,36 @@ async function ask(url: URL, request: RequestInit): Promise<unknown> {
   const unavailable = (): never => {
     throw new OutriggerError("UNAVAILABLE", `cannot reach ${url.origin}; from a page, it may need --allow-origin`);
   };
-  const signal = AbortSignal.any([AbortSignal.timeout(REQUEST_TIME), ...(request.signal ? [request.signal] : [])]);
-  const response = await fetch(url, { ...request, signal }).catch(unavailable);
-  const body = (await response.json().catch(() => undefined)) as { code?: string; message?: string } | undefined;
+  const { response, text } = await fetchInTime(url, request).catch(unavailable);
+  const body = parse(text);
   if (response.ok && body) return body;
   // A proxy in front of the gateways answers in its own way while they are away.
-  if (!body?.code && response.status >= 500) unavailable();
+  if (!body?.code && (response.status >= 500 || [408, 429].includes(response.status))) unavailable();
   throw new OutriggerError(
     body?.code ?? "UNIMPLEMENTED",
     body?.message ?? `${url.origin} is not a gateway's port for players`,
   );
+}
+
+async function fetchInTime(url: URL, request: RequestInit): Promise<{ response: Response; text: string }> {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort();
+  const timer = setTimeout(abort, REQUEST_TIME);
+  if (request.signal?.aborted) abort();
+  request.signal?.addEventListener("abort", abort);
+  try {
+    const response = await fetch(url, { ...request, signal: controller.signal });
+    return { response, text: await response.text() };
+  } finally {
+    clearTimeout(timer);
+    request.signal?.removeEventListener("abort", abort);
+  }
+}
+
+function parse(text: string): { code?: string; message?: string } | undefined {
+  try {
+    return JSON.parse(text) as { code?: string; message?: string };
+  } catch {
+    return undefined;
+  }
 }

@@ -89,10 +89,10 @@ export class Instance {
 
   descendants(): Instance[] {
     const found: Instance[] = [];
-    for (const waiting = this.children().toReversed(); waiting.length;) {
+    for (const waiting = [...this.children()].reverse(); waiting.length;) {
       const next = waiting.pop() as Instance;
       found.push(next);
-      for (const child of next.children().toReversed()) waiting.push(child);
+      for (const child of [...next.children()].reverse()) waiting.push(child);
     }
     return found;
   }

@@ -1,7 +1,7 @@
 // Finds a seat through whichever gateway answers, and paces the attempts.
 
 import { OutriggerError } from "./error.js";
-import { type JoinOptions, join } from "./gateway.js";
+import { type JoinOptions, join, withScheme } from "./gateway.js";
 import type { JoinResponse } from "./generated/outrigger/v1/gateway.js";
 
 const FIRST_DELAY = 100;
@@ -20,7 +20,7 @@ export class Joiner {
   #delay = FIRST_DELAY;
 
   constructor(gateways: string[], options: JoinOptions, leave: AbortSignal) {
-    this.#gateways = gateways.map((url) => (url.includes("://") ? url : `http://${url}`));
+    this.#gateways = gateways.map(withScheme);
     [this.#options, this.#leave] = [options, leave];
   }
 

@@ -20,8 +20,3 @@ labels:
 {{- define "outrigger.secretName" -}}
 {{ .Values.existingSecret | default (include "outrigger.name" (list . "secrets")) }}
 {{- end }}
-
-{{/* The name changes with the files, so that each pod keeps the game that it started with. */}}
-{{- define "outrigger.gameName" -}}
-{{ include "outrigger.name" (list . "game") }}-{{ .Values.game.files | toJson | sha256sum | trunc 10 }}
-{{- end }}

@@ -42,6 +42,44 @@ securityContext:
 # Two releases that are given one Redis stay two fleets.
 - { name: OUTRIGGER_FLEET, value: {{ printf "%s.%s" .Release.Namespace .Release.Name | quote }} }
 - { name: OUTRIGGER_LOG_FORMAT, value: json }
+{{- if .Values.trustedCa }}
+- { name: SSL_CERT_FILE, value: /etc/outrigger/ca.pem }
+- { name: SSL_CERT_DIR, value: /etc/ssl/certs }
+{{- end }}
+{{- end }}
+
+{{/* The end of a container, and the pod's volumes. Takes the root context and a list of volumes, each with its mountPath. */}}
+{{- define "outrigger.volumes" -}}
+{{- $root := index . 0 }}
+{{- $volumes := index . 1 }}
+{{- if $root.Values.trustedCa }}
+{{- $ca := dict "name" (include "outrigger.name" (list $root "ca")) }}
+{{- $volumes = append $volumes (dict "name" "ca" "mountPath" "/etc/outrigger" "configMap" $ca) }}
+{{- end }}
+{{- with $volumes }}
+          volumeMounts:
+            {{- range . }}
+            - { name: {{ .name }}, mountPath: {{ .mountPath }}, readOnly: true }
+            {{- end }}
+      volumes:
+        {{- range . }}
+        - {{ omit . "mountPath" | toJson }}
+        {{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Takes the root context and gateway or node. Gives how many pods there are, if this upgrade hands their count
+over to an autoscaler. Kubernetes then sets it to 1, and the autoscaler has to bring it back.
+*/}}
+{{- define "outrigger.handedOver" -}}
+{{- $root := index . 0 }}
+{{- $live := lookup "apps/v1" "Deployment" $root.Release.Namespace (include "outrigger.name" .) }}
+{{- if and $live (get $root.Values (index . 1)).autoscaling.enabled }}
+{{- if ne (dig "metadata" "annotations" "outrigger/autoscaled" "" $live) "true" }}
+{{- $live.spec.replicas }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "outrigger.probes" -}}
@@ -69,14 +107,11 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "outrigger.metadata" . | nindent 2 }}
+  annotations: { outrigger/autoscaled: "{{ $values.autoscaling.enabled }}" }
 spec:
+  {{- /* An autoscaler's count must not be in a release, or a rollback would bring an old one back. */}}
   {{- if not $values.autoscaling.enabled }}
   replicas: {{ $values.replicas }}
-  {{- else }}
-  {{- with lookup "apps/v1" "Deployment" $root.Release.Namespace (include "outrigger.name" .) }}
-  # Taking the field away would set it to 1.
-  replicas: {{ .spec.replicas }}
-  {{- end }}
   {{- end }}
   # All the new pods start before an old one stops, so there are seats for everyone who has to move.
   strategy:
@@ -93,6 +128,9 @@ spec:
         {{- $secrets := list $root.Values.redis.url (ternary $root.Values.auth.secret $root.Values.store.url (eq (index . 1) "gateway")) }}
         # A change replaces the pods. The hash is too short to guess a secret by.
         checksum/secrets: {{ $secrets | toJson | sha256sum | trunc 4 | quote }}
+        {{- with $root.Values.trustedCa }}
+        checksum/ca: {{ sha256sum . | trunc 10 | quote }}
+        {{- end }}
         {{- with $values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -36,6 +36,7 @@
             preStop:
               sleep: { seconds: 5 }
           resources: {{ toJson .Values.gateway.resources }}
+{{- include "outrigger.volumes" (list . list) }}
 ---
 apiVersion: v1
 kind: Service
@@ -52,6 +53,18 @@ spec:
     {{- include "outrigger.selector" $gateway | nindent 4 }}
   ports:
     - { name: players, port: {{ .Values.gateway.service.port }}, targetPort: players }
+---
+# The same port again, since a proxy speaks one version of HTTP to each Service.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "outrigger.metadata" (list . "grpc") | nindent 2 }}
+  annotations: {{ toJson .Values.gateway.grpcService.annotations }}
+spec:
+  selector:
+    {{- include "outrigger.selector" $gateway | nindent 4 }}
+  ports:
+    - { name: players, port: {{ .Values.gateway.service.port }}, targetPort: players, appProtocol: kubernetes.io/h2c }
 ---
 # Apart from the players' Service, so that exposing that one never exposes this.
 apiVersion: v1

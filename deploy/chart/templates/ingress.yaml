@@ -27,7 +27,7 @@ spec:
             pathType: {{ ternary "ImplementationSpecific" "Prefix" (eq $kind "grpc") }}
             backend:
               service:
-                name: {{ include "outrigger.name" (list $ "gateway") }}
+                name: {{ include "outrigger.name" (list $ (ternary "grpc" "gateway" (eq $kind "grpc"))) }}
                 port: { name: players }
           {{- end }}
 {{- end }}

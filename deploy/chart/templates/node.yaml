@@ -42,29 +42,13 @@
           {{- include "outrigger.probes" . | nindent 10 }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson .Values.node.resources }}
-      {{- if $game.files }}
-          volumeMounts:
-            - { name: game, mountPath: /game, readOnly: true }
-      volumes:
-        - name: game
-          configMap:
-            name: {{ include "outrigger.gameName" . }}
-            items:
-              {{- range $path, $_ := $game.files }}
-              - { key: {{ sha1sum $path | quote }}, path: {{ toJson $path }} }
-              {{- end }}
----
-# A key cannot hold a slash, so each is the hash of a path.
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: {{ include "outrigger.gameName" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "outrigger.selector" (list . "game") | nindent 4 }}
-immutable: true
-binaryData:
-  {{- range $path, $contents := $game.files }}
-  {{ sha1sum $path | quote }}: {{ quote $contents }}
-  {{- end }}
-      {{- end }}
+{{- $sources := list }}
+{{- range include "outrigger.gameParts" . | fromJsonArray }}
+{{- $items := list }}
+{{- range .paths }}
+{{- $items = append $items (dict "key" (sha1sum .) "path" .) }}
+{{- end }}
+{{- $sources = append $sources (dict "configMap" (dict "name" .name "items" $items)) }}
+{{- end }}
+{{- $volume := dict "name" "game" "mountPath" "/game" "projected" (dict "sources" $sources) }}
+{{- include "outrigger.volumes" (list . (ternary list (list $volume) (empty $sources))) }}

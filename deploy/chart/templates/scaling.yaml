@@ -20,7 +20,7 @@ metadata:
   {{- include "outrigger.metadata" $part | nindent 2 }}
 spec:
   scaleTargetRef: { apiVersion: apps/v1, kind: Deployment, name: {{ include "outrigger.name" $part }} }
-  minReplicas: {{ .minReplicas }}
+  minReplicas: {{ include "outrigger.handedOver" $part | int | min .maxReplicas | max .minReplicas }}
   maxReplicas: {{ .maxReplicas }}
   metrics:
     - type: Resource

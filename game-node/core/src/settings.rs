@@ -13,8 +13,18 @@ pub struct LoadedGame {
     pub version: String,
     /// The text of `game.toml`.
     pub manifest: String,
+    /// The text of each `.luaurc` and `.config.luau`, by its path.
+    pub configs: BTreeMap<String, String>,
     pub game: Arc<Game>,
     pub places: BTreeMap<String, PlaceSettings>,
+}
+
+impl LoadedGame {
+    /// Every file that the game was loaded from, by its path.
+    pub fn sources(&self) -> BTreeMap<String, String> {
+        let manifest = ("game.toml".to_owned(), self.manifest.clone());
+        self.game.files.clone().into_iter().chain(self.configs.clone()).chain([manifest]).collect()
+    }
 }
 
 #[derive(Clone, Debug)]

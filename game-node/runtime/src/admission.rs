@@ -11,7 +11,7 @@ use outrigger_tree::InstanceId;
 
 use crate::Result;
 use crate::instances::{Instances, refusal};
-use crate::kernel::{self, Context, Hook, Kernel, Members, Outcome, weakly};
+use crate::kernel::{Context, Hook, Kernel, Members, Outcome, weakly};
 use crate::players::{Players, PlayersObject, Presence, Stage};
 use crate::remotes::Outbox;
 use crate::side::Side;
@@ -128,7 +128,7 @@ impl Admission {
                 let reason =
                     values.get(1).and_then(Value::as_string).map(|it| it.to_string_lossy());
                 let reason = reason.as_deref().unwrap_or("the game did not admit you");
-                Err(kernel::without_locations(reason, &self.side.game))
+                Err(self.side.for_other_side(&self.kernel, reason))
             }
             Outcome::Returned(_) => Ok(()),
             Outcome::Failed(failure) => {

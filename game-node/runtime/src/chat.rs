@@ -11,8 +11,9 @@ use rustc_hash::FxHashMap;
 use crate::Result;
 use crate::events::{BuiltIn, Events};
 use crate::instances::Instances;
-use crate::kernel::{self, DropReason, Kernel, Text, refuse};
+use crate::kernel::{self, Kernel, Text, refuse};
 use crate::remotes::{Outbox, To};
+use crate::report::DropReason;
 use crate::side::Side;
 
 const MAX_LINE_CHARS: usize = 1024;
@@ -41,6 +42,7 @@ impl Allowance {
 
 pub struct Chat {
     kernel: Rc<Kernel>,
+    side: Rc<Side>,
     instances: Rc<Instances>,
     events: Rc<Events>,
     outbox: Rc<Outbox>,
@@ -58,17 +60,17 @@ impl Chat {
         let (instances, events, outbox) = (instances.clone(), events.clone(), outbox.clone());
         let this = Rc::new(Self {
             kernel: kernel.clone(),
+            side: side.clone(),
             instances,
             events,
             outbox,
             allowances: RefCell::default(),
         });
-        let [sender, broadcaster] = [(); 2].map(|()| side.clone());
-        let send = kernel.function(&this, move |this, Text(text)| {
-            sender.client_only("Chat.Send").and_then(|()| this.say(To::Server, None, text))
+        let send = kernel.function(&this, |this, Text(text)| {
+            this.side.client_only("Chat.Send").and_then(|()| this.say(To::Server, None, text))
         })?;
-        let broadcast = kernel.function(&this, move |this, Text(text)| {
-            broadcaster
+        let broadcast = kernel.function(&this, |this, Text(text)| {
+            this.side
                 .server_only("Chat.Broadcast")
                 .and_then(|()| this.say(To::Everyone, None, text))
         })?;
@@ -90,7 +92,7 @@ impl Chat {
             |speaker| self.events.raise(BuiltIn::Chat, (self.instances.arg(speaker), &*line.text));
         let Some(speaker) = from else { return announce(InstanceId(line.player)).map(drop) };
         if check(&line.text).is_err() {
-            self.kernel.log.count_drop(DropReason::Refused);
+            self.side.drops.count(DropReason::Refused);
             return Ok(());
         }
         if !self.is_within_rate(speaker)? || !announce(speaker)? {
@@ -110,7 +112,7 @@ impl Chat {
         if allowance.spend(self.kernel.time.now(), BURST_LINES) {
             return Ok(true);
         }
-        self.kernel.log.count_drop(DropReason::OverRate);
+        self.side.drops.count(DropReason::OverRate);
         if !std::mem::replace(&mut allowance.warned, true) {
             self.say(
                 To::Player(speaker),

@@ -12,11 +12,12 @@ use crate::closing::Closing;
 use crate::events::{BuiltIn, Events};
 use crate::fleet::Fleet;
 use crate::instances::Instances;
-use crate::kernel::{self, Clock, Context, DropReason, Kernel, Machine, Members, Signal, Source};
+use crate::kernel::{self, Clock, Context, Kernel, Machine, Members, Signal, Source};
 use crate::net::Net;
 use crate::outside::Outside;
 use crate::players::{self, Players, PlayersObject};
 use crate::remotes::{Remotes, To};
+use crate::report::{DropReason, Report};
 use crate::scripts::Scripts;
 use crate::side::{Role, Side};
 use crate::snippets::Snippets;
@@ -101,6 +102,11 @@ impl Features {
         features.define_shared_objects().map(|()| features)
     }
 
+    pub fn take_report(&self) -> Report {
+        let (logs, errors) = self.kernel.log.take();
+        Report { logs, errors, dropped: self.side.drops.take() }
+    }
+
     pub fn begin_tick(&self, clock: Clock) {
         self.kernel.time.advance(clock);
         self.kernel.watchdog.begin_tick();
@@ -124,7 +130,7 @@ impl Features {
             }
             (Kind::Echo(_), None) => return,
             (Kind::ScriptError(_), Some(_)) => {
-                return self.kernel.log.count_drop(DropReason::Refused);
+                return self.side.drops.count(DropReason::Refused);
             }
         };
         self.kernel.log.or_log(delivered);

@@ -3,10 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use outrigger_proto as pb;
+
+/// What a module's path may lack of its file's.
+pub(crate) const ENDINGS: [&str; 5] = ["", ".luau", ".lua", "/init.luau", "/init.lua"];
+
+/// The folders in which package managers keep what they have fetched.
+pub const PACKAGE_FOLDERS: [&str; 2] = [".pesde", "node_modules"];
+
+/// The path that each alias stands for, by the folder that defines it and by its name in lower case. It is
+/// `None` if that lies outside the game.
+pub type Aliases = BTreeMap<(String, String), Option<String>>;
+
 #[derive(Clone, Debug, Default)]
 pub struct Game {
     /// Source by path. Paths are relative to the game's folder and use forward slashes.
     pub files: BTreeMap<String, String>,
+    pub aliases: Aliases,
     pub limits: Limits,
 }
 
@@ -45,10 +58,22 @@ pub struct Place {
 impl Game {
     /// The file at `path`, whose `.luau` or `.lua` may be left out.
     pub fn find(&self, path: &str) -> Option<&str> {
-        ["", ".luau", ".lua", "/init.luau", "/init.lua"]
+        ENDINGS
             .iter()
             .find_map(|ending| self.files.get_key_value(&format!("{path}{ending}")))
             .map(|(path, _)| path.as_str())
+    }
+
+    /// The aliases that name nothing which players are not sent.
+    pub(crate) fn aliases_for_clients(&self) -> Vec<pb::Alias> {
+        let is_known = |folder: &str| {
+            let folder = format!("{folder}/");
+            is_for_clients(&folder) || split_resource(&folder).1.trim_matches('/').is_empty()
+        };
+        let all = self.aliases.iter().filter_map(|((folder, name), target)| {
+            Some(pb::Alias { folder: folder.clone(), name: name.clone(), target: target.clone()? })
+        });
+        all.filter(|alias| is_known(&alias.folder) && is_known(&alias.target)).collect()
     }
 
     /// The folders under `resources/` that hold a script.
@@ -61,6 +86,10 @@ impl Game {
 pub fn is_for_clients(path: &str) -> bool {
     let (_, inside) = split_resource(path);
     inside.starts_with("client/") || inside.starts_with("shared/")
+}
+
+pub fn is_in_package(path: &str) -> bool {
+    path.split('/').any(|step| PACKAGE_FOLDERS.contains(&step))
 }
 
 /// The resource that `path` is in, if any, and the rest of the path.

@@ -10,6 +10,8 @@ mod game;
 mod kernel;
 
 mod outside;
+mod paths;
+mod report;
 mod side;
 mod syntax;
 mod values;
@@ -39,10 +41,12 @@ mod server;
 mod tester;
 
 pub use client::{Client, ClientTick};
-pub use game::{Game, Limits, Place, is_for_clients};
-pub use kernel::{Clock, DropReason, Log, Machine, Report, STACK_BYTES, thread_cpu_time};
+pub use game::{Game, Limits, PACKAGE_FOLDERS, Place, is_for_clients, is_in_package};
+pub use kernel::{Clock, Log, Machine, STACK_BYTES, thread_cpu_time};
 pub use outside::{CallError, CallId, FleetRequest, Reply, Request, TransferRequest};
+pub use paths::{CONFIG_NAMES, Remark, read_aliases, review_requires, uses_aliases};
 pub use players::{Arrival, LeaveReason};
+pub use report::{DropReason, Report};
 pub use server::{Condition, Server, ServerConfig, ServerTick, StartUp};
 pub use side::Fault;
 pub use snippets::{Snippet, SnippetOutcome};

@@ -10,9 +10,10 @@ use outrigger_tree::InstanceId;
 use crate::Result;
 use crate::events::{self, Events};
 use crate::instances::{Fresh, Instances};
-use crate::kernel::{self, Context, DropReason, Kernel, Mode, Owner, Text, refuse};
+use crate::kernel::{self, Context, Kernel, Mode, Owner, Text, refuse};
 use crate::players::Directory;
 use crate::remotes::{Remotes, To};
+use crate::report::DropReason;
 use crate::scripts::{FileGlobals, Resources, Scripts};
 use crate::side::Side;
 
@@ -58,7 +59,7 @@ impl Net {
             this.side.server_only("Net.SendToPlayer")?;
             let player = this.directory.named_by(&player)?;
             if player.is_none() {
-                this.kernel.log.count_drop(DropReason::Gone);
+                this.side.drops.count(DropReason::Gone);
             }
             this.send(To::Players(Vec::from_iter(player)), name, &args)
         };
@@ -89,7 +90,7 @@ impl Net {
         let (Ok(()), Ok(values)) =
             (check_name(&event.name), self.remotes.arguments.decode(sender, event.args))
         else {
-            self.kernel.log.count_drop(DropReason::Refused);
+            self.side.drops.count(DropReason::Refused);
             return Ok(());
         };
         let mut is_heard = false;
@@ -102,7 +103,7 @@ impl Net {
             Ok(Some((Context { sender, ..context }, Fresh::all(&self.instances, &values)?)))
         })?;
         if !is_heard {
-            self.kernel.log.count_drop(DropReason::Unheard);
+            self.side.drops.count(DropReason::Unheard);
         }
         Ok(())
     }

@@ -7,7 +7,8 @@ use outrigger_tree::InstanceId;
 
 use crate::Result;
 use crate::game::Game;
-use crate::kernel::{self, refuse};
+use crate::kernel::{self, Kernel, refuse};
+use crate::report::Drops;
 
 /// Why a server or a client cannot go on. A script's error is never one.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +35,7 @@ pub(crate) enum Role {
     Test,
 }
 
-/// What stays the same for the life of a VM.
+/// What all the features of a VM share about it.
 pub(crate) struct Side {
     pub role: Role,
     pub server_id: ServerId,
@@ -42,6 +43,7 @@ pub(crate) struct Side {
     /// For `game.reservedData`, or empty.
     pub data_json: String,
     pub game: Arc<Game>,
+    pub drops: Drops,
 }
 
 impl Side {
@@ -51,6 +53,18 @@ impl Side {
 
     pub fn server_only(&self, what: &str) -> Result<()> {
         if self.is_server() { Ok(()) } else { refuse!("{what} can only be used on the server") }
+    }
+
+    /// An error as the other side may hear it: with no file or line, and from a server that does not share
+    /// its errors, with only the code of each of the engine's own.
+    pub fn for_other_side(&self, kernel: &Kernel, message: &str) -> String {
+        match self.role {
+            Role::Server { shares_errors: false, .. } => kernel::without_locations(
+                &kernel.engine_errors.reduce_to_codes(message),
+                &self.game,
+            ),
+            _ => kernel::without_locations(message, &self.game),
+        }
     }
 
     pub fn client_only(&self, what: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Finds a game's syntax errors without running it.
 
-use crate::game::Game;
+use crate::game::{Game, is_in_package};
 use crate::kernel;
 
 #[derive(Debug, thiserror::Error)]
@@ -11,9 +11,10 @@ pub struct SyntaxError {
     detail: String,
 }
 
-/// Compiles every file and runs none. It needs a stack of [`STACK_BYTES`](kernel::STACK_BYTES).
+/// Compiles every file, but for those of packages, which may hold more than the game uses. It runs none.
+/// It needs a stack of [`STACK_BYTES`](kernel::STACK_BYTES).
 pub fn syntax_errors(game: &Game) -> impl Iterator<Item = SyntaxError> {
-    game.files.iter().filter_map(|(path, source)| {
+    game.files.iter().filter(|(path, _)| !is_in_package(path)).filter_map(|(path, source)| {
         let error = kernel::compiler().compile(source).err()?;
         Some(SyntaxError { path: path.clone(), detail: kernel::message(&error) })
     })

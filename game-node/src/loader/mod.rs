@@ -1,106 +1,109 @@
 //! Reads a game's folder, once, into an immutable value.
 
+mod error;
+mod exposure;
+mod files;
 mod manifest;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use outrigger_node_core::LoadedGame;
-use outrigger_runtime::{Game, Place, SyntaxError, syntax_errors};
+use outrigger_runtime::{
+    Game, Place, Remark, is_for_clients, is_in_package, read_aliases, review_requires,
+    syntax_errors, uses_aliases,
+};
 use sha2::{Digest, Sha256};
-use walkdir::{DirEntry, WalkDir};
 
-const MANIFEST: &str = "game.toml";
-const TESTS: &str = "tests/";
-/// A script has to fit in a frame.
-const MAX_FILE_BYTES: u64 = 1 << 20;
-
-#[derive(Debug, thiserror::Error)]
-pub enum LoadError {
-    #[error("cannot read {}: {cause}", path.display())]
-    Read { path: PathBuf, cause: String },
-    #[error("{} holds no script that would run: a game starts with server/main.luau", .0.display())]
-    NoScripts(PathBuf),
-    #[error("{MANIFEST}:{line}: {why}")]
-    Manifest { line: usize, why: String },
-    #[error("{0}")]
-    Layout(String),
-    #[error(transparent)]
-    Syntax(#[from] SyntaxError),
-}
+pub use error::LoadError;
+use error::{MANIFEST, unreadable};
+pub use exposure::Exposure;
+pub use files::may_matter;
+use files::{Texts, is_config, is_for_tests, read_all, read_text};
 
 /// Loads and checks a game. It compiles the scripts, so it needs a stack of `STACK_BYTES`.
 pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
     read_game(folder).map_err(|mut faults| faults.remove(0))
 }
 
-/// The faults that can be found without running the game or its tests: the first in each file.
-pub fn check(folder: &Path) -> Vec<LoadError> {
+/// All that can be said of a game without running it or its tests. Of syntax errors, it has the first in
+/// each file.
+pub fn check(folder: &Path) -> Vec<Remark> {
     let mut faults = read_game(folder).err().unwrap_or_default();
-    let known = Vec::from_iter(faults.iter().map(LoadError::to_string));
-    faults.extend(read_tests(folder).1.into_iter().filter(|it| !known.contains(&it.to_string())));
-    faults
+    read_tests(folder, &mut faults);
+    faults.extend(Exposure::of(folder).faults_in_web());
+    let (configs, files) =
+        read_sources(folder, &mut Vec::new()).into_iter().partition(|(path, _)| is_config(path));
+    let (aliases, in_configs) = read_aliases(&configs);
+    let mut texts = Vec::from_iter(faults.iter().map(LoadError::to_string).chain(in_configs));
+    let mut seen = std::collections::HashSet::new();
+    texts.retain(|text| seen.insert(text.clone()));
+    let faults = texts.into_iter().map(|text| Remark { text, is_fault: true });
+    faults.chain(review_requires(&Game { files, aliases, ..Game::default() })).collect()
 }
 
 /// The game's tests and whatever else is in their folder, by path.
-pub fn load_tests(folder: &Path) -> Result<BTreeMap<String, String>, LoadError> {
-    let (tests, faults) = read_tests(folder);
-    faults.into_iter().next().map_or(Ok(tests.files), Err)
+pub fn load_tests(folder: &Path) -> Result<Texts, LoadError> {
+    let mut faults = Vec::new();
+    let tests = read_tests(folder, &mut faults);
+    faults.into_iter().next().map_or(Ok(tests), Err)
 }
 
 /// The game as it would be with these files saved in its folder.
-pub fn edit(
-    game: &LoadedGame,
-    mut changes: BTreeMap<String, String>,
-) -> Result<LoadedGame, LoadError> {
-    let manifest = changes.remove(MANIFEST).unwrap_or(game.manifest.clone());
-    let files = game.game.files.clone().into_iter().chain(changes).collect();
-    let edited = assemble(
-        Path::new(&game.name),
-        Game { files, ..Game::default() },
-        Ok(manifest),
-        Vec::new(),
-    );
-    edited.map_err(|mut faults| faults.remove(0))
+pub fn edit(game: &LoadedGame, changes: Texts) -> Result<LoadedGame, LoadError> {
+    let mut sources = Texts::from_iter(game.sources().into_iter().chain(changes));
+    let manifest = sources.remove(MANIFEST).unwrap_or_default();
+    assemble(Path::new(&game.name), sources, Ok(manifest), Vec::new())
+        .map_err(|mut faults| faults.remove(0))
 }
 
 fn read_game(folder: &Path) -> Result<LoadedGame, Vec<LoadError>> {
     std::fs::read_dir(folder).map_err(|error| vec![unreadable(folder, error)])?;
-    let ((game, faults), path) =
-        (read_scripts(folder, |name| !is_test(name)), folder.join(MANIFEST));
-    assemble(folder, game, if path.exists() { read_text(&path) } else { Ok(String::new()) }, faults)
+    let (mut faults, path, exposure) = (Vec::new(), folder.join(MANIFEST), Exposure::of(folder));
+    let sources = read_sources(folder, &mut faults);
+    let sent = sources.keys().filter(|name| is_for_clients(name) && !is_config(name));
+    faults.extend(sent.filter_map(|name| exposure.fault(name)));
+    assemble(
+        folder,
+        sources,
+        if path.exists() { read_text(&path) } else { Ok(String::new()) },
+        faults,
+    )
 }
 
-fn read_tests(folder: &Path) -> (Game, Vec<LoadError>) {
-    let (tests, mut faults) = read_scripts(folder, is_test);
+/// `node_modules` is large and seldom has Luau, so it is read only if an alias leads into one.
+fn read_sources(folder: &Path, faults: &mut Vec<LoadError>) -> Texts {
+    let (aliases, _) = read_aliases(&read_all(folder, false, is_config, &mut Vec::new()));
+    let has_node_modules =
+        aliases.values().flatten().any(|it| it.split('/').any(|step| step == "node_modules"));
+    read_all(folder, has_node_modules, |name| !is_for_tests(name), faults)
+}
+
+fn read_tests(folder: &Path, faults: &mut Vec<LoadError>) -> Texts {
+    let is_wanted = |name: &str| {
+        is_for_tests(name)
+            && !is_config(name)
+            && (name.starts_with("tests/") || !is_in_package(name))
+    };
+    let tests = Game { files: read_all(folder, false, is_wanted, faults), ..Game::default() };
     faults.extend(syntax_errors(&tests).map(LoadError::Syntax));
-    (tests, faults)
-}
-
-fn read_scripts(folder: &Path, is_wanted: fn(&str) -> bool) -> (Game, Vec<LoadError>) {
-    let (mut game, mut faults) = (Game::default(), Vec::new());
-    for script in
-        find_scripts(folder).filter(|it| it.as_ref().map_or(true, |(name, _)| is_wanted(name)))
-    {
-        let read = script.and_then(|(name, path)| Ok(game.files.insert(name, read_text(&path)?)));
-        faults.extend(read.err());
-    }
-    (game, faults)
-}
-
-/// No such file runs in a game or reaches a player, wherever it is.
-fn is_test(name: &str) -> bool {
-    name.starts_with(TESTS) || name.ends_with(".test.luau") || name.ends_with(".test.lua")
+    tests.files
 }
 
 /// Checks a game's scripts and its manifest. `faults` are those that reading the scripts has found.
 fn assemble(
     folder: &Path,
-    mut game: Game,
+    sources: Texts,
     manifest: Result<String, LoadError>,
     mut faults: Vec<LoadError>,
 ) -> Result<LoadedGame, Vec<LoadError>> {
+    let (configs, files) = sources.into_iter().partition(|(path, _)| is_config(path));
+    let (aliases, in_configs) = read_aliases(&configs);
+    let mut game = Game { files, aliases, ..Game::default() };
+    // Otherwise those files are only an editor's.
+    if !in_configs.is_empty() && uses_aliases(&game) {
+        faults.extend(in_configs.into_iter().map(LoadError::Layout));
+    }
     faults.extend(check_layout(&game).err());
     let read =
         manifest.and_then(|text| manifest::read(&text, &game).map(|settings| (text, settings)));
@@ -116,7 +119,7 @@ fn assemble(
     game.limits = settings.limits;
 
     let mut hash = Sha256::new_with_prefix(&manifest);
-    for (path, source) in &game.files {
+    for (path, source) in game.files.iter().chain(&configs) {
         hash.update(format!("\0{path}\0{source}"));
     }
     let folder_name =
@@ -125,6 +128,7 @@ fn assemble(
         name: settings.name.or_else(folder_name).unwrap_or_default(),
         version: format!("{:.12x}", hash.finalize()),
         manifest,
+        configs,
         game: Arc::new(game),
         places: settings.places,
     })
@@ -138,65 +142,9 @@ pub fn load_script(path: &Path) -> Result<String, LoadError> {
     syntax_errors(&game).next().map_or(Ok(source), |error| Err(error.into()))
 }
 
-/// Each script's name in the game, and its file.
-fn find_scripts(folder: &Path) -> impl Iterator<Item = Result<(String, PathBuf), LoadError>> {
-    let entries = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
-    entries.into_iter().filter_entry(|entry| !is_skipped(entry)).filter_map(
-        move |entry| match entry {
-            Ok(entry) if entry.file_type().is_file() && is_script(entry.path()) => {
-                let steps = entry.path().strip_prefix(folder).unwrap_or(entry.path()).iter();
-                let name = Vec::from_iter(steps.map(|step| step.to_string_lossy())).join("/");
-                Some(Ok((name, entry.into_path())))
-            }
-            Ok(_) => None,
-            // A link to nowhere matters only if it could stand for a script or a folder. An editor's lock
-            // file is one that does not.
-            Err(error)
-                if error.path().is_some_and(|path| is_hidden(path) || is_other_file(path)) =>
-            {
-                None
-            }
-            Err(error) => Some(Err(unreadable(folder, error))),
-        },
-    )
-}
-
-/// Whether a change to this file could not change a game.
-pub fn is_other_file(path: &Path) -> bool {
-    path.extension().is_some() && !is_script(path) && !path.ends_with(MANIFEST) && !path.is_dir()
-}
-
-fn is_script(path: &Path) -> bool {
-    let name = path.to_string_lossy().to_lowercase();
-    (name.ends_with(".luau") || name.ends_with(".lua")) && !name.ends_with(".d.luau")
-}
-
-fn is_skipped(entry: &DirEntry) -> bool {
-    let name = entry.file_name();
-    is_hidden(entry.path()) || name == "node_modules" || (entry.depth() == 1 && name == "web")
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-/// Gives the same text whatever the byte-order mark and the line endings.
-fn read_text(path: &Path) -> Result<String, LoadError> {
-    if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
-        return Err(unreadable(path, "it is larger than 1 MB"));
-    }
-    let bytes = std::fs::read(path).map_err(|error| unreadable(path, error))?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => {
-            Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-        }
-        _ => Err(unreadable(path, "it is not UTF-8 text")),
-    }
-}
-
 fn check_layout(game: &Game) -> Result<(), LoadError> {
-    if let Some(path) = game.files.keys().find(|path| game.files.contains_key(&format!("{path}u")))
-    {
+    let own = || game.files.keys().filter(|path| !is_in_package(path));
+    if let Some(path) = own().find(|path| game.files.contains_key(&format!("{path}u"))) {
         return Err(LoadError::Layout(format!("there is both {path} and {path}u: keep one")));
     }
     // Some file systems would find these, and the game would then fail only where it is deployed.
@@ -205,7 +153,7 @@ fn check_layout(game: &Game) -> Result<(), LoadError> {
         let is_main = |main: &&str| stem != *main && stem.eq_ignore_ascii_case(main);
         ending != ending.to_lowercase() || ["server/main", "client/main"].iter().any(is_main)
     };
-    if let Some(path) = game.files.keys().find(is_miscased) {
+    if let Some(path) = own().find(is_miscased) {
         return Err(LoadError::Layout(format!("{path} would not be run: name it in lower case")));
     }
     if game.resources().contains("main") {
@@ -214,10 +162,6 @@ fn check_layout(game: &Game) -> Result<(), LoadError> {
         ));
     }
     Ok(())
-}
-
-fn unreadable(path: &Path, cause: impl ToString) -> LoadError {
-    LoadError::Read { path: path.to_owned(), cause: cause.to_string() }
 }
 
 #[cfg(test)]

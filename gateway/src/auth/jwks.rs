@@ -2,48 +2,65 @@
 
 use std::time::{Duration, Instant};
 
-use jsonwebtoken::DecodingKey;
-use jsonwebtoken::jwk::JwkSet;
+use jsonwebtoken::{DecodingKey, Header};
 use parking_lot::Mutex;
 use tonic::Status;
+
+use super::keys::{PublicKey, usable_keys};
 
 const MAX_AGE: Duration = Duration::from_secs(5 * 60);
 /// Tokens with unknown keys cannot make the gateway read more often than this.
 const MIN_INTERVAL: Duration = Duration::from_secs(5);
 const FETCH_TIME: Duration = Duration::from_secs(3);
+const NO_USABLE_KEY: &str = "it has no RSA, P-256, P-384 or Ed25519 key for verifying signatures";
 
 pub struct Jwks {
     source: String,
-    /// `None` until it has been read.
-    keys: Mutex<Option<JwkSet>>,
+    /// The keys as last read, or why there are none.
+    keys: Mutex<Result<Vec<PublicKey>, String>>,
     tried: tokio::sync::Mutex<Instant>,
 }
 
 impl Jwks {
-    /// A file must be readable now. A URL may come up later.
+    /// A file must be usable now. A URL may come up later.
     pub async fn open(source: &str) -> Result<Self, String> {
         let jwks = Self {
             source: source.to_owned(),
-            keys: Mutex::new(None),
+            keys: Mutex::new(Err(String::new())),
             tried: Instant::now().into(),
         };
-        match jwks.read().await {
-            Err(why) if !jwks.is_url() => return Err(why),
-            result => jwks.keep(result),
-        }
-        Ok(jwks)
+        jwks.refresh().await;
+        jwks.fault().filter(|_| !jwks.is_url()).map_or(Ok(jwks), Err)
     }
 
-    /// With no id, the only key that there is.
-    pub async fn key(&self, id: Option<&str>) -> Result<Option<DecodingKey>, Status> {
+    /// Why no token can be verified.
+    pub fn fault(&self) -> Option<String> {
+        self.keys.lock().as_ref().err().cloned()
+    }
+
+    /// Reads again whenever there are no keys, since a gateway that is not ready gets no join to make it.
+    pub async fn keep_trying(&self) {
+        loop {
+            tokio::time::sleep(MIN_INTERVAL).await;
+            if self.fault().is_some() {
+                self.refresh().await;
+            }
+        }
+    }
+
+    /// For a token with no key id, the only key that there is for its algorithm.
+    pub async fn key(&self, header: &Header) -> Result<Option<DecodingKey>, Status> {
         let find = || {
             let keys = self.keys.lock();
             let keys = keys
                 .as_ref()
-                .ok_or_else(|| Status::unavailable("the login's keys cannot be read"))?;
-            let key =
-                id.map_or(keys.keys.first().filter(|_| keys.keys.len() == 1), |id| keys.find(id));
-            Ok(key.and_then(|key| DecodingKey::from_jwk(key).ok()))
+                .map_err(|_| Status::unavailable("the login's keys cannot be read"))?;
+            let mut fitting = keys.iter().filter(|it| it.algorithms.contains(&header.alg));
+            let found = match header.kid {
+                Some(_) => fitting.find(|it| it.id == header.kid),
+                None => fitting.next().filter(|_| fitting.next().is_none()),
+            };
+            Ok(found.map(|it| it.key.clone()))
         };
         // Only those who need new keys wait for them.
         let (tried, interval) = match find() {
@@ -52,7 +69,7 @@ impl Jwks {
         };
         if let Some(mut tried) = tried.filter(|tried| tried.elapsed() >= interval) {
             *tried = Instant::now();
-            self.keep(self.read().await);
+            self.refresh().await;
         }
         find()
     }
@@ -61,14 +78,24 @@ impl Jwks {
         self.source.starts_with("http://") || self.source.starts_with("https://")
     }
 
-    fn keep(&self, read: Result<JwkSet, String>) {
-        match read {
-            Ok(keys) => *self.keys.lock() = Some(keys),
-            Err(why) => tracing::warn!("cannot read the JWKS: {why}"),
+    /// The keys outlast a source that cannot be read, but not one that has withdrawn them.
+    async fn refresh(&self) {
+        let (read, mut keys) = (self.read().await, self.keys.lock());
+        let why = match read {
+            Ok(read) if !read.is_empty() => return *keys = Ok(read),
+            Ok(_) => {
+                *keys = Err(NO_USABLE_KEY.to_owned());
+                NO_USABLE_KEY.to_owned()
+            }
+            Err(why) => why,
+        };
+        tracing::warn!("cannot use the JWKS: {why}");
+        if keys.is_err() {
+            *keys = Err(why);
         }
     }
 
-    async fn read(&self) -> Result<JwkSet, String> {
+    async fn read(&self) -> Result<Vec<PublicKey>, String> {
         let fetch = async {
             let client = reqwest::Client::builder().timeout(FETCH_TIME).build()?;
             client.get(&self.source).send().await?.error_for_status()?.text().await
@@ -81,7 +108,6 @@ impl Jwks {
                 .await
                 .map_err(|error| format!("{}: {error}", self.source))?,
         };
-        serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| format!("it is not a JWK set: {error}"))
+        usable_keys(&text).map_err(|error| format!("it is not a JWK set: {error}"))
     }
 }

@@ -1,9 +1,13 @@
 //! Turns a login into an identity.
 
 mod jwks;
+mod keys;
 
+use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use outrigger_proto::{self as pb, join_request::Login};
@@ -18,6 +22,8 @@ const MAX_NAME_CHARS: usize = 64;
 const MAX_ID_CHARS: usize = 256;
 const MAX_TOKEN_BYTES: usize = 16 << 10;
 const MIN_SECRET_CHARS: usize = 16;
+/// How far the login service's clock may be from the gateway's.
+const LEEWAY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Guests {
@@ -54,6 +60,8 @@ pub struct Auth {
     config: AuthConfig,
     key: Option<DecodingKey>,
     jwks: Option<Jwks>,
+    /// Paces the log's lines about audiences.
+    warnings: DefaultDirectRateLimiter,
 }
 
 /// Signs a login token with the configuration's secret, issuer and audience.
@@ -91,7 +99,21 @@ impl Auth {
             Some(source) => Some(Jwks::open(source).await.map_err(AuthError::Jwks)?),
             None => None,
         };
-        Ok(Self { config, key, jwks })
+        let warnings = RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN));
+        Ok(Self { config, key, jwks, warnings })
+    }
+
+    /// Why nobody could join, if that is for want of the public keys.
+    pub fn ready(&self) -> Result<(), String> {
+        let is_only_way = self.key.is_none() && self.config.guests == Guests::Refused;
+        let fault = self.jwks.as_ref().filter(|_| is_only_way).and_then(Jwks::fault);
+        fault.map_or(Ok(()), |why| Err(AuthError::Jwks(why).to_string()))
+    }
+
+    pub async fn keep_keys(self: Arc<Self>) {
+        if let Some(jwks) = &self.jwks {
+            jwks.keep_trying().await;
+        }
     }
 
     pub async fn identify(&self, login: Option<Login>) -> Result<pb::Identity, Status> {
@@ -127,36 +149,55 @@ impl Auth {
         let key = match (header.alg, &self.jwks) {
             (Algorithm::HS256, _) => self.key.clone(),
             (Algorithm::HS384 | Algorithm::HS512, _) | (_, None) => None,
-            (_, Some(jwks)) => jwks.key(header.kid.as_deref()).await?,
+            (_, Some(jwks)) => jwks.key(&header).await?,
         };
         let key = key.ok_or_else(|| refused("this gateway has no key for it"))?;
         let decoded =
             jsonwebtoken::decode::<Map<String, Value>>(token, &key, &self.validation(header.alg));
         let claims = decoded.map_err(|error| refused(&describe(error.kind())))?.claims;
+        self.check_audience(claims.get("aud"), header.alg)?;
 
-        let text = |claim| claims.get(claim).and_then(Value::as_str);
-        let id =
-            text("sub").filter(|id| is_plain(id, MAX_ID_CHARS) && !id.starts_with(GUEST_PREFIX));
+        let id = match claims.get("sub") {
+            Some(Value::Number(number)) if !number.is_f64() => Some(number.to_string()),
+            other => other.and_then(Value::as_str).map(str::to_owned),
+        };
+        let id = id.filter(|id| is_plain(id, MAX_ID_CHARS) && !id.starts_with(GUEST_PREFIX));
         let id = id.ok_or_else(|| refused("its sub cannot be a player's id"))?;
-        let name = text("name").filter(|name| is_plain(name, MAX_NAME_CHARS)).unwrap_or(id);
-        Ok(pb::Identity {
-            id: id.to_owned(),
-            name: name.to_owned(),
-            claims_json: json!(claims).to_string(),
-        })
+        let name = claims.get("name").and_then(Value::as_str);
+        let name = name.filter(|name| is_plain(name, MAX_NAME_CHARS)).unwrap_or(&id).to_owned();
+        Ok(pb::Identity { id, name, claims_json: json!(claims).to_string() })
+    }
+
+    /// A provider may sign all its customers' tokens with the same keys, so only `aud` says whom one is
+    /// for (RFC 7519, 4.1.3). A shared secret is the studio's alone.
+    fn check_audience(&self, claim: Option<&Value>, algorithm: Algorithm) -> Result<(), Status> {
+        let names = |ours: &str, claim: &Value| {
+            claim == ours || claim.as_array().is_some_and(|list| list.iter().any(|it| it == ours))
+        };
+        let (claim, advice) = match (&self.config.audience, claim) {
+            (Some(_), None) => return Err(refused("it has no aud claim")),
+            (Some(ours), Some(claim)) if !names(ours, claim) => {
+                (claim, "is not the --auth-audience")
+            }
+            (None, Some(claim)) if algorithm != Algorithm::HS256 => {
+                (claim, "may be another application's: give your own as --auth-audience")
+            }
+            _ => return Ok(()),
+        };
+        if self.warnings.check().is_ok() {
+            tracing::warn!("a token is refused, as its aud {:.200} {advice}", claim.to_string());
+        }
+        Err(refused("it has the wrong audience"))
     }
 
     fn validation(&self, algorithm: Algorithm) -> Validation {
         let mut validation = Validation::new(algorithm);
-        (validation.leeway, validation.validate_nbf) = (0, true);
-        validation.validate_aud = self.config.audience.is_some();
+        (validation.leeway, validation.validate_nbf) = (LEEWAY.as_secs(), true);
+        // The library would let an `aud` pass that is not text.
+        validation.validate_aud = false;
         if let Some(issuer) = &self.config.issuer {
             validation.set_issuer(&[issuer]);
             validation.required_spec_claims.insert("iss".to_owned());
-        }
-        if let Some(audience) = &self.config.audience {
-            validation.set_audience(&[audience]);
-            validation.required_spec_claims.insert("aud".to_owned());
         }
         validation
     }
@@ -171,7 +212,6 @@ fn describe(kind: &ErrorKind) -> String {
         ErrorKind::ExpiredSignature => "it has expired".to_owned(),
         ErrorKind::ImmatureSignature => "it is not valid yet".to_owned(),
         ErrorKind::InvalidIssuer => "it has the wrong issuer".to_owned(),
-        ErrorKind::InvalidAudience => "it has the wrong audience".to_owned(),
         ErrorKind::MissingRequiredClaim(claim) => format!("it has no {claim} claim"),
         _ => "its signature or its form is wrong".to_owned(),
     }

@@ -72,7 +72,7 @@ impl From<Status> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        (crate::web::http_status(&self.0).0, self.0.message().to_owned()).into_response()
+        (outrigger_transport::http_status(&self.0).0, self.0.message().to_owned()).into_response()
     }
 }
 

@@ -8,10 +8,8 @@ use std::path::{Path, PathBuf};
 pub const RUNAWAY_TOPIC: &str = "outrigger runaway";
 
 pub struct Source {
-    /// The text of `game.toml`.
-    pub manifest: String,
     /// By path.
-    pub scripts: BTreeMap<String, String>,
+    pub files: BTreeMap<String, String>,
     /// The path of the place `main`'s server script, if it has one.
     pub main_script: Option<String>,
 }
@@ -32,10 +30,9 @@ impl Source {
 
     /// `statement` shares the script's first line, so that errors keep their line numbers.
     fn write(&self, folder: PathBuf, statement: &str) -> io::Result<PathBuf> {
-        let mut files = self.scripts.clone();
+        let mut files = self.files.clone();
         let main = self.main_script.as_deref().unwrap_or("server/main.luau");
         files.entry(main.to_owned()).or_default().insert_str(0, &format!("{statement}; "));
-        files.insert("game.toml".to_owned(), self.manifest.clone());
         for (path, text) in files {
             let path = folder.join(path);
             path.parent().map(std::fs::create_dir_all).transpose()?;

@@ -12,6 +12,7 @@ use outrigger_node_core::{
     CLOSING_TIME, CallKey, Input, Launch, Listing, Output, ServerCore, ServerOptions,
     answer_fleet_call,
 };
+use outrigger_proto::server_info::State;
 use outrigger_runtime::{CallId, Machine, Snippet};
 use outrigger_store_core::KeeperId;
 
@@ -26,8 +27,8 @@ pub struct Server {
     pub listing: Arc<Listing>,
     pub broker: Broker,
     pub visits: Visits,
-    /// How often its scripts have ended: for a reload, or for good.
-    pub ended_runs: u32,
+    /// Whether its scripts are ending for a reload.
+    pub is_reloading: bool,
     cluster: Rc<Cluster>,
     core: ServerCore,
     topics: Topics,
@@ -54,7 +55,7 @@ impl Server {
             visits: Visits::new(cluster.clone(), listing.clone()),
             calls: Tasks::new(),
             snippets: Vec::new(),
-            ended_runs: 0,
+            is_reloading: false,
             listing,
             broker,
             cluster,
@@ -62,8 +63,14 @@ impl Server {
     }
 
     pub fn handle(&mut self, input: Input) {
-        if let Input::Snippet(Snippet { call, .. }) = input {
-            self.snippets.push(call);
+        match &input {
+            Input::Snippet(Snippet { call, .. }) => self.snippets.push(*call),
+            Input::Reload(game) => {
+                let is_closing =
+                    self.listing.describe(self.cluster.clock.now()).state() == State::Draining;
+                self.is_reloading |= !is_closing && game.places.contains_key(&self.listing.place);
+            }
+            _ => {}
         }
         self.core.handle(input, self.cluster.clock.now());
     }
@@ -101,7 +108,7 @@ impl Server {
             Output::Topics(changes) => self.topics.apply(changes),
             Output::RunEnded => {
                 self.topics = Topics::new(&self.broker, id);
-                self.ended_runs += 1;
+                self.is_reloading = false;
                 journal.abandon(&mut self.snippets, "the server's scripts have ended");
             }
             Output::Store(run, requests) => self.saving.request(run, requests, elapsed),

@@ -219,13 +219,31 @@ async fn a_cluster_slot_move_and_failover() {
     let members = Members::on(&[&*cluster.url(); 3]);
     let moves = async {
         for (from, to) in [(0, 1), (1, 2), (2, 0)] {
+            let is_home = async || {
+                let spare = "PUBSUB SHARDCHANNELS *spare*";
+                futures_util::future::join_all(
+                    cluster.0.iter().map(|it| it.ask::<Vec<String>>(spare)),
+                )
+                .await
+                .concat()
+                .is_empty()
+            };
+            until("each lane to be in its own slot", is_home).await;
+            members.settle().await;
             let channels: Vec<String> = cluster.0[from].ask("PUBSUB SHARDCHANNELS").await;
             assert!(
                 (1..TOPICS.len()).contains(&channels.len()),
                 "topics are spread over the primaries"
             );
             let slot = cluster.0[from].ask(&format!("CLUSTER KEYSLOT {}", channels[0])).await;
-            cluster.move_slot(slot, from, to).await;
+            // Messages cross while the slot is half moved, except in the first, quick move.
+            let midway = async {
+                if from > 0 {
+                    pause(100).await;
+                    members.settle().await;
+                }
+            };
+            cluster.move_slot(slot, from, to, midway).await;
             members.settle().await;
         }
     };

@@ -3,6 +3,7 @@
 mod contract;
 mod faults;
 mod limits;
+mod services;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

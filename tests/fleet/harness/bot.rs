@@ -88,7 +88,7 @@ impl Bot {
     }
 
     pub fn send(&self, name: &str, args: &[Value]) {
-        self.frames.send(net_frame(name, args)).unwrap();
+        self.frames.send(self.seen().game.send_net(name, args, Instant::now()).unwrap()).unwrap();
     }
 
     /// Starts one of the game's commands.

@@ -46,6 +46,21 @@ impl Postgres {
         self.process = Some(process);
     }
 
+    /// Restarts it with this certificate and key, both in PEM.
+    pub async fn secure(&mut self, certificate: &str, key: &str) {
+        let owner = self.folder.path().metadata().unwrap().uid();
+        for (name, text) in [("server.crt", certificate), ("server.key", key)] {
+            let path = self.folder.path().join(name);
+            std::fs::write(&path, text).unwrap();
+            std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o600))
+                .unwrap();
+            chown(&path, Some(owner), None).unwrap();
+        }
+        self.sql("ALTER SYSTEM SET ssl = on").await;
+        self.crash().await;
+        self.restart().await;
+    }
+
     pub async fn crash(&mut self) {
         let mut process = self.process.take().unwrap();
         process.signal("QUIT");

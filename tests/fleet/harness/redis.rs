@@ -91,11 +91,18 @@ pub struct Cluster(pub Vec<Redis>);
 
 impl Cluster {
     pub async fn start() -> Self {
+        Self::configured(String::new).await
+    }
+
+    /// `more` gives further lines for each node's configuration file.
+    pub async fn configured(more: impl Fn() -> String) -> Self {
         let (mut nodes, mut first) = (Vec::new(), None);
         for slots in ["0 5460", "5461 10922", "10923 16383", ""] {
             let bus = free_port();
-            let config =
-                format!("cluster-enabled yes\ncluster-port {bus}\ncluster-node-timeout 2000");
+            let config = format!(
+                "cluster-enabled yes\ncluster-port {bus}\ncluster-node-timeout 2000\n{}",
+                more()
+            );
             let node = Redis::configured(free_port(), &config).await;
             node.run(&format!("CLUSTER SET-CONFIG-EPOCH {}", nodes.len() + 1)).await;
             if !slots.is_empty() {
@@ -123,7 +130,15 @@ impl Cluster {
     }
 
     /// Moves a slot and its keys, as resharding does.
-    pub async fn move_slot(&self, slot: u16, from: usize, to: usize) {
+    /// `midway` runs when some keys have moved.
+    pub async fn move_slot(
+        &self,
+        slot: u16,
+        from: usize,
+        to: usize,
+        midway: impl Future<Output = ()>,
+    ) {
+        let mut midway = Some(midway);
         let (source, target) = (&self.0[from], &self.0[to]);
         target.run(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", self.id(from).await)).await;
         source.run(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", self.id(to).await)).await;
@@ -131,6 +146,9 @@ impl Cluster {
             &source.ask::<Vec<String>>(&format!("CLUSTER GETKEYSINSLOT {slot} 1")).await[..]
         {
             source.run(&format!("MIGRATE 127.0.0.1 {} {key} 0 5000 REPLACE", target.port)).await;
+            if let Some(midway) = midway.take() {
+                midway.await;
+            }
         }
         for node in [target, source] {
             node.run(&format!("CLUSTER SETSLOT {slot} NODE {}", self.id(to).await)).await;

@@ -99,3 +99,21 @@ async fn a_row_that_is_refused_or_held_by_another_program_fails_only_its_own_cal
     holder.type_in("COMMIT;\n");
     assert!(node.process.line("session held-too").await.ends_with("ok"));
 }
+
+/// The variables are those that the chart sets for `trustedCa`.
+#[tokio::test]
+async fn a_database_with_a_private_authority_is_trusted_only_when_told() {
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (mut postgres, folder) =
+        (Postgres::start().await, folder_with(&[("ca.pem", &identity.cert.pem())]));
+    postgres.secure(&identity.cert.pem(), &identity.signing_key.serialize_pem()).await;
+    let list = || outrigger(&format!("store --store {}?sslmode=verify-full list", postgres.url()));
+    let (process, code) = Process::run(&mut list()).await;
+    assert!(code == 1 && process.stderr().contains("certificate"), "{}", process.stderr());
+    let trust = [
+        ("SSL_CERT_FILE", folder.path().join("ca.pem")),
+        ("SSL_CERT_DIR", "/etc/ssl/certs".into()),
+    ];
+    let (process, code) = Process::run(list().envs(trust)).await;
+    assert_eq!(code, 0, "{}", process.stderr());
+}

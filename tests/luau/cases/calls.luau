@@ -102,9 +102,9 @@ for name, expected in
 	{
 		plain = "sold out at 12:30",
 		nested = "outer: sold out at 12:30",
-		engine = 'there is no class "Nope"',
+		engine = "failed",
 		traced = "traced",
-		cycle = "require cycle: a script -> a script",
+		cycle = "failed",
 	}
 do
 	same({ pcall(world.ask.invokeServer, world.ask, name) }, { false, expected })
@@ -236,7 +236,7 @@ end
 same(world.chest:invokeServer(), "gold")
 
 --- a caller learns no address or module path, and a call with no handler is counted
---@ error table: 0x
+--@ error server/main.luau:4: {}
 --@ error cannot require
 --: server
 local ask = world:add("RemoteFunction", { name = "ask", accepts = "bool" })
@@ -252,5 +252,5 @@ same(ask.dropped, 1)
 --: client
 local ask = world.ask
 same({ pcall(ask.invokeServer, ask, true) }, { false, "an error that is a table" })
-same({ pcall(ask.invokeServer, ask, false) }, { false, "cannot require a module" })
+same({ pcall(ask.invokeServer, ask, false) }, { false, "failed" })
 fails("no handler", ask.invokeServer, ask, true)

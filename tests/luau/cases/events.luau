@@ -174,7 +174,7 @@ Event.Add("x", function(depth)
 	problem = problem or (not ok and why)
 end)
 Event.Fire("x", 1)
-same({ deepest, problem }, { 64, "dispatches are nested too deep: the limit is 64 levels" })
+same({ deepest, problem }, { 64, "server/main.luau:4: dispatches are nested too deep: the limit is 64 levels" })
 
 --- firing a built-in event runs its handlers, and nothing happens in the game
 --@ players

@@ -16,7 +16,7 @@ for name, make in makers do
 	assert(not pcall(function()
 		value.x = 5
 	end), name)
-	fails(`{name} has no member "nope"`, function()
+	fails(if name == "Vector3" then "attempt to index vector with 'nope'" else `{name} has no member "nope"`, function()
 		return value.nope
 	end)
 	same(string.sub(tostring(value), 1, 4), "1, 2")

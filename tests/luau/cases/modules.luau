@@ -2,7 +2,7 @@
 --: shared/counter.luau
 return { count = 0 }
 --: shared/deep/init.lua
-return require("../counter")
+return require("./counter")
 --: server/lib/tool.luau
 return { require("@shared/counter"), require("../../shared/counter.luau"), script.name }
 --: client/ui.luau
@@ -14,6 +14,31 @@ assert(require("@shared/deep") == counter and require("./lib/tool") == require("
 same(require("./lib/tool"), { { count = 1 }, { count = 1 }, "tool" })
 --: client
 same({ require("@shared/counter").count, require("@client/ui"), require("./ui") }, { 0, "ui", "ui" })
+
+--- an init file stands for its folder, and @self is the inside of a module
+--: shared/util.luau
+return "beside"
+--: shared/lib/util.luau
+return "inside"
+--: shared/lib/only.luau
+return "only inside"
+--: shared/lib/init.luau
+fails('write "@self/only"', require, "./only")
+return { require("./util"), require("@self/util"), require("@SELF/util"), require("../shared/util") }
+--: shared/plain.luau
+return require("@self/child")
+--: shared/plain/child.luau
+return require("../util")
+--: shared/twice.luau
+return 1
+--: shared/twice/init.luau
+return 2
+--: server
+same(require("@shared/lib"), { "beside", "inside", "inside", "beside" })
+same(require("@Shared/plain"), "beside")
+fails("it could be shared/twice.luau or shared/twice/init.luau", require, "@shared/twice")
+--: client
+same(require("@shared/lib"), { "beside", "inside", "inside", "beside" })
 
 --- a bad path is an error that says why
 --: server

@@ -118,7 +118,7 @@ task.wait()
 local thread = task.defer(string.find, string.rep("a", 5000), string.rep("a*", 20) .. "b")
 task.wait()
 same(coroutine.status(thread), "dead")
-fails("too many elements", table.move, {}, 1, 2 ^ 31 - 2, 2)
+same(table.move({}, 1, 2 ^ 31 - 2, 2), {})
 
 --- a plain search takes linear time
 --: server

@@ -29,7 +29,7 @@ end
 fails("readonly", function()
 	getmetatable("").__index = {}
 end)
-same(type(getmetatable(vec3(1, 2, 3))), "string")
+assert(table.isfrozen(getmetatable(vec3(1, 2, 3))))
 same(type(getmetatable(_G)), "string")
 same(getmetatable(world), false)
 fails('game has no member "x"', function()
@@ -59,7 +59,7 @@ same(game.stepped:wait(), 0.05)
 local function bad()
 	world:add("Nope")
 end
-local expected = 'there is no class "Nope"'
+local expected = 'server/main.luau:2: there is no class "Nope"'
 same({ pcall(bad) }, { false, expected })
 same({ xpcall(bad, string.upper) }, { false, expected:upper() })
 same({ coroutine.resume(coroutine.create(bad)) }, { false, expected })
@@ -71,7 +71,6 @@ fails("expected a string, got number", world.find, world, 5)
 fails("expected function, got nil", game.stepped.connect, game.stepped)
 fails("colon", world.find, "x")
 fails("colon", messaging.publish, "topic")
-same(fails("invalid argument", string.find):sub(1, 7), "invalid")
 local own = {}
 assert(select(2, pcall(error, own)) == own)
 
@@ -94,6 +93,36 @@ game.stepped:once(function()
 end)
 task.wait()
 assert(ran)
+
+--- an error in a module names its own line, and the way there
+--@ error server/shop.luau:2: game has no member "noSuchMethod"
+--@ error   server/lib.luau:1
+--@ error   server/main.luau:2
+--: server/shop.luau
+
+return game:noSuchMethod()
+--: server/lib.luau
+return require("./shop")
+--: server
+task.spawn(function()
+	require("./lib")
+end)
+fails("server/main.luau:5: malformed pattern", function()
+	return ("x"):find("[")
+end)
+same({ xpcall(function() return (nil :: any).x end, function() return { debug.info(2, "sl") } end) }, { false, { "server/main.luau", 7 } })
+Timer.Set(function()
+	same(debug.traceback():find("outrigger"), nil)
+end, 1)
+task.wait(0.2)
+
+--- an error that is a table is logged by its contents, and caught as itself
+--@ error server/main.luau:3: { 1, code = "poor", loop = {…}, needs = { coins = 5 } }
+--: server
+local problem = { 1, code = "poor", needs = { coins = 5 } }
+problem.loop = problem
+task.spawn(function() error(problem) end)
+assert(select(2, pcall(error, problem)) == problem)
 
 --- server source never reaches a client
 --@ secret ann swordfish

@@ -143,7 +143,10 @@ fn a_key_stays_locked_until_each_handle_has_been_released_once() {
         second.data += 1; second:release()",
     );
     assert_eq!(commits(&mut world, 2.0), ["guild=1", "guild=2 -guild"]);
-    assert_eq!(world.prints(0), ["false false true 1 false the session has been released or lost"]);
+    assert_eq!(
+        world.prints(0),
+        ["false false true 1 false server/main.luau:7: the session has been released or lost"]
+    );
 }
 
 #[test]
@@ -195,7 +198,7 @@ fn a_leaving_handler_that_takes_too_long_is_told_that_its_change_is_not_saved() 
     world.server(0).leave(0);
     world.run(12.0);
     assert!(world.errors()[0].contains("a leaving handler is still waiting after 10s"));
-    let too_late = "false the session had ended already, so its latest changes are not saved";
+    let too_late = "false server/main.luau:7: the session had ended already, so its latest changes are not saved";
     assert_eq!(world.prints(0), ["true", too_late]);
 }
 

@@ -139,3 +139,56 @@ fn data_that_holds_one_thing_many_times_over_is_stored_no_larger_than_it_is() {
     assert_eq!(world.prints(0), ["10000 10"]);
     assert!(world.model.values.values().all(|json| json.len() < 100_000));
 }
+
+#[test]
+fn outside_dev_a_client_learns_only_the_code_of_an_engines_error() {
+    let server = r#"
+        local function clash()
+            store("cheat-reports"):session("suspect-42")
+            store("cheat-reports"):set("suspect-42", 1)
+        end
+        local ways = {
+            clash,
+            function() error(select(2, pcall(clash))) end,
+            function() error(`sorry: {select(2, pcall(clash))}`, 0) end,
+            function() world:add("Secret" .. "Class") end,
+            function() error("you are too poor") end,
+            function() store("a"):update("b", function() error("sold out") end) end,
+            function() store("a"):update("b", function() world:add("SecretClass") end) end,
+            function() store("cheat-reports"):set("suspect-42", { print }) end,
+        }
+        world:add("RemoteFunction", { name = "ask", accepts = "number" }).onServerInvoke = function(_, way)
+            ways[way]()
+        end"#;
+    let client =
+        "for way = 1, 8 do print(select(2, pcall(world.ask.invokeServer, world.ask, way))) end";
+    for is_dev in [false, true] {
+        let files = [("server/main.luau", server), ("client/main.luau", client)];
+        let mut world = World::with(outrigger_runtime::ServerConfig {
+            shares_errors: is_dev,
+            ..super::super::config(&files)
+        });
+        world.server(0).join("ann");
+        world.run(5.0);
+        let ann = &world.server(0).players[0];
+        assert_eq!(
+            ["cheat-reports", "suspect-42", "SecretClass"].map(|it| ann.was_sent(it)),
+            [is_dev; 3]
+        );
+        if !is_dev {
+            assert_eq!(
+                ann.record.prints,
+                [
+                    "locked",
+                    "locked",
+                    "sorry: locked",
+                    "failed",
+                    "you are too poor",
+                    "sold out",
+                    "failed",
+                    "failed"
+                ]
+            );
+        }
+    }
+}

@@ -143,7 +143,7 @@ fn writes_that_wait_for_the_database_stay_counted_against_the_limit() {
     assert_eq!(commits(&mut world, 4.0), ["k:=1", "k:=3"]);
     assert_eq!(
         world.prints(0),
-        ["false too many calls to stores are waiting: the limit is 4096", "true"]
+        ["false busy: too many calls to stores are waiting: the limit is 4096", "true"]
     );
 }
 

@@ -25,6 +25,9 @@ use crate::Url;
 
 /// How long a peer has for the TLS handshake, and then for its first request.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+/// Longer than load balancers keep an idle connection, which is up to 600 s. Otherwise one could send a
+/// request just as the connection closes.
+const IDLE_TIME: Duration = Duration::from_secs(620);
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
@@ -128,7 +131,7 @@ async fn converse(
         request
     });
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIME);
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
     builder.http2().timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE);
     let silent = async {
         sleep(HANDSHAKE_TIME).await;

@@ -20,8 +20,8 @@ const TOPICS: [&str; 3] = ["a", "b", "c"];
 const MAX_DELAY: Micros = 5_000;
 /// How far apart the clocks of a primary and its replica are.
 const MAX_SKEW: Micros = 20_000;
-/// A subscription's start is no sharper than a round trip and the skew.
-const BLUR: Micros = 2 * MAX_DELAY + MAX_SKEW;
+/// A subscription's start is no sharper than a round trip, the skew and the grain of two readings.
+const BLUR: Micros = 2 * MAX_DELAY + MAX_SKEW + 2 * super::CLOCK_GRAIN;
 
 #[derive(Clone, Copy)]
 struct Weather {
@@ -44,6 +44,8 @@ struct Run {
     crashed: BTreeMap<usize, Micros>,
     /// What a lagging replica has.
     replica: Shard,
+    /// A shard that the lanes have used and left.
+    earlier: Shard,
     /// Nodes that have yet to find the new primary, and when they will.
     stragglers: Vec<(usize, Micros)>,
 }
@@ -56,6 +58,7 @@ impl Run {
             weather,
             crashed: [].into(),
             replica: Shard::default(),
+            earlier: Shard::default(),
             stragglers: vec![],
         };
         for node in 0..NODES {
@@ -113,7 +116,7 @@ impl Run {
     /// Starts a fault that is over by `until`.
     fn fault(&mut self, until: Micros) {
         let (node, notice) = (self.random(NODES as Micros) as usize, self.random(2) == 0);
-        let (kind, current) = (self.random(9), self.network.primaries.len() - 1);
+        let (kind, current) = (self.random(10), self.network.primaries.len() - 1);
         let network = &mut self.network;
         let primary = &mut network.primaries[current];
         match kind {
@@ -132,6 +135,12 @@ impl Run {
             5 => primary.full_until = until,
             6 => network.publish(current, TOPICS[0].into(), "12 garbage".into()),
             7 => self.fail_over(until),
+            // As when a lane leaves a slot that is migrating, and comes back.
+            8 => {
+                let left = primary.shard.clone();
+                self.replica = std::mem::replace(&mut self.earlier, left);
+                self.fail_over(until);
+            }
             _ if !self.weather.mortal || !network.nodes[node].alive => {}
             _ if notice => network.nodes[node].lane.leave(),
             _ => {
@@ -143,7 +152,7 @@ impl Run {
 
     /// The old primary goes on serving each node until that node finds the new one.
     fn fail_over(&mut self, until: Micros) {
-        self.network.add_primary(std::mem::take(&mut self.replica).promoted());
+        self.network.add_primary(std::mem::take(&mut self.replica));
         let now = self.network.now;
         let longest = (until - now).min(10 * SECOND);
         self.stragglers = Vec::from_iter((0..NODES).map(|node| (node, now + self.random(longest))));
@@ -259,6 +268,47 @@ fn a_publisher_that_came_and_went_while_a_subscriber_was_away_is_a_gap_if_the_sh
         (&run.network.checker.faults[..], run.network.checker.gaps),
         (&[][..], TOPICS.len())
     );
+}
+
+/// Node 1 publishes once on "a", and stays silent.
+fn publish_once(run: &mut Run) {
+    let Network { now, checker, nodes, .. } = &mut run.network;
+    nodes[1].lane.publish(*now, "a".into(), "server", vec![checker.publish(*now, 1, "a".into())]);
+    run.network.pump(1);
+}
+
+#[test]
+fn a_replica_that_has_everything_and_a_fast_clock_loses_nothing() {
+    let mut run = Run::new(0, REPAIRABLE);
+    run.advance(10 * SECOND);
+    run.network.nodes[0].cut_until = 20 * SECOND;
+    run.network.sever(true, |node, _| node == 0);
+    publish_once(&mut run);
+    run.advance(12 * SECOND + SECOND / 2);
+    run.replica = run.network.primaries[0].shard.clone();
+    run.fail_over(run.network.now);
+    run.network.primaries[1].skew += 5 * SECOND;
+    run.advance(100 * SECOND);
+    assert_eq!(run.network.checker.finish(|_| true, &run.crashed), 0);
+    assert_eq!(run.network.checker.faults, [""; 0]);
+}
+
+#[test]
+fn a_lane_that_stays_on_a_replaced_primary_hears_it_all_or_is_told() {
+    for seconds in 50..110 {
+        let mut run = Run::new(0, REPAIRABLE);
+        run.advance(10 * SECOND + SECOND / 2);
+        run.replica = run.network.primaries[0].shard.clone();
+        run.fail_over(run.network.now);
+        run.stragglers.retain(|(node, _)| *node != 0);
+        run.stragglers.insert(0, (0, run.network.now + seconds * SECOND));
+        run.advance(11 * SECOND);
+        publish_once(&mut run);
+        run.advance(300 * SECOND);
+        run.network.checker.finish(|_| true, &run.crashed);
+        assert_eq!(run.network.checker.faults, [""; 0], "{seconds} s");
+        assert!(seconds > 60 || run.network.checker.gaps == 0, "{seconds} s");
+    }
 }
 
 #[test]

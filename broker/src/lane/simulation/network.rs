@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use super::checker::Checker;
 use crate::Topic;
 use crate::lane::shard::Shard;
-use crate::lane::{Lane, Micros, Op, Outcome, Reply, Request, SECOND};
+use crate::lane::{Lane, Micros, Op, Reply, Request, SECOND};
 
 /// As the Redis backend and the driver have them.
 const TIMEOUT: Micros = 3 * SECOND;
@@ -180,16 +180,15 @@ impl Network {
         if self.now < primary.down_until || (connection.broken && self.rng.random_bool(0.8)) {
             return;
         }
-        let is_repair =
-            matches!(request, Request::Subscribe(_) | Request::Call { op: Op::Read(_), .. });
+        let is_repair = matches!(request, Request::Subscribe(_) | Request::Call(_, Op::Read(_)));
         if let Some(left) = self.flush_in.take_if(|_| is_repair) {
             self.flush_in = left.checked_sub(1);
             if left == 0 {
                 primary.shard = Shard::default();
             }
         }
-        let (epoch, op) = match request {
-            Request::Call { epoch, op } => (epoch, op),
+        let (caller, op) = match request {
+            Request::Call(caller, op) => (caller, op),
             Request::Subscribe(topics) => {
                 connection.topics.extend(topics);
                 return self.send(id, Packet::Reply(id, None));
@@ -199,12 +198,8 @@ impl Network {
                 return self.send(id, Packet::Reply(id, None));
             }
         };
-        let is_refused = self.now < primary.full_until && matches!(op, Op::Append(_));
-        let op = if is_refused { Op::Append(Vec::new()) } else { op };
-        let (mut reply, published) = primary.shard.call(self.now + primary.skew, &epoch, op);
-        if is_refused && matches!(reply.outcome, Outcome::Appended(_)) {
-            reply.outcome = Outcome::Full;
-        }
+        primary.shard.is_full = self.now < primary.full_until;
+        let (reply, published) = primary.shard.call(self.now + primary.skew, &caller, op);
         for (topic, payload) in published {
             self.checker.stored(&payload);
             self.publish(at, topic, payload);

@@ -9,7 +9,7 @@ use prost::Message;
 use tonic::Status;
 
 use crate::joining::Joining;
-use crate::visit::{Heard, Visit};
+use crate::visit::{Completed, Visit};
 
 /// A server sends a status every three seconds, so a link that is silent for this long is dead.
 const SILENCE: Duration = Duration::from_secs(7);
@@ -46,7 +46,7 @@ pub enum Input {
     Frame(Bytes),
     /// Messages for the server, which are kept until it has read them.
     Send(pb::ClientFrame),
-    /// Sends what is queued, and says goodbye.
+    /// If a link is up, sends what is queued and says goodbye. Otherwise it just ends.
     Leave,
 }
 
@@ -78,7 +78,7 @@ enum Stage {
         was_heard: bool,
         is_resuming: bool,
     },
-    /// It has the server's goodbye, unless the player is leaving.
+    /// Goodbyes are being exchanged. `goodbye` is the server's, or `None` if the player is the one leaving.
     Parting {
         until: Instant,
         goodbye: Option<pb::Goodbye>,
@@ -94,8 +94,9 @@ pub struct Client {
     joining: Joining,
     visit: Visit,
     stage: Stage,
-    /// When the visit last had a link that worked, and how many have been dialled since it began.
+    /// When the visit last had a link that worked.
     linked: Instant,
+    /// How many links have been dialled for this visit.
     dials: u64,
     hello: Option<Bytes>,
     outputs: VecDeque<Output>,
@@ -220,9 +221,9 @@ impl Client {
         self.stage = Stage::Talking { heard: now, was_heard: true, is_resuming: false };
         let event = match self.visit.handle_frame(now, frame) {
             Err(error) => return self.end(Err(ClientError::Fault(error.to_string()))),
-            Ok(Heard::Goodbye(goodbye)) => return self.part(Some(goodbye), now),
-            Ok(Heard::Tick(tick)) => Some(Event::Tick(tick)),
-            Ok(Heard::Nothing) => has_resumed.then_some(Event::Resumed),
+            Ok(Completed::Goodbye(goodbye)) => return self.part(Some(goodbye), now),
+            Ok(Completed::Tick(tick)) => Some(Event::Tick(tick)),
+            Ok(Completed::Nothing) => has_resumed.then_some(Event::Resumed),
         };
         self.joining.has_played |= matches!(event, Some(Event::Tick(_)));
         self.joining.reset_delay();
@@ -255,6 +256,7 @@ impl Client {
     }
 
     fn move_on(&mut self, goodbye: Option<pb::Goodbye>, now: Instant) {
+        self.joining.began = now;
         let next_seat = goodbye.as_ref().and_then(|goodbye| goodbye.transfer.clone());
         self.outputs.push_back(Output::Event(Event::Left(goodbye)));
         match next_seat {

@@ -101,7 +101,15 @@ fn a_player_whose_link_falls_silent_tries_both_routes_and_then_waits_for_any_ser
 fn a_player_who_leaves_sends_what_is_queued_before_the_goodbye() {
     let mut trial = Trial::playing();
     while trial.client.poll_frame().is_some() {}
-    trial.client.handle(Input::Send(pb::ClientFrame { tick: 9, ..Default::default() }), trial.now);
+    trial.client.handle(
+        Input::Send(pb::ClientFrame {
+            tick: 9,
+            messages: vec![Default::default()],
+            ..Default::default()
+        }),
+        trial.now,
+    );
+    trial.client.handle(Input::Send(pb::ClientFrame::default()), trial.now);
     trial.client.handle(Input::Leave, trial.now);
     let sent = std::iter::from_fn(|| pb::ClientFrame::decode(trial.client.poll_frame()?).ok());
     assert_eq!(Vec::from_iter(sent.map(|it| (it.tick, it.goodbye))), [(9, false), (0, true)]);

@@ -83,9 +83,27 @@ impl ServerCore {
         let clock = Clock { elapsed: self.due - self.started + self.period(), unix };
         self.ticking = Some((clock, now, (self.cpu_time)()));
         if let Some(live) = &mut self.live {
-            live.tick(clock, &mut self.effects);
+            live.runtime.begin_tick(clock);
+            live.runtime.run_inputs();
+            live.runtime.step();
         }
+        self.flush(now);
         self.effects.ended_runs.advance(clock, &mut self.effects.outputs);
+    }
+
+    /// Runs the handlers of the messages and answers that have come, and lets no time pass. A tick does
+    /// this too, so call it only to answer sooner.
+    pub fn run_inputs(&mut self) {
+        if let Some(live) = &mut self.live {
+            live.runtime.run_inputs();
+        }
+    }
+
+    /// Turns what scripts have changed, sent and asked into outputs. A tick does this too.
+    pub fn flush(&mut self, now: Instant) {
+        if let Some(live) = &mut self.live {
+            live.flush(now, &mut self.effects);
+        }
     }
 
     /// A tick is over once its outputs have been taken, so the time that goes on them counts as its own.

@@ -14,8 +14,9 @@ use crate::chat;
 use crate::events::BuiltIn;
 use crate::features::Features;
 use crate::game::{Game, Limits};
-use crate::kernel::{Clock, Machine, Report};
+use crate::kernel::{Clock, Machine};
 use crate::remotes::To;
+use crate::report::Report;
 use crate::side::{Fault, Role, Side};
 use crate::snippets::{Snippet, SnippetOutcome};
 
@@ -49,12 +50,18 @@ impl Client {
             memory: welcome.memory_limit as usize,
         };
         let files = first.files.drain(..).map(|file| (file.path, file.source)).collect();
+        let aliases = welcome
+            .aliases
+            .iter()
+            .map(|it| ((it.folder.clone(), it.name.clone()), Some(it.target.clone())))
+            .collect();
         let side = Side {
             role: Role::Client { player: InstanceId(welcome.player) },
             server_id: ServerId::new(&welcome.server_id),
             place: welcome.place.clone(),
             data_json: String::new(),
-            game: Arc::new(Game { files, limits }),
+            game: Arc::new(Game { files, aliases, limits }),
+            drops: Default::default(),
         };
         Ok(Self {
             features: Features::new(
@@ -130,7 +137,7 @@ impl Client {
         Ok(ClientTick {
             frames: frames(features),
             snippets: features.snippets.take_outcomes(),
-            report: log.take(),
+            report: features.take_report(),
         })
     }
 }

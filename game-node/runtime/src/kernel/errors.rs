@@ -2,6 +2,7 @@
 
 use mlua::{Error, Lua, Value};
 
+use super::engine_errors::{EngineErrors, code_of};
 use super::memory::Memory;
 use crate::Result;
 use crate::game::Game;
@@ -14,11 +15,15 @@ const TRACEBACK: &str = "stack traceback:";
 /// The most bytes of an error that the other side is told.
 pub const MAX_TOLD_BYTES: usize = 1024;
 
-/// An error that ended a thread.
-#[derive(Clone, Debug)]
+/// An error that ended a thread. Raised again by way of [`Error::external`], it keeps its frames.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", self.with_location())]
 pub struct Failure {
-    /// What `pcall` would have returned.
+    /// The error as text, with no line if the engine raised it.
     pub message: String,
+    /// If the error is a table, what is in it.
+    pub(super) contents: Option<String>,
+    is_engines: bool,
     /// The scripts' own frames, innermost first.
     frames: Vec<String>,
 }
@@ -33,15 +38,23 @@ impl Failure {
             Error::CallbackError { traceback, .. } => (message(error), traceback.as_str()),
             _ => (message(error), ""),
         };
+        let is_engines =
+            matches!(error, Error::CallbackError { .. }) || after_prelude(&message).is_some();
         let message = after_prelude(&message).map_or(message.clone(), str::to_owned);
-        Self { message, frames: Vec::new() }.with_traceback(traceback)
+        let failure = error.downcast_ref().cloned().unwrap_or(Self {
+            message,
+            contents: None,
+            is_engines,
+            frames: Vec::new(),
+        });
+        failure.with_traceback(traceback)
     }
 
     /// The error that a thread has ended with. Neither a memory error nor the watchdog's comes with a
     /// traceback, so it may ask for one.
     pub(super) fn of_thread(error: &Error, traceback: impl FnOnce() -> String) -> Self {
         let mut failure = Self::new(error);
-        if failure.frames.is_empty() {
+        if failure.frames.is_empty() || matches!(error, Error::ExternalError(_)) {
             failure = failure.with_traceback(&traceback());
         }
         if failure.frames.is_empty() && matches!(error, Error::CallbackError { .. }) {
@@ -56,13 +69,14 @@ impl Failure {
         self.message == OUT_OF_MEMORY
     }
 
+    /// Adds the frames that lie further out.
     pub(super) fn with_traceback(mut self, traceback: &str) -> Self {
         let engine = format!("{PRELUDE_NAME}:");
         let is_script = |line: &&str| {
             !["[C]", "__mlua", TRACEBACK, &engine].iter().any(|start| line.starts_with(start))
                 && !line.is_empty()
         };
-        self.frames = traceback.lines().map(str::trim).filter(is_script).map(Into::into).collect();
+        self.frames.extend(traceback.lines().map(str::trim).filter(is_script).map(Into::into));
         self
     }
 
@@ -70,9 +84,20 @@ impl Failure {
     pub fn with_location(&self) -> String {
         let location =
             self.frames.first().and_then(|frame| locations(frame).next().map(|end| &frame[..end]));
+        let text = self.contents.as_ref().unwrap_or(&self.message);
         match location {
-            Some(at) if !self.message.starts_with(at) => format!("{at}: {}", self.message),
-            _ => self.message.clone(),
+            Some(at) if !text.starts_with(at) => format!("{at}: {text}"),
+            _ => text.clone(),
+        }
+    }
+
+    /// What a script gets that catches it. An error of the engine's starts with its code, or else with
+    /// its file and line.
+    pub fn for_script(&self) -> String {
+        if !self.is_engines || self.is_out_of_memory() || code_of(&self.message).is_some() {
+            self.contents.as_ref().unwrap_or(&self.message).clone()
+        } else {
+            self.with_location()
         }
     }
 
@@ -108,10 +133,30 @@ pub fn message(error: &Error) -> String {
     }
 }
 
+/// Remembers an error that one of the engine's functions has raised, unless it only passed on a script's.
+pub(super) fn note_origin(error: &Error, engine_errors: &EngineErrors) {
+    if matches!(error, Error::CallbackError { .. }) && error.downcast_ref::<Failure>().is_none() {
+        engine_errors.remember(&message(error));
+    }
+}
+
+/// Whether [`plain`] has anything to do for an error that is this string.
+pub(super) fn needs_rewording(error: &[u8]) -> bool {
+    error == OUT_OF_MEMORY.as_bytes() || error.starts_with(PRELUDE_NAME.as_bytes())
+}
+
 /// What a script that catches `error` is handed: errors from Rust become strings.
-pub fn plain(lua: &Lua, memory: &Memory, error: Value) -> Result<Value> {
+pub fn plain(
+    lua: &Lua,
+    memory: &Memory,
+    engine_errors: &EngineErrors,
+    error: Value,
+) -> Result<Value> {
     let text = match &error {
-        Value::Error(error) => message(error),
+        Value::Error(error) => {
+            note_origin(error, engine_errors);
+            Failure::new(error).for_script()
+        }
         Value::String(text) if *text == OUT_OF_MEMORY => OUT_OF_MEMORY.to_owned(),
         Value::String(text) if text.as_bytes().starts_with(PRELUDE_NAME.as_bytes()) => {
             let text = text.to_string_lossy();

@@ -1,4 +1,4 @@
-//! Where the running code came from: which player's message set it off, and by how many deferrals.
+//! Where the running code came from: which sender's message set it off, and by how many deferrals.
 //!
 //! That tells whose time it takes, who is to blame for a timeout, and which threads belong to a `task.defer` that forks.
 
@@ -21,7 +21,7 @@ const FORK_THREADS: usize = 10_000;
 
 #[derive(Clone, Default)]
 pub struct Lineage {
-    /// The player, and the time after which a wait makes this the game's own.
+    /// The sender, and the time after which a wait makes this the game's own.
     sender: Option<(InstanceId, Duration)>,
     /// Shared by the threads that stem from one `task.defer` with no wait in between. It says whether
     /// they have been stopped.
@@ -49,13 +49,13 @@ impl Lineages {
         Self { time: time.clone(), budget, current, has_timed_out, blamed }
     }
 
-    /// Does `action` for a player's message, and charges them for whatever that runs.
+    /// Does `action` for a sender's message, and charges them for whatever that runs.
     pub fn for_message<T>(&self, sender: InstanceId, action: impl FnOnce() -> T) -> T {
         let sender = Some((sender, self.time.now() + BLAME_TIME));
         self.apply(Lineage { sender, ..Lineage::default() }, action)
     }
 
-    /// The player behind each timeout that a message has led to since the last call.
+    /// The sender behind each timeout that a message has led to since the last call.
     pub fn take_blamed(&self) -> Vec<InstanceId> {
         self.blamed.take()
     }
@@ -80,18 +80,18 @@ impl Lineages {
         Ok(Lineage { family: Some(family), deferrals, ..self.after_wait(Duration::ZERO) })
     }
 
-    /// Whether a thread may run now, as far as its player's share of the tick goes.
+    /// Whether a thread may run now, as far as its sender's share of the tick goes.
     pub(super) fn has_time(&self, lineage: &Lineage) -> bool {
-        lineage.sender.is_none_or(|(player, _)| self.budget.borrow_mut().allows_thread(player))
+        lineage.sender.is_none_or(|(sender, _)| self.budget.borrow_mut().allows_thread(sender))
     }
 
-    /// Does `action`, and has whatever that runs descend from `lineage`. Its player pays for it, unless
-    /// it is part of what another player is paying for.
+    /// Does `action`, and has whatever that runs descend from `lineage`. Its sender pays for it, unless
+    /// it is part of what another sender is paying for.
     pub(super) fn apply<T>(&self, lineage: Lineage, action: impl FnOnce() -> T) -> T {
         let sender = lineage.sender;
         let outer = self.current.replace(lineage);
         let result = match (sender, outer.sender) {
-            (Some((player, _)), None) => self.on_behalf_of(player, action),
+            (Some((id, _)), None) => self.on_behalf_of(id, action),
             _ => action(),
         };
         self.current.replace(outer);
@@ -103,11 +103,11 @@ impl Lineages {
         self.has_timed_out.set(true);
     }
 
-    fn on_behalf_of<T>(&self, player: InstanceId, action: impl FnOnce() -> T) -> T {
+    fn on_behalf_of<T>(&self, sender: InstanceId, action: impl FnOnce() -> T) -> T {
         self.has_timed_out.set(false);
         let (began, result) = (self.time.cpu(), action());
-        self.budget.borrow_mut().charge(player, self.time.cpu() - began);
-        self.blamed.borrow_mut().extend(self.has_timed_out.get().then_some(player));
+        self.budget.borrow_mut().charge(sender, self.time.cpu() - began);
+        self.blamed.borrow_mut().extend(self.has_timed_out.get().then_some(sender));
         result
     }
 }

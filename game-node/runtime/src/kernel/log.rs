@@ -1,7 +1,6 @@
-//! What a side reports to its host after each tick: log lines, and counts for the metrics.
+//! What scripts print, and their uncaught errors.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use mlua::{Function, Lua, LuaString, Table};
@@ -24,46 +23,10 @@ pub enum Log {
     Error(String),
 }
 
-/// Why a message from the other side, or for it, did not reach a handler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum DropReason {
-    /// It broke a limit or an `accepts`, or named something that its sender may not use.
-    Refused,
-    OverRate,
-    /// No handler was there for it.
-    Unheard,
-    /// Its player had left, or its remote was gone.
-    Gone,
-    /// It was unreliable, and its player was not reading fast enough. Only a host can tell.
-    Congested,
-}
-
-impl DropReason {
-    pub const ALL: [Self; 5] =
-        [Self::Refused, Self::OverRate, Self::Unheard, Self::Gone, Self::Congested];
-
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Refused => "refused",
-            Self::OverRate => "over_rate",
-            Self::Unheard => "unheard",
-            Self::Gone => "gone",
-            Self::Congested => "congested",
-        }
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Report {
-    pub logs: Vec<Log>,
-    /// Uncaught errors, whether or not `logs` had room for them.
-    pub errors: u64,
-    pub dropped: BTreeMap<DropReason, u64>,
-}
-
 #[derive(Default)]
 pub struct Logger {
-    report: RefCell<Report>,
+    lines: RefCell<Vec<Log>>,
+    errors: Cell<u64>,
     bytes: Cell<usize>,
     left_out: Cell<u64>,
     error_watcher: OnceCell<Box<dyn Fn(String)>>,
@@ -95,7 +58,7 @@ impl Logger {
     }
 
     pub fn error(&self, text: String) {
-        self.report.borrow_mut().errors += 1;
+        self.errors.update(|errors| errors + 1);
         if let (Some(line), Some(watcher)) =
             (self.write(Log::Error, text), self.error_watcher.get())
         {
@@ -108,19 +71,14 @@ impl Logger {
         result.inspect_err(|failure| self.error(message(failure))).ok()
     }
 
-    pub fn count_drop(&self, reason: DropReason) {
-        *self.report.borrow_mut().dropped.entry(reason).or_default() += 1;
-    }
-
-    pub fn take(&self) -> Report {
-        let (mut report, left_out) = (self.report.take(), self.left_out.take());
+    /// The lines since the last call, and how many uncaught errors there were among them or left out.
+    pub fn take(&self) -> (Vec<Log>, u64) {
+        let (mut lines, left_out) = (self.lines.take(), self.left_out.take());
         self.bytes.set(0);
         if left_out > 0 {
-            report
-                .logs
-                .push(Log::Warn(format!("{left_out} lines were left out of this tick's output")));
+            lines.push(Log::Warn(format!("{left_out} lines were left out of this tick's output")));
         }
-        report
+        (lines, self.errors.take())
     }
 
     /// Returns the line as it was logged, unless it was left out.
@@ -133,15 +91,7 @@ impl Logger {
             self.left_out.set(self.left_out.get() + 1);
             return None;
         }
-        self.report.borrow_mut().logs.push(kind(line.clone()));
+        self.lines.borrow_mut().push(kind(line.clone()));
         Some(line)
-    }
-}
-
-impl Report {
-    pub fn first_error(&self) -> Option<&str> {
-        self.logs
-            .iter()
-            .find_map(|log| if let Log::Error(text) = log { Some(&**text) } else { None })
     }
 }

@@ -7,6 +7,7 @@
 mod bind;
 mod budget;
 mod cpu;
+mod engine_errors;
 mod errors;
 mod hook;
 mod lineage;
@@ -16,6 +17,7 @@ mod owners;
 mod pool;
 mod sandbox;
 mod search;
+mod show;
 mod signal_objects;
 mod signals;
 mod task_library;
@@ -23,6 +25,7 @@ mod threads;
 mod time;
 mod waits;
 mod watchdog;
+mod wrappers;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -34,9 +37,10 @@ pub use bind::{
     Members, Text, a_type_name, define, library, refuse_other_members, type_name, weakly,
 };
 pub use cpu::thread_cpu_time;
+pub use engine_errors::EngineErrors;
 pub use errors::{Failure, MAX_TOLD_BYTES, message, without_locations};
 pub use hook::Hook;
-pub use log::{DropReason, Log, Report};
+pub use log::Log;
 pub use memory::Charge;
 pub use owners::{Owner, Run};
 pub use sandbox::{STACK_BYTES, compiler, engine_script, parked};
@@ -46,6 +50,7 @@ pub use task_library::Seconds;
 pub use threads::Outcome;
 pub use time::Clock;
 pub use waits::{Awaited, Context, Due, ThreadId, WaitId};
+pub use wrappers::without_waiting;
 
 use crate::Result;
 use crate::game::Limits;
@@ -85,6 +90,7 @@ pub struct Kernel {
     pub sandbox: Sandbox,
     pub time: Rc<Time>,
     pub log: Rc<Logger>,
+    pub engine_errors: Rc<EngineErrors>,
     pub memory: Rc<Memory>,
     pub watchdog: Rc<Watchdog>,
     pub owners: Rc<Owners>,
@@ -107,7 +113,14 @@ impl Kernel {
             Rc::new(Threads::new(lua, &time, &log, &memory, &watchdog, &owners, &lineages)?);
         let signals = Signals::new(lua, &memory, &watchdog, &owners, &threads);
         let virtual_time = machine.has_virtual_time.then_some(&time);
-        let sandbox = Sandbox::new(lua, machine.seed, virtual_time, &memory, &threads)?;
+        let sandbox = Sandbox::new(
+            lua,
+            machine.seed,
+            virtual_time,
+            &memory,
+            &threads.engine_errors,
+            &threads,
+        )?;
         memory.enforce();
         let globals = lua.create_table()?;
         log.add_globals(lua, &sandbox.export("printer")?, &globals)?;
@@ -117,6 +130,7 @@ impl Kernel {
         Ok(Rc::new(Self {
             lua,
             sandbox,
+            engine_errors: threads.engine_errors.clone(),
             time,
             log,
             memory,

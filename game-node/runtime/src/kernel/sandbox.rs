@@ -5,11 +5,13 @@ use std::rc::Rc;
 use mlua::chunk::{Chunk, ChunkMode, Compiler};
 use mlua::{Function, LightUserData, Lua, MultiValue, Table, Value, WeakLua};
 
+use super::bind;
+use super::engine_errors::EngineErrors;
 use super::errors::{self, PRELUDE_NAME};
 use super::memory::Memory;
 use super::threads::Threads;
 use super::time::Time;
-use super::{bind, search};
+use super::wrappers::{self, Hooks};
 use crate::Result;
 
 /// The stack that a thread needs to compile or run scripts.
@@ -31,6 +33,7 @@ impl Sandbox {
         seed: i32,
         virtual_time: Option<&Rc<Time>>,
         memory: &Rc<Memory>,
+        engine_errors: &Rc<EngineErrors>,
         threads: &Rc<Threads>,
     ) -> Result<Self> {
         let shared = lua.globals();
@@ -39,20 +42,19 @@ impl Sandbox {
         }
         shared.get::<Table>("math")?.get::<Function>("randomseed")?.call::<()>(seed)?;
 
-        let (native, memory) = (lua.create_table()?, memory.clone());
-        native.raw_set("park", PARKED)?;
-        native.raw_set(
-            "plain",
-            lua.create_function(move |lua, it| errors::plain(lua, &memory, it))?,
-        )?;
-        native.raw_set("ended", bind::function(lua, threads, Threads::ended_elsewhere)?)?;
-        let escape = |threads: &Threads, ()| {
+        let (memory, engine_errors) = (memory.clone(), engine_errors.clone());
+        let escaped = |threads: &Threads, ()| {
             threads.pool.note_escape();
             Ok(())
         };
-        native.raw_set("escape", bind::function(lua, threads, escape)?)?;
-        native.raw_set("locate", lua.create_function(search::locate)?)?;
-        native.raw_set("isCostly", lua.create_function(search::is_costly)?)?;
+        let hooks = Hooks {
+            plain: lua
+                .create_function(move |lua, it| errors::plain(lua, &memory, &engine_errors, it))?,
+            ended: bind::function(lua, threads, Threads::ended_elsewhere)?,
+            escaped: bind::function(lua, threads, escaped)?,
+        };
+        wrappers::install(lua, hooks)?;
+        let native = lua.create_table_from([("park", PARKED)])?;
         if let Some(time) = virtual_time {
             let read = |time: &Time, ()| Ok((time.now().as_secs_f64(), time.unix().as_secs()));
             native.raw_set("virtualTime", bind::function(lua, time, read)?)?;
@@ -90,7 +92,7 @@ impl Sandbox {
         globals.set_metatable(Some(self.libraries.clone()))?;
         // Without this, Luau takes the slow path for every built-in function.
         globals.set_safeenv(true);
-        // Unless a script assigns to these, the compiler calls Luau's own and not the prelude's.
+        // Unless a script assigns to these, the compiler calls Luau's own and not our wrappers.
         let source = format!("if false then pcall, xpcall = nil end; {source}");
         let lua = self.lua.upgrade();
         let chunk = lua.load(source).set_name(format!("={name}")).set_mode(ChunkMode::Text);

@@ -1,26 +1,13 @@
-//! Keeps searches in strings from running for long, since Luau's own cannot be interrupted.
-
-use mlua::{Lua, LuaString};
-
-use crate::Result;
+//! Tells which patterns could run for long without Luau looking at the time.
 
 /// About half a second's worth of comparing a character with a member of a set.
 const MAX_SET_STEPS: usize = 1 << 29;
 
-/// Where `needle` first occurs in `text` at or after `from`, in linear time. Both positions count from 1.
-pub fn locate(
-    _: &Lua,
-    (text, needle, from): (LuaString, LuaString, usize),
-) -> Result<Option<usize>> {
-    let text = text.as_bytes();
-    let rest = text.get(from.saturating_sub(1)..).unwrap_or_default();
-    Ok(memchr::memmem::find(rest, &needle.as_bytes()).map(|offset| from + offset))
-}
-
 /// Whether `pattern` repeats a set that could take too long over `text`. Luau goes through the whole
 /// set for each character of a run, and looks at the time only between runs.
-pub fn is_costly(_: &Lua, (text, pattern): (LuaString, LuaString)) -> Result<bool> {
-    Ok(longest_repeated_set(&pattern.as_bytes()) * text.as_bytes().len() > MAX_SET_STEPS)
+pub fn is_costly(text: &[u8], pattern: &[u8]) -> bool {
+    let is_too_long = |set: usize| set.saturating_mul(text.len()) > MAX_SET_STEPS;
+    is_too_long(pattern.len()) && is_too_long(longest_repeated_set(pattern))
 }
 
 fn longest_repeated_set(pattern: &[u8]) -> usize {

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use mlua::{Function, IntoLuaMulti, Lua, MultiValue, RegistryKey, Table, Thread, Value, WeakLua};
 
-use super::errors::{Failure, message};
+use super::engine_errors::{EngineErrors, code_of};
+use super::errors::{Failure, message, note_origin};
 use super::lineage::Lineages;
 use super::log::Logger;
 use super::memory::Memory;
@@ -18,6 +19,7 @@ use super::pool::ThreadPool;
 use super::time::Time;
 use super::waits::{Awaited, Context, Due, ThreadId, Wait, WaitId, Waits};
 use super::watchdog::Watchdog;
+use super::{show, wrappers};
 use crate::Result;
 
 /// About how many bytes a wait takes outside the VM.
@@ -65,6 +67,7 @@ pub struct Threads {
     owners: Rc<Owners>,
     lineages: Rc<Lineages>,
     pub(super) pool: ThreadPool,
+    pub(super) engine_errors: Rc<EngineErrors>,
     /// Luau's own `coroutine.close` and `debug.traceback`.
     close: Function,
     traceback: Function,
@@ -91,6 +94,7 @@ impl Threads {
             owners: owners.clone(),
             lineages: lineages.clone(),
             pool: ThreadPool::default(),
+            engine_errors: Rc::default(),
             close: library("coroutine")?.get("close")?,
             traceback: library("debug")?.get("traceback")?,
             state: RefCell::default(),
@@ -208,7 +212,7 @@ impl Threads {
     /// Resumes a parked thread now, with values or with an error to raise.
     pub fn wake(&self, id: WaitId, input: Result<MultiValue, String>) {
         if let Some(wait) = self.unpark(id) {
-            self.continue_wait(&wait, input);
+            self.continue_wait(&wait, input.map_err(mlua::Error::RuntimeError));
         }
     }
 
@@ -259,8 +263,8 @@ impl Threads {
     pub fn handlers_left_waiting(&self, fire: impl FnOnce()) -> Vec<ThreadId> {
         let mark = self.state.borrow_mut().waits.mark();
         fire();
-        let scheduler = self.state.borrow_mut();
-        scheduler
+        let state = self.state.borrow_mut();
+        state
             .waits
             .since(mark)
             .filter(|(_, wait)| wait.context.is_handler)
@@ -273,10 +277,9 @@ impl Threads {
         let mark = self.state.borrow_mut().waits.mark();
         self.state.borrow_mut().woken = Some(Vec::new());
         let result = action();
-        let scheduler = &mut *self.state.borrow_mut();
-        let woken = scheduler.woken.take().unwrap_or_default();
-        let begun =
-            scheduler.waits.since(mark).filter(|(_, wait)| !woken.contains(&wait.thread_id));
+        let state = &mut *self.state.borrow_mut();
+        let woken = state.woken.take().unwrap_or_default();
+        let begun = state.waits.since(mark).filter(|(_, wait)| !woken.contains(&wait.thread_id));
         (result, begun.map(|(id, _)| id).collect())
     }
 
@@ -431,11 +434,12 @@ impl Threads {
                 values.iter().map(|key| self.lua().registry_value(key)).collect()
             }
             Due::Error(message) => Err(mlua::Error::runtime(message)),
+            Due::Failure(failure) => Err(mlua::Error::external(Failure::clone(failure))),
         };
-        self.continue_wait(&wait, values.map_err(|error| message(&error)));
+        self.continue_wait(&wait, values);
     }
 
-    fn continue_wait(&self, wait: &Wait, input: Result<MultiValue, String>) {
+    fn continue_wait(&self, wait: &Wait, input: Result<MultiValue>) {
         // A script may have resumed the thread by itself in the meantime.
         let thread = self.log.or_log(self.lua().registry_value::<Thread>(&wait.thread));
         if let Some(thread) = thread.filter(Thread::is_resumable) {
@@ -443,7 +447,7 @@ impl Threads {
         }
     }
 
-    fn run(&self, thread: &Thread, context: Context, input: Result<MultiValue, String>) {
+    fn run(&self, thread: &Thread, context: Context, input: Result<MultiValue>) {
         let (id, outermost) = (ThreadId::of(thread), self.running().is_none());
         self.state.borrow_mut().running.push((id, context));
         let timing = self.watchdog.enter(outermost);
@@ -452,7 +456,13 @@ impl Threads {
         }
         let result = match input {
             Ok(args) => thread.resume::<MultiValue>(args),
-            Err(message) => thread.resume_error(message),
+            Err(failure @ mlua::Error::ExternalError(_)) => thread.resume_error(failure),
+            Err(error) => {
+                // With no code, it may be a script's own: the other side's, or that of an update's function.
+                let text = message(&error);
+                code_of(&text).inspect(|_| self.engine_errors.remember(&text));
+                thread.resume_error(text)
+            }
         };
         if outermost {
             self.memory.relax();
@@ -487,7 +497,14 @@ impl Threads {
 
     /// The error that `thread` has ended with. After a memory error this frees what the thread held.
     fn failure_of(&self, thread: &Thread, error: &mlua::Error) -> Failure {
-        let failure = Failure::of_thread(error, || self.traceback_of(thread));
+        note_origin(error, &self.engine_errors);
+        let mut failure = Failure::of_thread(error, || self.traceback_of(thread));
+        if failure.message.starts_with("table: 0x")
+            && let Ok(Some(table)) =
+                self.memory.beyond_limit(|| wrappers::take_raised_table(&self.lua()))
+        {
+            failure.contents = Some(self.memory.beyond_limit(|| show::contents(&table)));
+        }
         if failure.is_out_of_memory() {
             let _ = self.memory.beyond_limit(|| self.close.call::<()>(thread));
             self.memory.collect();

@@ -31,7 +31,7 @@ impl ThreadId {
 #[derive(Clone, Copy, Debug)]
 pub struct Context {
     pub owner: Owner,
-    /// The player whose message is being handled.
+    /// The sender of the message that is being handled.
     pub sender: Option<InstanceId>,
     /// Whether the thread may cancel the innermost dispatch. Waiting ends that.
     pub may_cancel: bool,
@@ -58,6 +58,8 @@ pub enum Due {
         _charge: Charge,
     },
     Error(String),
+    /// Another thread's error, to be raised again with its frames.
+    Failure(Box<super::errors::Failure>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

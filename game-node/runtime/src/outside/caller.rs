@@ -22,7 +22,7 @@ impl Caller {
             && self.wait.is_some_and(|it| self.kernel.threads.is_parked(it))
     }
 
-    /// Stands in for this caller where it is to be told, while the call itself goes on.
+    /// Takes the thread out, so that it can be told early. What is left still counts against the limit.
     pub fn hand_over(&mut self) -> Self {
         let (kernel, have_scripts_ended) = (self.kernel.clone(), self.have_scripts_ended.clone());
         Self { kernel, have_scripts_ended, wait: self.wait.take(), _counted: None }

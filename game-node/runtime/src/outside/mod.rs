@@ -132,7 +132,7 @@ impl Outside {
     pub fn park(&self, service: Service) -> Result<Caller> {
         let count =
             |callers: &Rc<()>, limit: usize, what: &str| match Rc::strong_count(callers) > limit {
-                true => refuse!("too many calls to {what} are waiting: the limit is {limit}"),
+                true => refuse!("busy: too many calls to {what} are waiting: the limit is {limit}"),
                 false => Ok(Some(callers.clone())),
             };
         let (_counted, awaited) = match service {

@@ -11,7 +11,7 @@ use super::registry::{REMOTE_DESTROYED, Registry};
 use crate::Result;
 use crate::instances::capture::{self, Captured};
 use crate::instances::{Fresh, Instances};
-use crate::kernel::DropReason;
+use crate::report::DropReason;
 use crate::side::Side;
 
 pub struct Arguments {

@@ -14,8 +14,9 @@ use super::registry::{REMOTE_DESTROYED, Registry};
 use crate::Result;
 use crate::instances::capture::Captured;
 use crate::instances::{Fresh, Instances};
-use crate::kernel::{self, Context, DropReason, Kernel, Outcome, weakly};
+use crate::kernel::{self, Context, Kernel, Outcome, weakly};
 use crate::outside::{CallError, CallId, Outside, Reply, Service};
+use crate::report::DropReason;
 use crate::side::Side;
 
 pub const TOO_MANY_CALLS: &str = "too many calls";
@@ -87,9 +88,9 @@ impl Calls {
         let remote = match self.outside.service_of(id) {
             Some(Service::Peer { remote, player, .. }) if player == from => remote,
             None if self.outside.was_made(id) => {
-                return self.kernel.log.count_drop(DropReason::Gone);
+                return self.side.drops.count(DropReason::Gone);
             }
-            _ => return self.kernel.log.count_drop(DropReason::Refused),
+            _ => return self.side.drops.count(DropReason::Refused),
         };
         let results = match answer.outcome.unwrap_or(Said::Results(Default::default())) {
             Said::Error(message) => Err(message),
@@ -183,7 +184,7 @@ impl Calls {
             },
             Outcome::Failed(failure) => {
                 self.kernel.log.error(failure.for_log());
-                kernel::without_locations(&failure.message, &self.side.game)
+                self.side.for_other_side(&self.kernel, &failure.message)
             }
             Outcome::Stopped => "the script that was answering stopped".to_owned(),
         };

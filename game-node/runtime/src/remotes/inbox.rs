@@ -11,8 +11,9 @@ use super::arguments::Arguments;
 use super::registry::Registry;
 use crate::Result;
 use crate::instances::{Fresh, Instances};
-use crate::kernel::{DropReason, Kernel, SignalKind, SignalRules, Source, Subject};
+use crate::kernel::{Kernel, SignalKind, SignalRules, Source, Subject};
 use crate::players::Bodies;
+use crate::report::DropReason;
 
 /// How many messages wait on a remote for its first `onClient` connection.
 const MAX_EARLY: usize = 64;

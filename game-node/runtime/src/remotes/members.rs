@@ -13,7 +13,8 @@ use super::outbox::To;
 use crate::Result;
 use crate::instances::capture::Captured;
 use crate::instances::{ClassRules, Handle, Live};
-use crate::kernel::{self, DropReason, Signal, SignalKind, refuse};
+use crate::kernel::{self, Signal, SignalKind, refuse};
+use crate::report::DropReason;
 
 pub type Verbs = OnceCell<[(&'static str, Function); 5]>;
 

@@ -49,8 +49,10 @@ impl Remotes {
         instances: &Rc<Instances>,
         players: &Rc<Players>,
     ) -> Result<Rc<Self>> {
-        let (registry, outbox) =
-            (Registry::new(kernel, instances), Outbox::new(kernel, instances, &players.roster));
+        let (registry, outbox) = (
+            Registry::new(kernel, side, instances),
+            Outbox::new(kernel, instances, &players.roster),
+        );
         let arguments = Arguments::new(side, instances, &registry);
         let this = Rc::new(Self {
             kernel: kernel.clone(),

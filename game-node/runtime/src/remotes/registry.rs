@@ -11,7 +11,9 @@ use rustc_hash::FxHashMap;
 
 use crate::Result;
 use crate::instances::Instances;
-use crate::kernel::{Charge, DropReason, Hook, Kernel, Owner};
+use crate::kernel::{Charge, Hook, Kernel, Owner};
+use crate::report::DropReason;
+use crate::side::Side;
 
 pub const REMOTE_DESTROYED: &str = "the remote function was destroyed";
 
@@ -29,6 +31,7 @@ pub(super) struct Remote {
 
 pub struct Registry {
     kernel: Rc<Kernel>,
+    side: Rc<Side>,
     instances: Rc<Instances>,
     all: RefCell<FxHashMap<InstanceId, Remote>>,
     /// The counts of destroyed remotes that scripts can still read.
@@ -36,14 +39,20 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(kernel: &Rc<Kernel>, instances: &Rc<Instances>) -> Rc<Self> {
+    pub fn new(kernel: &Rc<Kernel>, side: &Rc<Side>, instances: &Rc<Instances>) -> Rc<Self> {
         let (all, destroyed) = Default::default();
-        Rc::new(Self { kernel: kernel.clone(), instances: instances.clone(), all, destroyed })
+        Rc::new(Self {
+            kernel: kernel.clone(),
+            side: side.clone(),
+            instances: instances.clone(),
+            all,
+            destroyed,
+        })
     }
 
     /// Counts a message that was not delivered, in the metrics and on its remote.
     pub fn count_drop(&self, remote: Option<InstanceId>, reason: DropReason) {
-        self.kernel.log.count_drop(reason);
+        self.side.drops.count(reason);
         let count = match remote {
             Some(id) if self.instances.class(id).is_some_and(Class::is_remote) => {
                 Some(self.with(id, |remote| remote.dropped.clone()))

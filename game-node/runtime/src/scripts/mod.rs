@@ -2,7 +2,6 @@
 
 mod added;
 mod modules;
-mod paths;
 mod resources;
 mod script_instances;
 

@@ -6,13 +6,13 @@ use std::rc::{Rc, Weak};
 
 use mlua::{Function, MultiValue, RegistryKey, Table, Value};
 
-use super::paths;
 use crate::Result;
 use crate::events::Events;
 use crate::kernel::{
     self, Awaited, Context, Due, Failure, Kernel, Outcome, Owner, Run, Text, ThreadId, WaitId,
     refuse, weakly,
 };
+use crate::paths;
 use crate::side::{Role, Side};
 
 type Key = (Run, String);
@@ -154,7 +154,7 @@ impl Modules {
             Err(why) => return refuse!("cannot require \"{request}\": {why}"),
         };
         self.note_requiring(run, path)?;
-        self.run_file(run, path).map_err(|failure| mlua::Error::runtime(failure.message))?;
+        self.run_file(run, path).map_err(mlua::Error::external)?;
 
         let key = (run, path.to_owned());
         if let Some(Module::Loaded(value)) = self.all.borrow().get(&key) {
@@ -234,7 +234,7 @@ impl Modules {
         for &waiter in &loading.waiters {
             let due = match &result {
                 Ok(value) => threads.stash(MultiValue::from_iter([value.clone()])),
-                Err(failure) => Ok(Due::Error(failure.message.clone())),
+                Err(failure) => Ok(Due::Failure(failure.clone().into())),
             };
             threads
                 .wake_soon(waiter, due.unwrap_or_else(|error| Due::Error(kernel::message(&error))));

@@ -73,7 +73,7 @@ impl ScriptInstances {
             Some(path) if code.is_empty() => (path.to_owned(), path, &game.files[path]),
             _ => (
                 self.code_name(id),
-                if self.side.is_server() { "server/" } else { "client/" },
+                if self.side.is_server() { "server/<code>" } else { "client/<code>" },
                 &code,
             ),
         };

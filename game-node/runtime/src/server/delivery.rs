@@ -11,10 +11,10 @@ use prost::Message;
 
 use crate::features::Features;
 use crate::game::{Place, is_for_clients};
-use crate::kernel::DropReason;
 use crate::players::Stage;
 use crate::remotes::message::arguments_of;
 use crate::remotes::{Outgoing, PLAYER_LEFT, REMOTE_HIDDEN, To};
+use crate::report::DropReason;
 use crate::side::Side;
 
 pub struct Delivery {
@@ -50,6 +50,7 @@ impl Delivery {
             memory_limit: limits.memory as u64,
             classes: Class::all().map(Class::describe).collect(),
             run,
+            aliases: side.game.aliases_for_clients(),
         };
         let files = side.game.files.iter().filter(|(path, _)| is_for_clients(path));
         let files = files.map(|(path, source)| pb::ServerFrame {

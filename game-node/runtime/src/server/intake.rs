@@ -52,8 +52,26 @@ struct Queued {
     message: Kind,
 }
 
+/// What has been picked to run in this server tick.
+#[derive(Clone, Default)]
+struct Picked {
+    counts: FxHashMap<InstanceId, u32>,
+    messages: usize,
+    bytes: usize,
+}
+
+impl Picked {
+    fn add(&mut self, queued: &Queued) {
+        if let Meter::Reliable(remote) | Meter::Unreliable(remote) = queued.meter {
+            *self.counts.entry(remote).or_default() += 1;
+        }
+        (self.messages, self.bytes) = (self.messages + 1, self.bytes + queued.bytes);
+    }
+}
+
 #[derive(Default)]
 pub struct Intake {
+    picked: Picked,
     /// Those whose turn has begun.
     turn: VecDeque<Queued>,
     queue: VecDeque<Queued>,
@@ -102,12 +120,20 @@ impl Intake {
         Ok(())
     }
 
-    /// Picks what may run in this server tick, unless some of the last turn is left. Of too many
+    /// What is left of the last tick's turn counts against the new tick.
+    pub fn begin_tick(&mut self) {
+        self.picked.counts.clear();
+        (self.picked.messages, self.picked.bytes) = (0, 0);
+        self.turn.iter().for_each(|queued| self.picked.add(queued));
+    }
+
+    /// Picks what else may run in this server tick, unless some of the last turn is left. Of too many
     /// unreliable messages the newest are kept, and it gives the remote of each of the others.
     pub fn begin_turn(&mut self) -> Vec<InstanceId> {
         let (mut kept, mut skipped) = (FxHashMap::default(), Vec::new());
         let length = if self.turn.is_empty() { self.turn_length() } else { 0 };
         for queued in self.queue.drain(..length).rev() {
+            self.picked.add(&queued);
             match queued.meter {
                 Meter::Unreliable(remote) if !count(&mut kept, remote) => {
                     self.bytes -= queued.bytes;
@@ -130,21 +156,27 @@ impl Intake {
         Some(queued.message)
     }
 
-    /// As many whole ticks as keep each reliable remote within its limit, up to the budget.
+    /// As many whole ticks as keep each remote within its limit, up to the budget. An unreliable remote
+    /// may go past it in its first turn of a tick, and loses the excess.
     fn turn_length(&self) -> usize {
-        let mut counts = FxHashMap::default();
-        let (mut tick_start, mut bytes) = (0, 0);
+        let (mut picked, mut tick_start) = (self.picked.clone(), 0);
         for (index, queued) in self.queue.iter().enumerate() {
             if queued.stamp != self.queue[tick_start].stamp {
                 tick_start = index;
             }
-            if matches!(queued.meter, Meter::Reliable(remote) if !count(&mut counts, remote)) {
-                return tick_start;
+            let is_full = |remote| picked.counts.get(&remote).is_some_and(|it| *it >= PER_REMOTE);
+            match queued.meter {
+                Meter::Reliable(remote) if is_full(remote) => return tick_start,
+                Meter::Unreliable(remote)
+                    if is_full(remote) && self.picked.counts.contains_key(&remote) =>
+                {
+                    return tick_start;
+                }
+                _ if picked.messages >= TURN_MESSAGES || picked.bytes >= TURN_BYTES => {
+                    return index;
+                }
+                _ => picked.add(queued),
             }
-            if index == TURN_MESSAGES || bytes >= TURN_BYTES {
-                return index;
-            }
-            bytes += queued.bytes;
         }
         self.queue.len()
     }

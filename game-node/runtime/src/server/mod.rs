@@ -17,9 +17,10 @@ use outrigger_tree::{InstanceId, TickFrames, Tree};
 
 use crate::features::Features;
 use crate::game::{Game, Place};
-use crate::kernel::{Clock, DropReason, Machine, Report};
+use crate::kernel::{Clock, Machine};
 use crate::outside::{CallError, CallId, Reply, Request};
 use crate::players::{Arrival, LeaveReason};
+use crate::report::{DropReason, Report};
 use crate::side::{Fault, Role, Side};
 use crate::snippets::{Snippet, SnippetOutcome};
 use crate::topics::{PublishRoom, TopicChanges};
@@ -117,7 +118,14 @@ impl Server {
             machine,
         } = config;
         let role = Role::Server { in_fleet, shares_errors, has_store };
-        let side = Side { role, server_id, place: place.name.clone(), data_json, game };
+        let side = Side {
+            role,
+            server_id,
+            place: place.name.clone(),
+            data_json,
+            drops: Default::default(),
+            game,
+        };
         Ok(Self {
             delivery: Delivery::new(&side, &place, run),
             features: Features::new(side, Tree::server(), machine, clock)?,
@@ -183,7 +191,7 @@ impl Server {
             info: features.fleet.take_info(),
             topics: features.topics.take_changes(),
             snippets: features.snippets.take_outcomes(),
-            report: features.kernel.log.take(),
+            report: features.take_report(),
         }
     }
 
@@ -200,7 +208,7 @@ impl Server {
         store.flush();
         ServerTick {
             requests: outside.take_requests(),
-            report: kernel.log.take(),
+            report: self.features.take_report(),
             ..ServerTick::default()
         }
     }
@@ -230,7 +238,7 @@ impl Server {
         for message in messages {
             match message.kind {
                 Some(message) => self.turns.queue(&self.features, player, stamp, message),
-                None => self.features.kernel.log.count_drop(DropReason::Refused),
+                None => self.features.side.drops.count(DropReason::Refused),
             }
         }
     }

@@ -10,9 +10,9 @@ use outrigger_tree::InstanceId;
 
 use super::intake::{BACKLOG_BYTES, Intake, Meter, Refusal};
 use crate::features::Features;
-use crate::kernel::DropReason;
 use crate::remotes::message::remote_of;
 use crate::remotes::{REMOTE_DESTROYED, TOO_MANY_CALLS};
+use crate::report::DropReason;
 
 /// A player is disconnected for this many timeouts within this time.
 const MAX_TIMEOUTS: usize = 3;
@@ -69,19 +69,24 @@ impl Turns {
         ) {
             Err(Refusal::OverRate) => refuse(DropReason::OverRate, TOO_MANY_CALLS),
             Err(Refusal::Backlog) => {
-                features.kernel.log.count_drop(DropReason::OverRate);
+                features.side.drops.count(DropReason::OverRate);
                 expel(features, player, TOO_MANY);
             }
             Ok(()) => {}
         }
     }
 
-    /// Gives each player a new share of the time, and picks the messages that the rate limit allows.
+    /// Gives each player a new share of the time and of the rate limit.
     pub fn begin_tick(&mut self, features: &Features) {
         self.expel_offenders(features);
         let (period, players) =
             (features.side.game.limits.tick_period(), features.players.roster.len());
         features.kernel.lineages.budget.borrow_mut().begin_tick(period, players);
+        self.senders.values_mut().for_each(|sender| sender.intake.begin_tick());
+    }
+
+    /// Runs as many messages as the rate limit allows and there is time for.
+    pub fn run(&mut self, features: &Features) {
         let waiting = self
             .senders
             .iter_mut()
@@ -89,10 +94,6 @@ impl Turns {
         for skipped in waiting.flat_map(|(_, sender)| sender.intake.begin_turn()) {
             features.remotes.registry.count_drop(Some(skipped), DropReason::OverRate);
         }
-    }
-
-    /// Runs as many of the messages that have been picked as there is time for.
-    pub fn run(&mut self, features: &Features) {
         let lineages = &features.kernel.lineages;
         let first = |(player, it): (&InstanceId, &Sender)| {
             Some(Reverse((it.intake.next_arrival()?, *player)))
@@ -118,7 +119,7 @@ impl Turns {
     /// Counts what a player who has left still had waiting.
     pub fn forget(&mut self, features: &Features, player: InstanceId) {
         let waiting = self.senders.remove(&player).map_or(0, |sender| sender.intake.len());
-        (0..waiting).for_each(|_| features.kernel.log.count_drop(DropReason::Gone));
+        (0..waiting).for_each(|_| features.side.drops.count(DropReason::Gone));
     }
 
     /// Those who keep causing timeouts, and the one with the most waiting if all together have too much.

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use mlua::{Function, IntoLuaMulti, Value};
+use mlua::{Function, MultiValue, Value};
 
 use crate::Result;
-use crate::kernel::{Context, Failure, Kernel, Outcome};
+use crate::kernel::{Context, Failure, Kernel, Outcome, without_waiting};
 
 /// Calls `function` under the time limit, and gives its first result.
 pub fn call(
@@ -15,19 +15,16 @@ pub fn call(
     context: Context,
     argument: Value,
 ) -> Result<Value, Failure> {
-    let lua = &kernel.lua();
-    let (result, ending) = (Rc::new(Cell::new(None)), Rc::new(Cell::new(None)));
-    let (result_slot, ending_slot) = (result.clone(), ending.clone());
-    // A thread cannot wait while it is inside a call from Rust.
-    let call = lua.create_function(move |_, (function, argument): (Function, Value)| {
-        result_slot.set(Some(function.call::<Value>(argument).map_err(|it| Failure::new(&it))));
-        Ok(())
-    });
-    let thread = call.and_then(|call| lua.create_thread(call)).map_err(|it| Failure::new(&it))?;
-    let args = (function, argument).into_lua_multi(lua).map_err(|it| Failure::new(&it))?;
-    kernel.threads.supervise(&thread, context, args, move |it| ending_slot.set(Some(it)));
-    result.take().unwrap_or_else(|| match ending.take() {
+    let (lua, ending) = (&kernel.lua(), Rc::new(Cell::new(None)));
+    let thread = without_waiting(lua)
+        .and_then(|call| lua.create_thread(call))
+        .map_err(|it| Failure::new(&it))?;
+    let (args, slot) =
+        (MultiValue::from_iter([Value::Function(function), argument]), ending.clone());
+    kernel.threads.supervise(&thread, context, args, move |it| slot.set(Some(it)));
+    match ending.take() {
+        Some(Outcome::Returned(mut values)) => Ok(values.pop_front().unwrap_or_default()),
         Some(Outcome::Failed(failure)) => Err(failure),
         _ => Err(Failure::new(&mlua::Error::runtime("the function's script has stopped"))),
-    })
+    }
 }

@@ -302,10 +302,14 @@ impl Write {
     ) -> Result<Option<Bytes>, Option<String>> {
         if let (Change::Update(function), None) = (&self.change, &self.result) {
             self.has_run = true;
-            let text = |error| kernel::message(&error);
+            let text = |error| {
+                let text = kernel::message(&error);
+                kernel.engine_errors.remember(&text);
+                text
+            };
             let new =
                 callbacks::call(kernel, function.clone(), self.context, requests.decode(old)?);
-            let new = new.map_err(|failure| failure.message)?;
+            let new = new.map_err(|failure| failure.for_script())?;
             let new = requests.encode(&new, "the new value").map_err(text)?.ok_or(None)?;
             kernel.memory.make_room(new.len()).map_err(text)?;
             (self._charge, self.result) = (kernel.memory.charge(new.len()), Some(new));

@@ -14,8 +14,9 @@ use outrigger_tree::Tree;
 use crate::Result;
 use crate::features::Features;
 use crate::game::Game;
-use crate::kernel::{self, Clock, Context, Machine, Outcome, Report, Run};
+use crate::kernel::{self, Clock, Context, Machine, Outcome, Run};
 use crate::outside::{CallError, CallId, Outside, Reply, Request, Service};
+use crate::report::Report;
 use crate::scripts::Script;
 use crate::side::{Fault, Role, Side};
 
@@ -44,7 +45,8 @@ impl Tester {
             .cloned()
             .ok_or_else(|| Fault(format!("there is no test {path}")))?;
         let (server_id, place, data_json) = (ServerId::default(), String::new(), String::new());
-        let side = Side { role: Role::Test, server_id, place, data_json, game };
+        let side =
+            Side { role: Role::Test, server_id, place, data_json, game, drops: Default::default() };
         let features = Features::new(side, Tree::mirror(&[]), machine, clock)?;
         let (kernel, outcome) = (&features.kernel, Rc::new(RefCell::new(None)));
         GAME_GLOBALS.into_iter().try_for_each(|name| kernel.globals.raw_remove(name))?;
@@ -70,11 +72,11 @@ impl Tester {
     }
 
     pub fn tick(&mut self, clock: Clock) -> (Vec<(CallId, Request)>, Report) {
-        let Features { kernel, outside, .. } = &self.features;
+        let outside = &self.features.outside;
         self.features.begin_tick(clock);
         self.answers.drain(..).for_each(|(call, reply)| outside.answer(call, reply));
         self.features.step();
-        (outside.take_requests(), kernel.log.take())
+        (outside.take_requests(), self.features.take_report())
     }
 
     /// How the test has ended, if it has. One that nothing could ever wake again has failed.

@@ -16,6 +16,7 @@ use super::added::AddedInstances;
 use super::modules::Modules;
 use crate::Result;
 use crate::events::{BuiltIn, Events};
+use crate::game::is_in_package;
 use crate::instances::Instances;
 use crate::kernel::{Kernel, Run, ThreadId};
 use crate::side::Side;
@@ -219,7 +220,10 @@ impl Resources {
             self.kernel.log.error(failure.for_log());
             self.end(run);
             self.active.borrow_mut().remove(name);
-            return Err(format!("the resource '{name}' failed to start: {}", failure.message));
+            return Err(format!(
+                "the resource '{name}' failed to start: {}",
+                failure.with_location()
+            ));
         }
         self.set_status(name, Status::Running);
         Ok(())
@@ -268,6 +272,7 @@ impl Resources {
             let mut folders = folders.into_iter().flat_map(|(folders, _)| folders.split('/'));
             folders.next().is_some_and(|top| top == own || top == "shared")
                 && folders.all(|folder| folder != "modules")
+                && !is_in_package(path)
         })
     }
 }

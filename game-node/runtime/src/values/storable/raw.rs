@@ -2,7 +2,7 @@
 //!
 //! Every save reads all the data of every open session, since Luau cannot tell which tables have been
 //! written to. For the benchmark's 4.5 MB, mlua's API takes over 90 ms and Luau's C API over 20 ms,
-//! where a save may take 10. So this is the project's one module with `unsafe` code.
+//! where a save may take 10. So this module has `unsafe` code.
 //!
 //! It is sound because:
 //! - The structs here mirror those in `lobject.h` of the one version of Luau that `Cargo.toml` allows,

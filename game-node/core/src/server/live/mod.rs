@@ -1,0 +1,273 @@
+//! A server whose scripts are running: what goes to them, and what comes from them.
+
+mod phases;
+mod reload;
+mod transfers;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use outrigger_proto::{self as pb, PlayerId, VisitNumber};
+use outrigger_runtime::{
+    Arrival, CallError, Clock, DropReason, Fault, Machine, Reply, Report, Request, Server,
+    ServerConfig, StartUp,
+};
+
+use super::ended_runs::EndedRuns;
+use super::moving::Moves;
+use super::protocol::{CallKey, Input, Output, Run};
+use crate::lifecycle::{Lifecycle, Pace};
+use crate::listing::{Listing, Purpose};
+use crate::settings::LoadedGame;
+use crate::vitals::{Cost, Vitals};
+
+#[derive(Clone, Copy)]
+pub struct ServerOptions {
+    /// Whether `messaging:publish` reaches other servers.
+    pub in_fleet: bool,
+    /// Whether players are sent uncaught errors, files and lines included.
+    pub shares_errors: bool,
+    pub has_store: bool,
+    pub machine: Machine,
+}
+
+/// What outlasts a live server.
+pub struct Effects {
+    pub outputs: VecDeque<Output>,
+    pub ended_runs: EndedRuns,
+}
+
+struct Player {
+    arrival: Arrival,
+    has_hung_up: bool,
+}
+
+/// Why a server has closed itself.
+#[derive(Clone, Copy, PartialEq)]
+enum Retirement {
+    Asked,
+    Sick,
+}
+
+/// In a reload the old scripts see everybody leave and the server close, so that they save what they
+/// would at any other end. The new ones then see everybody join.
+struct Reload {
+    game: Arc<LoadedGame>,
+    /// When to stop waiting for the old scripts.
+    deadline: Instant,
+    /// What has come meanwhile, for the new ones.
+    held: Vec<Input>,
+}
+
+pub struct LiveServer {
+    pub runtime: Server,
+    /// What the runtime was started with.
+    config: ServerConfig,
+    listing: Arc<Listing>,
+    players: BTreeMap<VisitNumber, Player>,
+    moves: Moves,
+    started: Instant,
+    lifecycle: Lifecycle,
+    is_node_draining: bool,
+    vitals: Vitals,
+    retirement: Option<Retirement>,
+    /// Whether it is closing for being sick, and so hears no topics and has no handlers on its ticks.
+    is_relieved: bool,
+    reload: Option<Reload>,
+}
+
+impl LiveServer {
+    pub fn new(
+        listing: Arc<Listing>,
+        game: &LoadedGame,
+        options: ServerOptions,
+        now: Instant,
+        clock: Clock,
+    ) -> Result<Self, Fault> {
+        let (settings, ServerOptions { in_fleet, shares_errors, has_store, machine }) =
+            (&game.places[&listing.place], options);
+        let config = ServerConfig {
+            game: game.game.clone(),
+            place: settings.place.clone(),
+            server_id: listing.id.clone(),
+            in_fleet,
+            shares_errors,
+            has_store,
+            data_json: if let Purpose::Private(it) = &listing.purpose {
+                it.data_json.clone()
+            } else {
+                String::new()
+            },
+            run: 0,
+            machine,
+        };
+        Ok(Self {
+            runtime: Server::new(config.clone(), clock)?,
+            config,
+            lifecycle: Lifecycle::new(now, listing.is_standing(), settings.drain_grace),
+            listing,
+            players: BTreeMap::new(),
+            moves: Moves::default(),
+            started: now,
+            is_node_draining: false,
+            vitals: Vitals::default(),
+            retirement: None,
+            is_relieved: false,
+            reload: None,
+        })
+    }
+
+    pub fn run(&self) -> Run {
+        Run(self.config.run)
+    }
+
+    pub fn tick_period(&self) -> Duration {
+        self.config.game.limits.tick_period()
+    }
+
+    pub fn room_for_topics(&self) -> Option<usize> {
+        (!self.runtime.has_unheard() && !self.is_relieved).then_some(self.config.game.limits.memory)
+    }
+
+    pub fn handle(&mut self, input: Input, now: Instant, effects: &mut Effects) {
+        let is_about_players =
+            matches!(input, Input::Join(_) | Input::Leave(..) | Input::Kick(..) | Input::Seats(..));
+        if let Some(reload) = &mut self.reload
+            && (is_about_players
+                || matches!(input, Input::Drain(_) | Input::Audit | Input::Snippet(_)))
+        {
+            return reload.held.push(input);
+        }
+        match input {
+            Input::Join(arrival) => {
+                self.runtime.join(arrival.clone());
+                self.players.insert(arrival.visit, Player { arrival, has_hung_up: false });
+            }
+            Input::Messages(visit, frame) if frame.run == self.config.run => {
+                self.runtime.receive(visit, frame.tick, frame.messages);
+            }
+            Input::Messages(_, frame) => {
+                let dropped = [(DropReason::Gone, frame.messages.len() as u64)].into();
+                effects.outputs.push_back(Output::Report(Report { dropped, ..Report::default() }));
+            }
+            Input::Latency(visit, round_trip) => self.runtime.set_latency(visit, round_trip),
+            Input::Leave(visit, why) => {
+                self.players.entry(visit).and_modify(|player| player.has_hung_up = true);
+                self.runtime.leave(visit, why);
+            }
+            Input::Kick(visit, goodbye) => self.runtime.kick(visit, goodbye),
+            Input::Topic { topic, json, from } => self.runtime.hear(topic, json, from),
+            Input::Gap(topic) => self.runtime.gap(topic),
+            Input::PublishRoom(room) => self.runtime.set_publish_room(room),
+            Input::Store(_, event) => self.runtime.hear_store(event),
+            Input::Answer(call, reply) => self.answer(call, reply),
+            Input::Seats(id, seats) => self.send_to_seats(now, id, seats),
+            Input::Drain(pace) => {
+                self.is_node_draining = true;
+                self.lifecycle.drain(now, pace);
+            }
+            Input::Reload(game) if game.places.contains_key(&self.listing.place) => {
+                self.begin_reload(now, game)
+            }
+            Input::Reload(_) => self.handle(Input::Drain(Pace::Hurried), now, effects),
+            Input::Audit => self.runtime.audit(),
+            Input::Snippet(snippet) => self.runtime.run_snippet(snippet),
+        }
+    }
+
+    pub fn flush(&mut self, now: Instant, Effects { outputs, .. }: &mut Effects) {
+        let (tick, run, mut for_store) = (self.runtime.flush(), self.run(), Vec::new());
+        // A player who hears that something was published can then count on its being on its way.
+        outputs.push_back(Output::Topics(tick.topics));
+        for (call, request) in tick.requests {
+            match request {
+                Request::Fleet(request) => {
+                    outputs.push_back(Output::Ask(CallKey(run, call), request))
+                }
+                Request::Transfer(request) => self.transfer(CallKey(run, call), request),
+                other => {
+                    outputs.extend(
+                        matches!(other, Request::Cancel)
+                            .then_some(Output::Cancel(CallKey(run, call))),
+                    );
+                    for_store.extend(other.for_store(call));
+                }
+            }
+        }
+        outputs.extend(
+            (self.config.has_store && !for_store.is_empty())
+                .then_some(Output::Store(run, for_store)),
+        );
+        outputs.push_back(Output::Frames(tick.frames));
+        for (visit, goodbye) in tick.departures {
+            // One who has neither hung up nor been sent away is leaving only for a reload.
+            if goodbye.is_some()
+                || self.players.get(&visit).is_some_and(|player| player.has_hung_up)
+            {
+                outputs.extend(self.see_off(now, visit, goodbye));
+            }
+        }
+        tick.info.into_iter().for_each(|info| self.listing.set_info(info));
+        outputs.extend((!tick.snippets.is_empty()).then_some(Output::Snippets(tick.snippets)));
+        outputs.push_back(Output::Report(tick.report));
+    }
+
+    /// Acts on how the server is doing after a tick. Gives its ending, if it is over.
+    pub fn conclude_tick(
+        &mut self,
+        now: Instant,
+        clock: Clock,
+        cost: Cost,
+        effects: &mut Effects,
+    ) -> Option<Result<(), String>> {
+        effects.outputs.push_back(Output::Ticked { took: cost.took, players: self.players.len() });
+        // After a reload, the players wait here for the next.
+        if self.runtime.condition().start_up == StartUp::Failed && self.config.run == 0 {
+            return Some(Err("its scripts have failed to start".to_owned()));
+        }
+        self.examine(now, cost, effects);
+        match self.reload {
+            Some(_) => {
+                self.advance_reload(now, clock, effects).err().map(|fault| Err(fault.to_string()))
+            }
+            None => self.advance_lifecycle(now, effects).then_some(Ok(())),
+        }
+    }
+
+    pub fn poll_move(&mut self) -> Option<Output> {
+        let identity =
+            |visit: &_| self.players.get(visit).map(|player| player.arrival.identity.clone());
+        self.moves.poll_request(identity).map(|(id, request)| Output::FindSeats(id, request))
+    }
+
+    /// Lets go of everything but what has yet to be saved.
+    pub fn end(self, effects: &mut Effects) {
+        effects.outputs.push_back(Output::RunEnded);
+        if self.config.has_store {
+            effects.ended_runs.add(self.run(), self.runtime);
+        }
+    }
+
+    fn answer(&mut self, CallKey(run, call): CallKey, reply: Result<Reply, CallError>) {
+        if run == self.run() {
+            self.runtime.answer(call, reply);
+        }
+    }
+
+    fn see_off(
+        &mut self,
+        now: Instant,
+        visit: VisitNumber,
+        goodbye: Option<pb::Goodbye>,
+    ) -> Option<Output> {
+        let player = self.players.remove(&visit)?;
+        self.moves.forget(visit);
+        self.listing.release(now, &PlayerId::new(player.arrival.identity.id));
+        Some(Output::Departed(visit, goodbye))
+    }
+
+    fn log_cut_short(&self) {
+        tracing::error!(server = self.listing.id.as_str(), "bindToClose did not finish in time");
+    }
+}

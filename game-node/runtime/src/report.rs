@@ -1,0 +1,65 @@
+//! What a side reports after each tick: log lines, and counts for the metrics.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use crate::kernel::Log;
+
+/// Why a message from the other side, or for it, did not reach a handler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DropReason {
+    /// It broke a limit or an `accepts`, or named something that its sender may not use.
+    Refused,
+    OverRate,
+    /// No handler was there for it.
+    Unheard,
+    /// Its player had left, or its remote was gone.
+    Gone,
+    /// It was unreliable, and its player was not reading fast enough. Only a driver can tell.
+    Congested,
+}
+
+impl DropReason {
+    pub const ALL: [Self; 5] =
+        [Self::Refused, Self::OverRate, Self::Unheard, Self::Gone, Self::Congested];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::OverRate => "over_rate",
+            Self::Unheard => "unheard",
+            Self::Gone => "gone",
+            Self::Congested => "congested",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub logs: Vec<Log>,
+    /// Uncaught errors, whether or not `logs` had room for them.
+    pub errors: u64,
+    pub dropped: BTreeMap<DropReason, u64>,
+}
+
+impl Report {
+    pub fn first_error(&self) -> Option<&str> {
+        self.logs
+            .iter()
+            .find_map(|log| if let Log::Error(text) = log { Some(&**text) } else { None })
+    }
+}
+
+/// The messages that have been dropped since the last report.
+#[derive(Default)]
+pub struct Drops(RefCell<BTreeMap<DropReason, u64>>);
+
+impl Drops {
+    pub fn count(&self, reason: DropReason) {
+        *self.0.borrow_mut().entry(reason).or_default() += 1;
+    }
+
+    pub fn take(&self) -> BTreeMap<DropReason, u64> {
+        self.0.take()
+    }
+}
