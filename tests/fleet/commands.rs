@@ -150,9 +150,10 @@ async fn under_solo_any_value_can_be_published() {
         "server/main.luau",
         "print(pcall(messaging.publish, messaging, 't', print))",
     )]);
-    for (flags, expected) in
-        [("--solo", "] true"), ("", "] false message: a function is not allowed")]
-    {
+    for (flags, expected) in [
+        ("--solo", "] true"),
+        ("", "] false server/main.luau:1: message: a function is not allowed"),
+    ] {
         Part::start(outrigger(&format!("serve {flags}")).arg(game.path()))
             .await
             .process
