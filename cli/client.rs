@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use outrigger_client::{JoinOptions, Observer};
+use outrigger_client::{JoinOptions, Observer, Undelivered, Whose};
 use outrigger_gateway::AuthConfig;
 use outrigger_proto::{self as pb, join_request::Login};
 use outrigger_runtime::Report;
@@ -67,10 +67,19 @@ pub struct Terminal {
 }
 
 impl Observer for Terminal {
-    fn report(&mut self, name: &str, report: Report) {
+    fn report(&mut self, Whose { name, server, place }: &Whose, report: Report) {
         self.errors += report.errors;
-        report.logs.into_iter().for_each(|log| output::script(name, log));
+        report.logs.into_iter().for_each(|log| output::script(name, server, place, log));
         self.arrived.cancel();
+    }
+
+    fn undelivered(&mut self, messages: &[Undelivered]) {
+        for Undelivered { message, is_lost } in messages {
+            if let pb::message::Kind::Chat(line) = message {
+                let fate = if *is_lost { "did not arrive" } else { "may not have arrived" };
+                tracing::warn!("this line of chat {fate}: {}", output::plain(&line.text));
+            }
+        }
     }
 }
 

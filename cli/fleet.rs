@@ -1,15 +1,17 @@
 //! `fleet`: the operator's tool.
 
-use anyhow::{Result, anyhow, bail};
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
-use outrigger_gateway::server_json;
+use outrigger_gateway::{profile_json, server_json};
 use outrigger_proto::{self as pb, admin_client::AdminClient};
 use outrigger_transport::{Authorized, Url, failure_of};
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
 use crate::flags;
-use crate::output::{line, plain};
+use crate::output::{line, plain, table};
 
 #[derive(Args)]
 pub struct FleetCommand {
@@ -27,6 +29,19 @@ pub struct FleetCommand {
 enum Action {
     /// List the servers, with the version of the game that each runs
     List,
+    /// List the players, with their servers
+    Players {
+        /// Only those whose name or id has this in it
+        search: Option<String>,
+    },
+    /// Sample a running server, and say where its time goes
+    Profile {
+        /// From the SERVER column of `fleet list`
+        server_id: String,
+        /// How long to sample, up to a minute
+        #[arg(long = "for", value_name = "DURATION", default_value = "5s")]
+        duration: humantime::Duration,
+    },
     /// Say which server a player is on, by their id and not their name
     Find { player_id: String },
     /// Drain a node, as SIGTERM does
@@ -85,7 +100,28 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
                 described
             };
             let servers: Vec<_> = servers.iter().map(describe).collect();
-            line(&if as_json { Value::Array(servers).to_string() } else { table(&servers) });
+            line(&if as_json { Value::Array(servers).to_string() } else { server_table(&servers) });
+        }
+        Action::Players { search } => {
+            let request = pb::ListPlayersRequest { search: search.unwrap_or_default() };
+            let pb::ListPlayersResponse { players, silent_nodes } =
+                admin.list_players(request).await?.into_inner();
+            line(&show_players(players, as_json));
+            ensure!(
+                silent_nodes.is_empty(),
+                "the players on {} are missing, as no answer came",
+                silent_nodes.join(" and ")
+            );
+        }
+        Action::Profile { server_id, duration } => {
+            let request =
+                pb::ProfileRequest { server_id, seconds: duration.as_secs_f64().ceil() as u32 };
+            let profile = admin.profile(request).await?.into_inner();
+            line(&if as_json {
+                profile_json(&profile).to_string()
+            } else {
+                show_profile(&profile)
+            });
         }
         Action::Find { player_id } => {
             let request = pb::FindPlayerRequest { player_id: player_id.clone() };
@@ -107,10 +143,9 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
             admin.kick(request).await.map(|_| done("kicked"))?;
         }
         Action::Publish { topic, message } => {
-            admin
-                .publish(pb::PublishRequest { topic, json: message })
-                .await
-                .map(|_| done("published"))?;
+            let request = pb::PublishRequest { topic, json: message, wait: true };
+            let is_stored = admin.publish(request).await?.get_ref().stored;
+            done(if is_stored { "published" } else { "queued: Redis has not taken it yet" });
         }
         Action::Tail { topic } => return tail(admin, topic, as_json).await,
     }
@@ -138,8 +173,8 @@ async fn tail(mut admin: AdminClient<Authorized>, topic: String, as_json: bool) 
     bail!("the gateway has stopped")
 }
 
-fn table(servers: &[Value]) -> String {
-    let text = |value: &Value| plain(value.as_str().unwrap_or_default());
+fn server_table(servers: &[Value]) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let row = |it: &Value| {
         let privacy = if it["private"] == true { ", private" } else { "" };
         let (players, state) =
@@ -153,14 +188,38 @@ fn table(servers: &[Value]) -> String {
             text(&it["gameVersion"]),
         ]
     };
-    let heading = ["SERVER", "NODE", "PLACE", "PLAYERS", "STATE", "GAME"].map(str::to_owned);
-    let rows: Vec<_> = [heading].into_iter().chain(servers.iter().map(row)).collect();
-    let widths = [0, 1, 2, 3, 4, 5]
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let show = |row: &[String; 6]| {
-        let cells: Vec<_> =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join("  ").trim_end().to_owned()
+    table(["SERVER", "NODE", "PLACE", "PLAYERS", "STATE", "GAME"], servers.iter().map(row))
+}
+
+fn show_players(mut players: Vec<pb::PlayerInfo>, as_json: bool) -> String {
+    players.sort_by(|a, b| (&a.server_id, &a.id).cmp(&(&b.server_id, &b.id)));
+    let rows = players.into_iter().map(|it| {
+        let since = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(it.since));
+        [it.id, it.name, it.server_id, it.place, since.to_string()]
+    });
+    let object = |row| {
+        Value::from_iter(["playerId", "name", "serverId", "place", "since"].into_iter().zip(row))
     };
-    Vec::from_iter(rows.iter().map(show)).join("\n")
+    match as_json {
+        true => Value::from_iter(rows.map(object)).to_string(),
+        false => table(["PLAYER", "NAME", "SERVER", "PLACE", "SINCE"], rows),
+    }
+}
+
+fn show_profile(profile: &pb::ServerProfile) -> String {
+    let pb::ServerProfile { total_ms, scripts_ms, engine_ms, handlers, lines } = profile;
+    let share = |ms: f64| format!("{:.1}%", 100.0 * ms / total_ms.max(1.0));
+    let [scripts, engine, idle] =
+        [*scripts_ms, *engine_ms, (total_ms - scripts_ms - engine_ms).max(0.0)].map(share);
+    let mut text = format!(
+        "In {:.1} s: {scripts} in scripts, {engine} in the engine, {idle} idle",
+        total_ms / 1e3
+    );
+    for (heading, entries) in
+        [("HANDLER", handlers), ("LINE", lines)].into_iter().filter(|it| !it.1.is_empty())
+    {
+        let rows = entries.iter().map(|it| [share(it.ms), it.location.clone()]);
+        text += &format!("\n\n{}", table(["TIME", heading], rows));
+    }
+    text
 }

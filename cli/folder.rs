@@ -66,7 +66,10 @@ impl CheckCommand {
         }
         let faults = remarks.iter().filter(|remark| remark.is_fault).count();
         ensure!(faults == 0, "faults found: {faults}");
-        line("No faults found.");
+        line(&match remarks.len() {
+            0 => "No faults found.".to_owned(),
+            count => format!("No faults found, but look at the warnings: {count}."),
+        });
         Ok(())
     }
 }

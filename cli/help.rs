@@ -58,6 +58,8 @@ game, start new nodes and send the old ones SIGTERM: their players move over."),
   outrigger client --gateway https://play.example.com --token \"$(outrigger token ann)\""),
     ("fleet", "\
   outrigger fleet list
+  outrigger fleet players ann
+  outrigger fleet profile SERVER_ID --for 10s
   outrigger fleet publish news '{\"text\": \"back in five\"}'
   outrigger fleet --admin 10.0.0.3:7771 drain NODE_ID
 
@@ -65,6 +67,7 @@ It needs the fleet's OUTRIGGER_SECRET."),
     ("load", "\
   outrigger load --spawn mygame --bots 300 --for 30s --faults kill-node,restart-redis --report load.html
   outrigger load --gateway 10.0.0.3:7770 --admin 10.0.0.3:7771 --bots 2000 --for 5m --max-p99 150ms
+  outrigger load --merge east.json west.json --report load.html
 
 The exit code is 1 if a check or a threshold fails."),
     ("token", "\

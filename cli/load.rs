@@ -3,12 +3,12 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use outrigger_gateway::{AuthConfig, sign_token};
-use outrigger_load::{Fault, Login, Plan, Source, SpawnPlan, Spawned, Target};
+use outrigger_load::{About, Fault, Login, Plan, Source, SpawnPlan, Spawned, Summary, Target};
 use outrigger_proto::{self as pb, join_request};
 use outrigger_transport::Url;
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,7 +25,7 @@ const TOKEN_MARGIN: Duration = Duration::from_secs(600);
 #[derive(Args)]
 pub struct LoadCommand {
     /// A running fleet's port for players; may be repeated
-    #[arg(long, value_name = "URL", value_delimiter = ',', required_unless_present = "spawn")]
+    #[arg(long, value_name = "URL", value_delimiter = ',', required_unless_present_any = ["spawn", "merge"])]
     gateway: Vec<Url>,
     /// Its admin port, for the checks and for tick times; needs OUTRIGGER_SECRET
     #[arg(long, value_name = "URL")]
@@ -48,14 +48,14 @@ pub struct LoadCommand {
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// How many players to join
-    #[arg(long, value_name = "N")]
-    bots: NonZeroUsize,
+    #[arg(long, value_name = "N", required_unless_present = "merge")]
+    bots: Option<NonZeroUsize>,
     /// Spread the joins over this time [default: a sixth of --for]
     #[arg(long, value_name = "DURATION")]
     ramp: Option<humantime::Duration>,
     /// How long the test lasts, ramp included
-    #[arg(long = "for", value_name = "DURATION")]
-    duration: humantime::Duration,
+    #[arg(long = "for", value_name = "DURATION", required_unless_present = "merge")]
+    duration: Option<humantime::Duration>,
     /// Run this in place of the game's client script
     #[arg(long, value_name = "FILE")]
     script: Option<PathBuf>,
@@ -74,6 +74,9 @@ pub struct LoadCommand {
     /// Fail if more bots than this have to join again. A resume or a transfer does not count
     #[arg(long, value_name = "N")]
     max_drops: Option<u64>,
+    /// Run no test, and make one of the --json files of generators that ran at the same time
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["spawn", "bots", "duration"])]
+    merge: Vec<PathBuf>,
     /// Save the figures
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -84,17 +87,35 @@ pub struct LoadCommand {
 
 impl LoadCommand {
     pub async fn run(self) -> Result<()> {
-        let (duration, ramp) = (*self.duration, self.ramp.map_or(*self.duration / 6, Into::into));
-        ensure!(ramp < duration, "--ramp must be shorter than --for");
-        let script = self.script.as_deref().map(outrigger_node::load_script).transpose()?;
-        // A path that cannot be written is found out before the test, and not after it.
-        let write = |path: &PathBuf, text: String| {
-            std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+        let outputs = Outputs { json: self.json.clone(), report: self.report.clone() };
+        let summary = match self.bots.zip(self.duration) {
+            Some((bots, duration)) => {
+                let mut about = about(self.seed);
+                let unfinished =
+                    |about: &About, why| outputs.write(&Summary::unfinished(about.clone(), why));
+                // However this run ends, the last one's results must not be left standing.
+                unfinished(&about, "it is still running, or was killed".to_owned())?;
+                let tested = self.test(bots.get(), *duration, &mut about).await;
+                tested.or_else(|error| unfinished(&about, format!("{error:#}")).and(Err(error)))?
+            }
+            None => {
+                outrigger_load::merge(self.merge.iter().map(read_summary).collect::<Result<_>>()?)?
+            }
         };
-        for path in self.json.iter().chain(&self.report) {
-            let opened = std::fs::File::options().create(true).append(true).open(path);
-            opened.with_context(|| format!("cannot write {}", path.display()))?;
+        summary.lines().iter().for_each(|line| output::line(&output::plain(line)));
+        outputs.write(&summary)?;
+        match summary {
+            Summary { ended_early: true, .. } => bail!("the test ended early"),
+            Summary { passed: false, .. } => bail!("a check failed"),
+            _ => Ok(()),
         }
+    }
+
+    async fn test(self, bots: usize, duration: Duration, about: &mut About) -> Result<Summary> {
+        let ramp = self.ramp.map_or(duration / 6, Into::into);
+        ensure!(ramp < duration, "--ramp must be shorter than --for");
+        let strikes = outrigger_load::schedule(&self.faults, self.seed, duration)?;
+        let script = self.script.as_deref().map(outrigger_node::load_script).transpose()?;
         let (interrupt, mut signals) = (CancellationToken::new(), Signals::new()?);
         let guard = interrupt.clone().drop_guard();
         // A closed terminal must not leave a spawned fleet behind.
@@ -112,6 +133,8 @@ impl LoadCommand {
                 let secret = uuid::Uuid::new_v4().to_string();
                 let (program, nodes) = (std::env::current_exe()?, self.nodes.get());
                 let loaded = outrigger_node::load(&game)?;
+                (about.game, about.game_version) =
+                    (Some(loaded.name.clone()), Some(loaded.version.clone()));
                 let source = Source {
                     main_script: loaded.places[pb::MAIN_PLACE].place.server_script.clone(),
                     files: loaded.sources(),
@@ -127,7 +150,7 @@ impl LoadCommand {
                     secret: secret.clone(),
                 };
                 let fleet = Box::new(Spawned::start(plan).await?);
-                let target = Target::Spawned { fleet, secret: secret.parse()?, seed: self.seed };
+                let target = Target::Spawned { fleet, secret: secret.parse()?, strikes };
                 (target, AuthConfig { secret: Some(secret), ..AuthConfig::default() })
             }
             None => {
@@ -138,9 +161,9 @@ impl LoadCommand {
         };
         let login =
             login(auth, self.prefix, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
-        let (bots, protocol, max_p99) =
-            (self.bots.get(), self.transport.into(), self.max_p99.map(Into::into));
+        let (protocol, max_p99) = (self.transport.into(), self.max_p99.map(Into::into));
         let plan = Plan {
+            about: about.clone(),
             bots,
             ramp,
             duration,
@@ -150,15 +173,61 @@ impl LoadCommand {
             max_p99,
             max_drops: self.max_drops,
         };
-        let summary = outrigger_load::run(plan, target, interrupt).await?;
-
-        summary.lines().iter().for_each(|line| output::line(&output::plain(line)));
-        let json = serde_json::to_string_pretty(&summary)?;
-        self.json.iter().try_for_each(|path| write(path, json.clone()))?;
-        self.report.iter().try_for_each(|path| write(path, summary.html()))?;
-        ensure!(summary.passed, "a check failed");
-        Ok(())
+        Ok(outrigger_load::run(plan, target, interrupt).await?)
     }
+}
+
+struct Outputs {
+    json: Option<PathBuf>,
+    report: Option<PathBuf>,
+}
+
+impl Outputs {
+    /// One that cannot be written does not keep the other from being.
+    fn write(&self, summary: &Summary) -> Result<()> {
+        let write = |path: &Option<PathBuf>, text: String| match path {
+            Some(path) => std::fs::write(path, text)
+                .with_context(|| format!("cannot write {}", path.display())),
+            None => Ok(()),
+        };
+        write(&self.json, serde_json::to_string_pretty(summary)?)
+            .and(write(&self.report, summary.html()))
+    }
+}
+
+/// The command is given without the secret, since reports get passed around.
+fn about(seed: u64) -> About {
+    const SECRET_FLAG: &str = "--auth-secret";
+    let (mut words, mut is_secret) = (vec!["outrigger".to_owned()], false);
+    for word in std::env::args_os().skip(1) {
+        let word = word.to_string_lossy();
+        words.push(match std::mem::replace(&mut is_secret, word == SECRET_FLAG) {
+            true => "SECRET".to_owned(),
+            false if word.starts_with(SECRET_FLAG) && !is_secret => format!("{SECRET_FLAG}=SECRET"),
+            false if word.chars().all(|c| c.is_alphanumeric() || "-_./:,=".contains(c)) => {
+                word.into_owned()
+            }
+            false => output::plain(&shlex::try_quote(&word).unwrap_or_default()),
+        });
+    }
+    let outrigger_version = env!("CARGO_PKG_VERSION").to_owned();
+    About {
+        date: SystemTime::now(),
+        game: None,
+        game_version: None,
+        outrigger_version,
+        seed,
+        command: words.join(" "),
+    }
+}
+
+fn read_summary(path: &PathBuf) -> Result<(String, Summary)> {
+    let name = path.display().to_string();
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
+    let summary = serde_json::from_str(text.trim_start_matches('\u{feff}'));
+    summary
+        .with_context(|| format!("{name} is not what this version's --json writes"))
+        .map(|it| (name, it))
 }
 
 /// Bots log in as real players if there is a key to sign with, and otherwise as guests.

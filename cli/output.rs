@@ -2,8 +2,11 @@
 
 use std::io::{IsTerminal, Write};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
-use outrigger_runtime::Log;
+use outrigger_node::LogSource;
+use outrigger_runtime::{Level, Log};
+use serde_json::{Value, json};
 use tracing_subscriber::EnvFilter;
 
 use crate::spool::Spool;
@@ -50,17 +53,38 @@ pub fn start(format: LogFormat, manner: Manner) {
     }
 }
 
-/// Writes a line that a script logged. `source` is a server's id or a player's name.
-pub fn script(source: &str, log: Log) {
-    match (log, is_json()) {
-        (Log::Print(text), true) => {
-            line(&serde_json::json!({ "source": source, "message": text }).to_string())
+/// Writes a line of a server's.
+pub fn server_log(LogSource { server, place }: &LogSource, log: Log) {
+    script(server, server, place, log);
+}
+
+/// Writes a line that a script logged. `source` is the server's id, or the name of a player on it.
+pub fn script(source: &str, server: &str, place: &str, log: Log) {
+    let level = match log.level {
+        Level::Print => None,
+        Level::Note => Some(("INFO", tracing::enabled!(tracing::Level::INFO))),
+        Level::Warn => Some(("WARN", tracing::enabled!(tracing::Level::WARN))),
+        Level::Error => Some(("ERROR", tracing::enabled!(tracing::Level::ERROR))),
+    };
+    let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+    let text = if is_json() {
+        let name = level.map_or("INFO", |(name, _)| name);
+        let mut line = json!({ "timestamp": time, "level": name, "source": source, "server": server, "place": place, "message": log.text });
+        if !log.fields.is_empty() {
+            line["fields"] = Value::from_iter(log.fields);
         }
-        (Log::Warn(text), true) => tracing::warn!(source, "{text}"),
-        (Log::Error(text), true) => tracing::error!(source, "{text}"),
-        (Log::Print(text), false) => line(&labelled(source, &text)),
-        (Log::Warn(text), false) => tracing::warn!("{}", labelled(source, &text)),
-        (Log::Error(text), false) => tracing::error!("{}", labelled(source, &text)),
+        line.to_string()
+    } else {
+        let name = level.map(|(name, _)| format!("{name:>5} ")).unwrap_or_default();
+        let at = if source == server { place.to_owned() } else { format!("{place} {server}") };
+        // Each line gets the label, so that no text can pose as another source's.
+        let labelled = |line| plain(&format!("{time} {name}{at} [{source}] {line}"));
+        Vec::from_iter(log.to_string().split('\n').map(labelled)).join("\n")
+    };
+    match level {
+        None => line(&text),
+        Some((_, true)) => drop(stderr().write_all(format!("{text}\n").as_bytes())),
+        Some((_, false)) => {}
     }
 }
 
@@ -103,13 +127,27 @@ pub fn plain(text: &str) -> String {
     })
 }
 
-pub fn is_special(c: char) -> bool {
-    (c.is_control() && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// Columns of [`plain`] text.
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows = Vec::from_iter(
+        [heading.map(plain)].into_iter().chain(rows.map(|row| row.map(|it| plain(&it)))),
+    );
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let show = |row: &[String; N]| {
+        let cells =
+            Vec::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")));
+        cells.join("  ").trim_end().to_owned()
+    };
+    Vec::from_iter(rows.iter().map(show)).join("\n")
 }
 
-/// Each line gets the label, so that no text can pose as another source's.
-fn labelled(source: &str, text: &str) -> String {
-    Vec::from_iter(text.split('\n').map(|line| plain(&format!("[{source}] {line}")))).join("\n")
+pub fn is_special(c: char) -> bool {
+    (c.is_control() && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn is_json() -> bool {

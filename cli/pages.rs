@@ -17,9 +17,15 @@ pub fn routes(game: &Path) -> axum::Router {
     // A gRPC call that this port lacks must still be told so, with a 404.
     let files = ServeDir::new(game.join("web")).call_fallback_on_method_not_allowed(true);
     axum::Router::new()
-        .route("/outrigger.js", get(([(header::CONTENT_TYPE, "text/javascript")], CLIENT)))
         .fallback_service(files.fallback(any(StatusCode::NOT_FOUND)))
         .layer(from_fn_with_state(game.to_owned(), fresh_and_for_players))
+        .route(
+            "/outrigger.js",
+            get((
+                [(header::CONTENT_TYPE, "text/javascript"), (header::CACHE_CONTROL, "no-cache")],
+                CLIENT,
+            )),
+        )
 }
 
 /// Keeps `.env` and the like from players, and has a browser see a file as soon as it is saved.
@@ -30,10 +36,12 @@ async fn fresh_and_for_players(
 ) -> Response {
     let path = percent_decode_str(request.uri().path()).decode_utf8_lossy().into_owned();
     let is_allowed = tokio::task::spawn_blocking(move || {
-        let (exposure, name) =
-            (Exposure::of(&game), Path::new("web").join(path.trim_start_matches('/')));
+        // Every step counts, whatever slashes are around it, as it does for the files' service.
+        let steps =
+            Vec::from_iter(["web"].into_iter().chain(path.split('/').filter(|it| !it.is_empty())));
+        let (exposure, name) = (Exposure::of(&game), steps.join("/"));
         !path.contains("/.")
-            && [name.join("index.html"), name].iter().all(|it| exposure.objection(it).is_none())
+            && (exposure.allows(&name) || exposure.allows(&format!("{name}/index.html")))
     });
     if !is_allowed.await.unwrap_or(false) {
         return StatusCode::NOT_FOUND.into_response();

@@ -110,7 +110,7 @@ impl NodeCommand {
             },
             in_fleet: true,
             shares_errors: false,
-            output: Arc::new(output::script),
+            output: Arc::new(output::server_log),
             metrics: record_metrics()?,
         })?;
         let (listen, admin, version) = (urls.0, urls.1, &game.version);

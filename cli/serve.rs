@@ -162,7 +162,7 @@ impl Shared {
                 },
                 in_fleet: !self.solo,
                 shares_errors: dev,
-                output: Arc::new(output::script),
+                output: Arc::new(output::server_log),
                 metrics: metrics.clone(),
             })?;
             tracing::info!(node = node.id(), game = game.name, "a node has started");

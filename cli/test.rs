@@ -26,7 +26,7 @@ pub struct TestCommand {
     /// Also write the results to this file, as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
-    /// Show all that each test and its game print, even if it passes
+    /// Show the last 10,000 lines that each test and its game print, even if it passes
     #[arg(long)]
     show_output: bool,
 }
@@ -50,6 +50,8 @@ impl TestCommand {
             "{} has no tests: add a file such as tests/join.test.luau",
             self.game.display()
         );
+        // A shell completes a path with the game's folder in front.
+        let filter = filter.find("tests/").map_or(filter, |at| &filter[at..]);
         for path in files.keys().filter(|path| !path.starts_with("tests/")) {
             line(&plain(&format!("note: {path} is not in tests/, so it is not run")));
         }
@@ -109,12 +111,14 @@ impl TestCommand {
 }
 
 fn case(path: &str, Verdict { outcome, lines, .. }: Verdict, took: Duration) -> TestCase {
-    let status = outcome.err().map_or(TestCaseStatus::success(), |why| {
+    // XML has no way to write these two.
+    let for_xml = |text: String| text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let status = outcome.err().map(for_xml).map_or(TestCaseStatus::success(), |why| {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         status.set_message(why.lines().next().unwrap_or_default()).set_description(why);
         status
     });
     let mut case = TestCase::new(path, status);
-    case.set_classname("tests").set_time(took).set_system_out(lines.join("\n"));
+    case.set_classname("tests").set_time(took).set_system_out(for_xml(lines.join("\n")));
     case
 }

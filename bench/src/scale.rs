@@ -65,8 +65,9 @@ pub async fn world(method: Method) -> Result<()> {
         bail!("no fleet")
     };
     let slower_than = async |seconds: &str| {
-        let within =
-            fleet.metric(&format!("outrigger_tick_seconds_bucket{{le=\"{seconds}\"}}")).await?;
+        let within = fleet
+            .metric(&format!("outrigger_tick_seconds_bucket{{place=\"main\",le=\"{seconds}\"}}"))
+            .await?;
         anyhow::Ok(fleet.metric("outrigger_tick_seconds_count").await? - within)
     };
     let before = slower_than("0.05").await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::connection::Lanes;
 use crate::memory::Memory;
 use crate::redis::Redis;
-use crate::{Directory, RedisUrl, trial};
+use crate::{Directory, RedisUrl, Unavailable, trial};
 
 /// Clones reach the same fleet.
 #[derive(Clone)]
@@ -29,8 +29,8 @@ impl Backend {
         Self { lanes: redis.clone(), verdict: Some(trial::start(redis.clone())), directory: redis }
     }
 
-    /// Fails, with the reason, while Redis refuses to carry topics and has never carried one.
-    pub fn ready(&self) -> Result<(), String> {
+    /// Fails, with the reason, until Redis has been seen to carry topics.
+    pub fn ready(&self) -> Result<(), Unavailable> {
         self.verdict.as_ref().map_or(Ok(()), |verdict| verdict.borrow().clone())
     }
 

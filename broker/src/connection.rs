@@ -13,7 +13,7 @@ use crate::lane::{Reply, Request};
 pub struct Unavailable {
     pub(crate) why: String,
     /// Whether Redis is there and will not serve, as opposed to being away.
-    pub(crate) is_refusal: bool,
+    pub is_refusal: bool,
 }
 
 impl Unavailable {

@@ -10,8 +10,17 @@ use crate::Unavailable;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lease {
+    pub id: String,
     pub value: Bytes,
     pub time_left: Duration,
+}
+
+/// Leases of each kind are kept apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shelf {
+    Reports,
+    /// What the console shows of a node, even after the node has gone.
+    Histories,
 }
 
 /// Says that `holder` has `key`, which only one holder can have.
@@ -26,9 +35,16 @@ pub struct Claim {
 /// Each call is atomic, and fails within two seconds if Redis does not answer.
 #[async_trait]
 pub trait Directory: Send + Sync {
-    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable>;
+    async fn put_lease(
+        &self,
+        shelf: Shelf,
+        id: &str,
+        value: Bytes,
+        ttl: Duration,
+    ) -> Result<(), Unavailable>;
 
-    async fn leases(&self) -> Result<Vec<Lease>, Unavailable>;
+    /// All but those with the ids in `except`.
+    async fn leases(&self, shelf: Shelf, except: &[String]) -> Result<Vec<Lease>, Unavailable>;
 
     /// Takes a key whoever holds it. Returns the `since` under which the claim now stands, which is
     /// later than the old claim's, and the old holder.

@@ -10,32 +10,33 @@ use crate::connection::Lanes;
 use crate::lane::{Caller, Forgotten, Op, Outcome, Position, Request, Standing};
 use crate::{Topic, Unavailable};
 
-const INTERVAL: Duration = Duration::from_secs(1);
+const INTERVAL: Duration = Duration::from_millis(500);
 
-/// What stands in the way, as far as is known.
-pub type Verdict = watch::Receiver<Result<(), String>>;
+/// What stands in the way, until it has worked once.
+pub type Verdict = watch::Receiver<Result<(), Unavailable>>;
 
-/// Tries until it has worked. A Redis that is away is given the benefit of the doubt.
+/// Tries every lane, since each primary of a cluster has rights of its own.
 pub fn start(lanes: Arc<dyn Lanes>) -> Verdict {
-    let (sender, verdict) = watch::channel(Err("still trying Redis".to_owned()));
+    let untried = Unavailable { why: "still trying Redis".to_owned(), is_refusal: true };
+    let (sender, verdict) = watch::channel(Err(untried));
     tokio::spawn(async move {
-        while !sender.is_closed() {
-            match attempt(&*lanes).await {
-                Ok(()) => return drop(sender.send(Ok(()))),
-                Err(Unavailable { why, is_refusal }) => {
-                    drop(sender.send(if is_refusal { Err(why) } else { Ok(()) }))
+        for lane in 0..lanes.count() {
+            while let Err(why) = attempt(&*lanes, lane).await {
+                if sender.send(Err(why)).is_err() {
+                    return;
                 }
+                tokio::time::sleep(INTERVAL).await;
             }
-            tokio::time::sleep(INTERVAL).await;
         }
+        let _ = sender.send(Ok(()));
     });
     verdict
 }
 
 /// It never joins the roster, and nobody hears its topic.
-async fn attempt(lanes: &dyn Lanes) -> Result<(), Unavailable> {
+async fn attempt(lanes: &dyn Lanes, lane: usize) -> Result<(), Unavailable> {
     let (pushes, _unread) = mpsc::unbounded_channel();
-    let (mut connection, topic) = (lanes.connect(0, pushes).await?, Topic::from("\0trial"));
+    let (mut connection, topic) = (lanes.connect(lane, pushes).await?, Topic::from("\0trial"));
     let probe = || Op::Probe { standing: Standing::Restoring, since: 0, absent: Vec::new() };
     let first = connection.request(Request::Call(Caller::default(), probe())).await?;
     let caller =
@@ -53,9 +54,15 @@ async fn attempt(lanes: &dyn Lanes) -> Result<(), Unavailable> {
         Request::Call(caller, Op::Forget(vec![forgotten])),
         Request::Unsubscribe(vec![topic]),
     ] {
-        let reply = connection.request(request).await?;
-        if reply.is_some_and(|it| matches!(it.outcome, Outcome::Stale | Outcome::Full)) {
-            return Err(Unavailable::away("it could not be tried"));
+        match connection.request(request).await?.map(|reply| reply.outcome) {
+            Some(Outcome::Stale) => return Err(Unavailable::away("still trying Redis")),
+            Some(Outcome::Full) => {
+                return Err(Unavailable {
+                    why: "Redis is out of memory".to_owned(),
+                    is_refusal: true,
+                });
+            }
+            _ => {}
         }
     }
     Ok(())

@@ -367,6 +367,8 @@ declare extern type Game with
 	stepped: Signal<number>
 	draining: Signal<()>
 	function now(self): number
+	function log(self, message: string, fields: { [string]: any }?): ()
+	function warn(self, message: string, fields: { [string]: any }?): ()
 	function close(self): ()
 	function bindToClose(self, action: () -> ...any): ()
 end

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use outrigger_node_core::{Input, Listing};
 use outrigger_proto::{self as pb, PlayerId, VisitId, VisitNumber, goodbye::Reason};
-use outrigger_runtime::Arrival;
+use outrigger_runtime::{Arrival, Profiler};
 use outrigger_transport::Link;
 use outrigger_tree::TickFrames;
 use parking_lot::Mutex;
@@ -44,6 +44,8 @@ pub enum Command {
 pub struct ServerHandle {
     pub listing: Arc<Listing>,
     pub traffic: Traffic,
+    /// That of the scripts that are running.
+    pub profiler: Mutex<Option<Arc<Profiler>>>,
     /// Each visit bounds what it has in here, and so does each caller of the fleet.
     mail: UnboundedSender<Mail>,
     changes: Arc<Changes>,
@@ -76,8 +78,8 @@ pub struct Player {
 
 impl ServerHandle {
     pub fn new(listing: Arc<Listing>, mail: UnboundedSender<Mail>, changes: Arc<Changes>) -> Self {
-        let (traffic, visits, last_visit) = Default::default();
-        Self { listing, traffic, mail, changes, visits, last_visit }
+        let (traffic, profiler, visits, last_visit) = Default::default();
+        Self { listing, traffic, profiler, mail, changes, visits, last_visit }
     }
 
     pub fn post(&self, mail: Mail) {
@@ -123,9 +125,14 @@ impl ServerHandle {
             let presence = visit.presence.as_ref()?;
             let (id, name, server_id) =
                 (presence.player_id.clone(), visit.name.clone(), self.listing.id.to_string());
-            Some(pb::PlayerInfo { id, name, server_id, since: presence.since / 1_000_000 })
+            let (place, since) = (self.listing.place.clone(), presence.since / 1_000_000);
+            Some(pb::PlayerInfo { id, name, server_id, since, place })
         };
         self.visits.lock().values().filter_map(describe).collect()
+    }
+
+    pub fn player_count(&self) -> u32 {
+        self.visits.lock().values().filter(|visit| visit.presence.is_some()).count() as u32
     }
 
     pub fn presences(&self) -> Vec<pb::Presence> {

@@ -1,4 +1,4 @@
-//! A node's metrics. No label ever holds a name, a topic or other text from a game or a player.
+//! A node's metrics. No label holds a topic or other text from a script or a player.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,6 @@ pub struct Meters {
     pub servers: Gauge,
     pub players: Gauge,
     pub resumes: Counter,
-    pub tick_seconds: Histogram,
     pub script_errors: Counter,
     pub failed_starts: Counter,
     pub sick_closes: Counter,
@@ -23,7 +22,6 @@ pub static METERS: LazyLock<Meters> = LazyLock::new(|| Meters {
     servers: gauge!("outrigger_servers"),
     players: gauge!("outrigger_players"),
     resumes: counter!("outrigger_resumes_total"),
-    tick_seconds: histogram!("outrigger_tick_seconds"),
     script_errors: counter!("outrigger_script_errors_total"),
     failed_starts: counter!("outrigger_failed_starts_total"),
     sick_closes: counter!("outrigger_sick_servers_closed_total"),
@@ -38,6 +36,10 @@ pub fn start() {
     (1..)
         .map_while(|number| Reason::try_from(number).ok())
         .for_each(|reason| goodbyes(reason).increment(0));
+}
+
+pub fn tick_seconds(place: &str) -> Histogram {
+    histogram!("outrigger_tick_seconds", "place" => place.to_owned())
 }
 
 pub fn count_dropped(reason: DropReason, messages: u64) {

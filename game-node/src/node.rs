@@ -18,6 +18,7 @@ use tonic::service::Routes;
 
 use crate::gateways::Gateways;
 use crate::handshake;
+use crate::history;
 use crate::memory::Memory;
 use crate::reporter::Reporter;
 use crate::rpc::NodeService;
@@ -130,6 +131,11 @@ impl Node {
         ));
         let uplink = Uplink::new(reporter.clone(), report_registration, node.finish.clone());
         node.tasks.spawn(uplink.run());
+        node.tasks.spawn(history::keep(
+            node.servers.clone(),
+            node.backend.directory(),
+            node.finish.clone(),
+        ));
         node.listen(config.listen, config.admin, config.secret, reporter);
         Ok(node)
     }
@@ -230,7 +236,7 @@ impl Health for Node {
     }
 
     fn ready(&self) -> Result<(), String> {
-        self.backend.ready()?;
+        self.backend.ready().map_err(|why| why.to_string())?;
         match *self.registration.borrow() {
             _ if self.is_draining() => Err("draining".to_owned()),
             Registration::Registered => Ok(self.servers.readiness()?),

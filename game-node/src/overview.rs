@@ -2,6 +2,7 @@
 
 use outrigger_proto as pb;
 
+use crate::recent::unix_seconds;
 use crate::servers::Servers;
 
 pub fn overview(servers: &Servers, request: &pb::OverviewRequest) -> pb::NodeOverview {
@@ -22,5 +23,6 @@ pub fn overview(servers: &Servers, request: &pb::OverviewRequest) -> pb::NodeOve
         errors: recent.errors(),
         players,
         matches,
+        now: unix_seconds(),
     }
 }

@@ -25,10 +25,15 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
         (run.asked, run.is_probing) = (Instant::now(), request.probe);
         pb::Inspection {
             tick_micros: std::mem::take(&mut run.found.tick_micros),
+            probe_delay_ms: std::mem::take(&mut run.found.probe_delay_ms),
             ..run.found.clone()
         }
     });
+    let (game_name, game_version) =
+        servers.with_table(|table, _| (table.game().name.clone(), table.game().version.clone()));
     pb::Inspection {
+        game_name,
+        game_version,
         node_id: servers.node_id.to_string(),
         servers: all.iter().map(|server| server.listing.describe(Instant::now())).collect(),
         visits: all
@@ -55,8 +60,8 @@ fn start(servers: &Arc<Servers>, name: String) -> LoadTest {
         // Probes stand for scripts, and so stop once a drain has closed the last server.
         if run.is_probing && !(running.is_closed() && running.is_empty()) {
             run.found.probes_published += 1;
-            run.endpoint
-                .publish(topic.clone(), vec![run.found.probes_published.to_string().into()]);
+            let probe = format!("{} {}", run.found.probes_published, unix_ms());
+            run.endpoint.publish(topic.clone(), vec![probe.into()]);
         }
         run.endpoint.take().into_iter().for_each(|delivery| count(&mut run.found, delivery));
         true
@@ -74,9 +79,20 @@ fn start(servers: &Arc<Servers>, name: String) -> LoadTest {
     }
 }
 
+fn unix_ms() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+/// A probe is its number, and when it was published.
 fn count(found: &mut pb::Inspection, delivery: Delivery) {
     let Delivery::Message { from, payload, .. } = delivery else { return found.gaps += 1 };
-    let number: u64 = String::from_utf8_lossy(&payload).parse().unwrap_or_default();
+    let text = String::from_utf8_lossy(&payload);
+    let mut numbers = text.split(' ').flat_map(str::parse::<u64>);
+    let number = numbers.next().unwrap_or_default();
+    if let Some(published) = numbers.next() {
+        let delay = found.probe_delay_ms.entry(published / 100).or_default();
+        *delay = (*delay).max(unix_ms().saturating_sub(published) as u32);
+    }
     let first = pb::ProbesHeard { first: number, last: number, out_of_step: 0 };
     let next = |heard: &mut pb::ProbesHeard| {
         heard.out_of_step += u64::from(Some(number) != heard.last.checked_add(1));

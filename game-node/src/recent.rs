@@ -7,11 +7,10 @@ use std::time::Duration;
 use outrigger_proto as pb;
 use parking_lot::Mutex;
 
-const MAX_SAMPLES: usize = 300;
+/// Five minutes, and the seconds that are not yet shown.
+const MAX_SAMPLES: usize = 310;
 const MAX_ERRORS: usize = 50;
 const MAX_ERROR_BYTES: usize = 4 << 10;
-/// By then even a server with one tick a second has handed that second in.
-const SETTLED_SECONDS: u64 = 2;
 
 #[derive(Default)]
 pub struct Recent {
@@ -33,17 +32,13 @@ pub struct Traffic {
 pub struct SampleRecorder(pb::Sample);
 
 impl SampleRecorder {
-    pub fn record(&mut self, recent: &Recent, traffic: &Traffic, took: Duration, players: usize) {
+    pub fn record(&mut self, recent: &Recent, traffic: &Traffic, took: Duration) {
         let (second, took) = (unix_seconds(), took.as_secs_f64() * 1e3);
         if second != self.0.second && self.0.ticks > 0 {
             let [bytes_sent, bytes_received] =
                 [&traffic.sent, &traffic.received].map(|bytes| bytes.swap(0, Ordering::Relaxed));
             let whole = pb::Sample { bytes_sent, bytes_received, ..std::mem::take(&mut self.0) };
-            let mut samples = recent.samples.lock();
-            samples.entry(whole.second).or_default().add(&whole);
-            if samples.len() > MAX_SAMPLES {
-                samples.pop_first();
-            }
+            recent.add(&whole);
             *traffic.last.lock() = whole;
         }
         self.0.add(&pb::Sample {
@@ -53,7 +48,6 @@ impl SampleRecorder {
             slowest_tick_ms: took,
             ..Default::default()
         });
-        self.0.players = players as u32;
     }
 }
 
@@ -64,15 +58,17 @@ impl Traffic {
 }
 
 impl Recent {
-    /// The seconds from `since` on that no server will add to.
+    pub fn add(&self, sample: &pb::Sample) {
+        let mut samples = self.samples.lock();
+        samples.entry(sample.second).or_default().add(sample);
+        if samples.len() > MAX_SAMPLES {
+            samples.pop_first();
+        }
+    }
+
+    /// Servers may yet add to the last two.
     pub fn samples(&self, since: u64) -> Vec<pb::Sample> {
-        let settled = unix_seconds().saturating_sub(SETTLED_SECONDS);
-        self.samples
-            .lock()
-            .range(since..)
-            .map(|(_, it)| *it)
-            .take_while(|it| it.second <= settled)
-            .collect()
+        self.samples.lock().range(since..).map(|(_, it)| *it).collect()
     }
 
     pub fn errors(&self) -> Vec<pb::ScriptError> {
@@ -81,18 +77,25 @@ impl Recent {
 
     /// One that repeats is counted, so that it does not push the others out.
     pub fn add_error(&self, server_id: &str, text: &str) {
-        let (text, mut errors) =
-            (&text[..text.floor_char_boundary(MAX_ERROR_BYTES)], self.errors.lock());
+        let kept = &text[..text.floor_char_boundary(MAX_ERROR_BYTES)];
+        let text = format!("{kept}{}", if kept.len() < text.len() { "…" } else { "" });
+        let (mut errors, at) = (self.errors.lock(), unix_seconds());
         let earlier = errors.iter().rposition(|it| it.server_id == server_id && it.text == text);
-        let count = 1 + earlier.and_then(|index| errors.remove(index)).map_or(0, |it| it.count);
-        let (server_id, text) = (server_id.to_owned(), text.to_owned());
-        errors.push_back(pb::ScriptError { server_id, text, count, at: unix_seconds() });
+        let new = || pb::ScriptError {
+            server_id: server_id.to_owned(),
+            text,
+            count: 0,
+            at,
+            first_at: at,
+        };
+        let error = earlier.and_then(|index| errors.remove(index)).unwrap_or_else(new);
+        errors.push_back(pb::ScriptError { count: error.count + 1, at, ..error });
         if errors.len() > MAX_ERRORS {
             errors.pop_front();
         }
     }
 }
 
-fn unix_seconds() -> u64 {
+pub fn unix_seconds() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }

@@ -1,6 +1,7 @@
 //! Folds the repeats of a server's errors, so that no player can fill the log by causing them.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 /// Errors are logged in full again after this long.
@@ -10,9 +11,14 @@ const TEXTS_PER_LOCATION: usize = 10;
 const WINDOW_BYTES: usize = 64 << 10;
 const MAX_HEADLINE_BYTES: usize = 200;
 
-/// The open window of each server that has had errors lately, by its id.
-#[derive(Default)]
-pub struct Repeats(HashMap<String, Window>);
+/// The open window of each server that has had errors lately.
+pub struct Repeats<Server>(HashMap<Server, Window>);
+
+impl<Server> Default for Repeats<Server> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
 
 struct Window {
     ends: Instant,
@@ -29,11 +35,11 @@ struct Location {
     folded: u64,
 }
 
-impl Repeats {
+impl<Server: Clone + Eq + Hash> Repeats<Server> {
     /// Returns whether the error is to be logged.
-    pub fn admit(&mut self, now: Instant, server_id: &str, text: &str) -> bool {
+    pub fn admit(&mut self, now: Instant, server: Server, text: &str) -> bool {
         let new = || Window { ends: now + WINDOW, bytes: 0, locations: HashMap::new(), others: 0 };
-        let window = self.0.entry(server_id.to_owned()).or_insert_with(new);
+        let window = self.0.entry(server).or_insert_with(new);
         let (key, has_room) =
             (text.lines().last().unwrap_or_default(), window.bytes < WINDOW_BYTES);
         if !has_room && !window.locations.contains_key(key) {
@@ -51,10 +57,10 @@ impl Repeats {
     }
 
     /// Closes the windows that are over, or with no time all of them. Gives lines that say what they
-    /// left out, each with its server's id.
-    pub fn sum_up(&mut self, now: Option<Instant>) -> Vec<(String, String)> {
+    /// left out, each with its server.
+    pub fn sum_up(&mut self, now: Option<Instant>) -> Vec<(Server, String)> {
         let mut lines = Vec::new();
-        for (server_id, window) in self.0.extract_if(|_, it| now.is_none_or(|now| now >= it.ends)) {
+        for (server, window) in self.0.extract_if(|_, it| now.is_none_or(|now| now >= it.ends)) {
             let folded =
                 window.locations.values().filter(|location| location.folded > 0).map(|location| {
                     let first = location.texts[0].lines().next().unwrap_or_default();
@@ -62,7 +68,7 @@ impl Repeats {
                     format!("{} more errors like this one: {first}", location.folded)
                 });
             let others = (window.others > 0).then(|| format!("{} more errors", window.others));
-            lines.extend(folded.chain(others).map(|line| (server_id.clone(), line)));
+            lines.extend(folded.chain(others).map(|line| (server.clone(), line)));
         }
         lines
     }

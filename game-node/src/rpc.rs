@@ -1,6 +1,7 @@
 //! The `Node` service, which gateways call.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use outrigger_node_core::Pace;
 use outrigger_proto::{self as pb, ServerId, VisitId, node_server};
@@ -81,6 +82,22 @@ impl node_server::Node for NodeService {
         browsed
             .map(Response::new)
             .ok_or_else(|| Status::not_found("that instance has been destroyed"))
+    }
+
+    async fn profile(
+        &self,
+        request: Request<pb::ProfileRequest>,
+    ) -> Result<Response<pb::ServerProfile>, Status> {
+        let pb::ProfileRequest { server_id, seconds } = request.into_inner();
+        let server = self.servers.get(&ServerId::new(server_id));
+        let profiler = server.and_then(|server| server.profiler.lock().clone());
+        let recording = profiler
+            .as_ref()
+            .ok_or_else(|| Status::not_found("that server is not running"))?
+            .record();
+        drop(profiler);
+        tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+        Ok(Response::new(recording.lock().profile()))
     }
 
     async fn describe(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use outrigger_node_core::{
-    Capacity, Input, Launch, LoadedGame, Pace, START_WAIT, ServerTable, TableOutput,
+    Capacity, Input, Launch, Listing, LoadedGame, Pace, START_WAIT, ServerTable, TableOutput,
 };
 use outrigger_proto::{self as pb, NodeId, ServerId, VisitId, server_info::State};
 use outrigger_store::Store;
@@ -155,7 +155,7 @@ impl Servers {
                     && let Some(mail) = mail.take()
                 {
                     let running = thread::run(handle.clone(), mail, self.services.clone(), game);
-                    tokio::spawn(self.clone().see_out(listing.id.clone(), running));
+                    tokio::spawn(self.clone().see_out(listing, running));
                 }
             }
             TableOutput::Closed(id) => {
@@ -167,13 +167,17 @@ impl Servers {
 
     async fn see_out(
         self: Arc<Self>,
-        id: ServerId,
+        listing: Arc<Listing>,
         running: impl Future<Output = Result<(), String>>,
     ) {
         let ending = running.await.inspect_err(|why| {
-            tracing::error!(server = id.as_str(), "the server has ended: {why}");
+            tracing::error!(
+                server = listing.id.as_str(),
+                place = listing.place,
+                "the server has ended: {why}"
+            );
             METERS.failed_starts.increment(1);
         });
-        self.with_table(|table, now| table.end(now, &id, ending.is_err()));
+        self.with_table(|table, now| table.end(now, &listing.id, ending.is_err()));
     }
 }

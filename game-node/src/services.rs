@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use outrigger_broker::Broker;
-use outrigger_proto::ServerId;
-use outrigger_runtime::{Log, Report};
+use outrigger_node_core::Listing;
+use outrigger_runtime::{Level, Log, Report};
 use outrigger_store::Store;
 use parking_lot::Mutex;
 
@@ -17,8 +17,13 @@ use crate::meters::{self, METERS};
 use crate::recent::Recent;
 use crate::repeats::Repeats;
 
-/// Takes a server's id and a line that its scripts logged.
-pub type LogSink = Arc<dyn Fn(&str, Log) + Send + Sync>;
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LogSource {
+    pub server: String,
+    pub place: String,
+}
+
+pub type LogSink = Arc<dyn Fn(&LogSource, Log) + Send + Sync>;
 
 pub struct Services {
     pub broker: Broker,
@@ -28,7 +33,7 @@ pub struct Services {
     pub inspector: Inspector,
     pub recent: Recent,
     pub output: LogSink,
-    pub repeats: Mutex<Repeats>,
+    pub repeats: Mutex<Repeats<LogSource>>,
     pub in_fleet: bool,
     pub shares_errors: bool,
     pub tokio: tokio::runtime::Handle,
@@ -39,8 +44,7 @@ pub struct Services {
 
 impl Services {
     /// Passes on what a server has logged and counted: to the metrics, the console and the output.
-    pub fn report(&self, server: &ServerId, report: Report) {
-        let server_id = server.as_str();
+    pub fn report(&self, server: &Listing, report: Report) {
         if report.errors > 0 {
             METERS.script_errors.increment(report.errors);
             self.script_errors.fetch_add(report.errors, Ordering::Relaxed);
@@ -50,19 +54,22 @@ impl Services {
         let now = Instant::now();
         self.sum_up_repeats(Some(now));
         for log in report.logs {
-            if let Log::Error(text) = &log {
-                self.recent.add_error(server_id, text);
-                if !self.repeats.lock().admit(now, server_id, text) {
+            let source = LogSource { server: server.id.to_string(), place: server.place.clone() };
+            if log.level == Level::Error {
+                self.recent.add_error(&source.server, &log.text);
+                if !self.repeats.lock().admit(now, source.clone(), &log.text) {
                     continue;
                 }
             }
-            (self.output)(server_id, log);
+            (self.output)(&source, log);
         }
     }
 
     /// Logs how many errors were folded in the windows that are over by `now`, or in all of them.
     pub fn sum_up_repeats(&self, now: Option<Instant>) {
         let lines = self.repeats.lock().sum_up(now);
-        lines.into_iter().for_each(|(server_id, line)| (self.output)(&server_id, Log::Error(line)));
+        lines
+            .into_iter()
+            .for_each(|(source, line)| (self.output)(&source, Log::new(Level::Error, line)));
     }
 }

@@ -17,7 +17,7 @@ use tokio::task::AbortHandle;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::handle::{Mail, Player, ServerHandle};
-use crate::meters::METERS;
+use crate::meters::{self, METERS};
 use crate::recent::SampleRecorder;
 use crate::services::Services;
 use crate::topics::Topics;
@@ -32,6 +32,7 @@ struct Driver {
     players: HashMap<VisitNumber, Box<Player>>,
     fleet_calls: BTreeMap<CallKey, AbortHandle>,
     samples: SampleRecorder,
+    tick_seconds: metrics::Histogram,
     ended: Option<oneshot::Sender<Result<(), String>>>,
     /// Keeps the node from ending before this server has saved.
     _saving: Option<TaskTrackerToken>,
@@ -65,6 +66,7 @@ pub async fn run(
             ),
             topics: Topics::new(&services.broker, &handle.listing.id),
             _saving: services.store.as_ref().map(|store| store.hold_open()),
+            tick_seconds: meters::tick_seconds(&handle.listing.place),
             handle,
             services,
             mail,
@@ -84,12 +86,15 @@ impl Driver {
     fn run(mut self) {
         while let Some(due) = self.core.next_deadline() {
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            let now = Instant::now();
+            let (now, profiler) = (Instant::now(), self.core.profiler());
+            self.handle.profiler.lock().clone_from(&profiler);
+            profiler.iter().for_each(|it| it.set_busy(true));
             self.take_inputs(now);
             self.core.tick(now, unix_time());
             while let Some(output) = self.core.poll_output(Instant::now()) {
                 self.carry_out(output);
             }
+            profiler.iter().for_each(|it| it.set_busy(false));
         }
     }
 
@@ -153,14 +158,16 @@ impl Driver {
                 self.feed_back(async move { Input::Seats(id, gateways.transfer(request).await) });
             }
             Output::Snippets(_) => {}
-            Output::Report(report) => services.report(id, report),
-            Output::Ticked { took, players } => {
-                METERS.tick_seconds.record(took);
+            Output::Report(report) => services.report(&self.handle.listing, report),
+            Output::Ticked(took) => {
+                self.tick_seconds.record(took);
                 services.inspector.record_tick(took);
-                self.samples.record(&services.recent, &self.handle.traffic, took, players);
+                self.samples.record(&services.recent, &self.handle.traffic, took);
             }
             Output::Condemned => METERS.sick_closes.increment(1),
-            Output::CutShort => services.cut_short.store(true, Ordering::Relaxed),
+            Output::CutShort { is_in_drain } => {
+                _ = services.cut_short.fetch_or(is_in_drain, Ordering::Relaxed)
+            }
             Output::Ended(ending) => {
                 self.mail.close();
                 while self.mail.try_recv().is_ok() {}

@@ -2,49 +2,37 @@
 
 /**
  * @typedef {{ serverId: string, place: string, players: number, maxPlayers: number, state: string, private: boolean, tickMs: number | null }} Server
- * @typedef {{ nodeId: string, version: string, started: number, draining: boolean, answers: boolean, servers: Server[] }} FleetNode
+ * @typedef {{ nodeId: string, version: string, started: number, draining: boolean, hasRoom: boolean, answers: boolean, servers: Server[] }} FleetNode
  * @typedef {{ id: string, name: string, serverId: string, since: number }} Player
  * @typedef {{ at: number, serverId: string, text: string, count: number }} ScriptError
- * @typedef {{ second: number, players: number, meanTickMs: number, slowestTickMs: number, sent: number, received: number }} Sample
- * @typedef {{ name: string, nodes: FleetNode[], players: Player[], matches: number, errors: ScriptError[], samples: Sample[] }} Fleet
- * @typedef {{ id: number, name: string, className: string, children: number }} Entry
- * @typedef {{ path: Entry[], children: Entry[], values: [string, string][] }} Browsed
- * @typedef {{ from: string, json: string, gap: boolean }} TopicEvent
+ * @typedef {{ second: number, players: number, meanTickMs: number | null, slowestTickMs: number | null, sent: number, received: number }} Sample
+ * @typedef {{ name: string, now: number, hasRedis: boolean, nodes: FleetNode[], players: Player[], matches: number, errors: ScriptError[], samples: Sample[] }} Fleet
+ * @typedef {{ id: number, name: string, className: string, children: number, hidden: string }} Entry
+ * @typedef {{ path: Entry[], children: Entry[], values: [string, string][], valueCount: number }} Browsed
+ * @typedef {{ location: string, ms: number }} Cost
+ * @typedef {{ totalMs: number, scriptsMs: number, engineMs: number, handlers: Cost[], lines: Cost[] }} Profile
+ * @typedef {{ from?: string, json?: string, gap?: boolean, refusal?: string }} TailFrame
  */
 
 const KEY = "outrigger-secret";
+const CALL_TIME = 8000;
+/** A tail hears from its gateway every two seconds. */
+const SILENCE = 7000;
 
 export class Unauthorized extends Error {}
 
-/** @param {string} secret */
-export function logIn(secret) {
-  sessionStorage.setItem(KEY, secret.trim());
+/** The gateway, or a proxy in front of it, has not said what it makes of the call. */
+export class Unanswered extends Error {
+  constructor() {
+    super("The gateway does not answer.");
+  }
 }
 
-export function hasSecret() {
-  return sessionStorage.getItem(KEY) !== null;
-}
-
-/**
- * @param {string} action
- * @param {object} request
- * @param {AbortSignal} signal
- * @returns {Promise<Response>}
- */
-async function post(action, request, signal) {
-  // A header holds bytes, and a secret may hold any character.
-  const secret = String.fromCharCode(...new TextEncoder().encode(sessionStorage.getItem(KEY) ?? ""));
-  const headers = { authorization: `Bearer ${secret}`, "content-type": "application/json" };
-  const response = await fetch(`/console/api/${action}`, {
-    method: "POST",
-    headers,
-    body: JSON.stringify(request),
-    signal,
-  });
-  if (response.ok) return response;
-  const why = await response.text();
-  throw response.status === 401 ? new Unauthorized(why) : new Error(why);
-}
+export const secret = {
+  get: () => sessionStorage.getItem(KEY),
+  set: (/** @type {string} */ text) => sessionStorage.setItem(KEY, text.trim()),
+  forget: () => sessionStorage.removeItem(KEY),
+};
 
 /**
  * @template T
@@ -52,24 +40,44 @@ async function post(action, request, signal) {
  * @param {object} request
  * @returns {Promise<T>}
  */
-export async function call(action, request) {
-  return /** @type {T} */ (await (await post(action, request, AbortSignal.timeout(8000))).json());
+export async function call(action, request, key = secret.get() ?? "") {
+  // A header holds bytes, and a secret may hold any character.
+  const bytes = String.fromCharCode(...new TextEncoder().encode(key));
+  const headers = { authorization: `Bearer ${bytes}`, "content-type": "application/json" };
+  const [body, signal] = [JSON.stringify(request), AbortSignal.timeout(CALL_TIME)];
+  const response = await fetch(`/console/api/${action}`, { method: "POST", headers, body, signal }).catch(() => null);
+  if (!response || [502, 504].includes(response.status)) throw new Unanswered();
+  if (response.ok) return /** @type {T} */ (await response.json());
+  const why = await response.text();
+  throw response.status === 401 ? new Unauthorized(why) : new Error(why);
 }
 
 /**
- * Resolves once it is listening, with the messages from then on.
+ * Listens to a topic until the socket breaks, or `signal` is aborted. The first frame says that it is listening.
  * @param {string} topic
  * @param {AbortSignal} signal
- * @returns {Promise<AsyncGenerator<TopicEvent>>}
+ * @param {(frame: TailFrame) => void} hear
+ * @returns {Promise<void>}
  */
-export async function tail(topic, signal) {
-  const reader = (await post("tail", { topic }, signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
-  return (async function* () {
-    let rest = "";
-    for (let chunk; (chunk = (await reader?.read())?.value);) {
-      const lines = (rest + chunk).split("\n");
-      rest = lines.pop() ?? "";
-      for (const line of lines) yield /** @type {TopicEvent} */ (JSON.parse(line));
+export function tail(topic, signal, hear) {
+  const socket = new WebSocket(new URL("/console/api/tail", location.href).href.replace(/^http/, "ws"));
+  socket.binaryType = "arraybuffer";
+  return new Promise((resolve) => {
+    let silence = setTimeout(end, SILENCE);
+    function end() {
+      clearTimeout(silence);
+      signal.removeEventListener("abort", end);
+      socket.onmessage = socket.onclose = null;
+      socket.close();
+      resolve();
     }
-  })();
+    signal.addEventListener("abort", end);
+    socket.onclose = end;
+    socket.onopen = () => socket.send(new TextEncoder().encode(JSON.stringify({ secret: secret.get(), topic })));
+    socket.onmessage = (/** @type {MessageEvent<ArrayBuffer>} */ { data }) => {
+      clearTimeout(silence);
+      silence = setTimeout(end, SILENCE);
+      hear(/** @type {TailFrame} */ (JSON.parse(new TextDecoder().decode(data))));
+    };
+  });
 }

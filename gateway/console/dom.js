@@ -1,6 +1,8 @@
 // Builds the page from its templates. Text only ever goes in as `textContent`.
 
 const NOTICE_TIME = 5000;
+const MAX_HELD_ROWS = 2000;
+const canHover = matchMedia("(hover: hover)");
 
 /**
  * @template {Element} [T=HTMLElement]
@@ -34,6 +36,9 @@ export function fill(element, fields) {
 
 /**
  * Shows an element for each item. Those that stay are not rebuilt, so focus and clicks survive a refresh.
+ *
+ * Nothing moves under the pointer: while it is over the list, rows that have gone are only struck out, and new
+ * ones are added at the end.
  * @template T
  * @param {HTMLElement} list
  * @param {string} template
@@ -46,13 +51,18 @@ export function sync(list, template, items, keyOf, show) {
   const shown = new Map(
     [...list.children].map((child) => [child.getAttribute("data-key") ?? "", /** @type {HTMLElement} */ (child)]),
   );
-  for (const [key, element] of shown) if (!keys.has(key)) element.remove();
+  const isHeld = canHover.matches && list.closest(".scroll")?.matches(":hover") && shown.size < MAX_HELD_ROWS;
+  for (const [key, element] of shown) {
+    element.inert = !keys.has(key);
+    if (element.inert && !isHeld) element.remove();
+  }
   items.forEach((item, index) => {
     const key = String(keyOf(item));
     const element = shown.get(key) ?? make(template);
     element.dataset.key = key;
     show(element, item);
-    if (list.children[index] !== element) list.insertBefore(element, list.children[index] ?? null);
+    if (!isHeld && list.children[index] !== element) list.insertBefore(element, list.children[index] ?? null);
+    else if (!element.parentNode) list.append(element);
   });
 }
 

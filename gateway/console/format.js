@@ -13,10 +13,9 @@ export function rate(bytes) {
   return bytes < 1e6 ? `${round(bytes / 1e3)} kB/s` : `${round(bytes / 1e6)} MB/s`;
 }
 
-/** @param {number} unixSeconds */
-export function age(unixSeconds) {
-  const seconds = Math.max(0, Date.now() / 1000 - unixSeconds);
-  if (seconds < 100) return `${Math.floor(seconds)} s`;
+/** @param {number} seconds */
+export function span(seconds) {
+  if (seconds < 100) return `${Math.max(0, Math.floor(seconds))} s`;
   if (seconds < 6000) return `${Math.floor(seconds / 60)} min`;
   return seconds < 172800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
 }

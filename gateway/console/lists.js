@@ -3,17 +3,33 @@
 /** @import { Fleet, FleetNode, Player, ScriptError, Server } from "./api.js" */
 import { call } from "./api.js";
 import { confirm, fill, find, notify, sync } from "./dom.js";
-import { age, counted, milliseconds } from "./format.js";
+import { counted, milliseconds, span } from "./format.js";
+import { profile } from "./profile.js";
 import { browse } from "./tree.js";
 
-/** @param {Fleet} fleet */
-export function showLists({ nodes, players, matches, errors }) {
-  const servers = nodes.flatMap((node) => node.servers);
+/**
+ * As the gateway last gave it. Ages go by its clock.
+ * @type {Fleet}
+ */
+let fleet;
+let lastSearch = "";
+
+/**
+ * @param {Fleet} latest
+ * @param {string} search
+ */
+export function showLists(latest, search) {
+  const { nodes, players, matches, errors } = (fleet = latest);
+  const [servers, playerList] = [nodes.flatMap((node) => node.servers), find("#players")];
   find("#counts").textContent = `${counted(nodes.length, "node")}, ${counted(servers.length, "server")}`;
   find("#more-players").textContent =
     matches > players.length ? `and ${counted(matches - players.length, "other")}` : "";
+  if (search !== lastSearch) playerList.replaceChildren();
+  lastSearch = search;
+  const nobody = search ? `No player matches “${search}”.` : "Nobody is here.";
+  playerList.dataset.empty = nodes.every((node) => node.answers) ? nobody : `${nobody} Not every node has answered.`;
   sync(find("#nodes"), "node", nodes, (node) => node.nodeId, showNode);
-  sync(find("#players"), "player", players, (player) => `${player.serverId} ${player.id}`, showPlayer);
+  sync(playerList, "player", players, (player) => `${player.serverId} ${player.id}`, showPlayer);
   sync(find("#errors"), "error", errors, (error) => `${error.serverId} ${error.text}`, showError);
 }
 
@@ -23,17 +39,30 @@ export function showLists({ nodes, players, matches, errors }) {
  */
 function showNode(element, { nodeId, version, started, draining, answers, servers }) {
   const [state, mood] = answers ? (draining ? ["draining", "warn"] : ["ready", "good"]) : ["not answering", "bad"];
-  fill(element, { id: nodeId, about: `game ${version.slice(0, 7)}, up ${age(started)}`, state });
+  fill(element, { id: nodeId, about: `game ${version.slice(0, 7)}, up ${span(fleet.now - started)}`, state });
   find(".pill", element).dataset.mood = mood;
   /** @type {HTMLButtonElement} */
-  const drain = find("button", element);
-  drain.disabled = draining;
-  drain.onclick = async () => {
-    const detail = "It takes no more players, moves those that it has to other nodes, and then exits.";
-    if ((await confirm({ title: `Drain ${nodeId}?`, detail, verb: "Drain" })) === undefined) return;
-    call("drain", { nodeId }).then(() => notify(`${nodeId} is draining.`), notify);
-  };
+  const button = find("button", element);
+  button.disabled = draining;
+  button.onclick = () =>
+    drain(
+      nodeId,
+      servers.reduce((sum, server) => sum + server.players, 0),
+    );
   sync(find(".servers", element), "server", servers, (server) => server.serverId, showServer);
+}
+
+/**
+ * @param {string} nodeId
+ * @param {number} players
+ */
+async function drain(nodeId, players) {
+  const canMove = fleet.nodes.some((it) => it.nodeId !== nodeId && it.answers && it.hasRoom && !it.draining);
+  const detail = canMove
+    ? "It takes no more players, moves those that it has to other nodes, and then exits."
+    : `No other node has room. Unless one starts in time, its ${counted(players, "player")} will be disconnected, and nobody can join.`;
+  if ((await confirm({ title: `Drain ${nodeId}?`, detail, verb: "Drain" })) === undefined) return;
+  call("drain", { nodeId }).then(() => notify(`${nodeId} is draining.`), notify);
 }
 
 /**
@@ -42,17 +71,12 @@ function showNode(element, { nodeId, version, started, draining, answers, server
  */
 function showServer(element, server) {
   const { serverId, players, maxPlayers, tickMs } = server;
-  const place = [server.place, server.private && "private", server.state === "draining" && "closing"]
-    .filter(Boolean)
-    .join(", ");
-  fill(element, {
-    id: serverId,
-    place,
-    seats: `${players} / ${maxPlayers}`,
-    tick: tickMs === null ? "" : milliseconds(tickMs),
-  });
+  const state = server.state === "draining" ? "closing" : server.state;
+  const place = [server.place, server.private && "private", state !== "open" && state].filter(Boolean).join(", ");
+  fill(element, { id: serverId, place, seats: `${players} / ${maxPlayers}`, tick: tickMs ? milliseconds(tickMs) : "" });
   /** @type {HTMLMeterElement} */ (find("meter", element)).value = players / maxPlayers;
-  find("button", element).onclick = () => browse(serverId);
+  find(".link", element).onclick = () => browse(serverId);
+  find(".profile", element).onclick = () => profile(serverId);
 }
 
 /**
@@ -60,14 +84,10 @@ function showServer(element, server) {
  * @param {Player} player
  */
 function showPlayer(element, { id, name, serverId, since }) {
-  fill(element, { name, id: id === name ? "" : id, server: serverId, stay: age(since) });
+  fill(element, { name, id: id === name ? "" : id, server: serverId, stay: span(fleet.now - since) });
   find("button", element).onclick = async () => {
-    const reason = await confirm({
-      title: `Kick ${name}?`,
-      detail: "They can join again.",
-      verb: "Kick",
-      asksReason: true,
-    });
+    const detail = `This is the player with the id ${id}, on ${serverId}. They can join again.`;
+    const reason = await confirm({ title: `Kick ${name}?`, detail, verb: "Kick", asksReason: true });
     if (reason !== undefined) call("kick", { playerId: id, reason }).then(() => notify(`${name} was kicked.`), notify);
   };
 }
@@ -77,6 +97,6 @@ function showPlayer(element, { id, name, serverId, since }) {
  * @param {ScriptError} error
  */
 function showError(element, { at, serverId, text, count }) {
-  const when = `${count > 1 ? `${counted(count, "time")}, last ` : ""}${age(at)} ago`;
+  const when = `${count > 1 ? `${counted(count, "time")}, last ` : ""}${span(fleet.now - at)} ago`;
   fill(element, { message: text.split("\n", 1).join(), when, text: `${text}\non ${serverId}` });
 }

@@ -1,10 +1,13 @@
 //! The `Admin` service, for operators and the studio's backend.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use outrigger_broker::{Broker, Delivery, Endpoint};
-use outrigger_proto::{self as pb, NodeId, PlayerId, admin_server::Admin, goodbye::Reason};
+use outrigger_proto::{
+    self as pb, NodeId, PlayerId, ServerId, admin_server::Admin, goodbye::Reason,
+};
 use tonic::{Request, Response, Status};
 
 use crate::presence;
@@ -13,6 +16,8 @@ use crate::seating::Nodes;
 
 /// The `from` of what the backend publishes.
 const PUBLISHER: &str = "gateway";
+const STORING_TIME: Duration = Duration::from_secs(2);
+const MAX_PROFILE_SECONDS: u32 = 60;
 
 /// Says why scripts could not be handed a topic, or a message on it.
 pub type MessageCheck = fn(topic: &str, json: Option<&str>) -> Result<(), String>;
@@ -60,6 +65,44 @@ impl Admin for AdminService {
         Ok(Response::new(pb::FindPlayerResponse { server_id }))
     }
 
+    async fn list_players(
+        &self,
+        request: Request<pb::ListPlayersRequest>,
+    ) -> Result<Response<pb::ListPlayersResponse>, Status> {
+        self.router.catch_up().await;
+        let request = pb::OverviewRequest {
+            since: u64::MAX,
+            search: request.into_inner().search,
+            max_players: u32::MAX,
+        };
+        let mut listed = pb::ListPlayersResponse::default();
+        for (report, answer) in self.router.overviews(request).await {
+            match answer {
+                Some(overview) => listed.players.extend(overview.players),
+                None => listed.silent_nodes.push(report.node_id),
+            }
+        }
+        Ok(Response::new(listed))
+    }
+
+    async fn profile(
+        &self,
+        request: Request<pb::ProfileRequest>,
+    ) -> Result<Response<pb::ServerProfile>, Status> {
+        let request = request.into_inner();
+        if !(1..=MAX_PROFILE_SECONDS).contains(&request.seconds) {
+            return Err(Status::invalid_argument(format!(
+                "a profile lasts 1 to {MAX_PROFILE_SECONDS} seconds"
+            )));
+        }
+        let (time, node_id) =
+            (Duration::from_secs(request.seconds.into()), ServerId::new(&request.server_id).node());
+        let profile = self
+            .router
+            .call_lasting(time, &node_id, |mut node| async move { node.profile(request).await });
+        profile.await.map(Response::new)
+    }
+
     async fn kick(
         &self,
         request: Request<pb::KickRequest>,
@@ -105,14 +148,20 @@ impl Admin for AdminService {
         &self,
         request: Request<pb::PublishRequest>,
     ) -> Result<Response<pb::PublishResponse>, Status> {
-        let pb::PublishRequest { topic, json } = request.into_inner();
+        let pb::PublishRequest { topic, json, wait } = request.into_inner();
         (self.check)(&topic, Some(&json)).map_err(Status::invalid_argument)?;
         let messages = vec![json.into()];
         if outrigger_broker::weight(&topic, &messages) > self.broker.room() {
             return Err(Status::resource_exhausted("the queue of messages for Redis is full"));
         }
         self.publisher.publish(topic.into(), messages);
-        Ok(Response::new(pb::PublishResponse {}))
+        let flushed = async {
+            while !self.broker.is_flushed() {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        let stored = wait && tokio::time::timeout(STORING_TIME, flushed).await.is_ok();
+        Ok(Response::new(pb::PublishResponse { stored }))
     }
 
     async fn subscribe(

@@ -12,12 +12,11 @@ use tower_http::timeout::TimeoutLayer;
 
 use crate::admin::{AdminService, MessageCheck};
 use crate::auth::{Auth, AuthConfig, AuthError};
-use crate::console::{self, Console};
 use crate::limit::{JoinLimit, Limiter};
 use crate::membership::MembershipService;
 use crate::public::{MAX_REQUEST_BYTES, PublicService, REQUEST_TIME};
 use crate::router::Router;
-use crate::{relay, web};
+use crate::{console, relay, web};
 
 /// Room for a report from a node with hundreds of thousands of players.
 const MAX_REPORT_BYTES: usize = 64 << 20;
@@ -71,9 +70,8 @@ impl Gateway {
             gateway.broker.clone(),
             config.check_message,
         ));
-        let console =
-            Console { fleet: config.fleet.clone(), router: router.clone(), admin: admin.clone() };
         let keys = config.console_key.into_iter().chain([config.secret.clone()]).collect();
+        let console = console::routes(config.fleet.clone(), router.clone(), admin.clone(), keys);
         let membership = MembershipService {
             router: router.clone(),
             broker: gateway.broker.clone(),
@@ -86,7 +84,7 @@ impl Gateway {
         let services = [admin_server::SERVICE_NAME, membership_server::SERVICE_NAME];
         let routes = routes.into_axum_router().reset_fallback();
         let routes = transport::admin_routes(routes, &services, &gateway, config.secret);
-        config.admin.serve(console::routes(console, keys).merge(routes), stop.clone());
+        config.admin.serve(console.merge(routes), stop.clone());
 
         tokio::spawn(stop.clone().run_until_cancelled_owned(auth.clone().keep_keys()));
         let public = PublicService::new(router.clone(), auth, Limiter::new(config.join_limit));
@@ -136,7 +134,9 @@ impl Health for Gateway {
 
     /// It stays ready while Redis is away, since it routes from what it last knew.
     fn ready(&self) -> Result<(), String> {
-        self.backend.ready()?;
+        if let Some(refusal) = self.backend.ready().err().filter(|why| why.is_refusal) {
+            return Err(refusal.to_string());
+        }
         self.auth.ready()?;
         if self.router.is_complete() { Ok(()) } else { Err("still learning the fleet".to_owned()) }
     }

@@ -21,7 +21,8 @@ mod view;
 mod web;
 
 pub use admin::MessageCheck;
-pub use auth::{AuthConfig, AuthError, Guests, sign_token};
+pub use auth::{AuthConfig, AuthError, Guests, is_player_id, sign_token};
+pub use console::profile_json;
 pub use gateway::{Gateway, GatewayConfig};
 pub use limit::JoinLimit;
 pub use seating::{Nodes, Seating};

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use outrigger_broker::Broker;
+use outrigger_broker::{Broker, Shelf};
 use outrigger_proto::{self as pb, ServerId, membership_server::Membership};
 use parking_lot::Mutex;
 use prost::Message;
@@ -106,8 +106,12 @@ async fn share(
     next_ack: Arc<Mutex<pb::ReportAck>>,
 ) {
     while let Some((report, (players, departed))) = reports.recv().await {
-        let lease =
-            router.directory.put_lease(&report.node_id, report.encode_to_vec().into(), LEASE);
+        let lease = router.directory.put_lease(
+            Shelf::Reports,
+            &report.node_id,
+            report.encode_to_vec().into(),
+            LEASE,
+        );
         let recorded = async {
             lease.await?;
             presence::record(&router, &players, &departed).await

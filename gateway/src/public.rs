@@ -94,7 +94,7 @@ async fn join(
     // Any other player has one id, and so at most one seat on a server.
     let is_guest = matches!(request.login, Some(pb::join_request::Login::GuestName(_)));
     let guest_address = client.filter(|_| is_guest).map(|it| it.to_string()).unwrap_or_default();
-    let party = vec![auth.identify(request.login).await?];
+    let player = auth.identify(request.login).await?;
     let filter = match request.filter_json.as_str() {
         "" => Default::default(),
         json => serde_json::from_str(json)
@@ -103,13 +103,15 @@ async fn join(
     outrigger_storable::check_numbers(&request.filter_json).map_err(Status::invalid_argument)?;
     let place = if request.place.is_empty() { pb::MAIN_PLACE.to_owned() } else { request.place };
     let seats = pb::ReserveRequest {
-        party,
-        place,
+        party: vec![player.clone()],
+        place: place.clone(),
         server_id: request.server_id,
         guest_address,
         ..Default::default()
     };
-    Seating(router).join(seats, filter).await
+    Seating(router).join(seats, filter).await.inspect_err(|why| {
+        tracing::info!(player = player.id, place, reason = why.message(), "a player gets no seat");
+    })
 }
 
 #[tonic::async_trait]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_broker::Directory;
+use outrigger_broker::{Directory, Shelf};
 use outrigger_proto::{self as pb, NodeId, ServerId, node_client::NodeClient};
 use outrigger_transport::{Authorized, Secret, Url, failure_of};
 use parking_lot::Mutex;
@@ -87,7 +87,7 @@ impl Router {
             return;
         }
         let began = Instant::now();
-        let leases = self.directory.leases().await;
+        let leases = self.directory.leases(Shelf::Reports, &[]).await;
         *refreshed = began;
         let Ok(leases) = leases else { return };
         *self.complete_at.lock() = began;
@@ -108,9 +108,37 @@ impl Router {
         find()
     }
 
+    /// Asks every node at once. Gives each one's report, oldest node first, and its answer if it gave one.
+    pub async fn overviews(
+        &self,
+        request: pb::OverviewRequest,
+    ) -> Vec<(pb::NodeReport, Option<pb::NodeOverview>)> {
+        let mut reports = Vec::from_iter(self.view.lock().nodes().map(|it| it.report.clone()));
+        reports.retain(|report| !(report.draining && report.servers.is_empty()));
+        reports.sort_by_key(|report| report.started);
+        let ask = |node: NodeClient<_>| async {
+            node.max_decoding_message_size(usize::MAX).overview(request.clone()).await
+        };
+        let answers = reports.into_iter().map(|report| async move {
+            let answer = self.call(&report.id(), ask).await.ok();
+            (report, answer)
+        });
+        futures_util::future::join_all(answers).await
+    }
+
     /// Calls a node. What goes wrong on the way is told without addresses, since players may read it.
     pub async fn call<T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
+        node_id: &NodeId,
+        call: impl FnOnce(NodeClient<Authorized>) -> F,
+    ) -> Result<T, Status> {
+        self.call_lasting(Duration::ZERO, node_id, call).await
+    }
+
+    /// As [`Router::call`], for one that is meant to take `time`.
+    pub async fn call_lasting<T, F: Future<Output = Result<Response<T>, Status>>>(
+        &self,
+        time: Duration,
         node_id: &NodeId,
         call: impl FnOnce(NodeClient<Authorized>) -> F,
     ) -> Result<T, Status> {
@@ -123,7 +151,7 @@ impl Router {
         let why = match channel {
             Ok(channel) => {
                 self.channels.lock().insert(node_id.clone(), channel.clone());
-                match timeout(NODE_TIME, call(NodeClient::new(channel))).await {
+                match timeout(time + NODE_TIME, call(NodeClient::new(channel))).await {
                     Ok(Ok(response)) => return Ok(response.into_inner()),
                     Ok(Err(status)) if is_nodes_own(&status) => return Err(status),
                     Ok(Err(status)) => failure_of(&status).unwrap_or_else(|| status.to_string()),

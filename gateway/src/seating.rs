@@ -13,6 +13,8 @@ use crate::view::{Target, View};
 
 /// How many nodes or servers that look full are asked all the same.
 const LONG_SHOTS: usize = 4;
+/// Once so many servers have failed to start for one party, no more are opened for it.
+const FAILED_STARTS: usize = 3;
 /// How long seats on a server that is starting are waited for.
 const START_TIME: Duration = Duration::from_secs(5);
 
@@ -115,7 +117,8 @@ impl<N: Nodes> Seating<'_, N> {
             return self.reserve(Target::Server(server), request).await;
         }
         self.check(|view| placement::check_place(view, &want.place, true)).await?;
-        let (mut tried, mut long_shots, mut failure) = (HashSet::new(), 0, None);
+        let (mut tried, mut long_shots, mut failed_starts, mut failure) =
+            (HashSet::new(), 0, 0, None);
         while let Some((target, prospect)) =
             self.choose(&want, &tried).filter(|_| long_shots < LONG_SHOTS)
         {
@@ -128,7 +131,11 @@ impl<N: Nodes> Seating<'_, N> {
                 Err(status) if status.code() == Code::DeadlineExceeded => {
                     (want.only_open, failure) = (true, Some(status));
                 }
-                Err(status) => failure = worse(failure, status),
+                Err(status) => {
+                    failed_starts += usize::from(status.code() == Code::Aborted);
+                    want.only_open |= failed_starts >= FAILED_STARTS;
+                    failure = worse(failure, status);
+                }
             }
         }
         Err(match failure.map(|status: Status| status.code()) {

@@ -57,7 +57,11 @@ pub fn http() -> reqwest::Result<reqwest::Client> {
     reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).build()
 }
 
+/// A field of a log line in either format.
 fn field(line: &str, name: &str) -> String {
+    if let Ok(line) = serde_json::from_str::<serde_json::Value>(line) {
+        return line[name].as_str().unwrap_or_default().to_owned();
+    }
     let value = line.split(' ').find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
     value.unwrap_or_default().trim_matches('"').to_owned()
 }

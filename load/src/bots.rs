@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_client::{Connection, Event, JoinOptions, Observer, Traffic};
+use outrigger_client::{Connection, Event, JoinOptions, Observer, Traffic, Whose};
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
 use outrigger_runtime::{Report, STACK_BYTES};
 use outrigger_transport::Url;
@@ -16,11 +16,13 @@ use tokio::task::LocalSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::Plan;
-use crate::tally::Tally;
+use crate::tally::{Absence, Mishap, Tally};
 
 const ECHO_INTERVAL: Duration = Duration::from_secs(1);
 /// A bot that has been between two servers for less than this when the test ends has not failed.
 const TRANSFER_TIME: Duration = Duration::from_secs(5);
+/// A round trip that takes this long is put down to the fault that it began under.
+const STALL: Duration = Duration::from_millis(250);
 /// Where `--script` stands among the game's files.
 const SCRIPT_PATH: &str = "client/load-script.luau";
 
@@ -70,29 +72,32 @@ impl Swarm {
             patience: Duration::MAX,
             traffic: self.traffic.clone(),
         };
-        let mut bot = Bot::new(&self.tally, self.plan.script.as_deref(), due);
+        let mut bot = Bot::new(&self.tally, index, self.plan.script.as_deref(), due);
         let ending =
             outrigger_client::play(options, mpsc::channel(1).1, &mut bot, self.stop.clone()).await;
         let failure = match ending {
             Err(error) => Some(error.to_string()),
             Ok(()) => bot.is_missing().then(|| "not in the game when the test ended".to_owned()),
         };
-        bot.depart();
-        let mut tally = self.tally.lock();
         if let Some(why) = failure {
-            *tally.failures.entry(why).or_default() += 1;
+            bot.go_missing(Mishap::Dropped, Instant::now());
+            *self.tally.lock().failures.entry(why).or_default() += 1;
         }
+        bot.depart();
     }
 }
 
 struct Bot<'a> {
     tally: &'a Mutex<Tally>,
+    number: usize,
     script: Option<&'a str>,
     /// When its first join was due, until it has joined.
     join_due: Option<Instant>,
     visit: Option<Visit>,
     /// When it was last sent to another server.
     transferred: Option<Instant>,
+    /// While it is out of the game, where the tally has that.
+    absence: Option<usize>,
 }
 
 struct Visit {
@@ -104,8 +109,41 @@ struct Visit {
 }
 
 impl<'a> Bot<'a> {
-    fn new(tally: &'a Mutex<Tally>, script: Option<&'a str>, due: Instant) -> Self {
-        Self { tally, script, join_due: Some(due), visit: None, transferred: None }
+    fn new(tally: &'a Mutex<Tally>, number: usize, script: Option<&'a str>, due: Instant) -> Self {
+        Self {
+            tally,
+            number,
+            script,
+            join_due: Some(due),
+            visit: None,
+            transferred: None,
+            absence: None,
+        }
+    }
+
+    /// An absence that begins as a broken link may turn out worse.
+    fn go_missing(&mut self, mishap: Mishap, began: Instant) {
+        let mut tally = self.tally.lock();
+        if let Some(index) = self.absence {
+            let absence = &mut tally.absences[index];
+            if absence.mishap == Mishap::Resumed || mishap == Mishap::Dropped {
+                absence.mishap = mishap;
+            }
+        } else if let Some(visit) = &self.visit {
+            self.absence = Some(tally.absences.len());
+            let server = visit.server_id.clone();
+            tally.absences.push(Absence { bot: self.number, mishap, server, began, ended: None });
+            tally.playing -= 1;
+            tally.fewest_playing = tally.fewest_playing.min(tally.playing);
+        }
+    }
+
+    fn come_back(&mut self) {
+        if let Some(index) = self.absence.take() {
+            let mut tally = self.tally.lock();
+            tally.absences[index].ended = Some(Instant::now());
+            tally.playing += 1;
+        }
     }
 
     fn is_missing(&self) -> bool {
@@ -117,9 +155,11 @@ impl<'a> Bot<'a> {
             files.push(pb::SourceFile { path: SCRIPT_PATH.to_owned(), source: script.to_owned() });
             welcome.main_script = SCRIPT_PATH.to_owned();
         }
-        let mut tally = self.tally.lock();
-        tally.playing += u64::from(self.visit.is_none());
+        self.come_back();
         if let Some(due) = self.join_due.take() {
+            let mut tally = self.tally.lock();
+            tally.playing += 1;
+            tally.fewest_playing += 1;
             tally.join_times.record(due.elapsed());
         }
         let (server_id, next_echo) = (welcome.server_id.clone(), Instant::now());
@@ -136,7 +176,6 @@ impl<'a> Bot<'a> {
     fn depart(&mut self) {
         let Some(visit) = self.visit.take() else { return };
         let mut tally = self.tally.lock();
-        tally.playing -= 1;
         let waits = visit.echoes.iter().map(Instant::elapsed);
         waits.filter(|wait| *wait > ECHO_INTERVAL).for_each(|wait| tally.round_trips.record(wait));
     }
@@ -174,12 +213,13 @@ impl<'a> Bot<'a> {
             let mut tally = self.tally.lock();
             tally.round_trips.record(due.elapsed());
             tally.recent_round_trips.record(due.elapsed());
+            tally.stalls.extend(Some((due, due.elapsed())).filter(|(_, took)| *took >= STALL));
         }
     }
 }
 
 impl Observer for Bot<'_> {
-    fn report(&mut self, _: &str, report: Report) {
+    fn report(&mut self, _: &Whose, report: Report) {
         if report.errors > 0 {
             let mut tally = self.tally.lock();
             tally.script_errors += report.errors;
@@ -191,22 +231,22 @@ impl Observer for Bot<'_> {
     fn event(&mut self, event: &mut Event) {
         match event {
             Event::Tick(tick) => self.hear(tick),
-            Event::Resumed => self.tally.lock().resumes += 1,
+            Event::Disconnected(since) => self.go_missing(Mishap::Resumed, *since),
+            Event::Resumed => self.come_back(),
             Event::Left(goodbye) => {
+                let is_moved =
+                    goodbye.as_ref().map(pb::Goodbye::reason) == Some(Reason::Transferred);
+                self.transferred = is_moved.then(Instant::now);
+                self.go_missing(
+                    if is_moved { Mishap::Moved } else { Mishap::Dropped },
+                    Instant::now(),
+                );
                 self.depart();
-                let mut tally = self.tally.lock();
-                match goodbye.as_ref().map(pb::Goodbye::reason) {
-                    Some(Reason::Transferred) => {
-                        tally.transfers += 1;
-                        self.transferred = Some(Instant::now());
-                    }
-                    _ => tally.rejoins += 1,
-                }
             }
         }
     }
 
-    fn tick(&mut self, due: Instant, connection: &Connection) {
+    fn tick(&mut self, due: Instant, connection: &mut Connection) {
         let Some(visit) = &mut self.visit else { return };
         while visit.next_echo <= due {
             // An echo is due at the first tick after its time, unless that tick was missed.
@@ -229,7 +269,7 @@ mod tests {
     #[test]
     fn an_echo_that_is_never_answered_counts_as_slow() {
         let tally = Mutex::default();
-        let mut bot = Bot::new(&tally, None, Instant::now());
+        let mut bot = Bot::new(&tally, 0, None, Instant::now());
         bot.arrive(&mut pb::Welcome::default(), &mut Vec::new());
         bot.visit.as_mut().unwrap().echoes.push_back(Instant::now() - 3 * ECHO_INTERVAL);
         bot.depart();
@@ -239,7 +279,7 @@ mod tests {
     #[test]
     fn a_bot_in_mid_transfer_is_not_missing() {
         let tally = Mutex::default();
-        let mut bot = Bot::new(&tally, None, Instant::now());
+        let mut bot = Bot::new(&tally, 0, None, Instant::now());
         assert!(bot.is_missing());
         bot.arrive(&mut pb::Welcome::default(), &mut Vec::new());
         bot.event(&mut Event::Left(Some(pb::Goodbye::new(Reason::Transferred, ""))));
@@ -249,7 +289,7 @@ mod tests {
     #[test]
     fn a_mirror_that_has_missed_a_change_fails_its_audit() {
         let (tally, mut tree) = (Mutex::default(), Tree::server());
-        let mut bot = Bot::new(&tally, None, Instant::now());
+        let mut bot = Bot::new(&tally, 0, None, Instant::now());
         let score = tree.create(Class::NumberValue);
         tree.set_parent(score, Some(InstanceId::WORLD)).unwrap();
         let mut audit = |value, is_delivered: bool, welcome| {

@@ -4,23 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use outrigger_proto as pb;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::tally::Tally;
 
 /// After an outage, a player's older visit may take this long to end.
 const OVERLAP: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// Of several generators' verdicts, the greatest holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    Passed,
-    Failed,
     /// There was nothing to judge by.
     Skipped,
+    Passed,
+    Failed,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Check {
     pub name: String,
     pub verdict: Verdict,

@@ -37,6 +37,22 @@ impl Fault {
     pub fn name(self) -> &'static str {
         NAMES[self as usize].1
     }
+
+    /// Whether the fleet answers it by moving players.
+    pub(crate) fn makes_moves(self) -> bool {
+        matches!(self, Self::DrainNode | Self::BrokenBuild | Self::RunawayScript)
+    }
+
+    /// How long it takes before the next fault can strike. A runaway script goes on beside the others.
+    fn turn(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::KillNode | Self::RunawayScript => 1,
+            Self::DrainNode | Self::KillGateway | Self::RestartRedis | Self::CutRedis => 3,
+            Self::PauseNode => 6,
+            Self::BrokenBuild => 7,
+            Self::SlowStore => 9,
+        })
+    }
 }
 
 impl FromStr for Fault {
@@ -58,18 +74,36 @@ pub struct Strike {
     pub victim: usize,
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("these faults need a test of at least {0} s: raise --for, or give fewer")]
+pub struct TooShort(u64);
+
 /// Each fault strikes once, in an order and at times that the seed fixes, between a fifth and four
-/// fifths of the way through.
-pub fn schedule(faults: &[Fault], seed: u64, duration: Duration) -> Vec<Strike> {
+/// fifths of the way through. Each has had its turn by the end.
+pub fn schedule(faults: &[Fault], seed: u64, duration: Duration) -> Result<Vec<Strike>, TooShort> {
     let (mut rng, mut faults) = (StdRng::seed_from_u64(seed), faults.to_vec());
     faults.shuffle(&mut rng);
-    let share = 0.6 / faults.len() as f64;
-    let strike = |(turn, fault)| Strike {
-        at: duration.mul_f64(0.2 + share * (turn as f64 + rng.random_range(0.0..0.5))),
-        fault,
-        victim: rng.random::<u16>().into(),
+    let (seconds, all) =
+        (duration.as_secs_f64(), faults.iter().map(|it| it.turn().as_secs_f64()).sum::<f64>());
+    let before_last =
+        |faults: &[Fault]| all - faults.last().map_or(0.0, |it| it.turn().as_secs_f64());
+    if before_last(&faults) > 0.6 * seconds {
+        let longest =
+            (0..faults.len()).max_by_key(|&index| faults[index].turn()).unwrap_or_default();
+        faults[longest..].rotate_left(1);
+    }
+    let slack = (0.6 * seconds - before_last(&faults)).min(0.8 * seconds - all);
+    if slack < -1e-9 {
+        let longest = faults.iter().map(|it| it.turn().as_secs_f64()).fold(0.0, f64::max);
+        return Err(TooShort(((all - longest) / 0.6).max(all / 0.8).ceil() as u64));
+    }
+    let (share, mut free_from) = (slack.max(0.0) / faults.len() as f64, 0.2 * seconds);
+    let strike = |fault: Fault| {
+        let at = Duration::from_secs_f64(free_from + share * rng.random_range(0.0..0.5));
+        free_from += share + fault.turn().as_secs_f64();
+        Strike { at, fault, victim: rng.random::<u16>().into() }
     };
-    faults.into_iter().enumerate().map(strike).collect()
+    Ok(faults.into_iter().map(strike).collect())
 }
 
 #[cfg(test)]
@@ -81,9 +115,26 @@ mod tests {
         let with = |seed| schedule(&NAMES.map(|it| it.0), seed, Duration::from_secs(100));
         assert_eq!(with(1), with(1));
         assert_ne!(with(1), with(2));
-        assert!(
-            with(1).is_sorted_by_key(|it| it.at)
-                && with(1).iter().all(|it| (20..80).contains(&it.at.as_secs()))
-        );
+    }
+
+    #[test]
+    fn faults_take_turns_inside_the_shortest_test_that_is_allowed() {
+        for (seed, count) in
+            (0..50).flat_map(|seed| (1..=NAMES.len()).map(move |count| (seed, count)))
+        {
+            let with = |seconds| {
+                schedule(&NAMES.map(|it| it.0)[..count], seed, Duration::from_secs(seconds))
+            };
+            let Err(TooShort(least)) = with(1) else { panic!("a second is enough") };
+            assert_eq!(with(least - 1), Err(TooShort(least)));
+            let (strikes, whole) = (with(least).unwrap(), Duration::from_millis(1000 * least + 1));
+            let ends = |it: &Strike| it.at + it.fault.turn();
+            assert!(
+                strikes
+                    .windows(2)
+                    .all(|pair| ends(&pair[0]) <= pair[1].at + Duration::from_millis(1))
+            );
+            assert!(strikes.iter().all(|it| it.at <= whole.mul_f64(0.8) && ends(it) <= whole));
+        }
     }
 }

@@ -3,7 +3,8 @@
 use html_escape::encode_text;
 
 use crate::summary::{Sample, Summary};
-use crate::tally::Percentiles;
+use crate::text::COST_HEADINGS;
+use crate::times::Percentiles;
 
 /// The plot's box within a chart of 560 by 230.
 const LEFT: f64 = 48.0;
@@ -14,7 +15,7 @@ const HEIGHT: f64 = 176.0;
 type Series = (&'static str, fn(&Sample) -> Option<f64>);
 
 const CHARTS: [(&str, &[Series]); 5] = [
-    ("Bots playing", &[("", |it| Some(it.playing as f64))]),
+    ("Bots playing, fewest in each second", &[("", |it| Some(it.playing as f64))]),
     ("Round trip, ms", &[("p50", |it| it.round_trip_p50), ("p99", |it| it.round_trip_p99)]),
     ("Tick, ms", &[("p99 on all nodes", |it| it.tick_p99)]),
     (
@@ -35,8 +36,9 @@ impl Summary {
             )
         });
         let facts = self
-            .facts()
+            .identity()
             .into_iter()
+            .chain(self.facts())
             .map(|(label, it)| format!("<tr><td class=dim>{label}<td>{}", encode_text(&it)));
         let times =
             self.times().into_iter().map(|(what, Percentiles { count, p50, p90, p99, max })| {
@@ -45,14 +47,30 @@ impl Summary {
                     encode_text(&what)
                 )
             });
+        let cells = |tag: &str, row: &[String]| {
+            String::from_iter(row.iter().map(|it| format!("<{tag}>{}", encode_text(it))))
+        };
+        let costs = self.faults.iter().map(|it| format!("<tr>{}", cells("td", &it.cells())));
+        let costs = match String::from_iter(costs) {
+            rows if rows.is_empty() => rows,
+            rows => format!(
+                "<section><table class=times><tr>{}{rows}</table></section>",
+                cells("th", &COST_HEADINGS.map(str::to_owned))
+            ),
+        };
+        let charts = CHARTS.iter().filter(|_| !self.timeline.is_empty());
         format!(
             include_str!("report.html"),
             style = include_str!("report.css"),
-            verdict = if self.passed { "passed" } else { "failed" },
+            outcome = self.outcome(),
+            class = if self.passed { "passed" } else { "failed" },
+            costs = costs,
+            joined = self.join_ms.percentiles().count,
+            date = humantime::format_rfc3339_seconds(self.about.date),
             bots = self.bots,
             seconds = self.seconds.round(),
             checks = String::from_iter(checks),
-            charts = String::from_iter(CHARTS.map(|(title, series)| self.chart(title, series))),
+            charts = String::from_iter(charts.map(|(title, series)| self.chart(title, series))),
             facts = String::from_iter(facts),
             times = String::from_iter(times),
         )
@@ -87,17 +105,22 @@ impl Summary {
             svg += &format!(r#"<path class="fault" d="M{x:.1} {}V{}"/>"#, top + 3, TOP + HEIGHT);
             svg += &format!(
                 r#"<text class="fault" x="{x:.1}" y="{top}" text-anchor="middle">{}</text>"#,
-                moment.fault
+                encode_text(&moment.fault)
             );
         }
         let mut legend = String::new();
         for (index, (name, read)) in series.iter().enumerate() {
-            let point =
-                |it: &Sample| read(it).map(|value| format!("{:.1},{:.1} ", x(it.second), y(value)));
-            svg += &format!(
-                r#"<polyline class="s{index}" points="{}"/>"#,
-                String::from_iter(self.timeline.iter().filter_map(point))
+            // A second with no figure is a gap, and one between two gaps is a dot.
+            let points = Vec::from_iter(
+                self.timeline
+                    .iter()
+                    .map(|it| Some(format!("{:.1},{:.1}", x(it.second), y(read(it)?)))),
             );
+            for run in points.split(Option::is_none).filter(|run| !run.is_empty()) {
+                let run =
+                    Vec::from_iter(run.iter().chain(run.last()).flatten().map(String::as_str));
+                svg += &format!(r#"<polyline class="s{index}" points="{}"/>"#, run.join(" "));
+            }
             legend += &format!("<span class=s{index}>{name}</span>");
         }
         format!(

@@ -6,17 +6,22 @@
 
 mod bots;
 mod checks;
+mod costs;
 mod faults;
 mod html;
+mod merge;
 mod plan;
 mod run;
 mod spawn;
 mod summary;
 mod tally;
+mod text;
+mod times;
 mod watch;
 
-pub use faults::Fault;
+pub use faults::{Fault, Strike, TooShort, schedule};
+pub use merge::{MergeError, merge};
 pub use plan::{Login, Plan};
 pub use run::{Target, run};
 pub use spawn::{Source, SpawnError, SpawnPlan, Spawned};
-pub use summary::Summary;
+pub use summary::{About, Summary};

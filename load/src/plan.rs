@@ -6,10 +6,13 @@ use std::time::Duration;
 use outrigger_proto as pb;
 use outrigger_transport::Protocol;
 
+use crate::About;
+
 /// Makes the join request of the bot with this number, from 1.
 pub type Login = Arc<dyn Fn(usize) -> pb::JoinRequest + Send + Sync>;
 
 pub struct Plan {
+    pub about: About,
     pub bots: usize,
     /// The bots' joins are spread evenly over this time.
     pub ramp: Duration,

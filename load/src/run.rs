@@ -2,23 +2,30 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use cpu_time::ProcessTime;
 use indicatif::{ProgressBar, ProgressStyle};
 use outrigger_transport::{Secret, Url};
+use parking_lot::Mutex;
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
 use crate::bots::Swarm;
 use crate::checks::Check;
+use crate::costs::{self, Blow, Victim};
 use crate::plan::Plan;
-use crate::summary::{Moment, Sample, Summary};
+use crate::summary::{RAN_TO_ITS_END, Sample, Summary};
+use crate::tally::Mishap;
+use crate::times::Times;
 use crate::watch::Watch;
-use crate::{Fault, SpawnError, Spawned, faults};
+use crate::{About, Fault, SpawnError, Spawned, Strike};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
-const SAMPLES_PER_AUDIT: usize = 5;
+const INSPECTION_INTERVAL: Duration = Duration::from_millis(500);
+const INSPECTIONS_PER_AUDIT: u32 = 10;
+/// Where there is no progress bar.
+const SAMPLES_PER_LINE: usize = 5;
 
 pub enum Target {
     /// With no admin port, only the bots' own figures are known.
@@ -29,22 +36,21 @@ pub enum Target {
     Spawned {
         fleet: Box<Spawned>,
         secret: Secret,
-        seed: u64,
+        strikes: Vec<Strike>,
     },
 }
 
-/// `interrupt` ends the test early, with its checks made all the same.
+/// `interrupt` ends the test early. Its checks are made all the same, but it does not pass.
 pub async fn run(
-    plan: Plan,
+    mut plan: Plan,
     target: Target,
     interrupt: CancellationToken,
 ) -> Result<Summary, SpawnError> {
     let (gateways, admins, mut fleet, strikes) = match target {
         Target::Running { gateways, admin } => (gateways, Vec::from_iter(admin), None, Vec::new()),
-        Target::Spawned { fleet, secret, seed } => {
+        Target::Spawned { fleet, secret, strikes } => {
             let [gateways, admins] = fleet.urls();
             let admins = admins.into_iter().map(|url| (url, secret.clone())).collect();
-            let strikes = faults::schedule(fleet.faults(), seed, plan.duration);
             (gateways, admins, Some(*fleet), strikes)
         }
     };
@@ -52,39 +58,131 @@ pub async fn run(
     let nodes = fleet.as_ref().map_or(1, Spawned::node_count);
     interrupt.run_until_cancelled(watch.until(false, |judge| judge.nodes.len() >= nodes)).await;
 
+    plan.about.date = SystemTime::now();
     let (tally, traffic, stop) = Default::default();
     let swarm = Arc::new(Swarm { plan, gateways, started: Instant::now(), tally, traffic, stop });
-    let injured = CancellationToken::new();
-    let injure = async {
-        let _injured = injured.clone().drop_guard();
-        let mut struck = Vec::new();
-        for strike in strikes {
-            let due = sleep_until((swarm.started + strike.at).into());
-            let Some(((), fleet)) = interrupt.run_until_cancelled(due).await.zip(fleet.as_mut())
-            else {
-                break;
-            };
-            struck.push(Moment {
-                second: swarm.started.elapsed().as_secs_f64(),
-                fault: strike.fault.name(),
-            });
-            fleet.strike(strike.fault, strike.victim, &interrupt).await?;
-        }
-        Ok::<_, SpawnError>(struck)
-    };
     let observe = async {
         let _stop = swarm.stop.clone().drop_guard();
-        let (timeline, struck) =
-            tokio::join!(sample(&swarm, &mut watch, &interrupt, &injured), injure);
+        let (ticks, injured, sampled) =
+            (Mutex::default(), CancellationToken::new(), CancellationToken::new());
+        let ((timeline, totals, is_whole), blows, ()) = tokio::join!(
+            async {
+                let _done = sampled.clone().drop_guard();
+                sample(&swarm, &ticks, &interrupt, &injured).await
+            },
+            async {
+                let _done = injured.clone().drop_guard();
+                injure(fleet.as_mut(), &strikes, swarm.started, &interrupt).await
+            },
+            inspect(&mut watch, &ticks, &sampled),
+        );
         watch.finish(&swarm).await;
-        struck.map(|struck| (timeline, struck))
+        blows.map(|blows| Observed { timeline, totals, is_whole, blows, ended: Instant::now() })
     };
     let (ran, observed) = tokio::join!(swarm.run(), observe);
     let fleet_checks = fleet.as_mut().map(spawned_checks).unwrap_or_default();
     drop(fleet);
-    let ((timeline, struck), ()) = (observed?, ran?);
-    let checks = checks(&watch, &swarm, fleet_checks);
-    Ok(Summary::new(&swarm, &watch.judge, &watch.tick_times, timeline, struck, checks))
+    let (observed, ()) = (observed?, ran?);
+    let mut checks = checks(&watch, &swarm, fleet_checks);
+    if !observed.is_whole {
+        let (planned, joined) =
+            (swarm.plan.duration.as_secs(), swarm.tally.lock().join_times.percentiles().count);
+        let why = format!(
+            "it was stopped after {:.0} s of {planned}, when {joined} of {} bots had joined and {} of {} faults had struck",
+            observed.totals.seconds,
+            swarm.plan.bots,
+            observed.blows.len(),
+            strikes.len()
+        );
+        checks.insert(0, Check::new(RAN_TO_ITS_END, Some(why), String::new()));
+    }
+    Ok(sum_up(&swarm, watch, observed, checks))
+}
+
+struct Observed {
+    timeline: Vec<Sample>,
+    /// As of the last sample.
+    totals: Totals,
+    is_whole: bool,
+    blows: Vec<Blow>,
+    ended: Instant,
+}
+
+fn sum_up(swarm: &Swarm, watch: Watch, observed: Observed, checks: Vec<Check>) -> Summary {
+    let (tally, nodes, Observed { timeline, totals, .. }) =
+        (swarm.tally.lock(), watch.judge.nodes.values(), &observed);
+    let (about, node) = (swarm.plan.about.clone(), nodes.clone().next());
+    let about = About {
+        game: about.game.or(node.map(|it| it.game_name.clone())),
+        game_version: about.game_version.or(node.map(|it| it.game_version.clone())),
+        ..about
+    };
+    Summary {
+        ended_early: !observed.is_whole,
+        bots: swarm.plan.bots,
+        seconds: totals.seconds,
+        join_ms: tally.join_times.clone(),
+        round_trip_ms: tally.round_trips.clone(),
+        resumes: tally.count(Mishap::Resumed),
+        transfers: tally.count(Mishap::Moved),
+        rejoins: tally.count(Mishap::Dropped),
+        failures: tally.failures.clone(),
+        client_script_errors: tally.script_errors,
+        first_client_script_error: tally.first_script_error.clone(),
+        server_script_errors: nodes.clone().map(|node| node.script_errors).sum(),
+        first_server_script_error: nodes
+            .map(|it| it.first_script_error.clone())
+            .find(|it| !it.is_empty()),
+        bytes_down: totals.bytes_down as u64,
+        bytes_up: totals.bytes_up as u64,
+        own_cores: timeline.iter().map(|it| it.own_cores).sum::<f64>()
+            / timeline.len().max(1) as f64,
+        cores: std::thread::available_parallelism().map_or(1, usize::from),
+        faults: costs::reckon(
+            &observed.blows,
+            &tally,
+            &watch.probe_delays,
+            swarm.started,
+            observed.ended,
+        ),
+        tick_ms: watch.tick_times,
+        timeline: observed.timeline,
+        ..Summary::with_checks(about, checks)
+    }
+}
+
+/// Returns once the last fault is over.
+async fn injure(
+    fleet: Option<&mut Spawned>,
+    strikes: &[Strike],
+    started: Instant,
+    interrupt: &CancellationToken,
+) -> Result<Vec<Blow>, SpawnError> {
+    let (Some(fleet), mut blows) = (fleet, Vec::new()) else { return Ok(Vec::new()) };
+    for strike in strikes {
+        if interrupt.run_until_cancelled(sleep_until((started + strike.at).into())).await.is_some()
+        {
+            blows.push(fleet.strike(strike.fault, strike.victim).await?);
+        }
+    }
+    for blow in &blows {
+        if let Victim::Server(runaway) = &blow.victim {
+            interrupt.run_until_cancelled(fleet.contain(runaway)).await;
+        }
+    }
+    Ok(blows)
+}
+
+/// This is apart from the sampling, since a node that does not answer holds it up.
+async fn inspect(watch: &mut Watch, ticks: &Mutex<Times>, until: &CancellationToken) {
+    for count in 1_u32.. {
+        let next = Instant::now() + INSPECTION_INTERVAL;
+        let found = watch.inspect(true, count.is_multiple_of(INSPECTIONS_PER_AUDIT)).await;
+        found.iter().for_each(|found| ticks.lock().add(found));
+        if until.run_until_cancelled(sleep_until(next.into())).await.is_none() {
+            return;
+        }
+    }
 }
 
 /// Since the test began.
@@ -107,12 +205,13 @@ impl Totals {
 }
 
 /// Takes a sample each second until the test's time is up and the last fault is over, and shows it.
+/// Also says whether it got that far.
 async fn sample(
     swarm: &Swarm,
-    watch: &mut Watch,
+    ticks: &Mutex<Times>,
     interrupt: &CancellationToken,
     injured: &CancellationToken,
-) -> Vec<Sample> {
+) -> (Vec<Sample>, Totals, bool) {
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} s  {msg}")
         .unwrap_or(ProgressStyle::default_bar());
     let progress = ProgressBar::new(swarm.plan.duration.as_secs()).with_style(style);
@@ -122,32 +221,29 @@ async fn sample(
         let next = SAMPLE_INTERVAL * (swarm.started.elapsed().as_secs() as u32 + 1);
         let next = if is_early() { next.min(swarm.plan.duration) } else { next };
         interrupt.run_until_cancelled(sleep_until((swarm.started + next).into())).await;
-        let ticks =
-            watch.inspect(true, (timeline.len() + 1).is_multiple_of(SAMPLES_PER_AUDIT)).await;
         let (now, mut tally) = (Totals::of(swarm), swarm.tally.lock());
         let span = now.seconds - before.seconds;
-        let round_trips = Some(std::mem::take(&mut tally.recent_round_trips).percentiles())
-            .filter(|it| it.count > 0);
-        let sample = Sample {
+        let mut sample = Sample {
             second: now.seconds,
-            playing: tally.playing,
-            round_trip_p50: round_trips.map(|it| it.p50),
-            round_trip_p99: round_trips.map(|it| it.p99),
-            tick_p99: ticks.map(|ticks| ticks.percentiles().p99),
+            playing: tally.fewest_playing,
+            tick_p99: std::mem::take(&mut *ticks.lock()).measured().map(|it| it.p99),
             bytes_down: (now.bytes_down - before.bytes_down) / span,
             bytes_up: (now.bytes_up - before.bytes_up) / span,
             own_cores: (now.cpu_seconds - before.cpu_seconds) / span,
+            ..Sample::default()
         };
+        sample.add_round_trips(&std::mem::take(&mut tally.recent_round_trips));
+        tally.fewest_playing = tally.playing;
         progress.set_position(now.seconds as u64);
         progress.set_message(sample.to_string());
-        if progress.is_hidden() && timeline.len() % SAMPLES_PER_AUDIT == 0 {
+        if progress.is_hidden() && timeline.len() % SAMPLES_PER_LINE == 0 {
             eprintln!("{:4.0} s  {sample}", sample.second);
         }
         timeline.push(sample);
         before = now;
     }
     progress.finish_and_clear();
-    timeline
+    (timeline, before, !interrupt.is_cancelled())
 }
 
 fn spawned_checks(fleet: &mut Spawned) -> Vec<Check> {
@@ -164,11 +260,12 @@ fn checks(watch: &Watch, swarm: &Swarm, fleet_checks: Vec<Check>) -> Vec<Check> 
     let tally = swarm.tally.lock();
     let (joined, round_trips) =
         (tally.join_times.percentiles().count, tally.round_trips.percentiles());
+    let drops = tally.count(Mishap::Dropped);
     let shut_out = tally.failures.iter().next().map(|(why, count)| format!("{count}: {why}"));
     let mut checks = vec![Check::new(
-        "bots get in and stay",
+        "bots get in, and are in at the end",
         shut_out.or((joined == 0).then(|| "none did".to_owned())),
-        format!("{joined} did"),
+        format!("{joined} got in, and there were {drops} drops on the way"),
     )];
     checks.extend(watch.checks(&tally));
     checks.extend(fleet_checks);
@@ -182,7 +279,8 @@ fn checks(watch: &Watch, swarm: &Swarm, fleet_checks: Vec<Check>) -> Vec<Check> 
         )
     }));
     checks.extend(swarm.plan.max_drops.map(|limit| {
-        let drops = tally.rejoins + tally.failures.values().sum::<u64>();
+        // A bot that has given up on getting in has no drop to its name.
+        let drops = drops + (swarm.plan.bots as u64 - joined).min(tally.failures.values().sum());
         let detail = format!("{drops} were");
         Check::new(
             &format!("at most {limit} bots are dropped"),

@@ -1,54 +1,43 @@
 //! What the bots have seen, added up.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use hdrhistogram::Histogram;
-use serde::Serialize;
+use crate::times::Times;
 
-/// Times, to three significant figures.
-pub struct Times(Histogram<u64>);
-
-/// In milliseconds.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Percentiles {
-    pub count: u64,
-    pub p50: f64,
-    pub p90: f64,
-    pub p99: f64,
-    pub max: f64,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    /// The link broke, and nothing was lost.
+    Resumed,
+    /// The bot had a seat on another server.
+    Moved,
+    /// The visit was lost, and the bot had to join again or gave up.
+    Dropped,
 }
 
-impl Default for Times {
-    fn default() -> Self {
-        Self(Histogram::new(3).expect("three figures are within the range allowed"))
-    }
-}
-
-impl Times {
-    pub fn record(&mut self, time: Duration) {
-        // It grows to fit, so this cannot fail.
-        let _ = self.0.record(time.as_micros() as u64);
-    }
-
-    pub fn percentiles(&self) -> Percentiles {
-        let at = |quantile| self.0.value_at_quantile(quantile) as f64 / 1000.0;
-        Percentiles { count: self.0.len(), p50: at(0.5), p90: at(0.9), p99: at(0.99), max: at(1.0) }
-    }
+/// A time for which one bot was out of the game.
+pub struct Absence {
+    pub bot: usize,
+    pub mishap: Mishap,
+    /// Where it had been.
+    pub server: String,
+    pub began: Instant,
+    /// `None` until it is back.
+    pub ended: Option<Instant>,
 }
 
 #[derive(Default)]
 pub struct Tally {
-    /// How many bots are on a server now.
+    /// How many bots have a link to a server now, and the fewest since the last sample.
     pub playing: u64,
+    pub fewest_playing: u64,
+    pub absences: Vec<Absence>,
+    /// The round trips that were slow, each with when it was due and how long it took.
+    pub stalls: Vec<(Instant, Duration)>,
     pub join_times: Times,
     pub round_trips: Times,
     /// Since the last sample.
     pub recent_round_trips: Times,
-    pub resumes: u64,
-    pub transfers: u64,
-    /// Stays that ended with no seat to go on to.
-    pub rejoins: u64,
     /// Bots that gave up, by reason.
     pub failures: BTreeMap<String, u64>,
     pub script_errors: u64,
@@ -57,4 +46,14 @@ pub struct Tally {
     pub mirrors_wrong: u64,
     /// The most players that any bot has seen on each server.
     pub crowds: BTreeMap<String, u32>,
+}
+
+impl Tally {
+    pub fn count(&self, mishap: Mishap) -> u64 {
+        // A broken link counts as a resume only once it has been one.
+        let counts = |it: &&Absence| {
+            it.mishap == mishap && (mishap != Mishap::Resumed || it.ended.is_some())
+        };
+        self.absences.iter().filter(counts).count() as u64
+    }
 }

@@ -1,7 +1,7 @@
 //! Watches the fleet through whichever admin port answers.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use outrigger_proto::{self as pb, admin_client::AdminClient};
 use outrigger_transport::{Authorized, LinkError, Secret, Url};
@@ -9,7 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::bots::Swarm;
 use crate::checks::{Check, FLEET_CHECKS, Judge, Verdict};
-use crate::tally::{Tally, Times};
+use crate::tally::Tally;
+use crate::times::Times;
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
 const INSPECT_TIME: Duration = Duration::from_secs(3);
@@ -22,6 +23,8 @@ pub struct Watch {
     started: Instant,
     pub judge: Judge,
     pub tick_times: BTreeMap<String, Times>,
+    /// How late probes have been, in milliseconds, by when they were published.
+    pub probe_delays: BTreeMap<Instant, u32>,
     has_answered: bool,
 }
 
@@ -37,6 +40,7 @@ impl Watch {
             started: Instant::now(),
             judge: Judge::default(),
             tick_times: BTreeMap::new(),
+            probe_delays: BTreeMap::new(),
             has_answered: false,
         })
     }
@@ -52,6 +56,7 @@ impl Watch {
             };
             let (mut nodes, mut recent) = (answer.into_inner().nodes, Times::default());
             for node in &mut nodes {
+                self.note_delays(node);
                 let times = self.tick_times.entry(node.node_id.clone()).or_default();
                 for took in
                     node.tick_micros.drain(..).map(|micros| Duration::from_micros(micros.into()))
@@ -65,6 +70,20 @@ impl Watch {
             return Some(recent);
         }
         None
+    }
+
+    /// Only a spawned fleet's are used, and that has this machine's clock.
+    fn note_delays(&mut self, node: &pb::Inspection) {
+        for (tenth, delay) in &node.probe_delay_ms {
+            let age =
+                (UNIX_EPOCH + Duration::from_millis(100 * tenth)).elapsed().unwrap_or_default();
+            if let Some(published) = Instant::now().checked_sub(age) {
+                self.probe_delays
+                    .entry(published)
+                    .and_modify(|it| *it = (*it).max(*delay))
+                    .or_insert(*delay);
+            }
+        }
     }
 
     /// Inspects, with no probes, until `holds` or it is time to give up.

@@ -31,6 +31,9 @@ pub const MAX_PIECE: usize = 8 << 10;
 /// How long a resumable visit outlives its connection.
 pub const RESUME_TIME: std::time::Duration = std::time::Duration::from_secs(15);
 
+/// How long the console can show what a node that has gone left behind.
+pub const HISTORY_TIME: std::time::Duration = std::time::Duration::from_secs(30 * 60);
+
 impl Hello {
     /// The server that the client wants.
     pub fn server_id(&self) -> ServerId {
@@ -54,6 +57,11 @@ impl NodeReport {
 }
 
 impl Goodbye {
+    /// Its reason as one lower-case word, such as `kicked`.
+    pub fn label(&self) -> String {
+        self.reason().as_str_name().trim_start_matches("REASON_").to_lowercase()
+    }
+
     pub fn bad_ticket() -> Self {
         Self::new(goodbye::Reason::BadTicket, "the ticket is unknown, used or expired")
     }
@@ -63,7 +71,7 @@ impl Goodbye {
     }
 
     pub fn new(reason: goodbye::Reason, detail: impl Into<String>) -> Self {
-        Self { reason: reason.into(), detail: detail.into(), transfer: None }
+        Self { reason: reason.into(), detail: detail.into(), ..Self::default() }
     }
 }
 

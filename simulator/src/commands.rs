@@ -127,6 +127,9 @@ impl Commands {
             Command::Start => answer = self.start().await?,
             Command::Reserve { place, data, players } => {
                 let data_json = data.map(|it| it.to_string()).unwrap_or_default();
+                if !data_json.is_empty() {
+                    outrigger_runtime::check_message("data", Some(&data_json))?;
+                }
                 let request =
                     pb::OpenRequest { place, data_json, player_ids: players.unwrap_or_default() };
                 let opened = open_private_server(&*self.cluster, request).await;
@@ -311,6 +314,9 @@ fn identity(
     name: Option<String>,
     claims: Option<Value>,
 ) -> Result<pb::Identity, String> {
+    if !outrigger_gateway::is_player_id(&id) {
+        return Err(format!("{id:.80?} cannot be a player's id"));
+    }
     let mut claims = match claims {
         Some(Value::Object(claims)) => claims,
         Some(other) if other != json!([]) => {

@@ -59,6 +59,9 @@ impl Fleet {
         for (_, server) in self.servers.extract_if(.., |_, server| server.is_finished()) {
             self.redis.leave(server.broker);
         }
+        for (id, server) in self.servers.extract_if(.., |_, server| server.given_up().is_some()) {
+            self.journal.fail(id.as_str(), &server.given_up().unwrap_or_default());
+        }
         self.redis.advance(self.cluster.clock.elapsed());
         let mut dialled = Vec::new();
         self.players.iter_mut().for_each(|player| player.step(&mut self.journal, &mut dialled));

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
-use outrigger_runtime::{CallId, Log, Report};
+use outrigger_runtime::{CallId, Level, Report};
+
+/// The source of the test's own lines.
+pub const TEST: &str = "the test";
 
 const KEPT_LINES: usize = 10_000;
 const KEPT_BYTES: usize = 2 << 20;
@@ -23,13 +26,12 @@ pub struct Journal {
 impl Journal {
     pub fn record(&mut self, source: &str, report: Report) {
         let mut unlogged = report.errors;
-        for log in report.logs {
-            if let Log::Error(text) = &log {
+        for log in report.logs.into_iter().filter(|log| log.level != Level::Note) {
+            if log.level == Level::Error {
                 unlogged = unlogged.saturating_sub(1);
-                self.fail(source, text);
+                self.fail(source, &log.text);
             }
-            let (Log::Print(text) | Log::Warn(text) | Log::Error(text)) = log;
-            self.write(format!("[{source}] {text}"));
+            self.write(format!("[{source}] {log}"));
         }
         if unlogged > 0 {
             self.fail(source, "an error was raised in a tick that had logged too much to show it");
@@ -37,7 +39,9 @@ impl Journal {
     }
 
     pub fn fail(&mut self, source: &str, error: &str) {
-        if self.failure.is_none() && !self.allowed_errors.iter().any(|it| error.contains(it)) {
+        let is_allowed =
+            source != TEST && self.allowed_errors.iter().any(|it| message_of(error).contains(it));
+        if self.failure.is_none() && !is_allowed {
             self.failure = Some(format!("{error}\n(raised on {source})"));
         }
     }
@@ -69,4 +73,15 @@ impl Journal {
             self.bytes -= self.lines.pop_front().map_or(0, |line| line.len());
         }
     }
+}
+
+/// An error without its traceback, or the file and line in front.
+fn message_of(error: &str) -> &str {
+    let mut message = error.split("\nstack traceback:").next().unwrap_or(error);
+    while let Some((location, rest)) = message.split_once(": ")
+        && location.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok())
+    {
+        message = rest;
+    }
+    message
 }

@@ -3,10 +3,12 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use outrigger_client_core::{self as client, ClientError, Event, Input, Output, PATIENCE};
+use outrigger_client_core::{
+    self as client, ClientError, Event, Input, Output, PATIENCE, Receipts, Undelivered,
+};
 use outrigger_gateway::Seating;
 use outrigger_proto::{self as pb, ServerId};
-use outrigger_runtime::{CallId, Client, Machine, Snippet};
+use outrigger_runtime::{CallId, Client, Handover, Machine, Snippet};
 
 use crate::clock::Tasks;
 use crate::cluster::Cluster;
@@ -29,6 +31,8 @@ pub struct Player {
     joins: Tasks<(), Input>,
     link: Option<Pipe>,
     scripts: Option<Scripts>,
+    receipts: Receipts,
+    handover: Handover,
     /// The functions that wait for the player to be on a server, and those that are running.
     snippets: Vec<Snippet>,
     running: Vec<CallId>,
@@ -50,6 +54,8 @@ impl Player {
             joins: Tasks::new(),
             link,
             scripts,
+            receipts: Receipts::default(),
+            handover: Handover::default(),
             snippets,
             running,
             has_played,
@@ -105,6 +111,9 @@ impl Player {
     }
 
     fn carry_out(&mut self, output: Output, journal: &mut Journal, dialled: &mut Vec<Pipe>) {
+        if let Output::Event(event) = &output {
+            self.receipts.hear(event);
+        }
         match output {
             Output::Join(_, pb::JoinRequest { place, server_id, .. }) => {
                 let place = if place.is_empty() { pb::MAIN_PLACE.to_owned() } else { place };
@@ -126,7 +135,7 @@ impl Player {
                 self.core.handle(Input::LinkOpened, self.cluster.clock.now());
             }
             Output::HangUp => self.link = None,
-            Output::Event(Event::Resumed) => {}
+            Output::Event(Event::Disconnected(_) | Event::Resumed) => {}
             Output::Event(Event::Tick(tick)) if tick.welcome.is_some() => {
                 self.arrive(*tick, journal)
             }
@@ -159,7 +168,8 @@ impl Player {
         let pb::Welcome { server_id, run, .. } = first.welcome.clone().unwrap_or_default();
         let (server, started) = (ServerId::new(server_id), clock.elapsed());
         match Client::new(first, machine, clock.since(started)) {
-            Ok(client) => {
+            Ok(mut client) => {
+                client.take_over(std::mem::take(&mut self.handover));
                 self.scripts = Some(Scripts { client, server, run, started, next_tick: started })
             }
             Err(fault) => journal.fail(&self.identity.id, &fault.to_string()),
@@ -167,12 +177,16 @@ impl Player {
         self.has_played = true;
     }
 
-    /// Lets the scripts hear what the server said last. Nothing that they send is of use any more.
+    /// Lets the scripts hear what the server said last, and ends them.
     fn end_scripts(&mut self, journal: &mut Journal) {
+        let mut undelivered = self.receipts.take();
         if self.scripts.as_ref().is_some_and(|scripts| scripts.client.has_unheard()) {
-            self.run_scripts(journal);
+            undelivered.extend(Undelivered::unsent(self.run_scripts(journal)));
         }
-        self.scripts = None;
+        if let Some(Scripts { client, .. }) = self.scripts.take() {
+            self.handover =
+                client.hand_over(undelivered.into_iter().map(|it| (it.message, it.is_lost)));
+        }
         journal.abandon(&mut self.running, "the player has left the server");
     }
 
@@ -189,6 +203,7 @@ impl Player {
         }
         let run = *run;
         for frame in self.run_scripts(journal) {
+            self.receipts.send(&frame);
             self.core
                 .handle(Input::Send(pb::ClientFrame { run, ..frame }), self.cluster.clock.now());
         }
@@ -210,6 +225,5 @@ impl Player {
 
 /// Such as `kicked: be nice`.
 fn describe(goodbye: &pb::Goodbye) -> String {
-    let reason = goodbye.reason().as_str_name().trim_start_matches("REASON_").to_lowercase();
-    format!("{reason}: {}", goodbye.detail)
+    format!("{}: {}", goodbye.label(), goodbye.detail)
 }

@@ -1,6 +1,6 @@
 //! One test, from its first line to its verdict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crate::clock::Tasks;
 use crate::cluster::Cluster;
 use crate::commands::{Answer, Commands};
 use crate::fleet::Fleet;
+use crate::journal::TEST;
 
 /// How much of the game's time a test may take, unless it sets another limit.
 const TIME_LIMIT: Duration = Duration::from_secs(2 * 60 * 60);
@@ -28,7 +29,8 @@ pub struct Verdict {
 
 /// Whether the file at this path in a game is a test, and not a module that tests use.
 pub fn is_test(path: &str) -> bool {
-    path.starts_with("tests/") && (path.ends_with(".test.luau") || path.ends_with(".test.lua"))
+    let lower = path.to_lowercase();
+    path.starts_with("tests/") && (lower.ends_with(".test.luau") || lower.ends_with(".test.lua"))
 }
 
 /// Runs the test at `path`, which is one of `tests`. It needs a stack of `STACK_BYTES`.
@@ -58,33 +60,43 @@ pub fn run_test(
 
 fn see_out(mut tester: Tester, commands: &Rc<Commands>) -> Result<(), String> {
     let (clock, mut under_way, mut finished) = (&commands.cluster.clock, Tasks::new(), None);
+    // The calls that the test's other threads were making as it ended. They are seen through.
+    let (mut open, mut left_open) = (BTreeSet::new(), None);
     while finished.is_none_or(|at| clock.elapsed() < at + SETTLING_TIME) {
         clock.step();
         let (requests, report) = tester.tick(clock.since(Duration::ZERO));
-        commands.fleet.borrow_mut().journal.record("the test", report);
+        commands.fleet.borrow_mut().journal.record(TEST, report);
         for (call, request) in requests {
-            match request {
-                Request::Test(json) => under_way.spawn(call, obey(commands.clone(), call, json)),
-                _ => under_way.cancel(call),
+            if let Request::Test(json) = request {
+                open.insert(call);
+                under_way.spawn(call, obey(commands.clone(), call, json));
+            } else {
+                open.remove(&call);
+                under_way.cancel(call);
             }
         }
         for (call, answer) in under_way.poll() {
+            open.remove(&call);
             tester.answer(call, answer.map(Reply::Json).map_err(CallError::Raised));
         }
         let mut fleet = commands.fleet.borrow_mut();
         fleet.step();
         if let Some(failure) = fleet.journal.failure.take() {
-            return Err(failure);
+            return Err(tester.locate(failure));
         }
         let limit = *commands.time_limit.borrow();
-        if let Some(outcome) = tester.outcome() {
-            outcome?;
+        let ending = tester.outcome().transpose().map_err(|failure| tester.locate(failure))?;
+        if ending.is_some() && left_open.get_or_insert_with(|| open.clone()).is_disjoint(&open) {
             finished.get_or_insert(clock.elapsed());
         } else if clock.elapsed() > limit {
-            return Err(tester.failure_here(&format!(
-                "the test is still waiting here after {} s of game time",
-                limit.as_secs_f64()
-            )));
+            let who = if ending.is_some() {
+                "a thread of the test is still waiting for the fleet"
+            } else {
+                "the test is still waiting here"
+            };
+            return Err(
+                tester.locate(format!("{who} after {} s of game time", limit.as_secs_f64()))
+            );
         }
     }
     Ok(())

@@ -22,11 +22,13 @@ pub struct Saving {
     keeper: Keeper,
     /// Each with when it began.
     jobs: VecDeque<(Duration, JobId, Operation)>,
+    /// When the database last answered.
+    pub answered: Duration,
 }
 
 impl Saving {
     pub fn new(id: KeeperId) -> Self {
-        Self { keeper: Keeper::new(id, MAX_JOBS), jobs: VecDeque::new() }
+        Self { keeper: Keeper::new(id, MAX_JOBS), jobs: VecDeque::new(), answered: Duration::ZERO }
     }
 
     pub fn request(&mut self, Run(run): Run, requests: Vec<(Call, Request)>, now: Duration) {
@@ -53,6 +55,7 @@ impl Saving {
                 None => {
                     let (_, job, operation) =
                         self.jobs.pop_front_if(|job| now >= job.0 + database.delay)?;
+                    self.answered = now;
                     self.keeper.handle(
                         Input::Finished(job, Ok(database.tables.execute(&operation, now))),
                         now,

@@ -51,5 +51,8 @@ a_failed_upgrade_and_its_rollback_keep_what_runs() {
     expect "the game after a rollback" "$(game_maps "$helm")" "${running[*]}"
     kubectl get configmap "${running[@]}" >/dev/null
     expect "the count after a rollback" "$(field "$node" .spec.replicas)" 15
+    # The manual's command removes the failed version's files, and only those.
+    bash -c "$(sed -n '/^release=/,/xargs/p' docs/deploying.md | sed "s/=arena/=$helm/")" >/dev/null
+    expect "what is left" "$(kubectl get configmaps -l "app.kubernetes.io/instance=$helm" -o name)" "configmap/${running[*]}"
     [[ $secrets == *fleet-secret* ]] && expect "the secrets" "$(field "secret/$helm-secrets" .data)" "$secrets"
 }

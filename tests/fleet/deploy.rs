@@ -76,7 +76,8 @@ async fn the_metrics_show_an_outage_of_redis_and_its_end() {
         (down, gateway.metric("outrigger_topic_queued_bytes").await > 0.0)
     };
     fleet.redis.process.kill();
-    let message = outrigger_proto::PublishRequest { topic: "news".into(), json: "1".into() };
+    let message =
+        outrigger_proto::PublishRequest { topic: "news".into(), json: "1".into(), wait: false };
     gateway.admin().publish(message).await.unwrap();
     until("the outage to show", async || state().await == (1.0, true)).await;
     fleet.redis.restart().await;

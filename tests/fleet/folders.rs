@@ -13,10 +13,10 @@ async fn run(command: &str, game: &Path) -> (String, i32) {
     (process.stdout() + &process.stderr(), code)
 }
 
-const PACKAGES: [(&str, &str); 12] = [
+const PACKAGES: [(&str, &str); 13] = [
     (
         ".luaurc",
-        "// Ours\n{ \"aliases\": { \"Pkg\": \"./luau_packages\", \"ui\": \"@shared/packages/ui\", \"npm\": \"node_modules/@studio\", }, }",
+        "// Ours\n{ \"aliases\": { \"Pkg\": \"./luau_packages\", \"ui\": \"@shared/packages/ui\", \"npm\": \"node_modules/.luau-aliases\", }, }",
     ),
     ("luau_packages/dice.luau", "return require('./.pesde/acme+dice/1.0.0/dice/src')"),
     (
@@ -25,6 +25,7 @@ const PACKAGES: [(&str, &str); 12] = [
     ),
     ("luau_packages/.pesde/acme+dice/1.0.0/dice/src/roll.luau", "return 'ro'"),
     ("luau_packages/.pesde/acme+dice/1.0.0/dice/luau_packages/pip.luau", "return 'll'"),
+    ("node_modules/.luau-aliases/clock.luau", "return require('../@studio/clock')"),
     ("node_modules/@studio/clock/init.lua", "return 'tick'"),
     ("shared/packages/ui/.config.luau", "return { luau = { aliases = { own = './src' } } }"),
     ("shared/packages/ui/init.luau", "return require('@self/src/button')"),
@@ -78,12 +79,12 @@ async fn check_points_at_each_relative_path_in_an_init_file_that_looks_inside_it
         ("shared/lib/only.luau", ""),
         (
             "shared/lib/init.luau",
-            "-- require('./only')\nrequire('./util')\nrequire './only'\nrequire('../util')\nrequire(`./{1}`)\nrequire('@self/only')",
+            "-- require('./only')\nrequire('./util')\nrequire './only'\nrequire('../util')\nrequire(`./{1}`)\nrequire('@self/only')\n_ = 'x'..require('./util')\n_ = `{require('./util')}`\n_ = require([[./util]])\npcall(require, './util')\nlocal path = './util'\nlocal other = './none'",
         ),
     ]);
     let (output, code) = run("check", game.path()).await;
     let lines = Vec::from_iter(output.lines().filter(|line| line.contains("init.luau:")));
-    assert_eq!((code, lines.len()), (1, 4), "{output}");
+    assert_eq!((code, lines.len()), (1, 9), "{output}");
     for (line, (at, advice)) in lines.iter().zip([
         (2, "\"@self/util\""),
         (3, "\"@self/only\""),
@@ -97,7 +98,8 @@ async fn check_points_at_each_relative_path_in_an_init_file_that_looks_inside_it
     }
 }
 
-const PRIVATE: [(&str, &str); 6] = [
+const PRIVATE: [(&str, &str); 7] = [
+    ("..env", "swordfish"),
     (".env", "swordfish"),
     (".git/config.lua", "-- swordfish"),
     ("server/keys.luau", "-- swordfish"),
@@ -112,6 +114,8 @@ fn game_with_secrets() -> tempfile::TempDir {
         ("shared/rules.luau", "-- open"),
         ("web/index.html", "open"),
         ("web/app.js.bak", "swordfish"),
+        ("web/old.bak/a.js", "swordfish"),
+        ("game.toml", ""),
     ];
     folder_with(&[&PRIVATE[..], &public].concat())
 }
@@ -121,11 +125,15 @@ async fn no_link_in_web_serves_what_is_private() {
     let game = game_with_secrets();
     let link =
         |target: &str, name: &str| symlink(target, game.path().join("web").join(name)).unwrap();
-    let mut paths =
-        vec!["app.js.bak".to_owned(), "folder/keys.luau".to_owned(), "index/".to_owned()];
+    let mut paths = Vec::from(
+        ["app.js.bak", "old.bak/a.js", "folder/keys.luau", "index/", "root/game.toml", "hard.txt"]
+            .map(String::from),
+    );
+    std::fs::hard_link(game.path().join(".env"), game.path().join("web/hard.txt")).unwrap();
+    link("..", "root");
     for (number, (target, _)) in PRIVATE.iter().enumerate() {
         link(&format!("../{target}"), &format!("{number}.txt"));
-        paths.push(format!("{number}.txt"));
+        paths.extend(["", "/", "%2f", "//"].map(|ending| format!("{number}.txt{ending}")));
     }
     std::fs::create_dir(game.path().join("web/index")).unwrap();
     link("../../.env", "index/index.html");
@@ -143,7 +151,7 @@ async fn no_link_in_web_serves_what_is_private() {
     let (output, code) = run("check", game.path()).await;
     assert_eq!(
         (code, output.matches("is a link that would give players").count()),
-        (1, 9),
+        (1, 12),
         "{output}"
     );
 }

@@ -49,6 +49,93 @@ async fn a_spawned_fleet_passes_every_check_under_every_fault() {
             && figures["tickMs"].as_object().unwrap().len() == 5
     );
     assert!(faults.split(',').all(|fault| report.contains(&format!(">{fault}</text>"))));
+
+    let cost = |fault: &str| {
+        figures["faults"].as_array().unwrap().iter().find(|it| it["fault"] == fault).unwrap()
+    };
+    let number = |value: &Value| value.as_f64().unwrap();
+    assert!(cost("kill-node")["victim"].as_str().unwrap().starts_with("node "));
+    assert!(
+        number(&cost("kill-gateway")["resumed"]) > 0.0
+            && cost("kill-gateway")["outMs"]["count"] != 0
+    );
+    assert!(
+        number(&cost("cut-redis")["topicDelayMs"]) > 1500.0 && report.contains("<th>topics late")
+    );
+    assert!(
+        faults.split(',').all(|fault| number(&cost(fault)["second"]) < number(&figures["seconds"]))
+    );
+    assert_eq!([&figures["game"], &figures["seed"]], [&Value::from("arena"), &1.into()]);
+}
+
+#[tokio::test]
+async fn a_drop_shows_in_the_chart_the_check_and_the_fault_that_caused_it() {
+    let (figures, code, _) =
+        load("--spawn examples/arena --nodes 1 --bots 4 --for 8s --ramp 0s --faults kill-node", "")
+            .await;
+    let playing = Vec::from_iter(
+        figures["timeline"].as_array().unwrap().iter().map(|it| it["playing"].as_u64().unwrap()),
+    );
+    assert!(playing.iter().skip_while(|it| **it < 4).any(|it| *it == 0), "{playing:?}");
+    assert_eq!(
+        (code, &figures["faults"][0]["dropped"], &figures["checks"][0]["detail"]),
+        (0, &4.into(), &"4 got in, and there were 4 drops on the way".into())
+    );
+}
+
+#[tokio::test]
+async fn a_test_that_cannot_start_or_is_stopped_says_so_in_place_of_the_last_report() {
+    for (flags, why) in [
+        ("examples/arena --for 6s --faults kill-node,slow-store", "at least 13 s"),
+        ("nowhere --for 6s", "cannot read nowhere"),
+    ] {
+        let (figures, code, report) = load(&format!("--bots 1 --spawn {flags}"), "").await;
+        assert!(
+            code == 1
+                && figures["passed"] == false
+                && report.contains("ended early")
+                && report.contains(why),
+            "{report}"
+        );
+    }
+    let (fleet, folder) = (Fleet::start(&[""]).await, folder_with(&[("r.html", "passed")]));
+    let flags = format!(
+        "load --gateway {} --auth-secret {AUTH_SECRET} --bots 40 --for 600s --report",
+        fleet.gateways[0].url
+    );
+    let mut test = Process::start(outrigger(&flags).arg(folder.path().join("r.html")));
+    fleet.nodes[0].process.line("joined bot-1").await;
+    let report = || std::fs::read_to_string(folder.path().join("r.html")).unwrap();
+    assert!(report().contains("still running, or was killed"));
+    test.signal("TERM");
+    assert_eq!(test.exit_code().await, 1);
+    assert!(
+        report().contains("Load test ended early") && report().contains(" of 40 bots had joined")
+    );
+    assert!(report().contains("--auth-secret SECRET") && !report().contains(AUTH_SECRET));
+}
+
+#[tokio::test]
+async fn two_generators_make_one_test() {
+    let (fleet, folder) = (Fleet::start(&[""]).await, folder_with(&[]));
+    let gateway = &fleet.gateways[0];
+    let part = async |name: &str, bots| {
+        let flags = format!(
+            "--gateway {} --admin {} --auth-secret {AUTH_SECRET} --bots {bots} --for 6s --prefix {name}",
+            gateway.url, gateway.admin
+        );
+        let (figures, ..) = load(&flags, "").await;
+        std::fs::write(folder.path().join(name), figures.to_string()).unwrap();
+        figures["roundTripMs"]["count"].as_u64().unwrap()
+    };
+    let (east, west) = tokio::join!(part("east", 2), part("west", 3));
+    let (whole, code, report) =
+        load(&format!("--merge {0}/east {0}/west", folder.path().display()), "").await;
+    assert_eq!(
+        (code, &whole["bots"], &whole["roundTripMs"]["count"], &whole["game"]),
+        (0, &5.into(), &(east + west).into(), &"probe".into())
+    );
+    assert!(report.contains("--prefix east") && report.contains("--prefix west"));
 }
 
 #[tokio::test]
@@ -95,7 +182,7 @@ async fn bots_that_are_all_refused_fail_the_test_with_the_reason() {
             .await;
     assert_eq!(
         (code, with_verdict(&figures, "failed")),
-        (1, vec!["bots get in and stay", "at most 1 bots are dropped"])
+        (1, vec!["bots get in, and are in at the end", "at most 1 bots are dropped"])
     );
     assert_eq!(figures["failures"]["cannot join: this game does not allow guests"], 2);
 }
@@ -137,7 +224,7 @@ async fn a_servers_errors_are_shown_and_only_those_of_the_test_are_counted() {
 async fn the_market_and_the_duels_pass_with_parts_that_are_slow_or_buggy() {
     let play = async |game| {
         let faults = "pause-node,slow-store,runaway-script,broken-build";
-        let flags = format!("--spawn examples/{game} --bots 8 --for 20s --faults {faults}");
+        let flags = format!("--spawn examples/{game} --bots 8 --for 30s --faults {faults}");
         let (figures, code, _) = load(&flags, "").await;
         assert_eq!((code, with_verdict(&figures, "passed").len()), (0, 7), "{}", figures["checks"]);
         assert!(figures["serverScriptErrors"].as_u64() > Some(1), "nothing ran away");

@@ -53,6 +53,7 @@ async fn a_token_must_be_signed_current_and_meant_for_this_game() {
         (signed("another secret altogether", good.clone()), "signature"),
         (but("exp", json!(now() - 30)), "expired"),
         (but("nbf", json!(now() + 300)), "not valid yet"),
+        (but("nbf", json!("9999999999")), "nbf"),
         (but("sub", json!(1.5)), "sub"),
         (but("aud", json!(7)), "audience"),
         (but("exp", Value::Null), "no exp claim"),

@@ -113,7 +113,7 @@ async fn a_second_login_replaces_the_first_with_leaving_before_joined() {
     assert_replaced(&second).await;
     let log = fleet.nodes[0].process.stdout_with(3, "joined").await;
     assert_eq!(
-        Vec::from_iter(log.lines().filter_map(|line| line.split(' ').nth(1))),
+        Vec::from_iter(log.lines().filter_map(|line| line.split(' ').nth(3))),
         ["joined", "leaving", "joined", "leaving", "joined"]
     );
 }

@@ -4,6 +4,7 @@ mod broker;
 mod commands;
 mod deploy;
 mod drain;
+mod explaining;
 mod folders;
 pub mod harness;
 mod headless;

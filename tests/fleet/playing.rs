@@ -19,9 +19,9 @@ async fn stop_cleanly(mut process: Process) {
     assert!(!process.stderr().contains("ERROR"), "{}", process.stderr());
 }
 
-/// The label in front of a line that a script printed.
+/// The server of a line that a script printed.
 fn source(line: &str) -> &str {
-    line[1..].split(']').next().unwrap()
+    line.split(['[', ']']).nth(1).unwrap()
 }
 
 #[tokio::test]
@@ -34,7 +34,7 @@ async fn under_dev_bots_on_two_servers_hear_each_other() {
     dev.line("my score is").await;
     dev.line("bot-4 joined").await;
     let output = dev.stdout();
-    let order = output.lines().filter_map(|line| line.strip_suffix(" joined")?.split(' ').nth(1));
+    let order = output.lines().filter_map(|line| line.strip_suffix(" joined")?.rsplit(' ').next());
     assert_eq!(Vec::from_iter(order), ["bot-1", "bot-2", "bot-3", "bot-4"]);
     stop_cleanly(dev).await;
 }

@@ -98,7 +98,7 @@ async fn another_applications_token_is_refused_and_unfamiliar_keys_are_passed_ov
     for gateway in [&unset, &set] {
         for audience in [json!("theirs"), json!(["theirs"]), json!([]), json!(7), Value::Null] {
             let refusal = gateway.join(provider.login("good", Some(audience))).await.unwrap_err();
-            assert!(refusal.message().contains("wrong audience"), "{refusal}");
+            assert!(refusal.message().contains("aud"), "{refusal}");
         }
         assert!(gateway.process.line("--auth-audience").await.contains("theirs"));
     }

@@ -169,10 +169,11 @@ async fn players_wait_out_a_reload_whose_main_script_fails() {
         "dev {} --nodes 1 --bots 1 --listen 0 --admin 0",
         game.path().display()
     )));
-    let joined = dev.line("] joined").await;
+    let line = dev.line("] joined").await;
+    let (_time, joined) = line.split_once(' ').unwrap();
     let save = |text: &str| std::fs::write(game.path().join("server/main.luau"), text).unwrap();
     save("error('a slip')");
     dev.line("a slip").await;
     save(greet);
-    until("the same server", async || dev.stdout().matches(&joined).count() == 2).await;
+    until("the same server", async || dev.stdout().matches(joined).count() == 2).await;
 }

@@ -36,6 +36,37 @@ async fn a_test_fails_with_its_file_and_line_wherever_it_goes_wrong() {
             "\nfleet:join('ann', { claim = {} })",
             "tests/option.test.luau:2: there is no option",
         ),
+        (
+            "spawned",
+            "local s = fleet:start()\ntask.spawn(function() s:run(function() task.wait(9) end) error('late') end)",
+            "tests/spawned.test.luau:2: late",
+        ),
+        (
+            "allowed",
+            "fleet:allowError('allowed') fleet:start():run(function()\ntask.spawn(function() error('other') end) end)",
+            "tests/allowed.test.luau:2: other",
+        ),
+        (
+            "unsent",
+            "local s = fleet:start() fleet:cutBroker()\ns:run(function() messaging:publish('a', 1) end)\ns:drain()",
+            "tests/unsent.test.luau:3: the drain lost messages",
+        ),
+        (
+            "unsaved",
+            "local s = fleet:start()\ns:run(function() store('a'):session('b', {}).data.n = 1 end)\nfleet:setStoreDelay(999) s:drain()",
+            "tests/unsaved.test.luau:3: the drain lost data",
+        ),
+        (
+            "closing",
+            "fleet:start():run(function() game:bindToClose(function() task.wait(99) end) game:close() end)\ntask.wait(60)",
+            "tests/closing.test.luau:2: bindToClose did not finish",
+        ),
+        ("syntax", "print('\\u{FFFF}')\nif", "tests/syntax.test.luau:2: "),
+        (
+            "helper",
+            "local function check() error('no', 2) end print('\\u{FFFF}')\ntask.spawn(function(f) f() end, check) task.wait()",
+            "tests/helper.test.luau:2: no",
+        ),
         ("argument", "\nfleet:join(7)", "tests/argument.test.luau:2: "),
     ];
     let paths = failures.map(|(name, ..)| format!("tests/{name}.test.luau"));
@@ -52,7 +83,7 @@ async fn a_test_fails_with_its_file_and_line_wherever_it_goes_wrong() {
 
     let (process, code) = run(command(&format!("--junit {}", junit.display()))).await;
     assert!(
-        code == 1 && process.stdout().ends_with("1 passed and 9 failed, with --seed 1"),
+        code == 1 && process.stdout().ends_with("1 passed and 16 failed, with --seed 1"),
         "{}",
         process.stdout()
     );
@@ -67,7 +98,7 @@ for case in xml.parse(sys.argv[1]).iter('testcase'): print(case.get('name'), [it
     assert!(
         cases.contains("tests/fine.test.luau []")
             && cases.contains(":2: odd <&>']")
-            && cases.lines().count() == 10,
+            && cases.lines().count() == 17,
         "{cases}"
     );
 

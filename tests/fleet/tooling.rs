@@ -123,7 +123,7 @@ async fn the_consoles_calls_need_the_secret_or_the_key_and_the_key_opens_nothing
             http().post(format!("{}{path}", running.admin)).bearer_auth(secret).body("{}");
         request.header("content-type", "application/json").send().await.unwrap().status().as_u16()
     };
-    for action in ["fleet", "browse", "drain", "kick", "publish", "tail"] {
+    for action in ["fleet", "browse", "drain", "kick", "publish", "profile"] {
         assert_eq!(call(&format!("/console/api/{action}"), "some other long secret").await, 401);
     }
     assert_eq!(

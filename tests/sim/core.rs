@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_node_core::*;
 use outrigger_proto::{self as pb, NodeId, VisitNumber, message::Kind};
-use outrigger_runtime::{Arrival, Log, Machine};
+use outrigger_runtime::{Arrival, Level, Log, Machine};
 use prost::Message;
 
 #[test]
@@ -55,5 +55,5 @@ fn inputs_can_be_run_and_answered_between_two_ticks() {
     }
     let answer = pb::ServerFrame::decode(&sent[..]).unwrap().messages.remove(0).kind;
     assert!(matches!(answer, Some(Kind::NetEvent(event)) if event.name == "pong"));
-    assert_eq!((logs, core.next_deadline()), (vec![Log::Print("heard in 3".to_owned())], due));
+    assert_eq!((logs, core.next_deadline()), (vec![Log::new(Level::Print, "heard in 3")], due));
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use outrigger_proto as pb;
 use outrigger_proto::VisitNumber;
 use outrigger_runtime::{
-    Arrival, Client, Clock, DropReason, Game, LeaveReason, Log, Machine, Place, Report, Server,
+    Arrival, Client, Clock, DropReason, Game, LeaveReason, Level, Machine, Place, Report, Server,
     ServerConfig, TopicChanges,
 };
 use outrigger_store_core as saved;
@@ -26,10 +26,10 @@ pub struct Record {
 impl Record {
     fn add(&mut self, report: Report) {
         for log in report.logs {
-            match log {
-                Log::Print(line) => self.prints.push(line),
-                Log::Warn(line) => self.prints.push(format!("warning: {line}")),
-                Log::Error(text) => self.errors.push(text),
+            match log.level {
+                Level::Print | Level::Note => self.prints.push(log.to_string()),
+                Level::Warn => self.prints.push(format!("warning: {log}")),
+                Level::Error => self.errors.push(log.text),
             }
         }
         report.dropped.into_iter().for_each(|(why, n)| *self.dropped.entry(why).or_default() += n);

@@ -68,6 +68,7 @@ local function recurse(): number
 end
 say(pcall(recurse))
 say(xpcall(recurse, function() return "handled" end))
+say(#select(2, xpcall(recurse, debug.traceback)))
 local function nest(depth)
 	return if depth == 0 then "bottom" else select(2, pcall(nest, depth - 1))
 end

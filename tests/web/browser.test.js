@@ -1,50 +1,13 @@
-// The example, a new game and the console, in Chromium. With SCREENSHOTS set to a folder, pictures go there.
+// The example and a new game, in Chromium.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { appendFileSync } from "node:fs";
+import { appendFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { after, test } from "node:test";
-import { chromium } from "playwright-core";
-import { OUTRIGGER, PATIENCE, SECRET, dev, scratch, until } from "./harness.js";
-
-const MARKUP = "<img src=x onerror=alert(1)>";
-
-const executablePath =
-  process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-after(() => browser.close());
-
-/** A tab that fails the test if it raises an error or takes anybody's text for markup. */
-async function open(t, url) {
-  const [page, faults] = [await browser.newPage({ viewport: { width: 1280, height: 800 } }), []];
-  page.setDefaultTimeout(PATIENCE);
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("request", (request) => request.url().endsWith("/x") && faults.push("markup was loaded"));
-  t.after(async () => {
-    const images = await page.locator("img").count();
-    await page.close();
-    assert.deepEqual([faults, images], [[], 0]);
-  });
-  await page.goto(url);
-  return page;
-}
-
-async function enter(t, fleet, name) {
-  const page = await open(t, await fleet.line(/play in a browser at (\S+)/));
-  await page.getByLabel("Your name").fill(name);
-  await page.keyboard.press("Enter");
-  const server = (await page.getByText("On server").textContent()).split(" ").at(-1);
-  const say = async (text) => {
-    await page.getByLabel("Chat").fill(text);
-    await page.keyboard.press("Enter");
-  };
-  return { page, server, say };
-}
-
-const sees = (page, selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
-const shoot = (page, name) =>
-  process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), fullPage: true });
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { OUTRIGGER, dev, fleetCommand, proxy, scratch, until } from "./harness.js";
+import { MARKUP, PHONE, enter, open, sees, shoot } from "./pages.js";
 
 test("two tabs on different servers chat, and a player runs and outlasts a reload", async (t) => {
   const fleet = await dev(t, "examples/arena");
@@ -69,76 +32,121 @@ test("two tabs on different servers chat, and a player runs and outlasts a reloa
   await sees(ann.page, "#status", ann.server);
 });
 
-test("a new game's page plays", async (t) => {
+test("a new game's page plays, and shows a failed script and a lost server", async (t) => {
   const game = scratch(t);
   execFileSync(OUTRIGGER, ["new", game]);
-  const page = await open(t, (await dev(t, game)).url);
+  const fleet = await dev(t, game);
+  const page = await open(t, fleet.url);
   await sees(page, "h1", "Rings: 0");
   await page.getByRole("button").click();
   await sees(page, "h1", "Rings: 1");
+
+  const script = join(fleet.game, "server/main.luau");
+  const working = readFileSync(script, "utf8");
+  writeFileSync(script, 'error("a slip")');
+  await sees(page, "pre", "server/main.luau:1: a slip");
+  writeFileSync(script, working);
+  await sees(page, "h1", "Rings: 0");
+  assert.equal(await page.locator("pre").textContent(), "");
+  fleet.child.kill("SIGKILL");
+  await sees(page, "h1", "Reconnecting");
+  assert.ok(await page.getByRole("button").isDisabled());
 });
 
-test("the console is behind the secret", async (t) => {
-  const page = await open(t, (await dev(t, "examples/arena")).link.split("#")[0]);
-  for (const [secret, outcome] of [
-    ["a wrong guess", "not this fleet's secret"],
-    [SECRET, "2 nodes, 2 servers"],
-  ]) {
-    assert.ok(await page.locator("main").isHidden());
-    await page.getByLabel("secret").fill(secret);
-    await page.keyboard.press("Enter");
-    await page.getByText(outcome).waitFor();
-  }
+/** Has the arena's servers do what is published on the topic `do`. */
+const REMOTE_CONTROL = `
+  game.players.joined:connect(function(player)
+    task.wait()
+    require("./scores").of(player).value += if player.name:find("bot") then 500 else 0
+  end)
+  messaging:subscribe("do", function(what)
+    local ann = game.players:byId("ann")
+    if ann and what == "score" then
+      require("./scores").of(ann).value += 100
+    elseif ann and what == "move" then
+      game.fleet:transfer({ ann }, {})
+    elseif what == "flood" then
+      for n = 1, 40 do Chat.Broadcast(\`notice {n}\`) end
+    end
+  end)`;
+
+async function arena(t, ...flags) {
+  const folder = scratch(t);
+  cpSync("examples/arena", folder, { recursive: true });
+  appendFileSync(join(folder, "server/main.luau"), REMOTE_CONTROL);
+  const fleet = await dev(t, folder, ...flags);
+  return { ...fleet, order: (what) => fleetCommand(fleet.admin, "publish", "do", JSON.stringify(what)) };
+}
+
+test("on a phone the chat can be read and scrolled back, the own score shows, and a cancelled touch stops", async (t) => {
+  const fleet = await arena(t, "--nodes=1", "--bots=9");
+  await fleet.line(/(bot-9) joined/);
+  const { page } = await enter(t, fleet, "ann", PHONE);
+  await sees(page, "#scores .own", "10. ann");
+  assert.ok((await page.locator("#chat").boundingBox()).height > 100);
+  const box = await page.getByLabel("Chat").boundingBox();
+  assert.ok(box.y + box.height <= PHONE.viewport.height);
+  await fleet.order("flood");
+  await sees(page, "#chat div", "notice 40");
+  await shoot(page, "arena-phone");
+  await page.locator("#chat").evaluate((log) => (log.scrollTop = 0));
+  await fleet.order("flood");
+  await page.locator("#chat div", { hasText: "notice 40" }).nth(1).waitFor();
+  assert.equal(await page.locator("#chat").evaluate((log) => log.scrollTop), 0);
+
+  const touch = { bubbles: true, clientX: 380, clientY: 150 };
+  await page.locator("canvas").dispatchEvent("pointerdown", touch);
+  const direction = () =>
+    page.evaluate(async () => {
+      const here = { localPlayer: { character: { get: () => ({ x: 0, z: 0 }) } } };
+      return (await import("/input.js")).direction(here).x;
+    });
+  assert.ok((await direction()) > 0);
+  await page.locator("canvas").dispatchEvent("pointercancel", touch);
+  assert.equal(await direction(), 0);
 });
 
-test("an operator watches, browses, publishes, kicks and drains from the console", async (t) => {
-  const fleet = await dev(t, "examples/arena", "--bots=6");
-  await fleet.line(/(bot-6) joined/);
-  const eve = await enter(t, fleet, MARKUP);
-  const page = await open(t, fleet.link);
-  await sees(page, "#players .row", MARKUP);
-  assert.ok(!page.url().includes("#"));
-  await sees(page, "#players-chart .figure", "7playing");
-  for (const chart of ["tick", "traffic"]) {
-    assert.ok(parseFloat(await page.locator(`#${chart}-chart b`).first().textContent()) > 0);
-    assert.match(await page.locator(`#${chart}-chart .curve`).first().getAttribute("d"), /^M[\d.,L]+$/);
-  }
+test("a line and a score outlast a move and a long cut, and the keys work after a line", async (t) => {
+  const fleet = await arena(t);
+  const way = await proxy(t, [fleet.url]);
+  const [ann, bob] = [await enter(t, way, "ann"), await enter(t, fleet, "bob")];
+  await fleet.order("score");
+  const hasScore = () => sees(ann.page, "#scores .own b", /^1\d\d$/);
+  await hasScore();
+  await ann.say("first");
+  assert.equal(await ann.page.evaluate(() => document.activeElement.tagName), "BODY");
 
-  await page.getByLabel("Topic").fill("chat");
-  await page.getByRole("button", { name: "Tail" }).click();
-  await page.getByRole("button", { name: "Stop" }).waitFor();
-  await eve.say("psst");
-  await sees(page, "#heard .row", new RegExp(`${eve.server}.*<img.*psst`));
-  const publish = async (json) => {
-    await page.getByLabel("Message").fill(json);
-    await page.getByRole("button", { name: "Publish" }).click();
-  };
-  await publish("{oops");
-  await sees(page, "#notice", "not JSON");
-  await publish('{"name": "studio", "text": "back in five"}');
-  await sees(eve.page, "#chat div", "studioon gatewayback in five");
-  await publish('{"name": 1}');
-  await sees(page, "#errors summary", "server/chat.luau:");
+  // The page has not heard of the move when the line is typed.
+  way.hold();
+  await fleet.order("move");
+  await fleet.line(/(has left) player="ann" reason="transferred"/);
+  await ann.say("while moving");
+  way.release();
+  await sees(bob.page, "#chat div", "while moving");
+  await sees(ann.page, "#status", bob.server);
+  await hasScore();
 
-  await page.getByRole("button", { name: eve.server }).click();
-  await page.locator("#children button", { hasText: "scores" }).click();
-  await page.locator("#children button", { hasText: MARKUP }).click();
-  await sees(page, "#path", `worldscores${MARKUP}`);
-  await sees(page, "#values", "NumberValue");
-  await page.locator("#path button", { hasText: "world" }).click();
-  await sees(page, "#children", "coins");
-  await Promise.all([shoot(page, "console-tree"), shoot(eve.page, "arena")]);
+  way.cut();
+  await sees(ann.page, "#status", "The connection is lost");
+  await ann.say("while cut off");
+  await fleet.line(/(has left) player="ann" reason="dropped"/);
+  await until("the old scores to go", async () => (await ann.page.locator("#scores li").count()) === 0);
+  way.mend();
+  await sees(bob.page, "#chat div", "while cut off");
+  await hasScore();
+  await sleep(500);
+  assert.equal(await bob.page.locator("#chat div", { hasText: "while " }).count(), 2);
+});
 
-  await page.getByLabel("Find a player").fill("IMG");
-  await until("the search", async () => (await page.locator("#players .row").count()) === 1);
-  await page.locator("#players").getByRole("button", { name: "Kick" }).click();
-  await page.getByLabel("Reason").fill(`no ${MARKUP}`);
+test("with the server down, the arena says so and blames no flag", async (t) => {
+  const fleet = await dev(t, "examples/arena");
+  const page = await open(t, fleet.url);
+  await page.clock.install();
+  fleet.child.kill("SIGKILL");
+  await page.getByLabel("Your name").fill("ann");
   await page.keyboard.press("Enter");
-  await sees(eve.page, "#problem", `no ${MARKUP}`);
-
-  await page.locator("#nodes").getByRole("button", { name: "Drain" }).first().click();
-  await page.locator("dialog").getByRole("button", { name: "Drain" }).click();
-  await sees(page, "#nodes .pill", "draining");
+  await page.clock.fastForward(20_000);
+  await sees(page, "#problem", /^cannot reach http:[\d/.:]+$/);
 });
 
 test("on an HTTPS page a bare host is HTTPS, in a browser without the newest functions", async (t) => {

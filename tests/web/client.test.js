@@ -9,7 +9,7 @@ import { join, resolve } from "node:path";
 import { Transform } from "node:stream";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { dev, scratch, until } from "./harness.js";
+import { dev, proxy as relay, scratch, until } from "./harness.js";
 
 const project = scratch({ after });
 const npm = (cwd, ...args) => execFileSync("npm", ["--silent", ...args], { cwd, encoding: "utf8" });
@@ -200,6 +200,42 @@ test("a burst crosses once and in order, through cut connections", async (t) => 
   await until("all to come back", () => heard.length >= 150 && client.status === "playing");
   assert.deepEqual([heard, statuses], [numbers, ["resuming", "playing", "resuming", "playing", "resuming", "playing"]]);
   assert.equal(client.game, game);
+});
+
+test("the game is told which reliable messages may not have arrived, and which surely have not", async (t) => {
+  const fleet = await dev(t, "tests/games/echo", "--nodes=1");
+  const way = await relay(t, [fleet.url]);
+  const { client, game, world, run } = await play(t, way.url);
+  const told = record(client.undelivered, (messages) => messages);
+  await run(`Net.AddEvent("bye", function() Net.Sender():kick() end)`);
+  game.chat("confirmed");
+  game.net.send("bye");
+  world.child("count").fireServer(1);
+  game.chat("after the kick");
+  await client.closed.wait();
+  const lost = [
+    { kind: "remote", name: "world.count", args: [1] },
+    { kind: "chat", args: ["after the kick"] },
+  ];
+  assert.deepEqual(told, [lost.map((it) => ({ ...it, isLost: true }))]);
+
+  const again = await play(t, way.url);
+  const later = record(again.client.undelivered, (messages) => messages.map((it) => [it.args[0], it.isLost]));
+  again.game.chat("confirmed");
+  await again.game.chatted.wait();
+  way.hold();
+  again.game.chat("in doubt");
+  way.cut();
+  await again.client.statusChanged.wait();
+  again.game.chat("never sent");
+  again.client.leave();
+  await again.client.closed.wait();
+  assert.deepEqual(later, [
+    [
+      ["in doubt", false],
+      ["never sent", true],
+    ],
+  ]);
 });
 
 test("the largest value gets through 256 kbit/s", async (t) => {

@@ -1,12 +1,15 @@
 // Starts the binary that `cargo test` has built, and waits for things to become true.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import net from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import tls from "node:tls";
+import { promisify } from "node:util";
 
 export const PATIENCE = 60_000;
 export const SECRET = "the sécret of the test fleet";
@@ -27,22 +30,84 @@ export function scratch(test) {
   return folder;
 }
 
-/** Runs `outrigger dev` on a copy of a game until the end of the test. */
-export async function dev(test, original, ...flags) {
-  let child;
+/** Runs a program until the end of the test. `line` waits for its output to match, and gives the first group. */
+export function start(test, program, flags, env = {}) {
+  const child = spawn(program, flags, { env: { OUTRIGGER_SECRET: SECRET, PATH: process.env.PATH, ...env } });
   test.after(async () => child.kill("SIGKILL") && (await once(child, "exit")));
-  const game = scratch(test);
-  cpSync(original, game, { recursive: true, filter: (path) => !path.includes(".outrigger") });
-  child = spawn(OUTRIGGER, ["dev", game, "--listen=0", "--admin=0", ...flags], { env: { OUTRIGGER_SECRET: SECRET } });
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (data) => (output += data));
   const line = (pattern) =>
     until(pattern, () => {
-      assert.equal(child.exitCode, null, output);
-      return output.match(pattern)?.[1];
+      const found = output.match(pattern)?.[1];
+      assert.ok(found || child.exitCode === null, output);
+      return found;
     });
+  return { child, line };
+}
+
+/** Runs `outrigger dev` on a copy of a game. */
+export async function dev(test, original, ...flags) {
+  let started;
+  test.after(async () => started.child.kill("SIGKILL") && (await once(started.child, "exit")));
+  const game = scratch(test);
+  cpSync(original, game, { recursive: true, filter: (path) => !path.includes(".outrigger") });
+  const { child, line } = (started = start({ after() {} }, OUTRIGGER, [
+    "dev",
+    game,
+    "--listen=0",
+    "--admin=0",
+    ...flags,
+  ]));
   const [url, link] = [await line(/listen=(\S+) /), await line(/the console is at (\S+)\n/)];
   const nodes = Number(flags.find((flag) => flag.startsWith("--nodes="))?.slice(8) ?? 2);
   await until("the nodes", async () => (await (await fetch(`${url}/v1/servers`)).json()).servers.length === nodes);
-  return { game, url, link, line };
+  return { game, url, link, admin: new URL(link).origin, child, line };
+}
+
+export function fleetCommand(admin, ...words) {
+  return promisify(execFile)(OUTRIGGER, ["fleet", "--admin", admin, ...words], { env: { OUTRIGGER_SECRET: SECRET } });
+}
+
+export async function freePort() {
+  const server = net.createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { port } = server.address();
+  await promisify(server.close).call(server);
+  return port;
+}
+
+/**
+ * Hands each connection to the next of `targets` that takes it. With `identity`, it ends TLS, and offers only
+ * HTTP/1.1. `hold` keeps back what the targets send, and `cut` ends connections and refuses new ones.
+ */
+export async function proxy(test, targets, identity) {
+  const pairs = new Set();
+  let [turn, isCut] = [0, false];
+  const carry = (near, tries = targets.length) => {
+    near.on("error", () => {});
+    if (isCut || tries === 0) return near.destroy();
+    const far = net.connect(new URL(targets[turn++ % targets.length]).port, "127.0.0.1");
+    const retry = () => carry(near, tries - 1);
+    far.once("error", retry).once("connect", () => {
+      const pair = { near, far };
+      pairs.add(pair);
+      far.off("error", retry).on("error", () => near.destroy());
+      near.on("close", () => pairs.delete(pair) && far.destroy());
+      near.pipe(far).pipe(near);
+    });
+  };
+  const server = identity ? tls.createServer(identity, (it) => carry(it)) : net.createServer((it) => carry(it));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const cut = () => {
+    isCut = true;
+    for (const { near } of pairs) near.destroy();
+  };
+  test.after(() => server.close(cut()));
+  return {
+    url: `${identity ? "https" : "http"}://127.0.0.1:${server.address().port}`,
+    hold: () => pairs.forEach(({ near, far }) => far.unpipe(near)),
+    release: () => pairs.forEach(({ near, far }) => far.pipe(near)),
+    cut,
+    mend: () => (isCut = false),
+  };
 }

@@ -47,6 +47,13 @@ impl Secret {
         InterceptedService::new(channel, self.clone())
     }
 
+    /// It takes as long to say no whichever character is wrong.
+    #[cfg(feature = "server")]
+    pub fn is(&self, given: &str) -> bool {
+        subtle::ConstantTimeEq::ct_eq(self.0.as_bytes(), format!("Bearer {given}").as_bytes())
+            .into()
+    }
+
     pub(crate) fn header(&self) -> (HeaderName, HeaderValue) {
         (AUTHORIZATION, self.0.clone())
     }

@@ -78,13 +78,14 @@ impl Shard {
 
     /// Starts a new epoch if the caller has seen what this shard does not have.
     fn epoch_for(&mut self, now: Micros, caller: &Caller) -> (String, Micros) {
+        let seen = generation(&caller.epoch).unwrap_or_default();
         let is_whole = |(epoch, _): &(String, Micros)| match *epoch == caller.epoch {
             true => self.calls.get(&caller.origin).copied().unwrap_or_default() >= caller.confirmed,
-            false => generation(epoch) > generation(&caller.epoch),
+            false => generation(epoch).is_none_or(|it| it > seen),
         };
         let epoch = self.epoch.take().filter(is_whole).unwrap_or_else(|| {
             (self.calls, self.roster, self.missing) = Default::default();
-            (format!("{}-{}:{now}", generation(&caller.epoch) + 1, caller.origin), now)
+            (format!("{}-{}:{now}", seen + 1, caller.origin), now)
         });
         self.epoch.insert(epoch).clone()
     }
@@ -171,8 +172,8 @@ impl Shard {
     }
 }
 
-fn generation(epoch: &str) -> u64 {
-    epoch.split_once('-').and_then(|(number, _)| number.parse().ok()).unwrap_or_default()
+fn generation(epoch: &str) -> Option<u64> {
+    epoch.split_once('-')?.0.parse().ok()
 }
 
 fn oldest(now: Micros) -> Position {

@@ -7,12 +7,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Memory;
-use crate::{Claim, Directory, Lease, Unavailable};
+use crate::{Claim, Directory, Lease, Shelf, Unavailable};
 
 /// Each entry comes with when it expires.
 #[derive(Default)]
 pub struct Entries {
-    leases: HashMap<String, (Bytes, Instant)>,
+    leases: HashMap<(Shelf, String), (Bytes, Instant)>,
     claims: HashMap<String, (Claim, Instant)>,
 }
 
@@ -31,20 +31,28 @@ impl Entries {
 
 #[async_trait]
 impl Directory for Memory {
-    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
-        self.entries.lock().leases.insert(id.to_owned(), (value, Instant::now() + ttl));
+    async fn put_lease(
+        &self,
+        shelf: Shelf,
+        id: &str,
+        value: Bytes,
+        ttl: Duration,
+    ) -> Result<(), Unavailable> {
+        self.entries.lock().leases.insert((shelf, id.to_owned()), (value, Instant::now() + ttl));
         Ok(())
     }
 
-    async fn leases(&self) -> Result<Vec<Lease>, Unavailable> {
+    async fn leases(&self, shelf: Shelf, except: &[String]) -> Result<Vec<Lease>, Unavailable> {
         let (mut entries, now) = (self.entries.lock(), Instant::now());
         entries.leases.retain(|_, (_, expires)| *expires > now);
         entries.claims.retain(|_, (_, expires)| *expires > now);
-        let lease = |(value, expires): &(Bytes, Instant)| Lease {
+        let wanted =
+            entries.leases.iter().filter(|((it, id), _)| *it == shelf && !except.contains(id));
+        Ok(Vec::from_iter(wanted.map(|((_, id), (value, expires))| Lease {
+            id: id.clone(),
             value: value.clone(),
             time_left: *expires - now,
-        };
-        Ok(entries.leases.values().map(lease).collect())
+        })))
     }
 
     async fn take(

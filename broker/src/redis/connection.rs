@@ -77,6 +77,20 @@ impl RedisConnection {
         pipeline.exec_async(&mut self.connection).await.map(|()| None)
     }
 
+    /// The `redis` crate takes no confirmation of SUNSUBSCRIBE for a reply, and would wait for ever.
+    /// So a PING follows, and one reply is awaited for the two: its own, or a refusal.
+    async fn unsubscribe(&mut self, topics: &[Topic]) -> RedisResult<Option<Reply>> {
+        self.unsubscribing.fetch_add(topics.len(), Ordering::Relaxed);
+        if self.site.url.mode != Mode::Cluster {
+            return self.for_each("UNSUBSCRIBE", topics).await;
+        }
+        let channels = Vec::from_iter(topics.iter().map(|topic| self.name("topic", topic)));
+        let mut commands = redis::pipe();
+        commands.cmd("SUNSUBSCRIBE").arg(channels).cmd("PING");
+        let replies = self.connection.send_packed_commands(&commands, 0, 1).await?;
+        Value::Array(replies).extract_error().map(|_| None)
+    }
+
     async fn call(&mut self, caller: Caller, op: Op) -> RedisResult<Option<Reply>> {
         let mut call = SCRIPT.prepare_invoke();
         for key in ["epoch", "joined", "alive", "gone", "missing", "calls", "never"] {
@@ -136,10 +150,7 @@ impl Connection for RedisConnection {
         }
         let result = match request {
             Request::Subscribe(topics) => self.for_each("SUBSCRIBE", &topics).await,
-            Request::Unsubscribe(topics) => {
-                self.unsubscribing.fetch_add(topics.len(), Ordering::Relaxed);
-                self.for_each("UNSUBSCRIBE", &topics).await
-            }
+            Request::Unsubscribe(topics) => self.unsubscribe(&topics).await,
             Request::Call(caller, op) => self.call(caller, op).await,
         };
         if let Ok(Some(Reply { outcome: Outcome::Full, .. })) = result {

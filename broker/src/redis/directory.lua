@@ -33,24 +33,29 @@ function operations.put_lease()
 			redis.call("PEXPIRE", key, ttl)
 		end
 	end
-	redis.call("ZADD", KEYS[2], timeBy(KEYS[2]) + ttl, ARGV[3])
+	local now = timeBy(KEYS[2])
+	redis.call("ZADD", KEYS[2], now + ttl, ARGV[3])
+	for _, expired in ipairs(redis.call("ZRANGEBYSCORE", KEYS[2], "-inf", now)) do
+		redis.call("HDEL", KEYS[1], expired)
+		redis.call("ZREM", KEYS[2], expired)
+	end
 end
 
+-- ARGV: the ids to leave out.
 function operations.leases()
-	local values, timesLeft, now = {}, {}, timeBy(KEYS[2])
+	local leases, isUnwanted, now = {}, {}, timeBy(KEYS[2])
+	for index = 3, #ARGV do
+		isUnwanted[ARGV[index]] = true
+	end
 	local expiries = redis.call("ZRANGE", KEYS[2], 0, -1, "WITHSCORES")
 	for index = 1, #expiries, 2 do
 		local id, timeLeft = expiries[index], expiries[index + 1] - now
-		local value = timeLeft > 0 and redis.call("HGET", KEYS[1], id)
-		if value then
-			table.insert(values, value)
-			table.insert(timesLeft, timeLeft)
-		else
-			redis.call("HDEL", KEYS[1], id)
-			redis.call("ZREM", KEYS[2], id)
+		local value = not isUnwanted[id] and redis.call("HGET", KEYS[1], id)
+		if value and timeLeft > 0 then
+			table.insert(leases, { id, value, timeLeft })
 		end
 	end
-	return { values, timesLeft }
+	return leases
 end
 
 function operations.take()

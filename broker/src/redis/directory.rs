@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::Redis;
 use super::topology::Home;
-use crate::{Claim, Directory, Lease, Unavailable};
+use crate::{Claim, Directory, Lease, Shelf, Unavailable};
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
 
@@ -34,8 +34,12 @@ impl Call {
         Self { invocation, keys: keys.into_iter().collect() }
     }
 
-    fn on_leases(operation: &str, ttl: Duration) -> Self {
-        Self::new(operation, ttl, ["leases", "lease-expiries"].map(String::from))
+    fn on_leases(operation: &str, shelf: Shelf, ttl: Duration) -> Self {
+        let keys = match shelf {
+            Shelf::Reports => ["leases", "lease-expiries"],
+            Shelf::Histories => ["histories", "history-expiries"],
+        };
+        Self::new(operation, ttl, keys.map(String::from))
     }
 
     fn on_claims(operation: &str, claims: &[Claim], ttl: Duration) -> Self {
@@ -83,17 +87,24 @@ impl Redis {
 
 #[async_trait]
 impl Directory for Redis {
-    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
-        let mut call = Call::on_leases("put_lease", ttl);
+    async fn put_lease(
+        &self,
+        shelf: Shelf,
+        id: &str,
+        value: Bytes,
+        ttl: Duration,
+    ) -> Result<(), Unavailable> {
+        let mut call = Call::on_leases("put_lease", shelf, ttl);
         call.invocation.arg(id).arg(&value[..]);
         self.run(call).await
     }
 
-    async fn leases(&self) -> Result<Vec<Lease>, Unavailable> {
-        let (values, times): (Vec<Bytes>, Vec<u64>) =
-            self.run(Call::on_leases("leases", Duration::ZERO)).await?;
-        let lease = |(value, ms)| Lease { value, time_left: Duration::from_millis(ms) };
-        Ok(values.into_iter().zip(times).map(lease).collect())
+    async fn leases(&self, shelf: Shelf, except: &[String]) -> Result<Vec<Lease>, Unavailable> {
+        let mut call = Call::on_leases("leases", shelf, Duration::ZERO);
+        call.invocation.arg(except);
+        let leases: Vec<(String, Bytes, u64)> = self.run(call).await?;
+        let lease = |(id, value, ms)| Lease { id, value, time_left: Duration::from_millis(ms) };
+        Ok(leases.into_iter().map(lease).collect())
     }
 
     async fn take(

@@ -23,11 +23,14 @@ local function isWhole(stored)
 	if stored == callersEpoch then
 		return tonumber(redis.call("ZSCORE", callsKey, origin) or 0) >= tonumber(confirmed)
 	end
+	-- An epoch with no number is of a process that tells a loss by other means. It would answer a new
+	-- epoch with another of its own, without end.
 	return (generation(stored) or math.huge) > (generation(callersEpoch) or 0)
 end
 
 local epoch = redis.call("GET", epochKey)
-if not epoch or not isWhole(epoch) then
+-- It is empty if a call has failed as it began an epoch.
+if not epoch or epoch == "" or not isWhole(epoch) then
 	redis.call("DEL", joinedKey, aliveKey, goneKey, missingKey, callsKey)
 	redis.call("SET", epochKey, "", "PX", keepMs)
 	epoch = nil

@@ -77,8 +77,8 @@ impl Site {
 
     /// Logs each cause once in an outage, however many calls fail of it.
     pub fn fail(&self, cause: Unavailable) -> Unavailable {
-        let (why, mut outage) =
-            (format!("Redis at {} is unavailable: {cause}", self.url), self.outage.lock());
+        let why = format!("Redis at {} is unavailable: {cause}", self.url);
+        let mut outage = self.outage.lock();
         let (last, causes) = outage.get_or_insert((Instant::now(), Vec::new()));
         *last = Instant::now();
         // Slots and line numbers do not make a new cause.

@@ -142,12 +142,18 @@ impl Follower {
 
     async fn home(&self, lane: usize, primaries: &[Address]) -> Home {
         let usual = self.usual_home(lane, primaries);
-        if self.migrations.is_suspect(lane) && self.is_migrating(&usual).await {
-            let Home { primary, prefix } =
-                self.usual_home((lane + LANES.len() / 2) % primaries.len(), primaries);
-            return Home { primary, prefix: format!("{prefix}spare:").into() };
+        if !self.migrations.is_suspect(lane) || !self.is_migrating(&usual).await {
+            self.migrations.clear(lane);
+            return usual;
         }
-        self.migrations.clear(lane);
+        for step in LANES.len() / 2..LANES.len() {
+            let Home { primary, prefix } =
+                self.usual_home((lane + step) % primaries.len(), primaries);
+            let spare = Home { primary, prefix: format!("{prefix}spare{lane}:").into() };
+            if !self.is_migrating(&spare).await {
+                return spare;
+            }
+        }
         usual
     }
 

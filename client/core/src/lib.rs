@@ -8,8 +8,10 @@
 mod client;
 mod game;
 mod joining;
+mod receipts;
 mod visit;
 
 pub use client::{Client, ClientError, Event, Input, Output, Route};
 pub use game::{CallId, Game, Heard, SendError};
 pub use joining::PATIENCE;
+pub use receipts::{Receipts, Undelivered};

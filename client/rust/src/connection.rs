@@ -1,6 +1,6 @@
 //! A player's hold on a fleet, as the rest of a program sees it.
 
-use outrigger_client_core::{ClientError, Event};
+use outrigger_client_core::{ClientError, Event, Receipts, Undelivered};
 use outrigger_proto as pb;
 use tokio::sync::mpsc::{self, Receiver, UnboundedSender};
 use tokio::task::JoinHandle;
@@ -20,6 +20,7 @@ pub struct Connection {
     visits_left: u64,
     /// From the last welcome that was taken.
     run: u32,
+    receipts: Receipts,
     task: JoinHandle<Result<(), ClientError>>,
 }
 
@@ -33,6 +34,7 @@ impl Connection {
             frames: frame_sender,
             visits_left: 0,
             run: 0,
+            receipts: Receipts::default(),
             task: tokio::spawn(task.run()),
         }
     }
@@ -41,6 +43,7 @@ impl Connection {
     pub async fn next(&mut self) -> Option<Event> {
         let event = self.events.recv().await;
         self.visits_left += u64::from(matches!(event, Some(Event::Left(_))));
+        event.iter().for_each(|event| self.receipts.hear(event));
         if let Some(Event::Tick(tick)) = &event {
             self.run = tick.welcome.as_ref().map_or(self.run, |welcome| welcome.run);
         }
@@ -48,8 +51,14 @@ impl Connection {
     }
 
     /// Sends messages to the server whose ticks [`Connection::next`] is giving.
-    pub fn send(&self, frame: pb::ClientFrame) {
+    pub fn send(&mut self, frame: pb::ClientFrame) {
+        self.receipts.send(&frame);
         let _ = self.frames.send((self.visits_left, pb::ClientFrame { run: self.run, ..frame }));
+    }
+
+    /// After [`Event::Left`] or a tick with a welcome: what was sent before that, and may not have arrived.
+    pub fn take_undelivered(&mut self) -> Vec<Undelivered> {
+        self.receipts.take()
     }
 
     /// If a link is up, sends what is queued and says goodbye.

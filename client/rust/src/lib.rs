@@ -12,6 +12,6 @@ mod seat;
 
 pub use connection::Connection;
 pub use options::{JoinOptions, Traffic};
-pub use outrigger_client_core::{CallId, ClientError, Event, Game, Heard, SendError};
+pub use outrigger_client_core::{CallId, ClientError, Event, Game, Heard, SendError, Undelivered};
 #[cfg(feature = "luau")]
-pub use player::{Observer, play};
+pub use player::{Observer, Whose, play};

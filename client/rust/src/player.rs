@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use outrigger_client_core::{ClientError, Event};
+use outrigger_client_core::{ClientError, Event, Undelivered};
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_runtime::{Client, Clock, Fault, Machine, Report};
+use outrigger_runtime::{Client, Clock, Fault, Handover, Machine, Report};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -12,22 +12,31 @@ use tokio_util::sync::CancellationToken;
 use crate::connection::Connection;
 use crate::options::JoinOptions;
 
+/// A player's name, and where they are.
+pub struct Whose {
+    pub name: String,
+    pub server: String,
+    pub place: String,
+}
+
 /// Watches a player.
 pub trait Observer {
-    /// After each tick. `name` is the player's.
-    fn report(&mut self, name: &str, report: Report);
+    /// After each tick.
+    fn report(&mut self, whose: &Whose, report: Report);
+
+    /// As the player leaves a server, before the next one's scripts are told.
+    fn undelivered(&mut self, _: &[Undelivered]) {}
 
     /// Sees each event before the scripts do, and may change it.
     fn event(&mut self, _: &mut Event) {}
 
     /// Before each tick, which was due at that time. It may send frames of its own.
-    fn tick(&mut self, _due: std::time::Instant, _: &Connection) {}
+    fn tick(&mut self, _due: std::time::Instant, _: &mut Connection) {}
 }
 
-/// The scripts of the server that the player is on.
 struct Scripts {
     client: Client,
-    name: String,
+    whose: Whose,
     started: Instant,
     next_tick: Instant,
 }
@@ -42,83 +51,118 @@ pub async fn play(
     stop: CancellationToken,
 ) -> Result<(), ClientError> {
     let mut connection = Connection::open(options);
-    let mut scripts: Option<Scripts> = None;
+    let mut stage = Stage::Between(Handover::default());
     let fault = loop {
-        let next_tick = scripts.as_ref().map(|scripts| scripts.next_tick);
-        let has_room = scripts.as_ref().is_some_and(|scripts| !scripts.client.is_typing());
+        let next_tick = stage.scripts().map(|scripts| scripts.next_tick);
+        let has_room = stage.scripts().is_some_and(|scripts| !scripts.client.is_typing());
         let outcome = tokio::select! {
             () = stop.cancelled() => break None,
             () = sleep_until(next_tick.unwrap_or_else(Instant::now)), if next_tick.is_some() => {
-                scripts.iter_mut().try_for_each(|scripts| scripts.tick(&connection, observer))
+                stage.scripts().map_or(Ok(()), |scripts| scripts.tick(&mut connection, observer))
             }
             Some(line) = chat.recv(), if has_room => {
-                if let Some(scripts) = &mut scripts { scripts.client.say(line); }
+                if let Some(scripts) = stage.scripts() { scripts.client.say(line); }
                 Ok(())
             }
             event = connection.next() => match event {
                 None => break None,
-                Some(event) => handle(event, &mut scripts, observer),
+                Some(event) => stage.handle(event, &mut connection, observer),
             },
         };
         if let Err(fault) = outcome {
             break Some(ClientError::Fault(fault.to_string()));
         }
     };
-    let last_tick = finish(scripts, observer);
+    let last_tick = stage.finish(Vec::new(), observer);
     let closed = connection.close().await;
     fault.or(last_tick.err().map(|fault| ClientError::Fault(fault.to_string()))).map_or(closed, Err)
 }
 
-fn handle(
-    mut event: Event,
-    scripts: &mut Option<Scripts>,
-    observer: &mut impl Observer,
-) -> Result<(), Fault> {
-    observer.event(&mut event);
-    match (event, scripts.as_mut()) {
-        (Event::Tick(tick), Some(scripts)) if tick.welcome.is_none() => {
-            scripts.client.receive(*tick)
-        }
-        (Event::Tick(first), _) => finish(scripts.replace(Scripts::start(*first)?), observer)?,
-        (Event::Resumed, _) => tracing::info!("the connection dropped, and has been resumed"),
-        (Event::Left(goodbye), _) => {
-            if goodbye.as_ref().is_none_or(|goodbye| goodbye.reason() != Reason::Transferred) {
-                let why = goodbye.map_or("the connection was lost".to_owned(), |it| it.detail);
-                tracing::warn!("{}; joining again", why.escape_debug());
-            }
-            finish(scripts.take(), observer)?;
-        }
-    }
-    Ok(())
+/// The scripts of the server that the player is on, or what the last have left for the next.
+enum Stage {
+    Playing(Box<Scripts>),
+    Between(Handover),
 }
 
-/// Lets the scripts hear what the server said last. Nothing that they send is of use any more.
-fn finish(scripts: Option<Scripts>, observer: &mut impl Observer) -> Result<(), Fault> {
-    if let Some(mut scripts) = scripts.filter(|scripts| scripts.client.has_unheard()) {
-        let tick = scripts.client.tick(scripts.clock())?;
-        observer.report(&scripts.name, tick.report);
+impl Stage {
+    fn scripts(&mut self) -> Option<&mut Scripts> {
+        if let Self::Playing(scripts) = self { Some(scripts) } else { None }
     }
-    Ok(())
+
+    fn handle(
+        &mut self,
+        mut event: Event,
+        connection: &mut Connection,
+        observer: &mut impl Observer,
+    ) -> Result<(), Fault> {
+        observer.event(&mut event);
+        match (event, self.scripts()) {
+            (Event::Tick(tick), Some(scripts)) if tick.welcome.is_none() => {
+                scripts.client.receive(*tick)
+            }
+            (Event::Tick(first), _) => {
+                let handover = self.finish(connection.take_undelivered(), observer)?;
+                *self = Self::Playing(Box::new(Scripts::start(*first, handover)?));
+            }
+            (Event::Disconnected(_), _) => {}
+            (Event::Resumed, _) => tracing::info!("the connection dropped, and has been resumed"),
+            (Event::Left(goodbye), _) => {
+                if goodbye.as_ref().is_none_or(|goodbye| goodbye.reason() != Reason::Transferred) {
+                    let why = goodbye.map_or("the connection was lost".to_owned(), |it| it.detail);
+                    tracing::warn!("{}; joining again", why.escape_debug());
+                }
+                *self = Self::Between(self.finish(connection.take_undelivered(), observer)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the scripts hear what the server said last, and ends them.
+    fn finish(
+        &mut self,
+        mut undelivered: Vec<Undelivered>,
+        observer: &mut impl Observer,
+    ) -> Result<Handover, Fault> {
+        let mut scripts = match std::mem::replace(self, Self::Between(Handover::default())) {
+            Self::Playing(scripts) => scripts,
+            Self::Between(handover) => return Ok(handover),
+        };
+        if scripts.client.has_unheard() {
+            let tick = scripts.client.tick(scripts.clock())?;
+            observer.report(&scripts.whose, tick.report);
+            undelivered.extend(Undelivered::unsent(tick.frames));
+        }
+        observer.undelivered(&undelivered);
+        Ok(scripts.client.hand_over(undelivered.into_iter().map(|it| (it.message, it.is_lost))))
+    }
 }
 
 impl Scripts {
-    fn start(first: pb::ServerFrame) -> Result<Self, Fault> {
-        let own_id = first.welcome.as_ref().map(|welcome| welcome.player);
-        let name = first.added.iter().find(|it| Some(it.id) == own_id).map(|it| it.name.clone());
-        let client = Client::new(first, Machine::real(rand::random()), clock_at(Duration::ZERO))?;
+    fn start(first: pb::ServerFrame, handover: Handover) -> Result<Self, Fault> {
+        let pb::Welcome { player, server_id: server, place, .. } =
+            first.welcome.clone().unwrap_or_default();
+        let name = first.added.iter().find(|it| it.id == player).map(|it| it.name.clone());
+        let whose = Whose { name: name.unwrap_or_default(), server, place };
+        let mut client =
+            Client::new(first, Machine::real(rand::random()), clock_at(Duration::ZERO))?;
+        client.take_over(handover);
         let now = Instant::now();
-        Ok(Self { client, name: name.unwrap_or_default(), started: now, next_tick: now })
+        Ok(Self { client, whose, started: now, next_tick: now })
     }
 
     fn clock(&self) -> Clock {
         clock_at(self.next_tick - self.started + self.client.tick_period())
     }
 
-    fn tick(&mut self, connection: &Connection, observer: &mut impl Observer) -> Result<(), Fault> {
+    fn tick(
+        &mut self,
+        connection: &mut Connection,
+        observer: &mut impl Observer,
+    ) -> Result<(), Fault> {
         observer.tick(self.next_tick.into_std(), connection);
         let tick = self.client.tick(self.clock())?;
         tick.frames.into_iter().for_each(|frame| connection.send(frame));
-        observer.report(&self.name, tick.report);
+        observer.report(&self.whose, tick.report);
         // The first tick ran as the server's arrived. Going on half a tick out of step keeps later
         // ones from racing the server's. Missed ticks are skipped.
         let period = self.client.tick_period();

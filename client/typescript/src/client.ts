@@ -5,6 +5,7 @@ import type { JoinResponse } from "./generated/outrigger/v1/gateway.js";
 import * as pb from "./generated/outrigger/v1/play.js";
 import { Joiner } from "./joiner.js";
 import { carry } from "./link.js";
+import type { Undelivered } from "./receipts.js";
 import { Visit } from "./visit.js";
 import { Signal } from "./signal.js";
 
@@ -30,6 +31,8 @@ export class Client {
   /** The player is on a server: the first, or a later one. Its messages follow once the handlers have run. */
   readonly arrived = new Signal<[game: Game]>();
   readonly statusChanged = new Signal<[status: Status]>();
+  /** As a {@link Game} ends: the reliable messages sent through it that may not have arrived, oldest first. */
+  readonly undelivered = new Signal<[messages: Undelivered[]]>();
   /** The end, with the cause unless that was {@link leave}. */
   readonly closed = new Signal<[cause: Error | undefined]>();
 
@@ -81,7 +84,7 @@ export class Client {
       this.#setStatus("joining");
       seat ??= await this.#joiner.join();
       const goodbye = seat && (await this.#seeOut(new Visit(seat)));
-      this.#endGame();
+      this.#endGame(goodbye?.handled);
       if (goodbye && !WORTH_GOING_ON.includes(goodbye.reason)) {
         const [name = "UNKNOWN"] = Object.entries(Reason).find(([, reason]) => reason === goodbye.reason) ?? [];
         throw new OutriggerError(name.replace("REASON_", ""), goodbye.detail);
@@ -128,13 +131,16 @@ export class Client {
     this.#game?.take(tick);
   }
 
-  #endGame(): void {
+  #endGame(handled?: number): void {
     const game = this.#game;
     this.#game = undefined;
     game?.end();
+    const undelivered = game?.receipts.end(handled) ?? [];
+    if (undelivered.length) this.undelivered.fire(undelivered);
   }
 
   #setStatus(status: Status): void {
+    this.#game?.receipts.setLinked(status === "playing");
     if (this.#status !== status) this.statusChanged.fire((this.#status = status));
   }
 }

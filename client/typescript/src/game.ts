@@ -4,6 +4,7 @@ import type { Values } from "./generated/outrigger/v1/value.js";
 import { Instance, Player } from "./instance.js";
 import { Mirror } from "./mirror.js";
 import { Outbox, type Post } from "./outbox.js";
+import type { Receipts } from "./receipts.js";
 import { Remote, RemoteFunction } from "./remotes.js";
 import { Mailbox, Signal } from "./signal.js";
 import { type Value, decodeAll } from "./values.js";
@@ -28,10 +29,8 @@ export class Net {
 
   send(name: string, ...args: Value[]): void {
     checkLength("an event's name", name);
-    this.#outbox.send({
-      $case: "netEvent",
-      value: { name, args: this.#outbox.encode(args), resource: "", resourceRun: 0 },
-    });
+    const value = { name, args: this.#outbox.encode(args), resource: "", resourceRun: 0 };
+    this.#outbox.send({ $case: "netEvent", value }, undefined, { kind: "net", name, args });
   }
 
   event<Args extends Value[] = Value[]>(name: string): Signal<Args> {
@@ -92,14 +91,20 @@ export class Game {
 
   chat(text: string): void {
     checkLength("a chat line", text);
-    this.#outbox.send({ $case: "chat", value: { text, player: 0 } });
+    this.#outbox.send({ $case: "chat", value: { text, player: 0 } }, undefined, { kind: "chat", args: [text] });
   }
 
   /** @internal */
   take(tick: pb.ServerFrame): void {
+    this.receipts.confirm(tick.handled);
     if (!tick.welcome) this.#mirror.apply(tick);
     for (const message of tick.messages) this.#hear(message, Boolean(tick.welcome));
     this.updated.fire(tick.tick);
+  }
+
+  /** @internal */
+  get receipts(): Receipts {
+    return this.#outbox.receipts;
   }
 
   /** @internal */

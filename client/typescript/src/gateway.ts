@@ -48,14 +48,17 @@ export async function join(gateway: string, options: JoinOptions, signal: AbortS
 }
 
 async function ask(url: URL, request: RequestInit): Promise<unknown> {
-  const unavailable = (): never => {
-    throw new OutriggerError("UNAVAILABLE", `cannot reach ${url.origin}; from a page, it may need --allow-origin`);
+  const unavailable = (isAnswered: boolean): never => {
+    // A browser does not say whether another site is down, or has turned this page away.
+    const isOtherSite = typeof location !== "undefined" && location.origin !== url.origin;
+    const hint = isOtherSite && !isAnswered ? "; it is down, or its --allow-origin lacks this site" : "";
+    throw new OutriggerError("UNAVAILABLE", `cannot reach ${url.origin}${hint}`);
   };
-  const { response, text } = await fetchInTime(url, request).catch(unavailable);
+  const { response, text } = await fetchInTime(url, request).catch(() => unavailable(false));
   const body = parse(text);
   if (response.ok && body) return body;
   // A proxy in front of the gateways answers in its own way while they are away.
-  if (!body?.code && (response.status >= 500 || [408, 429].includes(response.status))) unavailable();
+  if (!body?.code && (response.status >= 500 || [408, 429].includes(response.status))) unavailable(true);
   throw new OutriggerError(
     body?.code ?? "UNIMPLEMENTED",
     body?.message ?? `${url.origin} is not a gateway's port for players`,

@@ -4,6 +4,7 @@ export { Game, Net } from "./game.js";
 export { type JoinOptions, type ServerListing, listServers } from "./gateway.js";
 export { Instance, Player, type Properties } from "./instance.js";
 export { CFrame, Color, Quat, UDim2, Vector2, Vector3, Vector4 } from "./math.js";
+export type { Undelivered } from "./receipts.js";
 export { Remote, RemoteFunction } from "./remotes.js";
 export { Signal } from "./signal.js";
 export type { Value } from "./values.js";

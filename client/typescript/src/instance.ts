@@ -79,6 +79,13 @@ export class Instance {
     return Object.fromEntries([...this.attributes].map(([name, slot]) => [name, read(slot)]));
   }
 
+  /** Its path from the top, such as `world.dock.crate`. */
+  getFullName(): string {
+    const names = [this.name];
+    for (let above = this.parent; above; above = above.parent) names.push(above.name);
+    return names.reverse().join(".");
+  }
+
   isA(className: string): boolean {
     return className === this.className || (className === "Part" && this.className === "Character");
   }

@@ -7,6 +7,7 @@ import { OutriggerError } from "./error.js";
 import * as pb from "./generated/outrigger/v1/play.js";
 import type { Values } from "./generated/outrigger/v1/value.js";
 import type { Instance } from "./instance.js";
+import { Receipts, type Sent } from "./receipts.js";
 import { type Value, encodeAll } from "./values.js";
 
 const PER_REMOTE = 6;
@@ -18,6 +19,7 @@ export type Post = (frame: { tick: number; messages: pb.Message[] }) => void;
 
 export class Outbox {
   isClosed = false;
+  readonly receipts = new Receipts();
   #tick = 0;
   #messages: pb.Message[] = [];
   #bytes = 0;
@@ -33,7 +35,8 @@ export class Outbox {
     return encodeAll(args, this.#lookup);
   }
 
-  send(kind: NonNullable<pb.Message["kind"]>, remote?: number): void {
+  /** `sent` describes it, if the game is to be told should it not arrive. */
+  send(kind: NonNullable<pb.Message["kind"]>, remote?: number, sent?: Sent): void {
     if (this.isClosed) throw new OutriggerError("CANCELLED", "the player has left this server: use client.game");
     const bytes = pb.Message.encode({ kind }).finish().length;
     const isFull = this.#messages.length === MAX_MESSAGES || this.#bytes + bytes > MAX_BYTES;
@@ -41,6 +44,7 @@ export class Outbox {
     if (this.#messages.push({ kind }) === 1) queueMicrotask(() => this.flush());
     if (remote) this.#counts.set(remote, (this.#counts.get(remote) ?? 0) + 1);
     this.#bytes += bytes;
+    this.receipts.send(sent);
   }
 
   flush(): void {

@@ -112,6 +112,7 @@ function join(pieces: Uint8Array[]): Uint8Array {
 function merge(parts: pb.ServerFrame[], last: pb.ServerFrame): pb.ServerFrame {
   return {
     ...last,
+    handled: Math.max(...parts.map((part) => part.handled)),
     welcome: parts.find((part) => part.welcome)?.welcome,
     added: parts.flatMap((part) => part.added),
     moved: parts.flatMap((part) => part.moved),

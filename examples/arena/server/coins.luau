@@ -1,10 +1,10 @@
 --!strict
--- Coins to pick up, and a score for each player. Both are in the tree, so clients just see them.
+-- Coins to pick up. They are in the tree, so clients just see them.
 
 local rules = require("@shared/rules")
+local scores = require("./scores")
 
 local coins = world:add("Folder", { name = "coins" })
-local scores = world:add("Folder", { name = "scores" })
 
 local function somewhere(): Vector3
 	local angle, distance = math.random() * 2 * math.pi, math.sqrt(math.random()) * rules.radius
@@ -15,19 +15,11 @@ for _ = 1, rules.coins do
 	coins:add("Part", { name = "coin", position = somewhere(), color = color(1, 0.8, 0) })
 end
 
-game.players.joined:connect(function(player: Player)
-	scores:add("NumberValue", { name = player.id })
-end)
-
-game.players.leaving:connect(function(player: Player)
-	scores:waitForChild(player.id):destroy()
-end)
-
 local function collect(player: Player, body: Instance)
 	for _, coin in coins:children() do
 		if (coin.position - body.position).magnitude <= rules.reach then
 			coin.position = somewhere()
-			scores:waitForChild(player.id).value += 1
+			scores.of(player).value += 1
 		end
 	end
 end

@@ -13,7 +13,7 @@ let pointer;
 addEventListener("keydown", ({ code, target }) => target instanceof HTMLInputElement || held.add(code));
 addEventListener("keyup", ({ code }) => held.delete(code));
 addEventListener("blur", () => held.clear());
-addEventListener("pointerup", () => (pointer = undefined));
+for (const ending of ["pointerup", "pointercancel", "blur"]) addEventListener(ending, () => (pointer = undefined));
 canvas.addEventListener("pointerdown", (event) => (pointer = event));
 canvas.addEventListener("pointermove", (event) => (pointer &&= event));
 

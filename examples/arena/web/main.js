@@ -2,55 +2,38 @@
 
 /** @import { Game } from "/outrigger.js" */
 import { Client, Remote } from "/outrigger.js";
-import { colorOf, draw } from "./draw.js";
+import { showNotice, startChat } from "./chat.js";
+import { draw } from "./draw.js";
 import { direction } from "./input.js";
+import { byId, element, nameTag } from "./text.js";
 
 const MAX_SCORES = 8;
-const MAX_LINES = 200;
 
-const [enter, say] = document.querySelectorAll("form");
+const enter = /** @type {HTMLFormElement} */ (byId("enter"));
 const [main, canvas] = [document.querySelector("main"), document.querySelector("canvas")];
-if (!enter || !say || !main || !canvas) throw new Error("the page is incomplete");
+if (!main || !canvas) throw new Error("the page is incomplete");
 
-/** @param {string} id */
-const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+let ownScore = 0;
 
 /**
- * Players choose their own names and words, so those go in as text and never as HTML.
- * @param {string} tag
- * @param {(string | Node)[]} contents
+ * Shows the best, and the player's own wherever that ranks.
+ * @param {Game} game
  */
-function element(tag, ...contents) {
-  const made = document.createElement(tag);
-  made.append(...contents);
-  return made;
-}
-
-/** @param {string} name */
-function nameTag(name) {
-  const tag = element("bdi", name);
-  tag.style.color = colorOf(name);
-  return tag;
-}
-
-/** @param {(string | Node)[]} contents */
-function showLine(...contents) {
-  const chat = byId("chat");
-  chat.append(element("div", ...contents));
-  if (chat.childElementCount > MAX_LINES) chat.firstElementChild?.remove();
-  chat.scrollTop = chat.scrollHeight;
-}
-
-/** @param {Game} game */
 function showScores(game) {
   const scores = game.world.child("scores");
   const rows = game
     .players()
-    .map(({ name, playerId }) => ({ name, score: Number(scores.find(playerId)?.get("value") ?? 0) }));
-  const best = rows.sort((a, b) => b.score - a.score).slice(0, MAX_SCORES);
-  byId("scores").replaceChildren(
-    ...best.map(({ name, score }) => element("li", nameTag(name), element("b", String(score)))),
-  );
+    .map((player) => ({ player, score: Number(scores.find(player.playerId)?.get("value") ?? 0) }))
+    .sort((a, b) => b.score - a.score)
+    .flatMap(({ player, score }, rank) => {
+      const isOwn = player === game.localPlayer;
+      if (rank >= MAX_SCORES && !isOwn) return [];
+      const row = element("li", element("span", `${rank + 1}. `, nameTag(player.name)), element("b", String(score)));
+      row.classList.toggle("own", isOwn);
+      if (isOwn) ownScore = score;
+      return [row];
+    });
+  byId("scores").replaceChildren(...rows);
 }
 
 /**
@@ -58,34 +41,40 @@ function showScores(game) {
  * @param {Game} game
  */
 function play(game) {
-  const steer = game.world.child("steer", Remote);
+  const [steer, scoreBefore] = [game.world.child("steer", Remote), ownScore];
   const steering = setInterval(() => steer.fireServer(direction(game)), 1000 / game.tickRate);
-  game.ended.connect(() => clearInterval(steering));
+  // The servers pass a score on, which takes a moment, and fails if none is left that knows it.
+  const checking = setTimeout(() => {
+    if (ownScore < scoreBefore) showNotice(`Your score of ${scoreBefore} was lost with its server.`);
+  }, 2000);
   game.updated.connect(() => showScores(game));
-  game.chatted.connect((_, notice) => showLine(element("small", notice)));
-  game.world.child("heard", Remote).onClient.connect((name, text, from) => {
-    const where = from === game.serverId ? "" : element("small", `on ${String(from)}`);
-    showLine(nameTag(String(name)), where, String(text));
+  game.ended.connect(() => {
+    clearInterval(steering);
+    clearTimeout(checking);
+    byId("scores").replaceChildren();
   });
 }
 
 enter.onsubmit = (/** @type {SubmitEvent} */ event) => {
   event.preventDefault();
   const client = new Client({ gateway: location.origin, name: String(new FormData(enter).get("name")) });
+  const unsent = startChat(client);
+  let hasPlayed = false;
+  ownScore = 0;
   client.arrived.connect(play);
   client.statusChanged.connect((status) => {
+    const away = hasPlayed ? "The connection is lost. Reconnecting…" : "Connecting…";
     [enter.hidden, main.hidden] = [status !== "closed", status === "closed"];
-    byId("status").textContent = status === "playing" ? `On server ${client.game?.serverId}` : "Connecting…";
+    byId("status").textContent = status === "playing" ? `On server ${client.game?.serverId}` : away;
+    main.classList.toggle("away", status !== "playing");
+    hasPlayed ||= status === "playing";
   });
-  client.closed.connect((cause) => (byId("problem").textContent = cause?.message ?? ""));
+  client.closed.connect((cause) => {
+    byId("problem").textContent = [cause?.message, ...unsent.map((line) => `Not sent: ${line}`)].join("\n");
+  });
   // `closed` tells of any failure.
   client.connect().catch(() => undefined);
 
-  say.onsubmit = (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
-    client.game?.chat(String(new FormData(say).get("text")));
-    if (client.game) say.reset();
-  };
   window.onpagehide = () => client.leave();
   requestAnimationFrame(function frame() {
     if (client.game) draw(canvas, client.game);

@@ -11,6 +11,7 @@ mod listing;
 mod seats;
 mod server;
 mod settings;
+mod slow_ticks;
 mod table;
 mod visit;
 mod vitals;

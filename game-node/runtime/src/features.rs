@@ -24,7 +24,7 @@ use crate::snippets::Snippets;
 use crate::store::Store;
 use crate::topics::Topics;
 use crate::values::storable::Storable;
-use crate::{Result, values};
+use crate::{Result, logging, values};
 
 /// Each feature uses only those that are listed before it.
 pub struct Features {
@@ -187,6 +187,7 @@ impl Features {
         kernel::define::<GameObject>(&lua, "game", |registry| {
             self.fleet.add_members(registry);
             self.closing.add_members(registry);
+            logging::add_members(&self.kernel, &self.players, registry);
             let mut members = Members::new(&self.kernel.time, registry);
             members.getter("tick", |time, _| Ok(time.tick()));
             members.method("now", |time, _, ()| Ok(time.unix().as_secs_f64()));

@@ -25,6 +25,7 @@ mod scripts;
 
 mod closing;
 mod fleet;
+mod logging;
 mod remotes;
 mod snippets;
 mod topics;
@@ -40,9 +41,9 @@ mod client;
 mod server;
 mod tester;
 
-pub use client::{Client, ClientTick};
+pub use client::{Client, ClientTick, Handover};
 pub use game::{Game, Limits, PACKAGE_FOLDERS, Place, is_for_clients, is_in_package};
-pub use kernel::{Clock, Log, Machine, STACK_BYTES, thread_cpu_time};
+pub use kernel::{Clock, Level, Log, Machine, Profiler, STACK_BYTES, Samples, thread_cpu_time};
 pub use outside::{CallError, CallId, FleetRequest, Reply, Request, TransferRequest};
 pub use paths::{CONFIG_NAMES, Remark, read_aliases, review_requires, uses_aliases};
 pub use players::{Arrival, LeaveReason};

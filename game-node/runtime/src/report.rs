@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use crate::kernel::Log;
+use crate::kernel::{Level, Log};
 
 /// Why a message from the other side, or for it, did not reach a handler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,11 +42,15 @@ pub struct Report {
     pub dropped: BTreeMap<DropReason, u64>,
 }
 
+impl From<Log> for Report {
+    fn from(log: Log) -> Self {
+        Self { logs: vec![log], ..Self::default() }
+    }
+}
+
 impl Report {
     pub fn first_error(&self) -> Option<&str> {
-        self.logs
-            .iter()
-            .find_map(|log| if let Log::Error(text) = log { Some(&**text) } else { None })
+        self.logs.iter().find(|log| log.level == Level::Error).map(|log| &*log.text)
     }
 }
 

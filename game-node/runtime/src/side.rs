@@ -55,15 +55,16 @@ impl Side {
         if self.is_server() { Ok(()) } else { refuse!("{what} can only be used on the server") }
     }
 
-    /// An error as the other side may hear it: with no file or line, and from a server that does not share
-    /// its errors, with only the code of each of the engine's own.
+    /// An error as the other side may hear it, with no file or line.
     pub fn for_other_side(&self, kernel: &Kernel, message: &str) -> String {
+        kernel::without_locations(&self.without_engine_details(kernel, message), &self.game)
+    }
+
+    /// A server that does not share its errors gives only the code of each of the engine's own.
+    pub fn without_engine_details(&self, kernel: &Kernel, text: &str) -> String {
         match self.role {
-            Role::Server { shares_errors: false, .. } => kernel::without_locations(
-                &kernel.engine_errors.reduce_to_codes(message),
-                &self.game,
-            ),
-            _ => kernel::without_locations(message, &self.game),
+            Role::Server { shares_errors: false, .. } => kernel.engine_errors.reduce_to_codes(text),
+            _ => text.to_owned(),
         }
     }
 

@@ -11,7 +11,7 @@ use super::error::{LoadError, MANIFEST, unreadable};
 /// A script has to fit in a frame.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The hidden folders that package managers lay packages out in.
-const HIDDEN_PACKAGE_FOLDERS: [&str; 3] = [".luau-aliases", ".pesde", ".pnpm"];
+const HIDDEN_PACKAGE_FOLDERS: [&str; 2] = [".luau-aliases", ".pesde"];
 
 /// Each file's text by its path in the game.
 pub type Texts = BTreeMap<String, String>;
@@ -85,7 +85,16 @@ pub fn may_matter(folder: &Path, path: &Path) -> bool {
 
 /// No such file runs in a game or reaches a player, wherever it is.
 pub fn is_for_tests(name: &str) -> bool {
-    name.starts_with("tests/") || name.ends_with(".test.luau") || name.ends_with(".test.lua")
+    let lower = name.to_lowercase();
+    name.starts_with("tests/") || lower.ends_with(".test.luau") || lower.ends_with(".test.lua")
+}
+
+/// Whether the loader would take a file with exactly this name for the game.
+pub fn is_part_of_game(name: &str) -> bool {
+    let is_plain = name.split('/').all(|step| !["", ".", ".."].contains(&step));
+    is_plain
+        && !is_for_tests(name)
+        && (name == MANIFEST || is_config(name) || is_script(name.as_ref()))
 }
 
 pub fn is_config(name: &str) -> bool {

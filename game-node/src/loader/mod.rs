@@ -5,6 +5,7 @@ mod exposure;
 mod files;
 mod manifest;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,27 +20,33 @@ pub use error::LoadError;
 use error::{MANIFEST, unreadable};
 pub use exposure::Exposure;
 pub use files::may_matter;
-use files::{Texts, is_config, is_for_tests, read_all, read_text};
+use files::{Texts, is_config, is_for_tests, is_part_of_game, read_all, read_text};
 
 /// Loads and checks a game. It compiles the scripts, so it needs a stack of `STACK_BYTES`.
 pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
-    read_game(folder).map_err(|mut faults| faults.remove(0))
+    let mut faults = Vec::new();
+    let sources = Sources::read(folder, &mut faults);
+    assemble(folder, sources, read_manifest(folder), faults).map_err(|mut faults| faults.remove(0))
 }
 
 /// All that can be said of a game without running it or its tests. Of syntax errors, it has the first in
 /// each file.
 pub fn check(folder: &Path) -> Vec<Remark> {
-    let mut faults = read_game(folder).err().unwrap_or_default();
-    read_tests(folder, &mut faults);
+    let mut faults = Vec::new();
+    let sources = Sources::read(folder, &mut faults);
+    let mut remarks = review_requires(&sources.game);
+    if !uses_aliases(&sources.game) {
+        let unused =
+            sources.in_configs.iter().cloned().map(|text| Remark { text, is_fault: false });
+        remarks.extend(unused);
+    }
+    let mut faults =
+        assemble(folder, sources, read_manifest(folder), faults).err().unwrap_or_default();
+    let tests = Game { files: read_tests(folder, &mut faults), ..Game::default() };
+    faults.extend(syntax_errors(&tests).map(LoadError::Syntax));
     faults.extend(Exposure::of(folder).faults_in_web());
-    let (configs, files) =
-        read_sources(folder, &mut Vec::new()).into_iter().partition(|(path, _)| is_config(path));
-    let (aliases, in_configs) = read_aliases(&configs);
-    let mut texts = Vec::from_iter(faults.iter().map(LoadError::to_string).chain(in_configs));
-    let mut seen = std::collections::HashSet::new();
-    texts.retain(|text| seen.insert(text.clone()));
-    let faults = texts.into_iter().map(|text| Remark { text, is_fault: true });
-    faults.chain(review_requires(&Game { files, aliases, ..Game::default() })).collect()
+    let texts = BTreeSet::from_iter(faults.iter().map(LoadError::to_string));
+    texts.into_iter().map(|text| Remark { text, is_fault: true }).chain(remarks).collect()
 }
 
 /// The game's tests and whatever else is in their folder, by path.
@@ -51,32 +58,54 @@ pub fn load_tests(folder: &Path) -> Result<Texts, LoadError> {
 
 /// The game as it would be with these files saved in its folder.
 pub fn edit(game: &LoadedGame, changes: Texts) -> Result<LoadedGame, LoadError> {
+    if let Some(path) = changes.keys().find(|path| !is_part_of_game(path)) {
+        return Err(LoadError::Layout(format!(
+            "{path} is not the path of a file that a game loads"
+        )));
+    }
     let mut sources = Texts::from_iter(game.sources().into_iter().chain(changes));
     let manifest = sources.remove(MANIFEST).unwrap_or_default();
-    assemble(Path::new(&game.name), sources, Ok(manifest), Vec::new())
+    assemble(Path::new(&game.name), Sources::new(sources), Ok(manifest), Vec::new())
         .map_err(|mut faults| faults.remove(0))
 }
 
-fn read_game(folder: &Path) -> Result<LoadedGame, Vec<LoadError>> {
-    std::fs::read_dir(folder).map_err(|error| vec![unreadable(folder, error)])?;
-    let (mut faults, path, exposure) = (Vec::new(), folder.join(MANIFEST), Exposure::of(folder));
-    let sources = read_sources(folder, &mut faults);
-    let sent = sources.keys().filter(|name| is_for_clients(name) && !is_config(name));
-    faults.extend(sent.filter_map(|name| exposure.fault(name)));
-    assemble(
-        folder,
-        sources,
-        if path.exists() { read_text(&path) } else { Ok(String::new()) },
-        faults,
-    )
+/// A game's scripts with their aliases, before they are checked.
+struct Sources {
+    game: Game,
+    configs: Texts,
+    /// What is wrong with the configuration files.
+    in_configs: Vec<String>,
 }
 
-/// `node_modules` is large and seldom has Luau, so it is read only if an alias leads into one.
-fn read_sources(folder: &Path, faults: &mut Vec<LoadError>) -> Texts {
-    let (aliases, _) = read_aliases(&read_all(folder, false, is_config, &mut Vec::new()));
-    let has_node_modules =
-        aliases.values().flatten().any(|it| it.split('/').any(|step| step == "node_modules"));
-    read_all(folder, has_node_modules, |name| !is_for_tests(name), faults)
+impl Sources {
+    fn new(texts: Texts) -> Self {
+        let (configs, files) = texts.into_iter().partition(|(path, _)| is_config(path));
+        let (aliases, in_configs) = read_aliases(&configs);
+        Self { game: Game { files, aliases, ..Game::default() }, configs, in_configs }
+    }
+
+    /// `node_modules` is large and seldom has Luau, so it is read only if an alias leads into one.
+    fn read(folder: &Path, faults: &mut Vec<LoadError>) -> Self {
+        let read = |has_node_modules, faults: &mut Vec<_>| {
+            faults.clear();
+            Self::new(read_all(folder, has_node_modules, |name| !is_for_tests(name), faults))
+        };
+        let mut sources = read(false, faults);
+        let mut targets = sources.game.aliases.values().flatten();
+        if targets.any(|it| it.split('/').any(|step| step == "node_modules")) {
+            sources = read(true, faults);
+        }
+        let (exposure, names) = (Exposure::of(folder), sources.game.files.keys());
+        faults.extend(names.filter(|it| is_for_clients(it)).filter_map(|it| exposure.fault(it)));
+        faults.extend(exposure.fault_of_server_folder());
+        sources
+    }
+}
+
+fn read_manifest(folder: &Path) -> Result<String, LoadError> {
+    std::fs::read_dir(folder).map_err(|error| unreadable(folder, error))?;
+    let path = folder.join(MANIFEST);
+    if path.exists() { read_text(&path) } else { Ok(String::new()) }
 }
 
 fn read_tests(folder: &Path, faults: &mut Vec<LoadError>) -> Texts {
@@ -85,22 +114,17 @@ fn read_tests(folder: &Path, faults: &mut Vec<LoadError>) -> Texts {
             && !is_config(name)
             && (name.starts_with("tests/") || !is_in_package(name))
     };
-    let tests = Game { files: read_all(folder, false, is_wanted, faults), ..Game::default() };
-    faults.extend(syntax_errors(&tests).map(LoadError::Syntax));
-    tests.files
+    read_all(folder, false, is_wanted, faults)
 }
 
 /// Checks a game's scripts and its manifest. `faults` are those that reading the scripts has found.
 fn assemble(
     folder: &Path,
-    sources: Texts,
+    Sources { mut game, configs, in_configs }: Sources,
     manifest: Result<String, LoadError>,
     mut faults: Vec<LoadError>,
 ) -> Result<LoadedGame, Vec<LoadError>> {
-    let (configs, files) = sources.into_iter().partition(|(path, _)| is_config(path));
-    let (aliases, in_configs) = read_aliases(&configs);
-    let mut game = Game { files, aliases, ..Game::default() };
-    // Otherwise those files are only an editor's.
+    // A game that uses no alias has those files only for an editor.
     if !in_configs.is_empty() && uses_aliases(&game) {
         faults.extend(in_configs.into_iter().map(LoadError::Layout));
     }

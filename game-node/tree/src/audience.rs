@@ -51,6 +51,16 @@ impl Audience {
         self.and(&other.complement())
     }
 
+    /// Who is left out, for an operator to read. It is empty if nobody is.
+    pub(crate) fn describe_hiding(&self) -> String {
+        match (self.inverted, self.listed().count()) {
+            (true, 0) => String::new(),
+            (true, count) => format!("hidden from {count}"),
+            (false, 0) => "hidden".to_owned(),
+            (false, count) => format!("hidden from all but {count}"),
+        }
+    }
+
     fn complement(&self) -> Self {
         Self { inverted: !self.inverted, listed: self.listed.clone() }
     }

@@ -11,7 +11,8 @@ const MAX_VALUE_BYTES: usize = 500;
 
 impl Tree {
     /// `None` if there is no such instance. Id 0 has the roots as its children.
-    pub fn browse(&self, id: InstanceId, skip: usize) -> Option<pb::Browsed> {
+    pub fn browse(&self, request: &pb::BrowseRequest) -> Option<pb::Browsed> {
+        let id = InstanceId(request.instance);
         let entry = |id: InstanceId| {
             let node = self.get(id)?;
             let (name, class_name) = (node.name.clone(), node.class.name().to_owned());
@@ -20,6 +21,7 @@ impl Tree {
                 name,
                 class_name,
                 children: self.children(id).count() as u32,
+                hidden: self.shown_to(id).describe_hiding(),
             })
         };
         if id == InstanceId(0) {
@@ -36,19 +38,29 @@ impl Tree {
         let attributes = node.attributes.iter().map(|(name, value)| (format!("@{name}"), value));
         let slots =
             [("className".to_owned(), &class)].into_iter().chain(properties).chain(attributes);
+        let slot_count = (1 + node.properties.len() + node.attributes.len()) as u32;
         let slots = slots
+            .skip(request.skip_slots as usize)
             .take(MAX_ENTRIES)
             .map(|(name, value)| browsed::Slot { name, value: self.show(value) });
         let mut path: Vec<_> = self.lineage(id).take(MAX_ENTRIES).filter_map(entry).collect();
         path.reverse();
-        let children = self.children(id).skip(skip).take(MAX_ENTRIES).filter_map(entry).collect();
-        Some(pb::Browsed { path, children, slots: slots.collect() })
+        let children = self
+            .children(id)
+            .skip(request.skip as usize)
+            .take(MAX_ENTRIES)
+            .filter_map(entry)
+            .collect();
+        Some(pb::Browsed { path, children, slots: slots.collect(), slot_count })
     }
 
     fn show(&self, value: &Value) -> String {
         let mut text = Brief(String::new());
         if self.write_value(&mut text, value).is_err() {
-            text.0.push('…');
+            text.0 += &match value {
+                Value::Text(whole) => format!("… (cut, of {} bytes)", whole.len()),
+                _ => "… (cut)".to_owned(),
+            };
         }
         text.0
     }
@@ -58,7 +70,7 @@ impl Tree {
             Value::Nil => write!(out, "nil"),
             Value::Bool(flag) => write!(out, "{flag}"),
             Value::Number(number) => write!(out, "{number}"),
-            Value::Text(text) => write!(out, "{text:?}"),
+            Value::Text(text) => write_quoted(out, text),
             Value::Buffer(bytes) => write!(out, "a buffer of {} bytes", bytes.len()),
             Value::Vec2(vector) => write!(out, "vec2 {vector}"),
             Value::Vec3(vector) => write!(out, "vec3 {vector}"),
@@ -91,6 +103,20 @@ impl Tree {
         }
         write!(out, "}}")
     }
+}
+
+/// Rust's own quoting would escape the vowel signs of Hindi and Thai too.
+fn write_quoted(out: &mut Brief, text: &str) -> fmt::Result {
+    out.write_char('"')?;
+    for c in text.chars() {
+        match c.is_control()
+            || matches!(c, '"' | '\\' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            true => write!(out, "{}", c.escape_default())?,
+            false => out.write_char(c)?,
+        }
+    }
+    out.write_char('"')
 }
 
 /// Text that fails once it is full, which stops the writing of a large value.

@@ -38,7 +38,8 @@ fn read_key(jwk: &Value) -> Option<PublicKey> {
         }
         _ => return None,
     };
-    if let Some(name) = text("alg") {
+    // An Ed25519 key may name its curve in place of EdDSA (RFC 9864).
+    if let Some(name) = text("alg").filter(|name| *name != "Ed25519") {
         algorithms.retain(|algorithm| name.parse().ok() == Some(*algorithm));
     }
     let is_for_verifying = text("use").is_none_or(|purpose| purpose == "sig")

@@ -3,6 +3,7 @@
 mod jwks;
 mod keys;
 
+use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,6 +12,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use outrigger_proto::{self as pb, join_request::Login};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tonic::Status;
 
@@ -153,19 +155,25 @@ impl Auth {
         };
         let key = key.ok_or_else(|| refused("this gateway has no key for it"))?;
         let decoded =
-            jsonwebtoken::decode::<Map<String, Value>>(token, &key, &self.validation(header.alg));
-        let claims = decoded.map_err(|error| refused(&describe(error.kind())))?.claims;
+            jsonwebtoken::decode::<Box<RawValue>>(token, &key, &self.validation(header.alg));
+        let json = decoded.map_err(|error| refused(&describe(error.kind())))?.claims;
+        let malformed = |_| refused("its claims are malformed");
+        let claims: Map<String, Value> = serde_json::from_str(json.get()).map_err(malformed)?;
+        if claims.get("nbf").is_some_and(|time| !time.is_number()) {
+            return Err(refused("its nbf is not a number"));
+        }
         self.check_audience(claims.get("aud"), header.alg)?;
 
         let id = match claims.get("sub") {
-            Some(Value::Number(number)) if !number.is_f64() => Some(number.to_string()),
+            Some(Value::Number(_)) => digits_of_subject(json.get()),
             other => other.and_then(Value::as_str).map(str::to_owned),
         };
-        let id = id.filter(|id| is_plain(id, MAX_ID_CHARS) && !id.starts_with(GUEST_PREFIX));
-        let id = id.ok_or_else(|| refused("its sub cannot be a player's id"))?;
+        let id = id
+            .filter(|id| is_player_id(id))
+            .ok_or_else(|| refused("its sub cannot be a player's id"))?;
         let name = claims.get("name").and_then(Value::as_str);
         let name = name.filter(|name| is_plain(name, MAX_NAME_CHARS)).unwrap_or(&id).to_owned();
-        Ok(pb::Identity { id, name, claims_json: json!(claims).to_string() })
+        Ok(pb::Identity { id, name, claims_json: json.get().to_owned() })
     }
 
     /// A provider may sign all its customers' tokens with the same keys, so only `aud` says whom one is
@@ -175,7 +183,7 @@ impl Auth {
             claim == ours || claim.as_array().is_some_and(|list| list.iter().any(|it| it == ours))
         };
         let (claim, advice) = match (&self.config.audience, claim) {
-            (Some(_), None) => return Err(refused("it has no aud claim")),
+            (Some(_), None) => (&Value::Null, "is not the --auth-audience"),
             (Some(ours), Some(claim)) if !names(ours, claim) => {
                 (claim, "is not the --auth-audience")
             }
@@ -187,7 +195,11 @@ impl Auth {
         if self.warnings.check().is_ok() {
             tracing::warn!("a token is refused, as its aud {:.200} {advice}", claim.to_string());
         }
-        Err(refused("it has the wrong audience"))
+        Err(refused(if claim.is_null() && self.config.audience.is_some() {
+            "it has no aud claim"
+        } else {
+            "it has the wrong audience"
+        }))
     }
 
     fn validation(&self, algorithm: Algorithm) -> Validation {
@@ -201,6 +213,19 @@ impl Auth {
         }
         validation
     }
+}
+
+/// Whether a token may have this as its `sub`.
+pub fn is_player_id(id: &str) -> bool {
+    is_plain(id, MAX_ID_CHARS) && !id.starts_with(GUEST_PREFIX)
+}
+
+/// It is read from the text, since it may have more digits than a number can hold.
+fn digits_of_subject(claims: &str) -> Option<String> {
+    let claims: HashMap<String, &RawValue> = serde_json::from_str(claims).ok()?;
+    let written = claims.get("sub")?.get();
+    let whole = written.strip_suffix(".0").unwrap_or(written);
+    (!whole.contains(['.', 'e', 'E'])).then(|| whole.to_owned())
 }
 
 fn is_plain(text: &str, max_chars: usize) -> bool {

@@ -1,18 +1,17 @@
 //! The console: its pages, which anyone may load, and its JSON calls, which need the secret.
 
+mod departed;
 mod overview;
+mod tail;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Body;
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::header;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use futures_util::StreamExt;
 use outrigger_proto::{self as pb, admin_server::Admin, browsed::Entry};
 use outrigger_transport::{Secret, require_secret};
 use serde::Deserialize;
@@ -26,22 +25,26 @@ use crate::router::Router;
 const POLICY: &str =
     "default-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'none'";
 
+const PROFILE_SECONDS: u32 = 3;
+
 macro_rules! files {
     ($($kind:literal: $($name:literal),*;)*) => {
         [$($((concat!("/console/", $name), $kind, include_str!(concat!("../../console/", $name)))),*),*]
     };
 }
 
-const FILES: [(&str, &str, &str); 10] = files! {
+const FILES: [(&str, &str, &str); 13] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
-    "text/javascript": "api.js", "charts.js", "dom.js", "format.js", "lists.js", "main.js", "topics.js", "tree.js";
+    "text/javascript": "api.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "status.js", "topics.js", "tree.js";
 };
 
-pub struct Console {
-    pub fleet: String,
-    pub router: Arc<Router>,
-    pub admin: Arc<AdminService>,
+struct Console {
+    fleet: String,
+    router: Arc<Router>,
+    admin: Arc<AdminService>,
+    keys: Vec<Secret>,
+    departed: departed::Departed,
 }
 
 /// Every call's arguments. Each takes those that it needs.
@@ -54,6 +57,7 @@ struct Arguments {
     server_id: String,
     instance: u64,
     skip: u32,
+    skip_values: u32,
     player_id: String,
     reason: String,
     topic: String,
@@ -77,15 +81,28 @@ impl IntoResponse for Failure {
 }
 
 /// Any of `keys` lets a caller in.
-pub fn routes(console: Console, keys: Vec<Secret>) -> axum::Router {
+pub fn routes(
+    fleet_name: String,
+    router: Arc<Router>,
+    admin: Arc<AdminService>,
+    keys: Vec<Secret>,
+) -> axum::Router {
+    let console = Console {
+        fleet: fleet_name,
+        router,
+        admin,
+        keys: keys.clone(),
+        departed: Default::default(),
+    };
     let calls = axum::Router::new()
         .route("/fleet", post(fleet))
         .route("/browse", post(browse))
         .route("/drain", post(drain))
         .route("/kick", post(kick))
         .route("/publish", post(publish))
-        .route("/tail", post(tail))
-        .route_layer(from_fn_with_state(keys, require_secret));
+        .route("/profile", post(profile))
+        .route_layer(from_fn_with_state(keys, require_secret))
+        .route("/tail", get(tail));
     let routes = axum::Router::new().nest("/console/api", calls.with_state(Arc::new(console)));
     FILES.into_iter().fold(routes, |routes, (path, kind, text)| {
         let headers = [
@@ -105,15 +122,18 @@ async fn browse(
     State(console): Shared,
     Json(args): Json<Arguments>,
 ) -> Result<Json<Value>, Failure> {
-    let Arguments { server_id, instance, skip, .. } = args;
-    let (node_id, request) =
-        (pb::ServerId::new(&server_id).node(), pb::BrowseRequest { server_id, instance, skip });
+    let Arguments { server_id, instance, skip, skip_values: skip_slots, .. } = args;
+    let (node_id, request) = (
+        pb::ServerId::new(&server_id).node(),
+        pb::BrowseRequest { server_id, instance, skip, skip_slots },
+    );
     let browsed =
         console.router.call(&node_id, |mut node| async move { node.browse(request).await }).await?;
-    let entry = |it: &Entry| json!({ "id": it.id, "name": it.name, "className": it.class_name, "children": it.children });
+    let entry = |it: &Entry| json!({ "id": it.id, "name": it.name, "className": it.class_name, "children": it.children, "hidden": it.hidden });
     Ok(Json(json!({
         "path": Vec::from_iter(browsed.path.iter().map(entry)),
         "children": Vec::from_iter(browsed.children.iter().map(entry)),
+        "valueCount": browsed.slot_count,
         "values": Vec::from_iter(browsed.slots.iter().map(|slot| [&slot.name, &slot.value])),
     })))
 }
@@ -129,23 +149,38 @@ async fn kick(State(console): Shared, Json(args): Json<Arguments>) -> Result<Jso
     Ok(Json(()))
 }
 
-async fn publish(State(console): Shared, Json(args): Json<Arguments>) -> Result<Json<()>, Failure> {
+/// Answers whether Redis has it.
+async fn publish(
+    State(console): Shared,
+    Json(args): Json<Arguments>,
+) -> Result<Json<bool>, Failure> {
     let Arguments { topic, json, .. } = args;
-    console.admin.publish(tonic::Request::new(pb::PublishRequest { topic, json })).await?;
-    Ok(Json(()))
+    let request = tonic::Request::new(pb::PublishRequest { topic, json, wait: true });
+    Ok(Json(console.admin.publish(request).await?.get_ref().stored))
 }
 
-/// Answers with a line of JSON for each message, for as long as the page listens.
-async fn tail(State(console): Shared, Json(args): Json<Arguments>) -> Result<Body, Failure> {
-    let events = console
-        .admin
-        .subscribe(tonic::Request::new(pb::SubscribeRequest { topic: args.topic }))
-        .await?;
-    let lines = events.into_inner().flat_map(futures_util::stream::iter).map(|event| {
-        Ok::<_, Infallible>(format!(
-            "{}\n",
-            json!({ "from": event.from, "json": event.json, "gap": event.gap })
-        ))
-    });
-    Ok(Body::from_stream(lines))
+async fn profile(
+    State(console): Shared,
+    Json(args): Json<Arguments>,
+) -> Result<Json<Value>, Failure> {
+    let request = pb::ProfileRequest { server_id: args.server_id, seconds: PROFILE_SECONDS };
+    Ok(Json(profile_json(console.admin.profile(tonic::Request::new(request)).await?.get_ref())))
+}
+
+/// A profile as the page and `fleet profile --json` get it.
+pub fn profile_json(profile: &pb::ServerProfile) -> Value {
+    let list = |entries: &[pb::server_profile::Entry]| {
+        Vec::from_iter(entries.iter().map(|it| json!({ "location": it.location, "ms": it.ms })))
+    };
+    json!({
+        "totalMs": profile.total_ms,
+        "scriptsMs": profile.scripts_ms,
+        "engineMs": profile.engine_ms,
+        "handlers": list(&profile.handlers),
+        "lines": list(&profile.lines),
+    })
+}
+
+async fn tail(State(console): Shared, request: Request) -> Response {
+    outrigger_transport::upgrade(request, |link| drop(tokio::spawn(tail::serve(console, link))))
 }

@@ -8,53 +8,80 @@ use serde_json::{Value, json};
 
 use super::Console;
 use crate::server_json;
-use outrigger_proto::node_client::NodeClient;
 
 const MAX_PLAYERS: usize = 100;
-const MAX_ERRORS: usize = 50;
-const MAX_LAG_SECONDS: u64 = 3;
+const MAX_ERRORS: usize = 200;
+const CHART_SECONDS: u64 = 300;
+/// By then even a server with one tick a second has handed a second in.
+const SETTLING_SECONDS: u64 = 2;
+/// A node's clock is taken to be right if it seems no further off than this, as its answer takes time.
+const CLOCK_DOUBT: u64 = 2;
 
 pub async fn gather(console: &Console, since: u64, search: String) -> Value {
-    let request = pb::OverviewRequest { since, search, max_players: MAX_PLAYERS as u32 };
-    let mut reports: Vec<_> =
-        console.router.view.lock().nodes().map(|it| it.report.clone()).collect();
-    reports.retain(|report| !(report.draining && report.servers.is_empty()));
-    reports.sort_by_key(|report| report.started);
-    let answers = reports.iter().map(|report| {
-        let request = request.clone();
-        let ask = |mut node: NodeClient<_>| async move { node.overview(request).await };
-        async move { console.router.call(&report.id(), ask).await }
-    });
-    let answers: Vec<_> =
-        futures_util::future::join_all(answers).await.into_iter().map(Result::ok).collect();
-    let overviews = || answers.iter().flatten();
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let since = since.max(now.saturating_sub(CHART_SECONDS));
+    let request = pb::OverviewRequest {
+        since: since.saturating_sub(60),
+        search,
+        max_players: MAX_PLAYERS as u32,
+    };
+    let mut nodes = console.router.overviews(request).await;
+    nodes.iter_mut().flat_map(|(_, it)| it).for_each(|overview| correct_clock(overview, now));
+    let answering = nodes.iter().filter(|(_, it)| it.is_some()).map(|(it, _)| it.node_id.clone());
+    let (departed, has_redis) =
+        console.departed.all_but(&*console.router.directory, answering.collect()).await;
+    let live = || nodes.iter().flat_map(|(_, it)| it);
+    let all = || live().chain(departed.iter().map(|it| &**it));
 
-    let mut samples = BTreeMap::<u64, pb::Sample>::new();
-    overviews()
-        .flat_map(|it| &it.samples)
-        .for_each(|it| samples.entry(it.second).or_default().add(it));
-    let whole =
-        last_whole(overviews().filter_map(|it| it.samples.last()).map(|it| it.second).collect());
-    samples.retain(|second, _| Some(*second) <= whole);
-    let mut players: Vec<_> = overviews().flat_map(|it| &it.players).collect();
+    let mut players = Vec::from_iter(live().flat_map(|it| &it.players));
     players.sort_by_key(|it| (Reverse(it.since), &it.id));
-    let mut errors: Vec<_> = overviews().flat_map(|it| &it.errors).collect();
-    errors.sort_by_key(|it| (Reverse(it.at), &it.text));
+    let samples = timeline(all().flat_map(|it| &it.samples), since..=now - SETTLING_SECONDS);
     json!({
         "name": console.fleet,
-        "nodes": Vec::from_iter(reports.iter().zip(&answers).map(|(report, answer)| node(report, answer.as_ref()))),
-        "samples": Vec::from_iter(samples.values().map(sample)),
+        "now": now,
+        "hasRedis": has_redis,
+        "nodes": Vec::from_iter(nodes.iter().map(|(report, answer)| node(report, answer.as_ref()))),
+        "samples": Vec::from_iter(samples.iter().map(sample)),
         "players": Vec::from_iter(players.into_iter().take(MAX_PLAYERS).map(player)),
-        "matches": overviews().map(|it| it.matches).sum::<u32>(),
-        "errors": Vec::from_iter(errors.into_iter().take(MAX_ERRORS).map(error)),
+        "matches": live().map(|it| it.matches).sum::<u32>(),
+        "errors": Vec::from_iter(fair_share(all()).into_iter().map(error)),
     })
 }
 
-/// A second that only some nodes have finished would show as a dip. A node that has stalled is not
-/// waited for.
-fn last_whole(latest: Vec<u64>) -> Option<u64> {
-    let newest = *latest.iter().max()?;
-    latest.into_iter().filter(|second| newest - second <= MAX_LAG_SECONDS).min()
+/// Puts a node's times on this gateway's clock.
+fn correct_clock(overview: &mut pb::NodeOverview, now: u64) {
+    if overview.now != 0 && overview.now.abs_diff(now) > CLOCK_DOUBT {
+        let samples = overview.samples.iter_mut().map(|it| &mut it.second);
+        let errors = overview.errors.iter_mut().map(|it| &mut it.at);
+        for time in samples.chain(errors).chain(overview.players.iter_mut().map(|it| &mut it.since))
+        {
+            *time = (*time + now).saturating_sub(overview.now);
+        }
+    }
+}
+
+/// Adds up the nodes for each second, from the first that any has. One that none has is empty.
+fn timeline<'a>(
+    samples: impl Iterator<Item = &'a pb::Sample>,
+    seconds: std::ops::RangeInclusive<u64>,
+) -> Vec<pb::Sample> {
+    let mut sums = BTreeMap::<u64, pb::Sample>::new();
+    samples.for_each(|it| sums.entry(it.second).or_default().add(it));
+    let first = sums.keys().next().copied().unwrap_or(*seconds.end());
+    let known = seconds.filter(|second| *second >= first);
+    known
+        .map(|second| sums.remove(&second).unwrap_or(pb::Sample { second, ..Default::default() }))
+        .collect()
+}
+
+/// Takes the nodes' latest errors in turn, so that no node's push out another's. They are then ordered
+/// by when each was first raised, which a repeat does not change.
+fn fair_share<'a>(nodes: impl Iterator<Item = &'a pb::NodeOverview>) -> Vec<&'a pb::ScriptError> {
+    let mut errors = Vec::from_iter(nodes.flat_map(|it| it.errors.iter().rev().enumerate()));
+    errors.sort_by_key(|(turn, error)| (*turn, Reverse(error.at)));
+    let mut errors = Vec::from_iter(errors.into_iter().take(MAX_ERRORS).map(|(_, error)| error));
+    errors.sort_by_key(|it| (Reverse(it.first_at), &it.server_id, &it.text));
+    errors
 }
 
 fn node(report: &pb::NodeReport, overview: Option<&pb::NodeOverview>) -> Value {
@@ -68,6 +95,7 @@ fn node(report: &pb::NodeReport, overview: Option<&pb::NodeOverview>) -> Value {
         "version": report.game_version,
         "started": report.started / 1_000_000,
         "draining": report.draining,
+        "hasRoom": report.spare_servers > 0 || report.servers.iter().any(|it| it.players < it.max_players && !it.private),
         "answers": overview.is_some(),
         "servers": Vec::from_iter(report.servers.iter().map(server)),
     })
@@ -77,8 +105,8 @@ fn sample(it: &pb::Sample) -> Value {
     json!({
         "second": it.second,
         "players": it.players,
-        "meanTickMs": it.mean_tick_ms(),
-        "slowestTickMs": it.slowest_tick_ms,
+        "meanTickMs": (it.ticks > 0).then(|| it.mean_tick_ms()),
+        "slowestTickMs": (it.ticks > 0).then_some(it.slowest_tick_ms),
         "sent": it.bytes_sent,
         "received": it.bytes_received,
     })
@@ -93,6 +121,27 @@ fn error(it: &pb::ScriptError) -> Value {
 }
 
 #[test]
-fn charts_wait_for_a_slow_node_and_not_for_a_stalled_one() {
-    assert_eq!([last_whole(vec![100, 99]), last_whole(vec![100, 40])], [Some(99), Some(100)]);
+fn a_noisy_node_leaves_room_for_a_quiet_ones_errors() {
+    let node = |id: &str, times: std::ops::Range<u64>| pb::NodeOverview {
+        errors: times
+            .map(|at| pb::ScriptError { server_id: id.into(), at, ..Default::default() })
+            .collect(),
+        ..Default::default()
+    };
+    let nodes = [node("quiet", 1..3), node("noisy", 100..900)];
+    let shown = fair_share(nodes.iter());
+    assert_eq!(
+        (shown.len(), shown.iter().filter(|it| it.server_id == "quiet").count()),
+        (MAX_ERRORS, 2)
+    );
+}
+
+#[test]
+fn a_node_with_a_slow_clock_is_counted_in_the_right_second() {
+    let samples = vec![pb::Sample { second: 68, players: 3, ..Default::default() }];
+    let mut node = pb::NodeOverview { now: 70, samples, ..Default::default() };
+    correct_clock(&mut node, 100);
+    let players =
+        timeline(node.samples.iter(), 90..=99).into_iter().map(|it| (it.second, it.players));
+    assert_eq!(Vec::from_iter(players), [(98, 3), (99, 0)]);
 }

@@ -9,11 +9,11 @@ use outrigger_transport::{Authorized, Secret, explain};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Executor, SqliteConnection};
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
 use super::builds::RUNAWAY_TOPIC;
 use super::{SpawnError, Spawned, forward};
 use crate::Fault;
+use crate::costs::{Blow, Victim};
 
 /// How long a gateway or Redis stays away, and how long a drain waits before it is hurried.
 const OUTAGE: Duration = Duration::from_secs(2);
@@ -26,13 +26,37 @@ const RUNAWAY_TIME: Duration = Duration::from_secs(300);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 impl Spawned {
-    /// Returns once what was struck has recovered or been replaced. `interrupt` cuts a long wait short.
-    pub async fn strike(
-        &mut self,
-        fault: Fault,
-        victim: usize,
-        interrupt: &CancellationToken,
-    ) -> Result<(), SpawnError> {
+    /// Returns once what was struck has recovered or been replaced. For a runaway script, that is left
+    /// to [`Spawned::contain`].
+    pub(crate) async fn strike(&mut self, fault: Fault, number: usize) -> Result<Blow, SpawnError> {
+        let (at, node) = (Instant::now(), &self.fleet.nodes[number % self.fleet.nodes.len()]);
+        let victim = match fault {
+            Fault::KillNode | Fault::DrainNode | Fault::PauseNode | Fault::BrokenBuild => {
+                Victim::Node(node.node_id().to_string())
+            }
+            Fault::KillGateway => Victim::Other(format!("gateway {}", number % 2 + 1)),
+            Fault::RestartRedis | Fault::CutRedis => Victim::Other("Redis".to_owned()),
+            Fault::SlowStore => Victim::Other("the store".to_owned()),
+            Fault::RunawayScript => {
+                let server = self.run_away(number).await.map_err(|why| self.mishandled.push(why));
+                server.map_or(Victim::Other("no server".to_owned()), Victim::Server)
+            }
+        };
+        self.injure(fault, number).await.map(|()| Blow { fault, at, victim })
+    }
+
+    /// Waits for the server whose script has run away to be closed by itself.
+    pub(crate) async fn contain(&mut self, id: &str) {
+        let closed =
+            self.await_servers("a server with a runaway script was not closed", |servers| {
+                // A gateway that has just restarted lists none.
+                (!servers.is_empty() && servers.iter().all(|it| it.server_id != id)).then_some(())
+            });
+        let closed = closed.await;
+        self.mishandled.extend(closed.err());
+    }
+
+    async fn injure(&mut self, fault: Fault, victim: usize) -> Result<(), SpawnError> {
         match fault {
             Fault::KillNode => {
                 self.take_node(victim).process.kill();
@@ -63,11 +87,7 @@ impl Spawned {
             }
             Fault::PauseNode => self.pause_node(victim).await,
             Fault::SlowStore => self.slow_store().await,
-            Fault::RunawayScript => {
-                let contained = interrupt.run_until_cancelled(self.run_away(victim)).await;
-                self.mishandled.extend(contained.and_then(Result::err));
-                Ok(())
-            }
+            Fault::RunawayScript => Ok(()),
             Fault::BrokenBuild => self.roll_out_broken_build(victim).await,
         }
     }
@@ -104,8 +124,8 @@ impl Spawned {
         Ok(())
     }
 
-    /// Fails unless the server is closed by itself. It is one that has players, if any has.
-    async fn run_away(&self, victim: usize) -> Result<(), String> {
+    /// Gives the server's id. It is one that has players, if any has.
+    async fn run_away(&self, victim: usize) -> Result<String, String> {
         let id =
             self.await_servers("no server was open for a script to run away in", |mut servers| {
                 servers.retain(|it| it.state() == State::Open);
@@ -114,14 +134,13 @@ impl Spawned {
                 servers.get(victim % choices).map(|it| it.server_id.clone())
             });
         let id = id.await?;
-        let request =
-            pb::PublishRequest { topic: RUNAWAY_TOPIC.to_owned(), json: format!("{id:?}") };
+        let request = pb::PublishRequest {
+            topic: RUNAWAY_TOPIC.to_owned(),
+            json: format!("{id:?}"),
+            wait: true,
+        };
         self.admin()?.publish(request).await.map_err(|status| explain(&status))?;
-        self.await_servers("a server with a runaway script was not closed", |servers| {
-            // A gateway that has just restarted lists none.
-            (!servers.is_empty() && servers.iter().all(|it| it.server_id != id)).then_some(())
-        })
-        .await
+        Ok(id)
     }
 
     /// The broken node is the newest, which is where a drain would rather send players.

@@ -4,6 +4,7 @@ mod visits;
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use outrigger_broker::Broker;
 use outrigger_gateway::Seating;
@@ -22,6 +23,10 @@ use crate::journal::Journal;
 use crate::saving::{Database, Saving};
 pub use visits::{Visits, refuse};
 
+/// As on a real node that drains: how long it waits for the store to make progress, and for Redis.
+const SAVING_TIME: Duration = Duration::from_secs(30);
+const FLUSH_TIME: Duration = Duration::from_secs(70);
+
 /// Dropping it is a crash.
 pub struct Server {
     pub listing: Arc<Listing>,
@@ -35,6 +40,9 @@ pub struct Server {
     saving: Saving,
     calls: Tasks<Option<CallKey>, Input>,
     snippets: Vec<CallId>,
+    is_draining: bool,
+    /// When its scripts ended, and when the store last answered after that.
+    ended: Option<(Duration, Duration)>,
 }
 
 impl Server {
@@ -56,6 +64,8 @@ impl Server {
             calls: Tasks::new(),
             snippets: Vec::new(),
             is_reloading: false,
+            is_draining: false,
+            ended: None,
             listing,
             broker,
             cluster,
@@ -65,6 +75,7 @@ impl Server {
     pub fn handle(&mut self, input: Input) {
         match &input {
             Input::Snippet(Snippet { call, .. }) => self.snippets.push(*call),
+            Input::Drain(_) => self.is_draining = true,
             Input::Reload(game) => {
                 let is_closing =
                     self.listing.describe(self.cluster.clock.now()).state() == State::Draining;
@@ -75,9 +86,28 @@ impl Server {
         self.core.handle(input, self.cluster.clock.now());
     }
 
-    /// Whether it has ended, saved everything and seen off its players.
+    /// Whether it has ended, saved everything and seen off its players. A drain also sends what is published.
     pub fn is_finished(&self) -> bool {
-        self.core.next_deadline().is_none() && self.saving.is_finished() && self.visits.is_empty()
+        self.has_saved()
+            && self.visits.is_empty()
+            && (!self.is_draining || self.broker.is_flushed())
+    }
+
+    /// What a draining node would by now have given up on, and lost.
+    pub fn given_up(&self) -> Option<String> {
+        let ((ended, answered), now) =
+            (self.ended.filter(|_| self.is_draining)?, self.cluster.clock.elapsed());
+        if !self.has_saved() && now > answered + SAVING_TIME {
+            return Some(format!(
+                "the drain lost data, as the store did not answer for {SAVING_TIME:?}"
+            ));
+        }
+        let is_late = !self.broker.is_flushed() && now > ended + FLUSH_TIME;
+        is_late.then(|| format!("the drain lost messages, as Redis was away for {FLUSH_TIME:?}"))
+    }
+
+    fn has_saved(&self) -> bool {
+        self.core.next_deadline().is_none() && self.saving.is_finished()
     }
 
     pub fn crash(mut self, journal: &mut Journal) {
@@ -98,6 +128,7 @@ impl Server {
         while let Some(event) = self.saving.poll(database, elapsed) {
             self.core.handle(event, now);
         }
+        self.ended = self.ended.map(|(ended, _)| (ended, ended.max(self.saving.answered)));
         self.visits.write();
     }
 
@@ -130,16 +161,17 @@ impl Server {
             }
             Output::Snippets(outcomes) => journal.settle(&mut self.snippets, outcomes),
             Output::Report(report) => journal.record(id.as_str(), report),
-            Output::Ticked { .. } => {}
+            Output::Ticked(_) => {}
             Output::Condemned => journal.fail(
                 id.as_str(),
                 "the server has stayed at its memory_limit, and is being closed",
             ),
-            Output::CutShort => journal.fail(
+            Output::CutShort { .. } => journal.fail(
                 id.as_str(),
                 &format!("bindToClose did not finish within {} s", CLOSING_TIME.as_secs()),
             ),
             Output::Ended(ending) => {
+                self.ended = Some((elapsed, elapsed));
                 self.visits.close();
                 let _ = cluster.with_table(&id.node(), |table, now| {
                     table.end(now, id, ending.is_err());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outrigger_broker::{Backend, Broker, Claim, Delivery, Endpoint};
+use outrigger_broker::{Backend, Broker, Claim, Delivery, Endpoint, Shelf};
 
 use super::super::harness::*;
 use super::{Members, backend, pause};
@@ -77,10 +77,16 @@ async fn no_character_in_a_topic_is_special_and_a_closing_broker_sends_first(bac
 
 async fn leases_expire_and_the_later_claim_wins(backend: &Backend) {
     let (directory, long) = (backend.directory(), Duration::from_secs(600));
-    directory.put_lease("stays", "1".into(), long).await.unwrap();
-    directory.put_lease("goes", "2".into(), Duration::from_millis(50)).await.unwrap();
-    until("the lease to expire", async || directory.leases().await.unwrap().len() == 1).await;
-    assert_eq!(directory.leases().await.unwrap()[0].value, "1");
+    directory.put_lease(Shelf::Reports, "stays", "1".into(), long).await.unwrap();
+    directory
+        .put_lease(Shelf::Reports, "goes", "2".into(), Duration::from_millis(50))
+        .await
+        .unwrap();
+    until("the lease to expire", async || {
+        directory.leases(Shelf::Reports, &[]).await.unwrap().len() == 1
+    })
+    .await;
+    assert_eq!(directory.leases(Shelf::Reports, &[]).await.unwrap()[0].value, "1");
 
     let claim =
         |holder: &str, since| Claim { key: "a {player}".into(), holder: holder.into(), since };
@@ -142,9 +148,13 @@ async fn fleets_on_one_redis_hear_nothing_of_each_other() {
     for other in other_fleets {
         let theirs = Members::new([other.clone(), other.clone()]);
         tokio::join!(ours.survive(async {}), theirs.survive(async {}));
-        other.directory().put_lease("node", "theirs".into(), PATIENCE).await.unwrap();
+        other
+            .directory()
+            .put_lease(Shelf::Reports, "node", "theirs".into(), PATIENCE)
+            .await
+            .unwrap();
     }
-    assert_eq!(backend(&redis.url()).directory().leases().await, Ok(vec![]));
+    assert_eq!(backend(&redis.url()).directory().leases(Shelf::Reports, &[]).await, Ok(vec![]));
     assert!(
         redis
             .ask::<Vec<String>>("KEYS *")

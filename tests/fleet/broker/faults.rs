@@ -75,6 +75,14 @@ async fn flushall_while_one_node_is_cut_off() {
 }
 
 #[tokio::test]
+async fn an_epoch_with_no_number_is_taken_up_and_not_fought_over() {
+    let (redis, members) = three_nodes().await;
+    let epoch = format!("0f3a:{}", std::time::UNIX_EPOCH.elapsed().unwrap().as_micros());
+    members.survive(redis.run(&format!("SET test:{{10}}:epoch {epoch} PX 80000"))).await;
+    assert_eq!(redis.ask::<String>("GET test:{10}:epoch").await, epoch);
+}
+
+#[tokio::test]
 async fn redis_frozen() {
     let (redis, members) = three_nodes().await;
     let fault = async {

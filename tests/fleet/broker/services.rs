@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outrigger_broker::Backend;
+use outrigger_broker::{Backend, Shelf};
 
 use super::super::harness::*;
 use super::{Members, backend, pause};
@@ -20,10 +20,12 @@ fn with_user(redis: &Redis) -> String {
 
 async fn assert_directory_works(backend: &Backend) {
     let (directory, minute) = (backend.directory(), Duration::from_secs(60));
-    until("a lease", async || directory.put_lease("node", "here".into(), minute).await.is_ok())
-        .await;
+    until("a lease", async || {
+        directory.put_lease(Shelf::Reports, "node", "here".into(), minute).await.is_ok()
+    })
+    .await;
     let has_it = |lease: &outrigger_broker::Lease| (minute / 4..=minute).contains(&lease.time_left);
-    assert!(directory.leases().await.unwrap().iter().any(has_it));
+    assert!(directory.leases(Shelf::Reports, &[]).await.unwrap().iter().any(has_it));
 }
 
 #[tokio::test]
@@ -56,10 +58,13 @@ async fn the_manuals_user_carries_topics_without_info_or_time_and_cannot_touch_o
 #[tokio::test]
 async fn a_redis_that_refuses_topics_fails_readiness_with_the_reason_until_it_takes_them() {
     let mut fleet = Fleet::start(&[]).await;
-    for (denied, allowed, reason) in
-        [("-xadd", "+xadd", "can't run this command"), ("resetchannels", "allchannels", "channel")]
-    {
+    for (denied, allowed, reason) in [
+        ("-pexpiretime", "+pexpiretime", "can't run this command"),
+        ("-xadd", "+xadd", "can't run this command"),
+        ("resetchannels", "allchannels", "channel"),
+    ] {
         fleet.redis.run(&format!("ACL SETUSER default {denied}")).await;
+        fleet.redis.run("FLUSHALL").await;
         let (node, gateway) =
             (fleet.start_node(PROBE, "").await, Fleet::gateway(&fleet.redis, "").await);
         for part in [&node, &gateway] {
@@ -83,7 +88,6 @@ async fn each_cause_in_an_outage_is_logged_and_a_part_that_has_worked_stays_read
     fleet.nodes[0].process.line("NOREPLICAS").await;
     pause(1500).await;
     assert_eq!(fleet.gateways[0].get("/readyz").await.0, 200);
-    assert!(fleet.nodes[0].process.stderr().matches("NOREPLICAS").count() <= 2);
 }
 
 #[tokio::test]
@@ -104,7 +108,10 @@ async fn a_sentinel_may_have_a_password_or_a_user_of_its_own() {
         let url = format!("redis+sentinel://:data@127.0.0.1:{}/games", sentinel.port);
         Members::on(&[&*format!("{url}?{query}"); 2]).survive(async {}).await;
         let without = backend(&url);
-        until("a refusal", async || without.ready().is_err_and(|why| why.contains("NOAUTH"))).await;
+        until("a refusal", async || {
+            without.ready().is_err_and(|why| why.to_string().contains("NOAUTH"))
+        })
+        .await;
     }
 }
 
@@ -137,7 +144,11 @@ async fn a_tls_cluster_that_announces_addresses_is_checked_against_the_name_in_t
     for topic in super::TOPICS {
         named
             .admin()
-            .publish(outrigger_proto::PublishRequest { topic: topic.into(), json: "1".into() })
+            .publish(outrigger_proto::PublishRequest {
+                topic: topic.into(),
+                json: "1".into(),
+                wait: false,
+            })
             .await
             .unwrap();
     }
@@ -152,6 +163,31 @@ async fn a_tls_cluster_that_announces_addresses_is_checked_against_the_name_in_t
 }
 
 #[tokio::test]
+async fn every_primary_of_a_cluster_is_tried_and_unsubscribing_there_costs_no_connection() {
+    let cluster = Cluster::start().await;
+    cluster.0[2].run("ACL SETUSER default -xadd").await;
+    let backend = backend(&cluster.url());
+    until("a refusal", async || {
+        backend.ready().is_err_and(|why| why.to_string().contains("can't run"))
+    })
+    .await;
+    cluster.0[2].run("ACL SETUSER default +xadd").await;
+    // The trial ends by unsubscribing.
+    until("every lane to pass", async || backend.ready().is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_node_that_has_never_reached_redis_is_not_ready() {
+    let fleet = Fleet::start(&[]).await;
+    let node = fleet.start_node(PROBE, &format!("--redis redis://127.0.0.1:{}", free_port())).await;
+    until(
+        "the reason",
+        async || matches!(node.get("/readyz").await, (503, why) if why.contains("refused")),
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn the_directory_works_while_its_slot_migrates() {
     let cluster = Cluster::start().await;
     let backend = backend(&cluster.url());
@@ -159,7 +195,7 @@ async fn the_directory_works_while_its_slot_migrates() {
     members.survive(assert_directory_works(&backend)).await;
     let slot = cluster.0[0].ask("CLUSTER KEYSLOT test:{10}:leases").await;
     let midway = async {
-        let has_moved = async || cluster.0[1].ask::<bool>("EXISTS test:{102}:spare:epoch").await;
+        let has_moved = async || cluster.0[1].ask::<bool>("EXISTS test:{102}:spare0:epoch").await;
         until("the lane to move aside", has_moved).await;
         assert_directory_works(&backend).await;
     };

@@ -115,6 +115,7 @@ impl Seen {
     fn take(&mut self, event: Event) {
         let mut tick = match event {
             Event::Tick(tick) => tick,
+            Event::Disconnected(_) => return,
             Event::Resumed => return self.resumes += 1,
             Event::Left(goodbye) => return self.left.push(goodbye),
         };

@@ -138,6 +138,9 @@ local function hog()
 end
 for _ = 1, 3 do
 	fails("not enough memory", hog)
+	same(#string.rep("w", 6e6), 6e6)
+	xpcall(hog, tostring)
+	same(#string.rep("z", 6e6), 6e6)
 	task.spawn(hog)
 	same(#string.rep("y", 8e6), 8e6)
 	task.wait()

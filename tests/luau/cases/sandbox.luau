@@ -111,10 +111,13 @@ fails("server/main.luau:5: malformed pattern", function()
 	return ("x"):find("[")
 end)
 same({ xpcall(function() return (nil :: any).x end, function() return { debug.info(2, "sl") } end) }, { false, { "server/main.luau", 7 } })
-Timer.Set(function()
+local waiting = task.spawn(function() task.wait(1) end)
+same({ debug.info(print, "sl") }, { "[C]", -1 })
+same({ debug.traceback(waiting):find("outrigger"), debug.info(waiting, 1, "sl") }, { nil, "server/main.luau", 8 })
+print(setmetatable({}, { __tostring = function()
 	same(debug.traceback():find("outrigger"), nil)
-end, 1)
-task.wait(0.2)
+	return "shown"
+end }))
 
 --- an error that is a table is logged by its contents, and caught as itself
 --@ error server/main.luau:3: { 1, code = "poor", loop = {…}, needs = { coins = 5 } }
@@ -147,3 +150,13 @@ same({ text:find(`(x){needle}`) }, { 2, 42, "x" })
 same(text:split(needle), { "xx", "yy", "" })
 same(("a,b"):split(), { "a", "b" })
 same(table.move({ 1, 2 }, 1, 2, 2), { 1, 1, 2 })
+
+--- a line's fields are checked
+--: server
+fails("a field's name", game.log, game, "text", { ["a b"] = 1 })
+fails("a field's name", game.warn, game, "text", { "a list" })
+local many = {}
+for n = 1, 33 do
+	many[`f{n}`] = n
+end
+fails("at most 32 fields", game.log, game, "text", many)

@@ -156,12 +156,21 @@ fn outside_dev_a_client_learns_only_the_code_of_an_engines_error() {
             function() store("a"):update("b", function() error("sold out") end) end,
             function() store("a"):update("b", function() world:add("SecretClass") end) end,
             function() store("cheat-reports"):set("suspect-42", { print }) end,
+            function() error((select(2, pcall(clash)):gsub("^.-: ", "")), 0) end,
+            function() store("a"):update("b", function() error("full: your bag is", 0) end) end,
+            function(player) pcall(world.ask.invokeClient, world.ask, player, 0) error("refused: no guild", 0) end,
+            function()
+                local _, old = pcall(clash)
+                for n = 1, 1100 do pcall(world.add, world, `No{n}`) end
+                error(old)
+            end,
+            function(player) player:kick(`Cannot load: {select(2, pcall(clash))}`) end,
         }
-        world:add("RemoteFunction", { name = "ask", accepts = "number" }).onServerInvoke = function(_, way)
-            ways[way]()
+        world:add("RemoteFunction", { name = "ask", accepts = "number" }).onServerInvoke = function(player, way)
+            ways[way](player)
         end"#;
-    let client =
-        "for way = 1, 8 do print(select(2, pcall(world.ask.invokeServer, world.ask, way))) end";
+    let client = "world.ask.onClientInvoke = function() error('refused: ', 0) end
+ for way = 1, 13 do print(select(2, pcall(world.ask.invokeServer, world.ask, way))) end";
     for is_dev in [false, true] {
         let files = [("server/main.luau", server), ("client/main.luau", client)];
         let mut world = World::with(outrigger_runtime::ServerConfig {
@@ -177,7 +186,7 @@ fn outside_dev_a_client_learns_only_the_code_of_an_engines_error() {
         );
         if !is_dev {
             assert_eq!(
-                ann.record.prints,
+                ann.record.prints[..12],
                 [
                     "locked",
                     "locked",
@@ -186,9 +195,14 @@ fn outside_dev_a_client_learns_only_the_code_of_an_engines_error() {
                     "you are too poor",
                     "sold out",
                     "failed",
-                    "failed"
+                    "failed",
+                    "locked",
+                    "full: your bag is",
+                    "refused: no guild",
+                    "locked"
                 ]
             );
+            assert_eq!(ann.goodbye.as_ref().unwrap().detail, "Cannot load: locked");
         }
     }
 }

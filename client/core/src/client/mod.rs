@@ -31,6 +31,8 @@ pub enum ClientError {
 pub enum Event {
     /// One whole tick. One with a `welcome` starts a new mirror: of a new server, or of a reloaded one.
     Tick(Box<pb::ServerFrame>),
+    /// The link has dropped, and has brought nothing since this time.
+    Disconnected(Instant),
     /// A dropped link has been replaced, and nothing was lost.
     Resumed,
     /// The visit to a server is over, and another will follow. It was lost if there is no goodbye.
@@ -236,7 +238,9 @@ impl Client {
 
     fn lose_link(&mut self, now: Instant) {
         match &mut self.stage {
-            Stage::Talking { was_heard: true, .. } => {
+            Stage::Talking { was_heard: true, heard, .. } => {
+                let since = if now >= *heard + SILENCE { *heard } else { now };
+                self.outputs.push_back(Output::Event(Event::Disconnected(since)));
                 self.linked = now;
                 self.dial();
             }

@@ -82,6 +82,7 @@ fn a_first_join_outwaits_an_outage_of_15_seconds_and_no_refusal() {
 #[test]
 fn a_player_whose_link_falls_silent_tries_both_routes_and_then_waits_for_any_server() {
     let mut trial = Trial::playing();
+    assert!(matches!(trial.next(), Output::Event(Event::Disconnected(_))));
     assert!(matches!(trial.next(), Output::Dial(Route::Gateway(0))));
     assert_eq!(trial.seconds(), 7);
     assert!(matches!(trial.answer(Input::LinkClosed), Output::Dial(Route::Direct(_))));

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use outrigger_proto as pb;
-use outrigger_runtime::Clock;
+use outrigger_runtime::{Clock, Profiler};
 
 pub use live::ServerOptions;
 pub use protocol::{CallKey, Input, MoveId, Output, Run};
@@ -130,6 +130,11 @@ impl ServerCore {
     /// The server's memory limit, if it is ready for more messages on its topics.
     pub fn room_for_topics(&self) -> Option<usize> {
         self.live.as_ref()?.room_for_topics()
+    }
+
+    /// That of the scripts that are running. A reload makes a new one.
+    pub fn profiler(&self) -> Option<Arc<Profiler>> {
+        self.live.as_ref().map(|live| live.runtime.profiler().clone())
     }
 
     pub fn browse(&self, request: &pb::BrowseRequest) -> Option<pb::Browsed> {

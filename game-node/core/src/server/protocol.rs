@@ -72,14 +72,13 @@ pub enum Output {
     Snippets(Vec<SnippetOutcome>),
     Report(Report),
     /// A tick and the sending of its outputs have taken this long.
-    Ticked {
-        took: Duration,
-        players: usize,
-    },
+    Ticked(Duration),
     /// The server is closing because it has stayed sick.
     Condemned,
-    /// The node's drain has closed the server before its `bindToClose` had finished.
-    CutShort,
+    /// The scripts have been ended before their `bindToClose` had finished.
+    CutShort {
+        is_in_drain: bool,
+    },
     /// The server is over, or has failed for this reason. Its core goes on until all is saved.
     Ended(Result<(), String>),
 }

@@ -152,6 +152,10 @@ impl ServerTable {
         self.is_draining
     }
 
+    pub fn game(&self) -> &LoadedGame {
+        &self.game
+    }
+
     /// Opens servers of `game` from now on. The caller tells each server to reload.
     pub fn reload(&mut self, now: Instant, game: Arc<LoadedGame>) {
         self.game = game;

@@ -1,6 +1,7 @@
 //! One player's side of a game: its mirror and its client scripts.
 
 mod changes;
+mod handover;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,6 +10,8 @@ use std::time::Duration;
 use outrigger_proto::{self as pb, ServerId};
 use outrigger_tree::{InstanceId, Tree};
 use prost::Message;
+
+pub use handover::Handover;
 
 use crate::chat;
 use crate::events::BuiltIn;
@@ -36,7 +39,7 @@ pub struct Client {
     unstarted: Option<pb::Welcome>,
     /// The server's ticks, each merged into one frame.
     arrived: VecDeque<pb::ServerFrame>,
-    typed: VecDeque<String>,
+    handover: Handover,
     chat: chat::Allowance,
 }
 
@@ -73,9 +76,25 @@ impl Client {
             limits,
             unstarted: Some(welcome),
             arrived: [first].into(),
-            typed: VecDeque::new(),
+            handover: Handover::default(),
             chat: chat::Allowance::default(),
         })
+    }
+
+    /// Takes over from the player's last scripts. Call it before the first tick.
+    pub fn take_over(&mut self, handover: Handover) {
+        self.handover = handover;
+    }
+
+    /// Ends the scripts. Each of `undelivered` comes with whether it is known not to have arrived.
+    pub fn hand_over(
+        mut self,
+        undelivered: impl IntoIterator<Item = (pb::message::Kind, bool)>,
+    ) -> Handover {
+        for (message, is_lost) in undelivered {
+            self.handover.add(&self.features, message, is_lost);
+        }
+        self.handover
     }
 
     pub fn tick_period(&self) -> Duration {
@@ -93,12 +112,12 @@ impl Client {
 
     /// Queues a line of chat. Lines leave no faster than a server takes them.
     pub fn say(&mut self, line: String) {
-        self.typed.push_back(line);
+        self.handover.typed.push_back(line);
     }
 
     /// Whether a line given to [`Client::say`] is still waiting.
     pub fn is_typing(&self) -> bool {
-        !self.typed.is_empty()
+        !self.handover.typed.is_empty()
     }
 
     /// Whether anything has been received since the last tick.
@@ -120,6 +139,7 @@ impl Client {
                     changes::start_what_arrived(features, &applied);
                     features.settle();
                     log.or_log(features.events.raise(BuiltIn::ClientJoin, ()));
+                    self.handover.announce(features);
                 }
                 None => changes::announce(features, changes::apply(features, &mut frame)?),
             }
@@ -128,8 +148,10 @@ impl Client {
             }
         }
         // Half the burst is left unused, in case the network bunches lines.
-        while let Some(line) =
-            self.typed.pop_front_if(|_| self.chat.spend(clock.elapsed, chat::BURST_LINES / 2))
+        while let Some(line) = self
+            .handover
+            .typed
+            .pop_front_if(|_| self.chat.spend(clock.elapsed, chat::BURST_LINES / 2))
         {
             log.or_log(features.chat.say(To::Server, None, line));
         }

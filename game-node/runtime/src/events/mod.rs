@@ -24,10 +24,11 @@ pub enum BuiltIn {
     PreTick,
     PostTick,
     ScriptError,
+    Undelivered,
 }
 
 /// In the order of [`BuiltIn`]'s variants.
-const BUILT_IN: [&str; 10] = [
+const BUILT_IN: [&str; 11] = [
     "OnPlayerJoin",
     "OnPlayerQuit",
     "OnClientJoin",
@@ -38,6 +39,7 @@ const BUILT_IN: [&str; 10] = [
     "OnPreTick",
     "OnPostTick",
     "OnScriptError",
+    "OnUndelivered",
 ];
 
 struct Dispatch {

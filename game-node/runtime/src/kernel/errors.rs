@@ -23,7 +23,7 @@ pub struct Failure {
     pub message: String,
     /// If the error is a table, what is in it.
     pub(super) contents: Option<String>,
-    is_engines: bool,
+    is_from_engine: bool,
     /// The scripts' own frames, innermost first.
     frames: Vec<String>,
 }
@@ -38,13 +38,13 @@ impl Failure {
             Error::CallbackError { traceback, .. } => (message(error), traceback.as_str()),
             _ => (message(error), ""),
         };
-        let is_engines =
+        let is_from_engine =
             matches!(error, Error::CallbackError { .. }) || after_prelude(&message).is_some();
         let message = after_prelude(&message).map_or(message.clone(), str::to_owned);
         let failure = error.downcast_ref().cloned().unwrap_or(Self {
             message,
             contents: None,
-            is_engines,
+            is_from_engine,
             frames: Vec::new(),
         });
         failure.with_traceback(traceback)
@@ -82,11 +82,15 @@ impl Failure {
 
     /// The message, with its file and line in front.
     pub fn with_location(&self) -> String {
-        let location =
-            self.frames.first().and_then(|frame| locations(frame).next().map(|end| &frame[..end]));
+        let mut all = self
+            .frames
+            .iter()
+            .filter_map(|frame| Some(&frame[..locations(frame).next()?]))
+            .peekable();
         let text = self.contents.as_ref().unwrap_or(&self.message);
-        match location {
-            Some(at) if !text.starts_with(at) => format!("{at}: {text}"),
+        match all.peek().copied() {
+            // An error that is raised with a level names one of the callers.
+            Some(at) if !all.any(|it| text.starts_with(it)) => format!("{at}: {text}"),
             _ => text.clone(),
         }
     }
@@ -94,7 +98,7 @@ impl Failure {
     /// What a script gets that catches it. An error of the engine's starts with its code, or else with
     /// its file and line.
     pub fn for_script(&self) -> String {
-        if !self.is_engines || self.is_out_of_memory() || code_of(&self.message).is_some() {
+        if !self.is_from_engine || self.is_out_of_memory() || code_of(&self.message).is_some() {
             self.contents.as_ref().unwrap_or(&self.message).clone()
         } else {
             self.with_location()
@@ -182,9 +186,6 @@ pub fn without_locations(message: &str, game: &Game) -> String {
     let lines = message.lines().take_while(|line| line.trim() != TRACEBACK);
     let lines: Vec<_> = lines.filter_map(|line| strip_locations(line, game)).collect();
     let mut text = lines.join("\n");
-    if let Some((before, _)) = text.split_once("cannot require \"") {
-        text = format!("{before}cannot require a module");
-    }
     // A value that is not text shows as its address in memory.
     if let Some((kind @ ("table" | "function" | "thread" | "userdata" | "buffer"), _)) =
         text.split_once(": 0x")

@@ -1,12 +1,13 @@
 //! What scripts print, and their uncaught errors.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::fmt;
 use std::rc::Rc;
 
 use mlua::{Function, Lua, LuaString, Table};
 
-use super::bind;
 use super::errors::message;
+use super::{bind, show};
 use crate::Result;
 
 /// Lines past this many bytes in one tick are counted and left out.
@@ -15,12 +16,41 @@ const MAX_LOG_BYTES: usize = 4 << 20;
 const MAX_LINE_BYTES: usize = 64 << 10;
 const LINE_OVERHEAD: usize = 64;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Log {
-    Print(String),
-    Warn(String),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Print,
+    /// What the engine says of something that is in order, such as a join.
+    Note,
+    Warn,
     /// An uncaught error, with its traceback.
-    Error(String),
+    Error,
+}
+
+/// One entry in a log.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Log {
+    pub level: Level,
+    pub text: String,
+    pub fields: Vec<(String, serde_json::Value)>,
+}
+
+impl Log {
+    pub fn new(level: Level, text: impl Into<String>) -> Self {
+        Self { level, text: text.into(), fields: Vec::new() }
+    }
+
+    pub fn with(mut self, name: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.fields.push((name.to_owned(), value.into()));
+        self
+    }
+}
+
+/// The text, and then each field as `name=value`, with the value in JSON.
+impl fmt::Display for Log {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.text)?;
+        self.fields.iter().try_for_each(|(name, value)| write!(out, " {name}={value}"))
+    }
 }
 
 #[derive(Default)]
@@ -40,14 +70,15 @@ impl Logger {
         printer: &Function,
         globals: &Table,
     ) -> Result<()> {
-        for (name, kind) in [("print", Log::Print as fn(String) -> Log), ("warn", Log::Warn)] {
+        let contents = lua.create_function(|_, table: Table| Ok(show::contents(&table)))?;
+        for (name, level) in [("print", Level::Print), ("warn", Level::Warn)] {
             let write = bind::function(lua, self, move |this, line: LuaString| {
                 let bytes = line.as_bytes();
                 let kept = &bytes[..bytes.len().min(MAX_LINE_BYTES + 1)];
-                this.write(kind, String::from_utf8_lossy(kept).into_owned());
+                this.write(Log::new(level, String::from_utf8_lossy(kept)));
                 Ok(())
             })?;
-            globals.raw_set(name, printer.call::<Function>(write)?)?;
+            globals.raw_set(name, printer.call::<Function>((write, &contents))?)?;
         }
         Ok(())
     }
@@ -60,7 +91,7 @@ impl Logger {
     pub fn error(&self, text: String) {
         self.errors.update(|errors| errors + 1);
         if let (Some(line), Some(watcher)) =
-            (self.write(Log::Error, text), self.error_watcher.get())
+            (self.write(Log::new(Level::Error, text)), self.error_watcher.get())
         {
             watcher(line);
         }
@@ -76,22 +107,30 @@ impl Logger {
         let (mut lines, left_out) = (self.lines.take(), self.left_out.take());
         self.bytes.set(0);
         if left_out > 0 {
-            lines.push(Log::Warn(format!("{left_out} lines were left out of this tick's output")));
+            lines.push(Log::new(
+                Level::Warn,
+                format!("{left_out} lines were left out of this tick's output"),
+            ));
         }
         (lines, self.errors.take())
     }
 
-    /// Returns the line as it was logged, unless it was left out.
-    fn write(&self, kind: fn(String) -> Log, mut line: String) -> Option<String> {
-        if line.len() > MAX_LINE_BYTES {
-            line = format!("{}…", &line[..line.floor_char_boundary(MAX_LINE_BYTES)]);
+    /// Returns the text as it was logged, unless it was left out.
+    pub fn write(&self, mut log: Log) -> Option<String> {
+        if log.text.len() > MAX_LINE_BYTES {
+            log.text = format!("{}…", &log.text[..log.text.floor_char_boundary(MAX_LINE_BYTES)]);
         }
-        self.bytes.set(self.bytes.get() + LINE_OVERHEAD + line.len());
+        let fields = log
+            .fields
+            .iter()
+            .map(|(name, value)| LINE_OVERHEAD + name.len() + value.as_str().map_or(0, str::len));
+        self.bytes.set(self.bytes.get() + LINE_OVERHEAD + log.text.len() + fields.sum::<usize>());
         if self.bytes.get() > MAX_LOG_BYTES {
             self.left_out.set(self.left_out.get() + 1);
             return None;
         }
-        self.lines.borrow_mut().push(kind(line.clone()));
-        Some(line)
+        let text = log.text.clone();
+        self.lines.borrow_mut().push(log);
+        Some(text)
     }
 }

@@ -79,11 +79,15 @@ function exports.waiting(action: AnyFunction): AnyFunction
 	end
 end
 
-function exports.printer(write: (string) -> ()): AnyFunction
+function exports.printer(write: (string) -> (), contents: (any) -> string): AnyFunction
 	return function(...: any)
 		local words = table.pack(...)
 		for index = 1, words.n do
-			words[index] = tostring(words[index])
+			local value = words[index]
+			local text = tostring(value)
+			-- A table that has a __tostring is shown as that says.
+			local isAddress = type(value) == "table" and string.find(text, "^[%w_]+: 0x%x+$") ~= nil
+			words[index] = if isAddress then contents(value) else text
 		end
 		write(table.concat(words, " "))
 	end

@@ -93,7 +93,9 @@ impl Sandbox {
         // Without this, Luau takes the slow path for every built-in function.
         globals.set_safeenv(true);
         // Unless a script assigns to these, the compiler calls Luau's own and not our wrappers.
-        let source = format!("if false then pcall, xpcall = nil end; {source}");
+        let directives = source.split_inclusive('\n').take_while(|line| line.starts_with("--!"));
+        let (directives, rest) = source.split_at(directives.map(str::len).sum());
+        let source = format!("{directives}if false then pcall, xpcall = nil end; {rest}");
         let lua = self.lua.upgrade();
         let chunk = lua.load(source).set_name(format!("={name}")).set_mode(ChunkMode::Text);
         chunk.set_compiler(compiler).set_environment(globals).into_function()

@@ -15,6 +15,13 @@ pub fn contents(table: &Table) -> String {
     text
 }
 
+/// As [`contents`], for any value. Text is in quotes.
+pub fn value(value: &Value) -> String {
+    let mut text = String::new();
+    write_value(&mut text, value, &mut Vec::new());
+    text
+}
+
 fn write_table(text: &mut String, table: &Table, above: &mut Vec<Table>) {
     if above.len() == MAX_DEPTH || above.contains(table) {
         return text.push_str("{…}");
@@ -56,7 +63,12 @@ fn write_value(text: &mut String, value: &Value, above: &mut Vec<Table>) {
         Value::String(string) => {
             let bytes = string.as_bytes();
             let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES)]);
-            let _ = write!(text, "{shown:?}{}", if bytes.len() > MAX_BYTES { "…" } else { "" });
+            let _ = write!(
+                text,
+                "{}{}",
+                serde_json::Value::from(shown),
+                if bytes.len() > MAX_BYTES { "…" } else { "" }
+            );
         }
         // A script's own userdata may have a script for its `__tostring`.
         Value::UserData(data) if data.type_id().is_none() => text.push_str("userdata"),
@@ -64,7 +76,7 @@ fn write_value(text: &mut String, value: &Value, above: &mut Vec<Table>) {
     }
 }
 
-fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     text.len() <= 64
         && text.starts_with(|c: char| !c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')

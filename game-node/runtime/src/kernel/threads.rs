@@ -433,7 +433,10 @@ impl Threads {
             Due::Values { values, .. } => {
                 values.iter().map(|key| self.lua().registry_value(key)).collect()
             }
-            Due::Error(message) => Err(mlua::Error::runtime(message)),
+            Due::Error(message) => {
+                code_of(message).inspect(|_| self.engine_errors.remember(message));
+                Err(mlua::Error::runtime(message))
+            }
             Due::Failure(failure) => Err(mlua::Error::external(Failure::clone(failure))),
         };
         self.continue_wait(&wait, values);
@@ -457,12 +460,7 @@ impl Threads {
         let result = match input {
             Ok(args) => thread.resume::<MultiValue>(args),
             Err(failure @ mlua::Error::ExternalError(_)) => thread.resume_error(failure),
-            Err(error) => {
-                // With no code, it may be a script's own: the other side's, or that of an update's function.
-                let text = message(&error);
-                code_of(&text).inspect(|_| self.engine_errors.remember(&text));
-                thread.resume_error(text)
-            }
+            Err(error) => thread.resume_error(message(&error)),
         };
         if outermost {
             self.memory.relax();
@@ -499,9 +497,10 @@ impl Threads {
     fn failure_of(&self, thread: &Thread, error: &mlua::Error) -> Failure {
         note_origin(error, &self.engine_errors);
         let mut failure = Failure::of_thread(error, || self.traceback_of(thread));
-        if failure.message.starts_with("table: 0x")
-            && let Ok(Some(table)) =
-                self.memory.beyond_limit(|| wrappers::take_raised_table(&self.lua()))
+        if failure.message.contains(": 0x")
+            && let Ok(Some(table)) = self
+                .memory
+                .beyond_limit(|| wrappers::take_raised_table(&self.lua(), &failure.message))
         {
             failure.contents = Some(self.memory.beyond_limit(|| show::contents(&table)));
         }

@@ -2,22 +2,25 @@
 //!
 //! One thread watches every VM in the process, so a script that behaves pays next to nothing. It
 //! interrupts a run that has lasted for the limit. The run ends only if it has also had that much CPU
-//! time, since it may have been waiting for a core.
+//! time, since it may have been waiting for a core. The same thread paces the profiler.
 
 use std::cell::Cell;
 use std::rc::{self, Rc};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Once, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mlua::{InterruptHandle, Lua, VmState};
 use parking_lot::Mutex;
 
 use super::bind::refuse;
 use super::cpu::thread_cpu_time;
+use super::profiler::Profiler;
 use crate::Result;
 
 const ROUND: Duration = Duration::from_millis(25);
+/// While somebody is recording a profile.
+const QUICK_ROUND: Duration = Duration::from_millis(1);
 /// A tick is overdue once it has taken this many times the limit.
 const TICK_TIMEOUTS: u32 = 3;
 
@@ -29,6 +32,9 @@ struct Runs {
     /// The run that has lasted long enough to be looked at.
     suspect: AtomicU64,
     timeout: Duration,
+    /// The time that a run has yet to put down to a line, and that run.
+    unattributed: Mutex<(Duration, u64)>,
+    profiler: Arc<Profiler>,
 }
 
 /// One resume, between [`Watchdog::enter`] and [`Watchdog::leave`].
@@ -53,6 +59,7 @@ struct Watched {
     interrupt: InterruptHandle,
     last_seen: u64,
     seen_for: Duration,
+    looked: Instant,
 }
 
 impl Watchdog {
@@ -61,20 +68,27 @@ impl Watchdog {
         THREAD.call_once(|| drop(std::thread::spawn(watch)));
         Rc::new_cyclic(|me: &rc::Weak<Self>| {
             let me = me.clone();
-            let interrupt = lua.set_interrupt_oneshot(move |_| {
+            let interrupt = lua.set_interrupt_oneshot(move |lua| {
                 if let Some(this) = me.upgrade() {
+                    this.take_sample(lua);
                     // Raising again at every chance keeps `pcall` from swallowing the error.
                     this.check().inspect_err(|_| _ = this.interrupt.arm())?;
                 }
                 Ok(VmState::Continue)
             });
-            let runs =
-                Arc::new(Runs { current: AtomicU64::new(2), suspect: AtomicU64::new(0), timeout });
+            let runs = Arc::new(Runs {
+                current: AtomicU64::new(2),
+                suspect: AtomicU64::new(0),
+                timeout,
+                unattributed: Mutex::default(),
+                profiler: Arc::default(),
+            });
             WATCHED.lock().push(Watched {
                 runs: Arc::downgrade(&runs),
                 interrupt: interrupt.clone(),
                 last_seen: 0,
                 seen_for: Duration::ZERO,
+                looked: Instant::now(),
             });
             let (is_reprieved, began, tick_began) = Default::default();
             Self { is_reprieved, began, tick_began, runs, interrupt }
@@ -108,12 +122,24 @@ impl Watchdog {
 
     /// Fails if the current run is overdue. Rust code that loops for a script calls it too.
     pub fn check(&self) -> Result<()> {
-        let Runs { current, suspect, timeout } = &*self.runs;
+        let Runs { current, suspect, timeout, .. } = &*self.runs;
         let is_suspect = suspect.load(Ordering::SeqCst) == current.load(Ordering::SeqCst);
         if !is_suspect || thread_cpu_time() - self.began.get() < *timeout {
             return Ok(());
         }
         refuse!("script timeout: it ran for {timeout:?} without waiting")
+    }
+
+    pub fn profiler(&self) -> &Arc<Profiler> {
+        &self.runs.profiler
+    }
+
+    /// An interrupt that comes after its run has ended says nothing of the next.
+    fn take_sample(&self, lua: &Lua) {
+        let (time, run) = std::mem::take(&mut *self.runs.unattributed.lock());
+        if run == self.runs.current.load(Ordering::SeqCst) {
+            self.runs.profiler.attribute(lua, time);
+        }
     }
 
     pub fn begin_tick(&self) {
@@ -128,20 +154,38 @@ impl Watchdog {
 }
 
 fn watch() {
+    let mut round = ROUND;
     loop {
-        std::thread::sleep(ROUND);
+        std::thread::sleep(std::mem::replace(&mut round, ROUND));
         WATCHED.lock().retain_mut(|watched| {
             let Some(runs) = watched.runs.upgrade() else { return false };
-            let run = runs.current.load(Ordering::SeqCst);
-            let still_running = run % 2 == 1 && run == watched.last_seen;
-            watched.seen_for =
-                if still_running { watched.seen_for + ROUND } else { Duration::ZERO };
-            watched.last_seen = run;
-            if still_running && watched.seen_for >= runs.timeout {
-                runs.suspect.store(run, Ordering::SeqCst);
-                watched.interrupt.arm();
+            let is_recording = runs.profiler.is_recording();
+            if is_recording {
+                round = QUICK_ROUND;
+            }
+            if is_recording || watched.looked.elapsed() >= ROUND - QUICK_ROUND {
+                watched.look_at(&runs);
             }
             true
         });
+    }
+}
+
+impl Watched {
+    fn look_at(&mut self, runs: &Runs) {
+        let passed = std::mem::replace(&mut self.looked, Instant::now()).elapsed();
+        let run = runs.current.load(Ordering::SeqCst);
+        let is_running = run % 2 == 1;
+        let is_same = std::mem::replace(&mut self.last_seen, run) == run;
+        self.seen_for = if is_running && is_same { self.seen_for + passed } else { Duration::ZERO };
+        runs.profiler.pass(passed, is_running);
+        if is_running {
+            if is_same && self.seen_for >= runs.timeout {
+                runs.suspect.store(run, Ordering::SeqCst);
+            }
+            let mut unattributed = runs.unattributed.lock();
+            *unattributed = (if is_same { unattributed.0 + passed } else { passed }, run);
+            self.interrupt.arm();
+        }
     }
 }

@@ -36,11 +36,15 @@ impl Caller {
             |it| IntoLuaMulti::into_lua_multi(it, &kernel.lua()).map_err(|it| kernel::message(&it));
         match result.map_err(|why| why.to_string()).and_then(values) {
             Ok(values) => kernel.threads.wake_in_turn(wait, values),
-            failed => kernel.threads.wake(wait, failed),
+            Err(why) => {
+                kernel.engine_errors.remember(&why);
+                kernel.threads.wake(wait, Err(why));
+            }
         }
     }
 
-    /// As [`Caller::tell`], whether or not the tick has time for the thread.
+    /// As [`Caller::tell`], whether or not the tick has time for the thread. An error is taken for a
+    /// script's own, so it may be passed on to players.
     pub fn tell_at_once(self, result: Result<MultiValue, String>) {
         if let Some((kernel, wait)) = self.into_wait() {
             kernel.threads.wake(wait, result);
@@ -53,7 +57,7 @@ impl Caller {
     }
 
     pub fn fail(self, why: impl ToString) {
-        self.tell_at_once(Err(why.to_string()));
+        self.tell(Err::<(), _>(why));
     }
 
     /// Ends the thread, with no answer.

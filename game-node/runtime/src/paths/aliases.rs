@@ -6,7 +6,7 @@ use std::time::Duration;
 use mlua::{Lua, Table, VmState};
 
 use super::{BUILT_IN, folders_above, normalize};
-use crate::game::{Aliases, split_resource};
+use crate::game::{Aliases, is_in_package, split_resource};
 use crate::kernel::{self, refuse};
 
 pub const CONFIG_NAMES: [&str; 2] = [".luaurc", ".config.luau"];
@@ -22,6 +22,8 @@ type Written = BTreeMap<(String, String), String>;
 /// Takes each configuration file's text by its path. Gives what is wrong with any of them too.
 pub fn read_aliases(configs: &BTreeMap<String, String>) -> (Aliases, Vec<String>) {
     let (mut written, mut faults) = (Written::new(), Vec::new());
+    // A package's own settings are not the studio's to mend, and may be for its tests alone.
+    let mut fault = |path: &str, text| faults.extend((!is_in_package(path)).then_some(text));
     for (path, text) in configs {
         let (folder, file) = path.rsplit_once('/').unwrap_or(("", path));
         let read = match file == CONFIG_NAMES[0] {
@@ -34,7 +36,7 @@ pub fn read_aliases(configs: &BTreeMap<String, String>) -> (Aliases, Vec<String>
         // A game's or a resource's own file names the built-in aliases only for an editor.
         let is_top = split_resource(&format!("{folder}/")).1.trim_matches('/').is_empty();
         for (name, target) in
-            read.map_err(|why| faults.push(format!("{path}: {why}"))).unwrap_or_default()
+            read.map_err(|why| fault(path, format!("{path}: {why}"))).unwrap_or_default()
         {
             let name = name.trim_start_matches('@').to_ascii_lowercase();
             if !(is_top && BUILT_IN.contains(&&*name)) {
@@ -46,7 +48,7 @@ pub fn read_aliases(configs: &BTreeMap<String, String>) -> (Aliases, Vec<String>
     for ((folder, name), target) in &written {
         match follow(&written, folder, target, MAX_CHAIN) {
             Ok(target) => drop(aliases.insert((folder.clone(), name.clone()), target)),
-            Err(why) => faults.push(format!("the alias @{name} of the folder ./{folder} {why}")),
+            Err(why) => fault(folder, format!("the alias @{name} of the folder ./{folder} {why}")),
         }
     }
     (aliases, faults)

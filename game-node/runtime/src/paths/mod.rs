@@ -46,6 +46,10 @@ pub fn resolve<'a>(game: &'a Game, from: &str, request: &str) -> Result<&'a str,
         Some(instead) => format!(
             "there is no such module beside {module}: for one inside it, write \"{instead}\""
         ),
+        None if request.contains("node_modules/") => {
+            "there is no such module: node_modules is read only if an alias leads into it"
+                .to_owned()
+        }
         None => "there is no such module".to_owned(),
     })
 }

@@ -19,13 +19,18 @@ struct Require<'a> {
     request: &'a str,
     /// Whether more is added to the request as the script runs.
     is_computed: bool,
+    /// If not, it is a relative path that may well reach `require` in some other way.
+    is_call: bool,
 }
 
-/// The start of a call that is given a string, of a comment, or of any other string.
+/// The start of a call that is given a string, of a relative path, of a comment, or of any other string.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let call = r#"\brequire\s*\(?\s*["'`](?<request>[^"'`{\n]*)(?<more>\{|["'`]\s*\.\.)?["'`]?"#;
-    let skipped = r#"(?:--)?\[(?<level>=*)\[|--.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`(?:\\.|[^`\\\n])*`"#;
-    Regex::new(&format!("{call}|{skipped}")).expect("the pattern is valid")
+    let path = r#"(?:["'`]|\[\[)(?<path>\.\.?/[^"'`{\]\n]*)(?<rest>\{|["'`]\s*\.\.)?["'`]?"#;
+    // What is between backticks may hold code.
+    let skipped =
+        r#"(?:--)?\[(?<level>=*)\[|--.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|`[^`{\n]*[`{]"#;
+    Regex::new(&format!("{call}|{path}|{skipped}")).expect("the pattern is valid")
 });
 
 fn requires(source: &str) -> Vec<Require<'_>> {
@@ -33,16 +38,17 @@ fn requires(source: &str) -> Vec<Require<'_>> {
     while let Some(token) = TOKEN.captures_at(source, at) {
         let whole = token.get_match();
         at = whole.end();
-        if let Some(request) =
-            token.name("request").filter(|_| !source[..whole.start()].ends_with(['.', ':']))
-        {
+        let before = &source[..whole.start()];
+        let is_member = before.ends_with(['.', ':']) && !before.ends_with("..");
+        if let Some(request) = token.name("request").filter(|_| !is_member).or(token.name("path")) {
             line += source[std::mem::replace(&mut counted, whole.start())..whole.start()]
                 .matches('\n')
                 .count();
             found.push(Require {
                 line,
                 request: request.as_str(),
-                is_computed: token.name("more").is_some(),
+                is_computed: token.name("more").or(token.name("rest")).is_some(),
+                is_call: token.name("request").is_some(),
             });
         } else if let Some(level) = token.name("level") {
             at = source[at..]
@@ -69,7 +75,7 @@ pub fn review_requires(game: &Game) -> Vec<Remark> {
     for (from, source) in game.files.iter().filter(|(path, _)| !is_in_package(path)) {
         let (module, is_on_client) =
             (module_of(from), split_resource(from).1.starts_with("client/"));
-        for Require { line, request, is_computed } in requires(source) {
+        for Require { line, request, is_computed, is_call } in requires(source) {
             let is_in_init = !from.starts_with(&format!("{module}."));
             let (is_fault, why) = match (resolve(game, from, request), inside(game, from, request))
             {
@@ -77,6 +83,7 @@ pub fn review_requires(game: &Game) -> Vec<Remark> {
                     (false, format!("starts beside {module}: for the inside of it, write @self/"))
                 }
                 _ if is_computed => continue,
+                (_, None) if !is_call => continue,
                 (Ok(path), _) if is_on_client && !is_for_clients(path) => {
                     (false, format!("is {path}, which players are not sent"))
                 }
@@ -86,7 +93,7 @@ pub fn review_requires(game: &Game) -> Vec<Remark> {
                 ),
                 (Ok(_), None) => continue,
                 // The line may never run, or be ready for that.
-                (Err(why), instead) => (instead.is_some(), format!("fails: {why}")),
+                (Err(why), instead) => (instead.is_some() && is_call, format!("fails: {why}")),
             };
             remarks.push(Remark {
                 text: format!("{from}:{line}: require(\"{request}\") {why}"),

@@ -83,7 +83,9 @@ pub fn add_player_members(players: &Rc<Players>, registry: &mut UserDataRegistry
     for name in ["kick", "Kick"] {
         members.method(name, move |players, this, reason: Option<Text>| {
             players.side.server_only(&format!("player:{name}"))?;
-            let reason = reason.map_or("kicked by the game".to_owned(), |reason| reason.0);
+            let reason = reason.map_or("kicked by the game".to_owned(), |reason| {
+                players.side.without_engine_details(&players.kernel, &reason.0)
+            });
             players.roster.dismiss(this.0.id, Goodbye::new(Reason::Kicked, reason));
             Ok(())
         });
@@ -95,6 +97,14 @@ pub fn add_player_members(players: &Rc<Players>, registry: &mut UserDataRegistry
     members.method("GetName", |players, this, ()| name(players, this));
     members.method("GetUserId", |players, this, ()| property(players, this, "id"));
     members.method("GetNetId", |players, this, ()| property(players, this, "netId"));
+}
+
+impl Players {
+    /// The id of a `Player`, who may have left.
+    pub fn id_of(&self, value: &Value) -> Option<String> {
+        let player = value.as_userdata()?.borrow::<Player>().ok()?;
+        property(self, &player, "id").ok()?.to_string().ok()
+    }
 }
 
 /// Keeps what a leaving player came with, for the scripts that still have them.

@@ -65,7 +65,11 @@ impl Delivery {
         }
     }
 
-    pub fn flush(&mut self, features: &Features) -> Vec<(VisitNumber, TickFrames)> {
+    pub fn flush(
+        &mut self,
+        features: &Features,
+        receipts: Vec<(InstanceId, u64)>,
+    ) -> Vec<(VisitNumber, TickFrames)> {
         let mut recipients = Recipients::new();
         let tick = features.kernel.time.tick();
         features.players.roster.for_each(|player, state| {
@@ -87,6 +91,15 @@ impl Delivery {
         {
             let audience = self.audience(features, &message, &recipients);
             send_message(features, message, &audience, &mut recipients);
+        }
+        for (player, handled) in receipts {
+            let bytes = pb::ServerFrame { handled, ..Default::default() }.encode_to_vec().into();
+            share(
+                &mut recipients,
+                &Audience::only([player]),
+                &Part { bytes, reliable: true },
+                |_| true,
+            );
         }
         let spoken_to = recipients.into_values().filter(|recipient| !recipient.frames.is_empty());
         let mut players: Vec<_> =

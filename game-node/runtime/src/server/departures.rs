@@ -34,7 +34,10 @@ impl Departures {
                 Presence::Connected => return,
                 Presence::HungUp { at, .. } if has_more_to_run() && now < *at + LINGER => return,
                 Presence::HungUp { why, .. } => (None, *why),
-                Presence::Dismissed(goodbye) => (Some(goodbye.clone()), goodbye.reason().into()),
+                Presence::Dismissed(goodbye) => {
+                    let handled = state.is_admitted().then(|| turns.handled(player));
+                    (Some(Goodbye { handled, ..goodbye.clone() }), goodbye.reason().into())
+                }
             };
             leaving.push((player, state.is_admitted().then_some(why)));
             self.0.push(Departure { player, visit: state.visit, goodbye, at: now });

@@ -46,6 +46,8 @@ pub enum Refusal {
 struct Queued {
     /// Its place among all the players' messages.
     arrival: u64,
+    /// How many of this client's came before it.
+    earlier: u64,
     stamp: u64,
     meter: Meter,
     bytes: usize,
@@ -93,7 +95,7 @@ impl Intake {
     /// A stamp that goes back counts as the latest one.
     pub fn push(
         &mut self,
-        arrival: u64,
+        (arrival, earlier): (u64, u64),
         stamp: u64,
         meter: Meter,
         mut message: Kind,
@@ -116,7 +118,7 @@ impl Intake {
             *args = bytes::Bytes::copy_from_slice(args);
         }
         self.bytes += bytes;
-        self.queue.push_back(Queued { arrival, stamp: self.stamp, meter, bytes, message });
+        self.queue.push_back(Queued { arrival, earlier, stamp: self.stamp, meter, bytes, message });
         Ok(())
     }
 
@@ -148,6 +150,11 @@ impl Intake {
     /// When the turn's next message arrived.
     pub fn next_arrival(&self) -> Option<u64> {
         self.turn.front().map(|queued| queued.arrival)
+    }
+
+    /// How many of the client's messages came before the first that is waiting.
+    pub fn before_first(&self) -> Option<u64> {
+        self.turn.front().or(self.queue.front()).map(|queued| queued.earlier)
     }
 
     pub fn pop(&mut self) -> Option<Kind> {

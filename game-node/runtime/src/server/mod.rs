@@ -17,7 +17,7 @@ use outrigger_tree::{InstanceId, TickFrames, Tree};
 
 use crate::features::Features;
 use crate::game::{Game, Place};
-use crate::kernel::{Clock, Machine};
+use crate::kernel::{Clock, Machine, Profiler};
 use crate::outside::{CallError, CallId, Reply, Request};
 use crate::players::{Arrival, LeaveReason};
 use crate::report::{DropReason, Report};
@@ -181,7 +181,7 @@ impl Server {
     /// Gives out what has changed, and what scripts have sent and asked, since the last call.
     pub fn flush(&mut self) -> ServerTick {
         let features = &self.features;
-        let frames = self.delivery.flush(features);
+        let frames = self.delivery.flush(features, self.turns.take_receipts(features));
         self.entrance.prepare(features);
         features.store.flush();
         ServerTick {
@@ -282,6 +282,10 @@ impl Server {
         self.features.store.has_saved()
     }
 
+    pub fn profiler(&self) -> &Arc<Profiler> {
+        self.features.kernel.watchdog.profiler()
+    }
+
     /// Sends each player a digest of what their mirror should hold.
     pub fn audit(&mut self) {
         self.delivery.audit = true;
@@ -326,7 +330,7 @@ impl Server {
     }
 
     pub fn browse(&self, request: &pb::BrowseRequest) -> Option<pb::Browsed> {
-        self.features.instances.tree().browse(InstanceId(request.instance), request.skip as usize)
+        self.features.instances.tree().browse(request)
     }
 
     /// Says how much may be published from now on. Past that, `publish` raises an error.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::time::Duration;
 
-use outrigger_proto::{self as pb, goodbye::Reason};
+use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
 use outrigger_tree::InstanceId;
 
 use super::intake::{BACKLOG_BYTES, Intake, Meter, Refusal};
@@ -17,6 +17,11 @@ use crate::report::DropReason;
 /// A player is disconnected for this many timeouts within this time.
 const MAX_TIMEOUTS: usize = 3;
 const TIMEOUT_MEMORY: Duration = Duration::from_secs(60);
+
+/// A client is told how far the server has got no more often than this. It need not be told for calls,
+/// which are answered, or for unreliable messages, until there have been this many.
+const RECEIPT_INTERVAL: Duration = Duration::from_secs(1);
+const RECEIPT_MESSAGES: u64 = 1024;
 
 const TOO_MANY: &str = "the client sent more messages than the server could run";
 const TOO_COSTLY: &str = "the client's messages keep running into the script time limit";
@@ -33,19 +38,25 @@ struct Sender {
     intake: Intake,
     /// When their messages have lately led to a script timeout.
     timeouts: Vec<Duration>,
+    /// How many messages have come, echoes aside, and how many up to the last reliable one.
+    received: u64,
+    to_confirm: u64,
+    /// How many the client has been told of, and when it may next be told.
+    confirmed: u64,
+    next_receipt: Duration,
+}
+
+impl Sender {
+    fn handled(&self) -> u64 {
+        self.intake.before_first().unwrap_or(self.received)
+    }
 }
 
 impl Turns {
     /// A remote is looked up now so that made-up ids take no room, and again in its turn.
-    pub fn queue(
-        &mut self,
-        features: &Features,
-        player: InstanceId,
-        stamp: u64,
-        message: pb::message::Kind,
-    ) {
+    pub fn queue(&mut self, features: &Features, player: InstanceId, stamp: u64, message: Kind) {
         let (remotes, remote) = (&features.remotes, remote_of(&message));
-        let call = if let pb::message::Kind::Call(call) = &message { Some(call.id) } else { None };
+        let call = if let Kind::Call(call) = &message { Some(call.id) } else { None };
         let refuse = |reason, why| {
             remotes.registry.count_drop(remote, reason);
             // Until admission a client knows of no remote, and its answers would only pile up.
@@ -55,18 +66,21 @@ impl Turns {
                 remotes.calls.refuse(Some(player), call, why);
             }
         };
+        let sender = self.senders.entry(player).or_default();
+        let earlier = sender.received;
+        sender.received += u64::from(!matches!(message, Kind::Echo(_)));
         let meter = match remote.map(|id| (id, remotes.arguments.usable(Some(player), id))) {
             None => Meter::Unmetered,
             Some((id, Some(class))) => Meter::of(id, class),
             Some((_, None)) => return refuse(DropReason::Refused, REMOTE_DESTROYED),
         };
         self.arrivals += 1;
-        match self.senders.entry(player).or_default().intake.push(
-            self.arrivals,
-            stamp,
-            meter,
-            message,
-        ) {
+        if let (Kind::Fire(_), Meter::Reliable(_)) | (Kind::NetEvent(_) | Kind::Chat(_), _) =
+            (&message, meter)
+        {
+            sender.to_confirm = sender.received;
+        }
+        match sender.intake.push((self.arrivals, earlier), stamp, meter, message) {
             Err(Refusal::OverRate) => refuse(DropReason::OverRate, TOO_MANY_CALLS),
             Err(Refusal::Backlog) => {
                 features.side.drops.count(DropReason::OverRate);
@@ -110,6 +124,25 @@ impl Turns {
                 next.extend(first((&player, sender)));
             }
         }
+    }
+
+    /// The players who are due to be told how many of their messages have been run or refused.
+    pub fn take_receipts(&mut self, features: &Features) -> Vec<(InstanceId, u64)> {
+        let now = features.kernel.time.now();
+        let receipt = |(player, sender): (&InstanceId, &mut Sender)| {
+            let (handled, confirmed) = (sender.handled(), sender.confirmed);
+            let is_wanted =
+                confirmed < sender.to_confirm || handled - confirmed >= RECEIPT_MESSAGES;
+            (is_wanted && handled > confirmed && now >= sender.next_receipt).then(|| {
+                (sender.confirmed, sender.next_receipt) = (handled, now + RECEIPT_INTERVAL);
+                (*player, handled)
+            })
+        };
+        self.senders.iter_mut().filter_map(receipt).collect()
+    }
+
+    pub fn handled(&self, player: InstanceId) -> u64 {
+        self.senders.get(&player).map_or(0, Sender::handled)
     }
 
     pub fn has_waiting(&self, player: InstanceId) -> bool {

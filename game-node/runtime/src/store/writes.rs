@@ -41,6 +41,8 @@ struct Write {
     /// For an update, what its function made of the latest reading.
     result: Option<Bytes>,
     has_run: bool,
+    /// Whether the update's function has raised an error.
+    has_raised: bool,
     _charge: Charge,
 }
 
@@ -97,6 +99,7 @@ impl WriteQueue {
             context,
             result: None,
             has_run: false,
+            has_raised: false,
             _charge,
         };
         self.queued.borrow_mut().push(write);
@@ -302,13 +305,10 @@ impl Write {
     ) -> Result<Option<Bytes>, Option<String>> {
         if let (Change::Update(function), None) = (&self.change, &self.result) {
             self.has_run = true;
-            let text = |error| {
-                let text = kernel::message(&error);
-                kernel.engine_errors.remember(&text);
-                text
-            };
+            let text = |error| kernel::message(&error);
             let new =
                 callbacks::call(kernel, function.clone(), self.context, requests.decode(old)?);
+            self.has_raised = new.is_err();
             let new = new.map_err(|failure| failure.for_script())?;
             let new = requests.encode(&new, "the new value").map_err(text)?.ok_or(None)?;
             kernel.memory.make_room(new.len()).map_err(text)?;
@@ -328,11 +328,12 @@ impl Unmade {
     }
 
     pub fn report(self, kernel: &Kernel) {
-        let Self { write: Write { key, caller, .. }, error } = self;
+        let Self { write: Write { key, caller, has_raised, .. }, error } = self;
         match error {
             Some(why) if !caller.is_waiting() => kernel.log.error(format!(
                 "a write to {key} was not made, and its script had stopped waiting for it: {why}"
             )),
+            Some(why) if has_raised => caller.tell_at_once(Err(why)),
             Some(why) => caller.fail(why),
             None => caller.decline(),
         }

@@ -9,7 +9,8 @@ use crate::kernel::{self, refuse};
 const KEYWORD: &str = "function";
 
 /// The function's file, and a chunk that returns the function with its lines numbered as they were.
-pub fn of(game: &Game, function: &Function) -> Result<(String, String)> {
+/// `caller` is the line that has called `run`.
+pub fn of(game: &Game, function: &Function, caller: usize) -> Result<(String, String)> {
     let info = function.info();
     let path = info.source.unwrap_or_default().trim_start_matches('=').to_owned();
     let (Some(file), Some(line @ 1..)) = (game.files.get(&path), info.line_defined) else {
@@ -20,7 +21,7 @@ pub fn of(game: &Game, function: &Function) -> Result<(String, String)> {
             "the function runs in another VM, so it cannot use the test's locals: pass them to run as arguments"
         );
     }
-    match cut_out(file, line) {
+    match cut_out(file, line, caller == line) {
         Some(text) => Ok((path, format!("{}return {text}", "\n".repeat(line - 1)))),
         None => {
             refuse!("cannot tell which function on line {line} is meant: give it a line of its own")
@@ -28,12 +29,18 @@ pub fn of(game: &Game, function: &Function) -> Result<(String, String)> {
     }
 }
 
-/// The function that starts on this line, without its name. Of several, it is the one that is given to `run`.
-fn cut_out(file: &str, line: usize) -> Option<String> {
+/// The function that starts on this line, without its name. Of several, it is the one that is given
+/// to `run`, if the call is on this line and is the only one there.
+fn cut_out(file: &str, line: usize, is_called_here: bool) -> Option<String> {
     let line_start: usize = file.split_inclusive('\n').take(line - 1).map(str::len).sum();
     let text = file[line_start..].lines().next()?;
-    let mut starts = Vec::from_iter(words(text, KEYWORD));
-    if starts.len() > 1 {
+    let has_parameters = |at: &usize| {
+        let after = text[at + KEYWORD.len()..]
+            .trim_start_matches(|c: char| c.is_alphanumeric() || "_.: \t".contains(c));
+        after.is_empty() || after.starts_with(['<', '('])
+    };
+    let mut starts = Vec::from_iter(words(text, KEYWORD).filter(has_parameters));
+    if starts.len() > 1 && is_called_here && words(text, "run").count() == 1 {
         starts.retain(|at| text[..*at].trim_end().ends_with(":run("));
     }
     let &[start] = &starts[..] else { return None };
@@ -67,8 +74,17 @@ mod tests {
             ("pcall(function() a:run(function() end) end)", Some("function() end")),
             ("a:run(function() b(function() end) end)", Some("function() b(function() end) end")),
             ("a:run(function() end) b:run(function() end)", None),
+            ("local f = function() end a:run(function() end) a:run(f)", None),
+            (
+                "local function is(x) return x == 'function' end",
+                Some("function(x) return x == 'function' end"),
+            ),
         ] {
-            assert_eq!(super::cut_out(file, 1).as_deref(), expected);
+            assert_eq!(super::cut_out(file, 1, true).as_deref(), expected);
         }
+        assert_eq!(
+            super::cut_out("local f = function() end a:run(function() end)", 1, false),
+            None
+        );
     }
 }

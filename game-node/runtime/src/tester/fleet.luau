@@ -4,7 +4,16 @@
 type Command = { [string]: any }
 type AnyFunction = (...any) -> ...any
 
-local ask: (Command) -> any, excerpt: (AnyFunction) -> (string, string) = ...
+local ask: (Command) -> any, excerpt: (AnyFunction, number) -> (string, string) = ...
+
+local function expect(kind: string, what: string, value: any): any
+	if type(value) ~= kind then
+		error(`{what} must be a {kind}, not {typeof(value)}. Is the method called with a colon?`, 3)
+	elseif kind == "number" and not (value >= 0 and value < math.huge) then
+		error(`{what} must be finite, and at least 0`, 3)
+	end
+	return value
+end
 
 local function checkOptions(options: any, known: { string }): Command
 	for name in options or {} do
@@ -16,7 +25,7 @@ local function checkOptions(options: any, known: { string }): Command
 end
 
 local function run(command: Command, action: AnyFunction, ...: any): ...any
-	command.path, command.source = excerpt(action)
+	command.path, command.source = excerpt(expect("function", "what is run", action), math.max(debug.info(1, "l"), 0))
 	command.arguments = table.pack(...)
 	local results = ask(command)
 	return table.unpack(results, 1, results.n)
@@ -60,10 +69,11 @@ end
 
 function fleet.reserve(_: any, place: string, options: any): any
 	local given = checkOptions(options, { "data", "players" })
-	return serverOf(ask({ verb = "reserve", place = place, data = given.data, players = given.players }))
+	return serverOf(ask({ verb = "reserve", place = expect("string", "the place", place), data = given.data, players = given.players }))
 end
 
 function fleet.join(_: any, id: string, options: any): any
+	expect("string", "the player's id", id)
 	local given = checkOptions(options, { "name", "claims", "place", "server" })
 	local server = if type(given.server) == "table" then (given.server :: any).id else given.server
 	local player = ask({ verb = "join", id = id, name = given.name, claims = given.claims, place = given.place, server = server })
@@ -124,19 +134,19 @@ function fleet.logs(): { string }
 end
 
 function fleet.allowError(_: any, text: string)
-	ask({ verb = "allowError", text = text })
+	ask({ verb = "allowError", text = expect("string", "the text", text) })
 end
 
 function fleet.setMaxServers(_: any, count: number)
-	ask({ verb = "setMaxServers", count = count })
+	ask({ verb = "setMaxServers", count = expect("number", "the count", count) // 1 })
 end
 
 function fleet.setStoreDelay(_: any, seconds: number)
-	ask({ verb = "setStoreDelay", seconds = seconds })
+	ask({ verb = "setStoreDelay", seconds = expect("number", "the time", seconds) })
 end
 
 function fleet.setTimeLimit(_: any, seconds: number)
-	ask({ verb = "setTimeLimit", seconds = seconds })
+	ask({ verb = "setTimeLimit", seconds = expect("number", "the time", seconds) })
 end
 
 return table.freeze(fleet)

@@ -26,6 +26,7 @@ const GAME_GLOBALS: [&str; 7] =
 
 pub struct Tester {
     features: Features,
+    path: String,
     thread: Thread,
     outcome: Rc<RefCell<Option<Result<(), String>>>>,
     answers: Vec<(CallId, Result<Reply, CallError>)>,
@@ -64,7 +65,7 @@ impl Tester {
                 Outcome::Stopped => Err(cancelled),
             }));
         });
-        Ok(Self { features, thread, outcome, answers: Vec::new() })
+        Ok(Self { features, path: path.to_owned(), thread, outcome, answers: Vec::new() })
     }
 
     pub fn answer(&mut self, call: CallId, reply: Result<Reply, CallError>) {
@@ -83,13 +84,20 @@ impl Tester {
     pub fn outcome(&self) -> Option<Result<(), String>> {
         let Features { kernel, outside, .. } = &self.features;
         let is_stuck = || kernel.threads.is_idle() && outside.pending_calls(|_| true).is_empty();
-        let stuck = || Err(self.failure_here("the test never finishes: nothing can end this wait"));
+        let stuck = || Err("the test never finishes: nothing can end this wait".to_owned());
         self.outcome.borrow().clone().or_else(|| is_stuck().then(stuck))
     }
 
-    /// The message, with the file and the line at which the test is waiting.
-    pub fn failure_here(&self, message: &str) -> String {
-        self.features.kernel.threads.failure_at(&self.thread, message).for_log()
+    /// If a failure names no line, gives it the one at which the test is waiting, or else the test's file.
+    pub fn locate(&self, failure: String) -> String {
+        let has_line = |text: &str| {
+            text.split(": ").next().is_some_and(|it| it.contains(".lua") || it.contains(".code>"))
+        };
+        if has_line(&failure) {
+            return failure;
+        }
+        let here = self.features.kernel.threads.failure_at(&self.thread, &failure).for_log();
+        if has_line(&here) { here } else { format!("{}: {failure}", self.path) }
     }
 }
 
@@ -97,13 +105,15 @@ impl Tester {
 fn library(Features { kernel, side, outside, storable, .. }: &Features) -> Result<Table> {
     let storable = storable.clone();
     let ask = move |outside: &Outside, command: Value| {
-        let (json, storable) = (storable.encode(&command, "", Size::Stored)?, storable.clone());
+        let (json, storable) =
+            (storable.encode(&command, "the arguments", Size::Stored)?, storable.clone());
         outside.call(Service::Test, Request::Test(json), move |reply| match reply {
             Reply::Json(json) => Ok(MultiValue::from_iter([storable.decode_stored(&json)?])),
             other => Err(other.unexpected()),
         })
     };
-    let excerpt = |side: &Side, function: Function| excerpt::of(&side.game, &function);
+    let excerpt =
+        |side: &Side, (function, line): (Function, usize)| excerpt::of(&side.game, &function, line);
     let natives = (kernel.waiting(outside, ask)?, kernel.function(side, excerpt)?);
     kernel::engine_script(&kernel.lua(), include_str!("fleet.luau")).call(natives)
 }

@@ -1,5 +1,6 @@
 //! A server whose scripts are running: what goes to them, and what comes from them.
 
+mod notes;
 mod phases;
 mod reload;
 mod transfers;
@@ -10,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use outrigger_proto::{self as pb, PlayerId, VisitNumber};
 use outrigger_runtime::{
-    Arrival, CallError, Clock, DropReason, Fault, Machine, Reply, Report, Request, Server,
-    ServerConfig, StartUp,
+    Arrival, CallError, Clock, DropReason, Fault, LeaveReason, Machine, Reply, Report, Request,
+    Server, ServerConfig, StartUp,
 };
 
 use super::ended_runs::EndedRuns;
@@ -20,6 +21,7 @@ use super::protocol::{CallKey, Input, Output, Run};
 use crate::lifecycle::{Lifecycle, Pace};
 use crate::listing::{Listing, Purpose};
 use crate::settings::LoadedGame;
+use crate::slow_ticks::SlowTicks;
 use crate::vitals::{Cost, Vitals};
 
 #[derive(Clone, Copy)]
@@ -40,7 +42,9 @@ pub struct Effects {
 
 struct Player {
     arrival: Arrival,
-    has_hung_up: bool,
+    hang_up: Option<LeaveReason>,
+    /// Whether they have been sent a welcome, in this run or an earlier one.
+    has_played: bool,
 }
 
 /// Why a server has closed itself.
@@ -71,6 +75,7 @@ pub struct LiveServer {
     lifecycle: Lifecycle,
     is_node_draining: bool,
     vitals: Vitals,
+    slow_ticks: SlowTicks,
     retirement: Option<Retirement>,
     /// Whether it is closing for being sick, and so hears no topics and has no handlers on its ticks.
     is_relieved: bool,
@@ -112,6 +117,7 @@ impl LiveServer {
             started: now,
             is_node_draining: false,
             vitals: Vitals::default(),
+            slow_ticks: SlowTicks::default(),
             retirement: None,
             is_relieved: false,
             reload: None,
@@ -141,8 +147,10 @@ impl LiveServer {
         }
         match input {
             Input::Join(arrival) => {
+                effects.outputs.push_back(notes::joined(&arrival.identity));
                 self.runtime.join(arrival.clone());
-                self.players.insert(arrival.visit, Player { arrival, has_hung_up: false });
+                self.players
+                    .insert(arrival.visit, Player { arrival, hang_up: None, has_played: false });
             }
             Input::Messages(visit, frame) if frame.run == self.config.run => {
                 self.runtime.receive(visit, frame.tick, frame.messages);
@@ -153,7 +161,9 @@ impl LiveServer {
             }
             Input::Latency(visit, round_trip) => self.runtime.set_latency(visit, round_trip),
             Input::Leave(visit, why) => {
-                self.players.entry(visit).and_modify(|player| player.has_hung_up = true);
+                self.players
+                    .entry(visit)
+                    .and_modify(|player| player.hang_up = player.hang_up.or(Some(why)));
                 self.runtime.leave(visit, why);
             }
             Input::Kick(visit, goodbye) => self.runtime.kick(visit, goodbye),
@@ -162,7 +172,7 @@ impl LiveServer {
             Input::PublishRoom(room) => self.runtime.set_publish_room(room),
             Input::Store(_, event) => self.runtime.hear_store(event),
             Input::Answer(call, reply) => self.answer(call, reply),
-            Input::Seats(id, seats) => self.send_to_seats(now, id, seats),
+            Input::Seats(id, seats) => self.send_to_seats(now, id, seats, effects),
             Input::Drain(pace) => {
                 self.is_node_draining = true;
                 self.lifecycle.drain(now, pace);
@@ -199,11 +209,12 @@ impl LiveServer {
             (self.config.has_store && !for_store.is_empty())
                 .then_some(Output::Store(run, for_store)),
         );
+        outputs.extend(self.tell_of_failed_reload(&tick.frames, &tick.report));
         outputs.push_back(Output::Frames(tick.frames));
         for (visit, goodbye) in tick.departures {
             // One who has neither hung up nor been sent away is leaving only for a reload.
             if goodbye.is_some()
-                || self.players.get(&visit).is_some_and(|player| player.has_hung_up)
+                || self.players.get(&visit).is_some_and(|player| player.hang_up.is_some())
             {
                 outputs.extend(self.see_off(now, visit, goodbye));
             }
@@ -221,7 +232,7 @@ impl LiveServer {
         cost: Cost,
         effects: &mut Effects,
     ) -> Option<Result<(), String>> {
-        effects.outputs.push_back(Output::Ticked { took: cost.took, players: self.players.len() });
+        effects.outputs.push_back(Output::Ticked(cost.took));
         // After a reload, the players wait here for the next.
         if self.runtime.condition().start_up == StartUp::Failed && self.config.run == 0 {
             return Some(Err("its scripts have failed to start".to_owned()));
@@ -243,6 +254,8 @@ impl LiveServer {
 
     /// Lets go of everything but what has yet to be saved.
     pub fn end(self, effects: &mut Effects) {
+        let left = |player: &Player| notes::left(&player.arrival.identity, None, player.hang_up);
+        effects.outputs.extend(self.players.values().map(left));
         effects.outputs.push_back(Output::RunEnded);
         if self.config.has_store {
             effects.ended_runs.add(self.run(), self.runtime);
@@ -260,14 +273,24 @@ impl LiveServer {
         now: Instant,
         visit: VisitNumber,
         goodbye: Option<pb::Goodbye>,
-    ) -> Option<Output> {
-        let player = self.players.remove(&visit)?;
+    ) -> Vec<Output> {
+        let Some(Player { arrival, hang_up, .. }) = self.players.remove(&visit) else {
+            return Vec::new();
+        };
         self.moves.forget(visit);
-        self.listing.release(now, &PlayerId::new(player.arrival.identity.id));
-        Some(Output::Departed(visit, goodbye))
+        self.listing.release(now, &PlayerId::new(&arrival.identity.id));
+        vec![
+            notes::left(&arrival.identity, goodbye.as_ref(), hang_up),
+            Output::Departed(visit, goodbye),
+        ]
     }
 
-    fn log_cut_short(&self) {
-        tracing::error!(server = self.listing.id.as_str(), "bindToClose did not finish in time");
+    fn cut_short(&self, effects: &mut Effects) {
+        effects.outputs.push_back(Output::CutShort { is_in_drain: self.is_node_draining });
+        tracing::error!(
+            server = self.listing.id.as_str(),
+            place = self.listing.place,
+            "bindToClose did not finish in time"
+        );
     }
 }

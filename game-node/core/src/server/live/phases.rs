@@ -20,6 +20,11 @@ impl LiveServer {
     pub(super) fn examine(&mut self, now: Instant, cost: Cost, effects: &mut Effects) {
         let (condition, limits, had_opened) =
             (self.runtime.condition(), self.config.game.limits, self.listing.has_opened());
+        let samples = self.runtime.profiler().take_recent();
+        if had_opened {
+            let warning = self.slow_ticks.record(now, limits.tick_period(), cost, samples);
+            effects.outputs.extend(warning.map(|log| Output::Report(log.into())));
+        }
         if condition.start_up == StartUp::Done {
             self.vitals.record(&limits, cost, condition.is_out_of_memory);
         }
@@ -43,6 +48,7 @@ impl LiveServer {
             };
             tracing::error!(
                 server = self.listing.id.as_str(),
+                place = self.listing.place,
                 "closing the server and moving its players: {why}"
             );
             effects.outputs.push_back(Output::Condemned);
@@ -94,10 +100,7 @@ impl LiveServer {
                 });
             }
             Step::Close => self.runtime.close(),
-            Step::End { finished: false } => {
-                self.log_cut_short();
-                effects.outputs.extend(self.is_node_draining.then_some(Output::CutShort));
-            }
+            Step::End { finished: false } => self.cut_short(effects),
         }
         matches!(step, Step::End { .. })
     }

@@ -3,7 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use outrigger_runtime::{Clock, Fault, LeaveReason, Machine, Server, ServerConfig};
+use outrigger_proto::{self as pb, VisitNumber, message::Kind};
+use outrigger_runtime::{
+    Clock, Fault, LeaveReason, Machine, Report, Server, ServerConfig, StartUp,
+};
+use outrigger_tree::{Part, TickFrames};
+use prost::Message;
 
 use super::{Effects, LiveServer, Reload};
 use crate::lifecycle::CLOSING_TIME;
@@ -23,6 +28,37 @@ impl LiveServer {
         }
     }
 
+    /// Players wait outside scripts that have failed to start, still looking at the last run. So they are
+    /// sent the error in that one. `frames` are what the runtime itself is sending.
+    pub(super) fn tell_of_failed_reload(
+        &mut self,
+        frames: &[(VisitNumber, TickFrames)],
+        report: &Report,
+    ) -> Option<Output> {
+        if !self.config.shares_errors {
+            return None;
+        }
+        for (visit, _) in frames {
+            self.players.entry(*visit).and_modify(|player| player.has_played = true);
+        }
+        let has_failed =
+            self.config.run > 0 && self.runtime.condition().start_up == StartUp::Failed;
+        let error = Kind::ScriptError(report.first_error().filter(|_| has_failed)?.to_owned());
+        let frame = pb::ServerFrame {
+            messages: vec![pb::Message { kind: Some(error) }],
+            ..Default::default()
+        };
+        let part = Part { bytes: frame.encode_to_vec().into(), reliable: true };
+        let is_waiting = |visit: &VisitNumber| frames.iter().all(|(it, _)| it != visit);
+        let waiting =
+            self.players.iter().filter(|(visit, player)| player.has_played && is_waiting(visit));
+        Some(Output::Frames(Vec::from_iter(waiting.map(|(visit, _)| {
+            let mut frames = TickFrames::new(1);
+            frames.push(part.clone());
+            (*visit, frames)
+        }))))
+    }
+
     pub(super) fn advance_reload(
         &mut self,
         now: Instant,
@@ -35,7 +71,7 @@ impl LiveServer {
         let is_done = |reload: &mut Reload| self.runtime.is_closed() || now >= reload.deadline;
         let Some(Reload { game, held, .. }) = self.reload.take_if(is_done) else { return Ok(()) };
         if !self.runtime.is_closed() {
-            self.log_cut_short();
+            self.cut_short(effects);
         }
         let (settings, old_run) = (&game.places[&self.listing.place], self.run());
         let machine =
@@ -55,7 +91,7 @@ impl LiveServer {
         self.listing.announce(Change::Details);
 
         let gone =
-            Vec::from_iter(self.players.iter().filter(|it| it.1.has_hung_up).map(|it| *it.0));
+            Vec::from_iter(self.players.iter().filter(|it| it.1.hang_up.is_some()).map(|it| *it.0));
         for visit in gone {
             effects.outputs.extend(self.see_off(now, visit, None));
         }

@@ -6,7 +6,7 @@ use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_runtime::{CallError, Reply, TransferRequest};
 use tonic::Status;
 
-use super::{LiveServer, Retirement};
+use super::{Effects, LiveServer, Retirement, notes};
 use crate::fleet::for_scripts;
 use crate::server::protocol::{CallKey, MoveId};
 
@@ -48,8 +48,24 @@ impl LiveServer {
         now: Instant,
         id: MoveId,
         seats: Result<Vec<pb::JoinResponse>, Status>,
+        effects: &mut Effects,
     ) {
         let Some(done) = self.moves.conclude(now, id, seats.as_ref().err()) else { return };
+        let cause = match self.retirement {
+            _ if done.call.is_some() => "script",
+            Some(Retirement::Asked) => "closing",
+            Some(Retirement::Sick) => "sick",
+            None => "drain",
+        };
+        for (index, visit) in done.party.iter().enumerate() {
+            let seat = seats.as_ref().map(|seats| seats.get(index)).transpose();
+            let note = self
+                .players
+                .get(visit)
+                .zip(seat)
+                .map(|(it, seat)| notes::moved(&it.arrival.identity, cause, seat));
+            effects.outputs.extend(note);
+        }
         for (visit, seat) in done.party.iter().zip(seats.iter().flatten()) {
             let goodbye = pb::Goodbye::new(Reason::Transferred, "moving to another server");
             self.runtime.kick(*visit, pb::Goodbye { transfer: Some(seat.clone()), ..goodbye });

@@ -4,15 +4,21 @@
 //! So arguments, results, stack levels and the text and line of errors are all Luau's own, which no
 //! wrapper in Luau or through mlua could give. That takes `unsafe` code.
 //!
-//! It is sound because the wrappers use only Luau's public C API, as its own libraries do: on their own
-//! frame, within the 20 free slots that a C function starts with unless they have asked for more. They
-//! hold nothing with a destructor and do not panic, so Luau's errors may unwind through them. A slice
-//! of a string is used only while that string is an argument, and so on the stack.
+//! It is sound on these conditions, which are to be checked when Luau is updated:
+//!
+//! - The wrappers use only Luau's public C API, as its own libraries do: on their own frame, within the
+//!   20 free slots that a C function starts with unless they have asked for more.
+//! - They hold nothing with a destructor and do not panic, so Luau's errors may unwind through them.
+//! - A stock function that runs in a wrapper's frame has no upvalues. If it yields, the wrapper's
+//!   continuation is called in place of its own. Only `pcall` and `xpcall` do, as long as there is no
+//!   debugger and no `coroutine.finally`.
 #![allow(unsafe_code)]
 
 mod catching;
-mod searching;
+mod pattern_cost;
+mod slow;
 mod stacks;
+mod threads;
 
 use std::ffi::{CStr, c_int};
 
@@ -31,10 +37,9 @@ pub struct Hooks {
     pub escaped: Function,
 }
 
-/// A wrapper's upvalues are the stock function, `plain`, and any other hook.
+/// A wrapper's upvalues are the stock function, `plain`, and any other hook that it needs.
 const STOCK: c_int = ffi::lua_upvalueindex(1);
 const PLAIN: c_int = ffi::lua_upvalueindex(2);
-const HOOK: c_int = ffi::lua_upvalueindex(3);
 
 pub fn install(lua: &Lua, Hooks { plain, ended, escaped }: Hooks) -> Result<()> {
     type Wrapper<'a> =
@@ -51,6 +56,7 @@ pub fn install(lua: &Lua, Hooks { plain, ended, escaped }: Hooks) -> Result<()> 
         Ok(())
     };
     let library = |name| lua.globals().raw_get::<Table>(name);
+    assert!(!library("coroutine")?.contains_key("finally")?, "resume and close need continuations");
     wrap(
         lua.globals(),
         &[
@@ -62,9 +68,9 @@ pub fn install(lua: &Lua, Hooks { plain, ended, escaped }: Hooks) -> Result<()> 
     wrap(
         library("coroutine")?,
         &[
-            (c"resume", catching::resume, None, Some(&ended)),
-            (c"close", catching::close, None, Some(&ended)),
-            (c"running", catching::running, None, Some(&escaped)),
+            (c"resume", threads::resume, None, Some(&ended)),
+            (c"close", threads::close, None, Some(&ended)),
+            (c"running", threads::running, None, Some(&escaped)),
         ],
     )?;
     wrap(
@@ -74,30 +80,34 @@ pub fn install(lua: &Lua, Hooks { plain, ended, escaped }: Hooks) -> Result<()> 
     wrap(
         library("string")?,
         &[
-            (c"find", searching::find, None, None),
-            (c"match", searching::by_pattern, None, None),
-            (c"gmatch", searching::by_pattern, None, None),
-            (c"gsub", searching::by_pattern, None, None),
-            (c"split", searching::split, None, None),
+            (c"find", slow::find, None, None),
+            (c"match", slow::by_pattern, None, None),
+            (c"gmatch", slow::by_pattern, None, None),
+            (c"gsub", slow::by_pattern, None, None),
+            (c"split", slow::split, None, None),
         ],
     )?;
     wrap(
         library("table")?,
-        &[(c"find", searching::find_item, None, None), (c"sort", searching::sort, None, None)],
+        &[(c"find", slow::find_item, None, None), (c"sort", slow::sort, None, None)],
     )
 }
 
-/// The table that a script has last raised. mlua gives only its address.
-pub fn take_raised_table(lua: &Lua) -> Result<Option<Table>> {
+/// The table that a script has raised, if `message` is what mlua has made of it.
+pub fn take_raised_table(lua: &Lua, message: &str) -> Result<Option<Table>> {
     let name = catching::RAISED_TABLE.to_string_lossy();
-    let table = lua.named_registry_value(&name)?;
-    lua.unset_named_registry_value(&name).map(|()| table)
+    let table: Option<Table> = lua.named_registry_value(&name)?;
+    lua.unset_named_registry_value(&name)?;
+    Ok(table.filter(|it| message.ends_with(&format!(": {:p}", it.to_pointer()))))
 }
 
 /// Calls its first argument with the rest, and gives one result. Nothing that it calls can wait.
 pub fn without_waiting(lua: &Lua) -> Result<Function> {
     unsafe extern "C-unwind" fn call(state: *mut lua_State) -> c_int {
-        unsafe { ffi::lua_call(state, ffi::lua_gettop(state) - 1, 1) };
+        unsafe {
+            ffi::luaL_checkany(state, 1);
+            ffi::lua_call(state, ffi::lua_gettop(state) - 1, 1);
+        }
         1
     }
     unsafe { lua.create_c_function(call) }
@@ -108,6 +118,10 @@ unsafe extern "C-unwind" fn stock(state: *mut lua_State) -> c_int {
 }
 
 /// The value at `index`, if it is a string. A number is not taken for one.
+///
+/// # Safety
+///
+/// The slice may be used only while the string stays on the stack.
 unsafe fn string_at<'a>(state: *mut lua_State, index: c_int) -> Option<&'a [u8]> {
     unsafe {
         (ffi::lua_type(state, index) == ffi::LUA_TSTRING).then(|| {

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 use mlua::ffi::{self, lua_State};
 
 use super::catching::HANDLER_NAME;
-use super::{push_string, stock, string_at};
+use super::{PLAIN, push_string, stock, string_at};
 use crate::kernel::errors::PRELUDE_NAME;
 
 /// The thread that the arguments ask about, and the index of the argument after it.
@@ -16,8 +16,8 @@ unsafe fn subject(state: *mut lua_State) -> (*mut lua_State, c_int) {
     }
 }
 
-/// `None` past the end of the stack.
-unsafe fn is_engines(thread: *mut lua_State, level: c_int) -> Option<bool> {
+/// `None` past the end of the stack. A negative level is the index of a function.
+unsafe fn is_engine_frame(thread: *mut lua_State, level: c_int) -> Option<bool> {
     unsafe {
         let mut frame: ffi::lua_Debug = std::mem::zeroed();
         (ffi::lua_getinfo(thread, level, c"sn".as_ptr(), &mut frame) != 0).then(|| {
@@ -33,9 +33,9 @@ unsafe fn correct_level(state: *mut lua_State, thread: *mut lua_State, index: c_
         if ffi::lua_isnumber(state, index) != 0 {
             let (mut level, mut frame) = (ffi::lua_tointeger_(state, index), 0);
             while frame <= level
-                && let Some(is_engines) = is_engines(thread, frame)
+                && let Some(is_engine_frame) = is_engine_frame(thread, frame)
             {
-                (level, frame) = (level.saturating_add(is_engines.into()), frame + 1);
+                (level, frame) = (level.saturating_add(is_engine_frame.into()), frame + 1);
             }
             ffi::lua_pushinteger_(state, level);
             ffi::lua_replace(state, index);
@@ -47,6 +47,14 @@ pub unsafe extern "C-unwind" fn info(state: *mut lua_State) -> c_int {
     unsafe {
         let (thread, index) = subject(state);
         correct_level(state, thread, index);
+        if index == 1
+            && ffi::lua_type(state, 1) == ffi::LUA_TFUNCTION
+            && is_engine_frame(state, -ffi::lua_gettop(state)) == Some(true)
+        {
+            // To scripts, the prelude's functions are as opaque as those in Rust.
+            ffi::lua_pushvalue(state, PLAIN);
+            ffi::lua_replace(state, 1);
+        }
         stock(state)
     }
 }
@@ -59,14 +67,19 @@ pub unsafe extern "C-unwind" fn traceback(state: *mut lua_State) -> c_int {
         stock(state);
         let whole = string_at(state, -1).unwrap_or_default();
         let message = string_at(state, index).filter(|_| has_message).map_or(0, <[u8]>::len);
-        let (message, frames) = whole.split_at(message.min(whole.len()));
-        push_string(state, message);
-        for line in frames.split_inclusive(|byte| *byte == b'\n') {
-            if !line.strip_prefix(PRELUDE_NAME.as_bytes()).is_some_and(|it| it.starts_with(b":")) {
-                push_string(state, line);
+        // What lies between two of the prelude's lines is copied in one piece, as a stack can be very deep.
+        let (mut start, mut at) = (0, message.min(whole.len()));
+        push_string(state, b"");
+        for line in whole[at..].split_inclusive(|byte| *byte == b'\n') {
+            if line.strip_prefix(PRELUDE_NAME.as_bytes()).is_some_and(|it| it.starts_with(b":")) {
+                push_string(state, &whole[start..at]);
                 ffi::lua_concat(state, 2);
+                start = at + line.len();
             }
+            at += line.len();
         }
+        push_string(state, &whole[start..]);
+        ffi::lua_concat(state, 2);
         1
     }
 }

@@ -11,7 +11,7 @@ fleet:cutBroker()
 draining:run(function()
 	for _ = 1, 100 do messaging:publish("count", 1) end
 end)
-draining:drain()
+task.spawn(draining.drain, draining)
 task.wait(45)
 fleet:restoreBroker()
 task.wait(100)

@@ -1,22 +1,25 @@
 //! The watchdog cannot stop these library functions as Luau has them, so they must not run for long.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use memchr::memmem;
 use mlua::ffi::{self, lua_State};
 
+use super::pattern_cost::is_costly;
 use super::{push_string, stock, string_at};
-use crate::kernel::search::is_costly;
 
 /// For a longer text than this, Luau's own search may take time in proportion to both lengths.
 const SHORT_NEEDLE: usize = 16;
 const SHORT_LIST: usize = 100_000;
 const SPECIALS: &[u8] = b"^$*+?.([%-";
 
-/// Raises the watchdog's error, if it has one.
+/// Raises the watchdog's error, if it has one. The watchdog's thread sets the callback.
 unsafe fn check_time(state: *mut lua_State) {
     unsafe {
-        if let Some(interrupt) = (*ffi::lua_callbacks(state)).interrupt {
+        let callback = &raw mut (*ffi::lua_callbacks(state)).interrupt;
+        let is_set = !AtomicPtr::<()>::from_ptr(callback.cast()).load(Ordering::Acquire).is_null();
+        if is_set && let Some(interrupt) = *callback {
             interrupt(state, -1);
         }
     }
@@ -75,7 +78,8 @@ pub unsafe extern "C-unwind" fn split(state: *mut lua_State) -> c_int {
         while let Some(text) = rest {
             let end = memmem::find(text, separator);
             push_string(state, &text[..end.unwrap_or(text.len())]);
-            (rest, number) = (end.map(|end| &text[end + separator.len()..]), number + 1);
+            rest = end.map(|end| &text[end + separator.len()..]);
+            number += 1;
             ffi::lua_rawseti_(state, -2, number);
         }
         1

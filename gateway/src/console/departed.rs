@@ -1,0 +1,50 @@
+//! What nodes that no longer answer have left in the directory.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use outrigger_broker::{Directory, Shelf};
+use outrigger_proto::{self as pb, HISTORY_TIME};
+use parking_lot::Mutex;
+use prost::Message;
+
+/// A history that is this old will not be written again, so it need not be read again.
+const FINAL_AGE: Duration = Duration::from_secs(15);
+
+/// By node.
+#[derive(Default)]
+pub struct Departed(Mutex<HashMap<String, History>>);
+
+struct History {
+    overview: Arc<pb::NodeOverview>,
+    expires: Instant,
+    is_final: bool,
+}
+
+impl Departed {
+    /// Also says whether the directory answered. If not, they are as it last gave them.
+    pub async fn all_but(
+        &self,
+        directory: &dyn Directory,
+        answering: Vec<String>,
+    ) -> (Vec<Arc<pb::NodeOverview>>, bool) {
+        let mut except = answering;
+        {
+            let mut known = self.0.lock();
+            known.retain(|id, history| history.expires > Instant::now() && !except.contains(id));
+            except.extend(known.iter().filter(|(_, it)| it.is_final).map(|(id, _)| id.clone()));
+        }
+        let leases = directory.leases(Shelf::Histories, &except).await;
+        let mut known = self.0.lock();
+        for lease in leases.iter().flatten() {
+            let overview = Arc::new(Message::decode(lease.value.clone()).unwrap_or_default());
+            let is_final = lease.time_left + FINAL_AGE < HISTORY_TIME;
+            known.insert(
+                lease.id.clone(),
+                History { overview, expires: Instant::now() + lease.time_left, is_final },
+            );
+        }
+        (known.values().map(|it| it.overview.clone()).collect(), leases.is_ok())
+    }
+}
