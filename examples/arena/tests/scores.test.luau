@@ -1,6 +1,6 @@
 -- A score follows its player through a drain, and through a crash.
 
-local function scoreOf(player)
+local function scoreOf(player: TestPlayer): number
 	return player:run(function()
 		return world.scores:waitForChild(game.players.localPlayer.id).value
 	end)
@@ -16,6 +16,6 @@ assert(ann:server() ~= first and scoreOf(ann) >= 1000)
 
 fleet:start()
 task.wait(6)
-ann:server():crash()
+assert(ann:server()):crash()
 task.wait(30)
 assert(scoreOf(ann) >= 1000)

@@ -43,6 +43,8 @@ pub struct Spawned {
     plan: SpawnPlan,
     fleet: Fleet,
     draining: Vec<Part>,
+    /// How many nodes have been replaced. The replacements come last.
+    replaced: usize,
     /// The fleet reaches Redis through this port, so that it can be cut off.
     wire: (u16, Option<AbortOnDropHandle<()>>),
     /// The faults that the fleet did not deal with as it should.
@@ -68,8 +70,15 @@ impl Spawned {
             has_own_group: true,
         };
         let fleet = Fleet::launch(setup, redis, format!("redis://127.0.0.1:{port}")).await?;
-        let mut spawned =
-            Self { plan, fleet, draining: Vec::new(), wire, mishandled: Vec::new(), folder };
+        let mut spawned = Self {
+            plan,
+            fleet,
+            draining: Vec::new(),
+            replaced: 0,
+            wire,
+            mishandled: Vec::new(),
+            folder,
+        };
         for _ in 0..spawned.plan.nodes {
             spawned.start_node().await?;
         }
@@ -128,7 +137,14 @@ impl Spawned {
     }
 
     fn take_node(&mut self, victim: usize) -> Part {
-        self.fleet.nodes.remove(victim % self.fleet.nodes.len())
+        let index = self.pick_node(victim);
+        self.replaced += 1;
+        self.fleet.nodes.remove(index)
+    }
+
+    /// One of the first nodes while any is left, since a replacement may have no players.
+    fn pick_node(&self, victim: usize) -> usize {
+        victim % self.fleet.nodes.len().saturating_sub(self.replaced).max(1)
     }
 
     fn store(&self) -> PathBuf {

@@ -29,7 +29,7 @@ impl Spawned {
     /// Returns once what was struck has recovered or been replaced. For a runaway script, that is left
     /// to [`Spawned::contain`].
     pub(crate) async fn strike(&mut self, fault: Fault, number: usize) -> Result<Blow, SpawnError> {
-        let (at, node) = (Instant::now(), &self.fleet.nodes[number % self.fleet.nodes.len()]);
+        let (at, node) = (Instant::now(), &self.fleet.nodes[self.pick_node(number)]);
         let victim = match fault {
             Fault::KillNode | Fault::DrainNode | Fault::PauseNode | Fault::BrokenBuild => {
                 Victim::Node(node.node_id().to_string())
@@ -103,7 +103,7 @@ impl Spawned {
     /// saves too. This fault is about one node, so it is stopped between two writes.
     async fn pause_node(&self, victim: usize) -> Result<(), SpawnError> {
         let (node, mut store) =
-            (&self.fleet.nodes[victim % self.fleet.nodes.len()], self.open_store().await?);
+            (&self.fleet.nodes[self.pick_node(victim)], self.open_store().await?);
         store.execute("BEGIN IMMEDIATE").await?;
         node.process.send(Signal::STOP);
         sleep(SLOW_BEAT[1]).await;
