@@ -4,7 +4,7 @@ use std::io::BufRead;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use outrigger_client::{JoinOptions, Observer, Undelivered, Whose};
+use outrigger_client::{JoinOptions, Observer, PlayerLocation, Undelivered};
 use outrigger_gateway::AuthConfig;
 use outrigger_proto::{self as pb, join_request::Login};
 use outrigger_runtime::Report;
@@ -67,7 +67,7 @@ pub struct Terminal {
 }
 
 impl Observer for Terminal {
-    fn report(&mut self, Whose { name, server, place }: &Whose, report: Report) {
+    fn report(&mut self, PlayerLocation { name, server, place }: &PlayerLocation, report: Report) {
         self.errors += report.errors;
         report.logs.into_iter().for_each(|log| output::script(name, server, place, log));
         self.arrived.cancel();

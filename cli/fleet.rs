@@ -145,7 +145,11 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
         Action::Publish { topic, message } => {
             let request = pb::PublishRequest { topic, json: message, wait: true };
             let is_stored = admin.publish(request).await?.get_ref().stored;
-            done(if is_stored { "published" } else { "queued: Redis has not taken it yet" });
+            done(match (is_stored, as_json) {
+                (true, _) => "published",
+                (false, true) => "queued",
+                (false, false) => "queued: it will be delivered once Redis takes it",
+            });
         }
         Action::Tail { topic } => return tail(admin, topic, as_json).await,
     }

@@ -8,7 +8,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use outrigger_gateway::{AuthConfig, sign_token};
-use outrigger_load::{About, Fault, Login, Plan, Source, SpawnPlan, Spawned, Summary, Target};
+use outrigger_load::{
+    About, Fault, Limits, Login, Plan, Source, SpawnPlan, Spawned, Summary, Target,
+};
 use outrigger_proto::{self as pb, join_request};
 use outrigger_transport::Url;
 use tokio::signal::unix::{SignalKind, signal};
@@ -88,18 +90,25 @@ pub struct LoadCommand {
 impl LoadCommand {
     pub async fn run(self) -> Result<()> {
         let outputs = Outputs { json: self.json.clone(), report: self.report.clone() };
+        let mut about = about(self.seed);
+        let unfinished =
+            |about: &About, why| outputs.write(&Summary::unfinished(about.clone(), why));
         let summary = match self.bots.zip(self.duration) {
             Some((bots, duration)) => {
-                let mut about = about(self.seed);
-                let unfinished =
-                    |about: &About, why| outputs.write(&Summary::unfinished(about.clone(), why));
                 // However this run ends, the last one's results must not be left standing.
                 unfinished(&about, "it is still running, or was killed".to_owned())?;
                 let tested = self.test(bots.get(), *duration, &mut about).await;
                 tested.or_else(|error| unfinished(&about, format!("{error:#}")).and(Err(error)))?
             }
             None => {
-                outrigger_load::merge(self.merge.iter().map(read_summary).collect::<Result<_>>()?)?
+                let is_input = |path: &PathBuf| {
+                    self.merge.iter().any(|it| same_file::is_same_file(it, path).unwrap_or(false))
+                };
+                let overwrites = self.json.iter().chain(&self.report).any(is_input);
+                ensure!(!overwrites, "the result would overwrite one of the files to merge");
+                let parts = self.merge.iter().map(read_summary).collect::<Result<_>>();
+                let merged = parts.and_then(|it| Ok(outrigger_load::merge(it, self.limits())?));
+                merged.or_else(|error| unfinished(&about, format!("{error:#}")).and(Err(error)))?
             }
         };
         summary.lines().iter().for_each(|line| output::line(&output::plain(line)));
@@ -111,7 +120,12 @@ impl LoadCommand {
         }
     }
 
+    fn limits(&self) -> Limits {
+        Limits { max_p99: self.max_p99.map(Into::into), max_drops: self.max_drops }
+    }
+
     async fn test(self, bots: usize, duration: Duration, about: &mut About) -> Result<Summary> {
+        let limits = self.limits();
         let ramp = self.ramp.map_or(duration / 6, Into::into);
         ensure!(ramp < duration, "--ramp must be shorter than --for");
         let strikes = outrigger_load::schedule(&self.faults, self.seed, duration)?;
@@ -161,7 +175,7 @@ impl LoadCommand {
         };
         let login =
             login(auth, self.prefix, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
-        let (protocol, max_p99) = (self.transport.into(), self.max_p99.map(Into::into));
+
         let plan = Plan {
             about: about.clone(),
             bots,
@@ -169,9 +183,8 @@ impl LoadCommand {
             duration,
             script,
             login,
-            protocol,
-            max_p99,
-            max_drops: self.max_drops,
+            protocol: self.transport.into(),
+            limits,
         };
         Ok(outrigger_load::run(plan, target, interrupt).await?)
     }

@@ -24,6 +24,7 @@ pub async fn keep(servers: Arc<Servers>, directory: Arc<dyn Directory>, finish: 
         let history = pb::NodeOverview {
             samples: recent.samples(0),
             errors: recent.errors(),
+            now: unix_seconds(),
             ..Default::default()
         };
         let (id, history) = (servers.node_id.as_str(), history.encode_to_vec().into());

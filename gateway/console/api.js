@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{ serverId: string, place: string, players: number, maxPlayers: number, state: string, private: boolean, tickMs: number | null }} Server
- * @typedef {{ nodeId: string, version: string, started: number, draining: boolean, hasRoom: boolean, answers: boolean, servers: Server[] }} FleetNode
+ * @typedef {{ nodeId: string, version: string, started: number, draining: boolean, spareServers: number, answers: boolean, servers: Server[] }} FleetNode
  * @typedef {{ id: string, name: string, serverId: string, since: number }} Player
  * @typedef {{ at: number, serverId: string, text: string, count: number }} ScriptError
  * @typedef {{ second: number, players: number, meanTickMs: number | null, slowestTickMs: number | null, sent: number, received: number }} Sample

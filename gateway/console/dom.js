@@ -38,7 +38,7 @@ export function fill(element, fields) {
  * Shows an element for each item. Those that stay are not rebuilt, so focus and clicks survive a refresh.
  *
  * Nothing moves under the pointer: while it is over the list, rows that have gone are only struck out, and new
- * ones are added at the end.
+ * ones are added at the end, or wait if that is in the middle of another list.
  * @template T
  * @param {HTMLElement} list
  * @param {string} template
@@ -52,6 +52,7 @@ export function sync(list, template, items, keyOf, show) {
     [...list.children].map((child) => [child.getAttribute("data-key") ?? "", /** @type {HTMLElement} */ (child)]),
   );
   const isHeld = canHover.matches && list.closest(".scroll")?.matches(":hover") && shown.size < MAX_HELD_ROWS;
+  const canGrow = !list.closest("[data-key]")?.nextElementSibling;
   for (const [key, element] of shown) {
     element.inert = !keys.has(key);
     if (element.inert && !isHeld) element.remove();
@@ -62,7 +63,7 @@ export function sync(list, template, items, keyOf, show) {
     element.dataset.key = key;
     show(element, item);
     if (!isHeld && list.children[index] !== element) list.insertBefore(element, list.children[index] ?? null);
-    else if (!element.parentNode) list.append(element);
+    else if (!element.parentNode && canGrow) list.append(element);
   });
 }
 

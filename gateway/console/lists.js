@@ -44,23 +44,43 @@ function showNode(element, { nodeId, version, started, draining, answers, server
   /** @type {HTMLButtonElement} */
   const button = find("button", element);
   button.disabled = draining;
-  button.onclick = () =>
-    drain(
-      nodeId,
-      servers.reduce((sum, server) => sum + server.players, 0),
-    );
+  button.onclick = () => drain(nodeId, servers);
   sync(find(".servers", element), "server", servers, (server) => server.serverId, showServer);
 }
 
 /**
- * @param {string} nodeId
- * @param {number} players
+ * How many of these servers' players would find no seat on the `others`.
+ * @param {Server[]} servers
+ * @param {FleetNode[]} others
  */
-async function drain(nodeId, players) {
-  const canMove = fleet.nodes.some((it) => it.nodeId !== nodeId && it.answers && it.hasRoom && !it.draining);
-  const detail = canMove
-    ? "It takes no more players, moves those that it has to other nodes, and then exits."
-    : `No other node has room. Unless one starts in time, its ${counted(players, "player")} will be disconnected, and nobody can join.`;
+function stranded(servers, others) {
+  const open = others.flatMap((node) => node.servers).filter((it) => it.state === "open" && !it.private);
+  const targetOf = (/** @type {Server} */ server) => (server.private ? "main" : server.place);
+  let [spare, count] = [others.reduce((sum, node) => sum + node.spareServers, 0), 0];
+  for (const place of new Set(servers.map(targetOf))) {
+    const [from, to] = [servers.filter((it) => targetOf(it) === place), open.filter((it) => it.place === place)];
+    const free = to.reduce((sum, it) => sum + it.maxPlayers - it.players, 0);
+    const left = Math.max(0, from.reduce((sum, it) => sum + it.players, 0) - free);
+    const seats = (to[0] ?? from[0])?.maxPlayers ?? 1;
+    const opened = Math.min(spare, Math.ceil(left / seats));
+    [spare, count] = [spare - opened, count + Math.max(0, left - opened * seats)];
+  }
+  return count;
+}
+
+/**
+ * @param {string} nodeId
+ * @param {Server[]} servers
+ */
+async function drain(nodeId, servers) {
+  const others = fleet.nodes.filter((it) => it.nodeId !== nodeId && it.answers && !it.draining);
+  const count = stranded(servers, others);
+  let detail = "It takes no more players, moves those that it has to other nodes, and then exits.";
+  if (others.length === 0) {
+    detail = `No other node has room. Unless one starts in time, its ${counted(count, "player")} will be disconnected, and nobody can join.`;
+  } else if (count > 0) {
+    detail = `The other nodes have too little room. Unless one starts in time, ${counted(count, "player")} will be disconnected.`;
+  }
   if ((await confirm({ title: `Drain ${nodeId}?`, detail, verb: "Drain" })) === undefined) return;
   call("drain", { nodeId }).then(() => notify(`${nodeId} is draining.`), notify);
 }

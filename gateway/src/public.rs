@@ -2,10 +2,12 @@
 //! rate, shed load and time it out, whether it came as gRPC or as JSON.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::Arc;
+use std::num::NonZero;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::http::HeaderMap;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use outrigger_proto::{self as pb, gateway_server, server_info::State};
 use outrigger_transport::Peer;
 use tonic::{Code, Request, Response, Status};
@@ -84,6 +86,11 @@ impl PublicService {
     }
 }
 
+/// No flood of joins can fill the log.
+static REFUSAL_LINES: LazyLock<DefaultDirectRateLimiter> = LazyLock::new(|| {
+    RateLimiter::direct(Quota::per_minute(NonZero::new(600).unwrap_or(NonZero::<u32>::MIN)))
+});
+
 /// `client` is the address, unless addresses have no limits.
 async fn join(
     router: &Router,
@@ -110,7 +117,11 @@ async fn join(
         ..Default::default()
     };
     Seating(router).join(seats, filter).await.inspect_err(|why| {
-        tracing::info!(player = player.id, place, reason = why.message(), "a player gets no seat");
+        if REFUSAL_LINES.check().is_ok() {
+            // Both may hold the client's own text.
+            let (place, reason) = (format!("{place:.64}"), format!("{:.200}", why.message()));
+            tracing::info!(player = player.id, place, reason, "a player gets no seat");
+        }
     })
 }
 

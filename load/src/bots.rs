@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_client::{Connection, Event, JoinOptions, Observer, Traffic, Whose};
+use outrigger_client::{Connection, Event, JoinOptions, Observer, PlayerLocation, Traffic};
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
 use outrigger_runtime::{Report, STACK_BYTES};
 use outrigger_transport::Url;
@@ -16,10 +16,10 @@ use tokio::task::LocalSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::Plan;
-use crate::tally::{Absence, Mishap, Tally};
+use crate::tally::{Absence, AbsenceKind, Tally};
 
 const ECHO_INTERVAL: Duration = Duration::from_secs(1);
-/// A bot that has been between two servers for less than this when the test ends has not failed.
+/// A bot that has been moving or resuming for less than this when the test ends has not failed.
 const TRANSFER_TIME: Duration = Duration::from_secs(5);
 /// A round trip that takes this long is put down to the fault that it began under.
 const STALL: Duration = Duration::from_millis(250);
@@ -80,7 +80,7 @@ impl Swarm {
             Ok(()) => bot.is_missing().then(|| "not in the game when the test ended".to_owned()),
         };
         if let Some(why) = failure {
-            bot.go_missing(Mishap::Dropped, Instant::now());
+            bot.go_missing(AbsenceKind::Dropped, Instant::now());
             *self.tally.lock().failures.entry(why).or_default() += 1;
         }
         bot.depart();
@@ -94,8 +94,6 @@ struct Bot<'a> {
     /// When its first join was due, until it has joined.
     join_due: Option<Instant>,
     visit: Option<Visit>,
-    /// When it was last sent to another server.
-    transferred: Option<Instant>,
     /// While it is out of the game, where the tally has that.
     absence: Option<usize>,
 }
@@ -110,29 +108,21 @@ struct Visit {
 
 impl<'a> Bot<'a> {
     fn new(tally: &'a Mutex<Tally>, number: usize, script: Option<&'a str>, due: Instant) -> Self {
-        Self {
-            tally,
-            number,
-            script,
-            join_due: Some(due),
-            visit: None,
-            transferred: None,
-            absence: None,
-        }
+        Self { tally, number, script, join_due: Some(due), visit: None, absence: None }
     }
 
     /// An absence that begins as a broken link may turn out worse.
-    fn go_missing(&mut self, mishap: Mishap, began: Instant) {
+    fn go_missing(&mut self, kind: AbsenceKind, began: Instant) {
         let mut tally = self.tally.lock();
         if let Some(index) = self.absence {
             let absence = &mut tally.absences[index];
-            if absence.mishap == Mishap::Resumed || mishap == Mishap::Dropped {
-                absence.mishap = mishap;
+            if absence.kind == AbsenceKind::Resumed || kind == AbsenceKind::Dropped {
+                absence.kind = kind;
             }
         } else if let Some(visit) = &self.visit {
             self.absence = Some(tally.absences.len());
             let server = visit.server_id.clone();
-            tally.absences.push(Absence { bot: self.number, mishap, server, began, ended: None });
+            tally.absences.push(Absence { bot: self.number, kind, server, began, ended: None });
             tally.playing -= 1;
             tally.fewest_playing = tally.fewest_playing.min(tally.playing);
         }
@@ -147,7 +137,9 @@ impl<'a> Bot<'a> {
     }
 
     fn is_missing(&self) -> bool {
-        self.visit.is_none() && self.transferred.is_none_or(|at| at.elapsed() > TRANSFER_TIME)
+        let Some(index) = self.absence else { return self.visit.is_none() };
+        let Absence { kind, began, .. } = self.tally.lock().absences[index];
+        kind == AbsenceKind::Dropped || began.elapsed() > TRANSFER_TIME
     }
 
     fn arrive(&mut self, welcome: &mut pb::Welcome, files: &mut Vec<pb::SourceFile>) {
@@ -213,13 +205,15 @@ impl<'a> Bot<'a> {
             let mut tally = self.tally.lock();
             tally.round_trips.record(due.elapsed());
             tally.recent_round_trips.record(due.elapsed());
-            tally.stalls.extend(Some((due, due.elapsed())).filter(|(_, took)| *took >= STALL));
+            if due.elapsed() >= STALL {
+                tally.stalls.record(due, due.elapsed());
+            }
         }
     }
 }
 
 impl Observer for Bot<'_> {
-    fn report(&mut self, _: &Whose, report: Report) {
+    fn report(&mut self, _: &PlayerLocation, report: Report) {
         if report.errors > 0 {
             let mut tally = self.tally.lock();
             tally.script_errors += report.errors;
@@ -231,14 +225,14 @@ impl Observer for Bot<'_> {
     fn event(&mut self, event: &mut Event) {
         match event {
             Event::Tick(tick) => self.hear(tick),
-            Event::Disconnected(since) => self.go_missing(Mishap::Resumed, *since),
+            Event::Disconnected(since) => self.go_missing(AbsenceKind::Resumed, *since),
             Event::Resumed => self.come_back(),
             Event::Left(goodbye) => {
                 let is_moved =
                     goodbye.as_ref().map(pb::Goodbye::reason) == Some(Reason::Transferred);
-                self.transferred = is_moved.then(Instant::now);
+
                 self.go_missing(
-                    if is_moved { Mishap::Moved } else { Mishap::Dropped },
+                    if is_moved { AbsenceKind::Moved } else { AbsenceKind::Dropped },
                     Instant::now(),
                 );
                 self.depart();
@@ -283,6 +277,17 @@ mod tests {
         assert!(bot.is_missing());
         bot.arrive(&mut pb::Welcome::default(), &mut Vec::new());
         bot.event(&mut Event::Left(Some(pb::Goodbye::new(Reason::Transferred, ""))));
+        assert!(!bot.is_missing());
+    }
+
+    #[test]
+    fn a_bot_whose_link_stays_down_is_missing() {
+        let tally = Mutex::default();
+        let mut bot = Bot::new(&tally, 0, None, Instant::now());
+        bot.arrive(&mut pb::Welcome::default(), &mut Vec::new());
+        bot.event(&mut Event::Disconnected(Instant::now() - 2 * TRANSFER_TIME));
+        assert!(bot.is_missing());
+        bot.event(&mut Event::Resumed);
         assert!(!bot.is_missing());
     }
 

@@ -1,19 +1,17 @@
 //! What each fault has cost.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Fault;
-use crate::tally::{Absence, Mishap, Tally};
+use crate::peaks::{GRAIN, Peaks};
+use crate::tally::{Absence, AbsenceKind, Tally};
 use crate::times::Times;
 
-/// What was sent this little before a fault may have been on its way.
-const PROBE_GRAIN: Duration = Duration::from_millis(100);
-
 /// A fault that has struck.
-pub struct Blow {
+pub struct StruckFault {
     pub fault: Fault,
     pub at: Instant,
     pub victim: Victim,
@@ -27,7 +25,7 @@ pub enum Victim {
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Cost {
+pub struct FaultCost {
     pub fault: String,
     pub second: f64,
     pub victim: String,
@@ -62,82 +60,77 @@ impl Victim {
 }
 
 /// What happens is put down to the last fault before it. `probe_delays` are by when each was published.
-pub fn reckon(
-    blows: &[Blow],
+pub fn fault_costs(
+    struck: &[StruckFault],
     tally: &Tally,
-    probe_delays: &BTreeMap<Instant, u32>,
+    probe_delays: &Peaks,
     started: Instant,
     ended: Instant,
-) -> Vec<Cost> {
-    let last_before = |time: Instant| blows.iter().rposition(|blow| blow.at <= time);
+) -> Vec<FaultCost> {
+    let last_before = |time: Instant| struck.iter().rposition(|hit| hit.at <= time);
     // A game moves players too, so a move counts only if it is away from a victim.
-    let culprit = |absence: &Absence| match absence.mishap {
-        Mishap::Moved => blows.iter().rposition(|it| {
+    let culprit = |absence: &Absence| match absence.kind {
+        AbsenceKind::Moved => struck.iter().rposition(|it| {
             it.at <= absence.began && it.fault.makes_moves() && it.victim.had(&absence.server)
         }),
         _ => last_before(absence.began),
     };
-    let cost = |(index, blow): (usize, &Blow)| {
+    let cost = |(index, hit): (usize, &StruckFault)| {
         let absences = || tally.absences.iter().filter(|it| culprit(it) == Some(index));
-        let bots = |mishap| {
-            BTreeSet::from_iter(absences().filter(|it| it.mishap == mishap).map(|it| it.bot)).len()
+        let bots = |kind| {
+            BTreeSet::from_iter(absences().filter(|it| it.counts_as(kind)).map(|it| it.bot)).len()
         };
         let mut out_ms = Times::default();
         absences().for_each(|it| {
             out_ms.record(it.ended.unwrap_or(ended).saturating_duration_since(it.began))
         });
-        let is_ours = |time: Instant| last_before(time + PROBE_GRAIN) == Some(index);
-        let stalls = tally.stalls.iter().filter(|(due, _)| is_ours(*due));
-        Cost {
-            fault: blow.fault.name().to_owned(),
-            second: (blow.at - started).as_secs_f64(),
-            victim: blow.victim.describe(),
-            dropped: bots(Mishap::Dropped),
-            resumed: bots(Mishap::Resumed),
-            moved: bots(Mishap::Moved),
+        // A message that was sent just before a fault may still have been on its way.
+        let is_ours = |time: Instant| last_before(time + GRAIN) == Some(index);
+        FaultCost {
+            fault: hit.fault.name().to_owned(),
+            second: (hit.at - started).as_secs_f64(),
+            victim: hit.victim.describe(),
+            dropped: bots(AbsenceKind::Dropped),
+            resumed: bots(AbsenceKind::Resumed),
+            moved: bots(AbsenceKind::Moved),
             out_ms,
-            stall_ms: stalls.map(|(_, took)| took.as_secs_f64() * 1e3).reduce(f64::max),
-            topic_delay_ms: probe_delays
-                .iter()
-                .filter(|(at, _)| is_ours(**at))
-                .map(|it| *it.1)
-                .max(),
+            stall_ms: tally.stalls.longest(is_ours).map(|it| it.as_secs_f64() * 1e3),
+            topic_delay_ms: probe_delays.longest(is_ours).map(|it| it.as_millis() as u32),
         }
     };
-    blows.iter().enumerate().map(cost).collect()
+    struck.iter().enumerate().map(cost).collect()
 }
 
 #[test]
 fn each_absence_and_delay_goes_to_the_fault_that_caused_it() {
     let start = Instant::now();
-    let at = |second| start + Duration::from_secs(second);
-    let blow = |fault, second, node: &str| Blow {
+    let at = |second| start + std::time::Duration::from_secs(second);
+    let hit = |fault, second, node: &str| StruckFault {
         fault,
         at: at(second),
         victim: Victim::Node(node.into()),
     };
-    let absence = |bot, mishap, server: &str, second| Absence {
+    let absence = |bot, kind, server: &str, second| Absence {
         bot,
-        mishap,
+        kind,
         server: server.into(),
         began: at(second),
         ended: Some(at(second + bot as u64)),
     };
     let absences = vec![
-        absence(1, Mishap::Dropped, "a-1", 1),
-        absence(2, Mishap::Moved, "a-1", 12),
-        absence(3, Mishap::Moved, "c-1", 6),
-        absence(4, Mishap::Dropped, "b-1", 10),
-        absence(4, Mishap::Dropped, "b-2", 15),
+        absence(1, AbsenceKind::Dropped, "a-1", 1),
+        absence(2, AbsenceKind::Moved, "a-1", 12),
+        absence(3, AbsenceKind::Moved, "c-1", 6),
+        absence(4, AbsenceKind::Dropped, "b-1", 10),
+        absence(4, AbsenceKind::Dropped, "b-2", 15),
     ];
-    let blows = [blow(Fault::DrainNode, 5, "a"), blow(Fault::KillNode, 10, "b")];
-    let costs = reckon(
-        &blows,
-        &Tally { absences, ..Tally::default() },
-        &[(at(2), 900), (at(6), 70)].into(),
-        start,
-        at(30),
-    );
+    let struck = [hit(Fault::DrainNode, 5, "a"), hit(Fault::KillNode, 10, "b")];
+    let mut delays = Peaks::default();
+    for (second, ms) in [(2, 900), (6, 70), (6, 20)] {
+        delays.record(at(second), std::time::Duration::from_millis(ms));
+    }
+    let costs =
+        fault_costs(&struck, &Tally { absences, ..Tally::default() }, &delays, start, at(30));
     let seen = costs.iter().map(|it| {
         (it.dropped, it.moved, it.out_ms.percentiles().max as u64 / 1000, it.topic_delay_ms)
     });

@@ -67,7 +67,7 @@ impl FromStr for Fault {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Strike {
+pub struct PlannedFault {
     pub at: Duration,
     pub fault: Fault,
     /// Picks the node or the gateway.
@@ -80,7 +80,11 @@ pub struct TooShort(u64);
 
 /// Each fault strikes once, in an order and at times that the seed fixes, between a fifth and four
 /// fifths of the way through. Each has had its turn by the end.
-pub fn schedule(faults: &[Fault], seed: u64, duration: Duration) -> Result<Vec<Strike>, TooShort> {
+pub fn schedule(
+    faults: &[Fault],
+    seed: u64,
+    duration: Duration,
+) -> Result<Vec<PlannedFault>, TooShort> {
     let (mut rng, mut faults) = (StdRng::seed_from_u64(seed), faults.to_vec());
     faults.shuffle(&mut rng);
     let (seconds, all) =
@@ -101,7 +105,7 @@ pub fn schedule(faults: &[Fault], seed: u64, duration: Duration) -> Result<Vec<S
     let strike = |fault: Fault| {
         let at = Duration::from_secs_f64(free_from + share * rng.random_range(0.0..0.5));
         free_from += share + fault.turn().as_secs_f64();
-        Strike { at, fault, victim: rng.random::<u16>().into() }
+        PlannedFault { at, fault, victim: rng.random::<u16>().into() }
     };
     Ok(faults.into_iter().map(strike).collect())
 }
@@ -128,7 +132,7 @@ mod tests {
             let Err(TooShort(least)) = with(1) else { panic!("a second is enough") };
             assert_eq!(with(least - 1), Err(TooShort(least)));
             let (strikes, whole) = (with(least).unwrap(), Duration::from_millis(1000 * least + 1));
-            let ends = |it: &Strike| it.at + it.fault.turn();
+            let ends = |it: &PlannedFault| it.at + it.fault.turn();
             assert!(
                 strikes
                     .windows(2)

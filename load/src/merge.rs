@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use crate::checks::Check;
+use crate::limits::Limits;
 use crate::summary::{About, Sample, Summary};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -16,8 +17,8 @@ pub enum MergeError {
     Unstarted(String),
 }
 
-/// Takes at least one result, each with its file's name.
-pub fn merge(mut parts: Vec<(String, Summary)>) -> Result<Summary, MergeError> {
+/// Takes at least one result, each with its file's name. The whole is held to `limits`, and to each part's.
+pub fn merge(mut parts: Vec<(String, Summary)>, limits: Limits) -> Result<Summary, MergeError> {
     parts.sort_by_key(|(_, part)| part.about.date);
     for (index, (name, part)) in parts.iter().enumerate() {
         if part.timeline.is_empty() {
@@ -35,8 +36,9 @@ pub fn merge(mut parts: Vec<(String, Summary)>) -> Result<Summary, MergeError> {
     }
     let mut whole = Summary::with_checks(about(&parts), checks(&parts));
     whole.timeline = timeline(whole.about.date, &parts);
+    let limits = parts.iter().map(|(_, part)| part.limits).fold(limits, Limits::stricter);
     parts.into_iter().for_each(|(_, part)| whole.absorb(part));
-    Ok(whole)
+    Ok(whole.judged_by(limits))
 }
 
 impl Summary {
@@ -133,7 +135,9 @@ fn timeline(start: SystemTime, parts: &[(String, Summary)]) -> Vec<Sample> {
                 sum.bytes_up += sample.bytes_up;
                 sum.own_cores = sum.own_cores.max(sample.own_cores);
                 if second == last {
-                    sum.add_round_trips(&sample.round_trip_ms);
+                    sum.add_round_trips(
+                        sample.round_trip_ms.clone().try_into().unwrap_or_default(),
+                    );
                     sum.tick_p99 = sum.tick_p99.into_iter().chain(sample.tick_p99).reduce(f64::max);
                 }
             }
@@ -174,7 +178,7 @@ mod tests {
 
     #[test]
     fn percentiles_come_from_all_the_times_and_not_from_each_generators_own() {
-        let whole = merge(vec![part(103, 5, 900), part(100, 995, 10)]).unwrap();
+        let whole = merge(vec![part(103, 5, 900), part(100, 995, 10)], Limits::default()).unwrap();
         let times = whole.round_trip_ms.percentiles();
         assert_eq!(
             (times.count, times.p99.round(), times.max.round(), whole.passed),
@@ -187,9 +191,23 @@ mod tests {
     }
 
     #[test]
+    fn a_limit_holds_for_the_whole_test() {
+        let parts = [100, 101].map(|start| {
+            let (name, part) = part(start, 1, 1);
+            let limits = Limits { max_drops: Some(5), max_p99: None };
+            (name, Summary { rejoins: 4, ..part }.judged_by(limits))
+        });
+        assert!(parts.iter().all(|(_, part)| part.passed));
+        assert!(!merge(parts.into(), Limits::default()).unwrap().passed);
+    }
+
+    #[test]
     fn results_that_are_not_parts_of_one_test_are_refused() {
-        let refusal =
-            |start| merge(vec![part(100, 1, 1), part(start, 1, 1)]).unwrap_err().to_string();
+        let refusal = |start| {
+            merge(vec![part(100, 1, 1), part(start, 1, 1)], Limits::default())
+                .unwrap_err()
+                .to_string()
+        };
         assert!(refusal(100).contains("same run") && refusal(111).contains("not one test"));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use outrigger_proto as pb;
 use outrigger_transport::Protocol;
 
-use crate::About;
+use crate::{About, Limits};
 
 /// Makes the join request of the bot with this number, from 1.
 pub type Login = Arc<dyn Fn(usize) -> pb::JoinRequest + Send + Sync>;
@@ -21,8 +21,5 @@ pub struct Plan {
     pub script: Option<String>,
     pub login: Login,
     pub protocol: Protocol,
-    /// For round trips.
-    pub max_p99: Option<Duration>,
-    /// How often bots may lose their visit, or fail to get one.
-    pub max_drops: Option<u64>,
+    pub limits: Limits,
 }

@@ -13,13 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::bots::Swarm;
 use crate::checks::Check;
-use crate::costs::{self, Blow, Victim};
+use crate::costs::{self, StruckFault, Victim};
 use crate::plan::Plan;
 use crate::summary::{RAN_TO_ITS_END, Sample, Summary};
-use crate::tally::Mishap;
+use crate::tally::AbsenceKind;
 use crate::times::Times;
 use crate::watch::Watch;
-use crate::{About, Fault, SpawnError, Spawned, Strike};
+use crate::{About, Fault, PlannedFault, SpawnError, Spawned};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const INSPECTION_INTERVAL: Duration = Duration::from_millis(500);
@@ -36,7 +36,7 @@ pub enum Target {
     Spawned {
         fleet: Box<Spawned>,
         secret: Secret,
-        strikes: Vec<Strike>,
+        strikes: Vec<PlannedFault>,
     },
 }
 
@@ -65,7 +65,7 @@ pub async fn run(
         let _stop = swarm.stop.clone().drop_guard();
         let (ticks, injured, sampled) =
             (Mutex::default(), CancellationToken::new(), CancellationToken::new());
-        let ((timeline, totals, is_whole), blows, ()) = tokio::join!(
+        let ((timeline, totals, is_whole), struck, ()) = tokio::join!(
             async {
                 let _done = sampled.clone().drop_guard();
                 sample(&swarm, &ticks, &interrupt, &injured).await
@@ -77,7 +77,7 @@ pub async fn run(
             inspect(&mut watch, &ticks, &sampled),
         );
         watch.finish(&swarm).await;
-        blows.map(|blows| Observed { timeline, totals, is_whole, blows, ended: Instant::now() })
+        struck.map(|struck| Observed { timeline, totals, is_whole, struck, ended: Instant::now() })
     };
     let (ran, observed) = tokio::join!(swarm.run(), observe);
     let fleet_checks = fleet.as_mut().map(spawned_checks).unwrap_or_default();
@@ -91,12 +91,12 @@ pub async fn run(
             "it was stopped after {:.0} s of {planned}, when {joined} of {} bots had joined and {} of {} faults had struck",
             observed.totals.seconds,
             swarm.plan.bots,
-            observed.blows.len(),
+            observed.struck.len(),
             strikes.len()
         );
         checks.insert(0, Check::new(RAN_TO_ITS_END, Some(why), String::new()));
     }
-    Ok(sum_up(&swarm, watch, observed, checks))
+    Ok(sum_up(&swarm, watch, observed, checks).judged_by(swarm.plan.limits))
 }
 
 struct Observed {
@@ -104,7 +104,7 @@ struct Observed {
     /// As of the last sample.
     totals: Totals,
     is_whole: bool,
-    blows: Vec<Blow>,
+    struck: Vec<StruckFault>,
     ended: Instant,
 }
 
@@ -123,9 +123,9 @@ fn sum_up(swarm: &Swarm, watch: Watch, observed: Observed, checks: Vec<Check>) -
         seconds: totals.seconds,
         join_ms: tally.join_times.clone(),
         round_trip_ms: tally.round_trips.clone(),
-        resumes: tally.count(Mishap::Resumed),
-        transfers: tally.count(Mishap::Moved),
-        rejoins: tally.count(Mishap::Dropped),
+        resumes: tally.count(AbsenceKind::Resumed),
+        transfers: tally.count(AbsenceKind::Moved),
+        rejoins: tally.count(AbsenceKind::Dropped),
         failures: tally.failures.clone(),
         client_script_errors: tally.script_errors,
         first_client_script_error: tally.first_script_error.clone(),
@@ -138,8 +138,8 @@ fn sum_up(swarm: &Swarm, watch: Watch, observed: Observed, checks: Vec<Check>) -
         own_cores: timeline.iter().map(|it| it.own_cores).sum::<f64>()
             / timeline.len().max(1) as f64,
         cores: std::thread::available_parallelism().map_or(1, usize::from),
-        faults: costs::reckon(
-            &observed.blows,
+        faults: costs::fault_costs(
+            &observed.struck,
             &tally,
             &watch.probe_delays,
             swarm.started,
@@ -154,23 +154,23 @@ fn sum_up(swarm: &Swarm, watch: Watch, observed: Observed, checks: Vec<Check>) -
 /// Returns once the last fault is over.
 async fn injure(
     fleet: Option<&mut Spawned>,
-    strikes: &[Strike],
+    strikes: &[PlannedFault],
     started: Instant,
     interrupt: &CancellationToken,
-) -> Result<Vec<Blow>, SpawnError> {
-    let (Some(fleet), mut blows) = (fleet, Vec::new()) else { return Ok(Vec::new()) };
+) -> Result<Vec<StruckFault>, SpawnError> {
+    let (Some(fleet), mut struck) = (fleet, Vec::new()) else { return Ok(Vec::new()) };
     for strike in strikes {
         if interrupt.run_until_cancelled(sleep_until((started + strike.at).into())).await.is_some()
         {
-            blows.push(fleet.strike(strike.fault, strike.victim).await?);
+            struck.push(fleet.strike(strike.fault, strike.victim).await?);
         }
     }
-    for blow in &blows {
-        if let Victim::Server(runaway) = &blow.victim {
+    for hit in &struck {
+        if let Victim::Server(runaway) = &hit.victim {
             interrupt.run_until_cancelled(fleet.contain(runaway)).await;
         }
     }
-    Ok(blows)
+    Ok(struck)
 }
 
 /// This is apart from the sampling, since a node that does not answer holds it up.
@@ -232,7 +232,7 @@ async fn sample(
             own_cores: (now.cpu_seconds - before.cpu_seconds) / span,
             ..Sample::default()
         };
-        sample.add_round_trips(&std::mem::take(&mut tally.recent_round_trips));
+        sample.add_round_trips(std::mem::take(&mut tally.recent_round_trips));
         tally.fewest_playing = tally.playing;
         progress.set_position(now.seconds as u64);
         progress.set_message(sample.to_string());
@@ -258,9 +258,8 @@ fn spawned_checks(fleet: &mut Spawned) -> Vec<Check> {
 
 fn checks(watch: &Watch, swarm: &Swarm, fleet_checks: Vec<Check>) -> Vec<Check> {
     let tally = swarm.tally.lock();
-    let (joined, round_trips) =
-        (tally.join_times.percentiles().count, tally.round_trips.percentiles());
-    let drops = tally.count(Mishap::Dropped);
+    let joined = tally.join_times.percentiles().count;
+    let drops = tally.count(AbsenceKind::Dropped);
     let shut_out = tally.failures.iter().next().map(|(why, count)| format!("{count}: {why}"));
     let mut checks = vec![Check::new(
         "bots get in, and are in at the end",
@@ -269,24 +268,5 @@ fn checks(watch: &Watch, swarm: &Swarm, fleet_checks: Vec<Check>) -> Vec<Check> 
     )];
     checks.extend(watch.checks(&tally));
     checks.extend(fleet_checks);
-    checks.extend(swarm.plan.max_p99.map(|limit| {
-        let is_over = round_trips.count == 0 || round_trips.p99 > limit.as_secs_f64() * 1000.0;
-        let detail = format!("{:.1} ms over {} round trips", round_trips.p99, round_trips.count);
-        Check::new(
-            &format!("the p99 round trip is within {limit:?}"),
-            is_over.then(|| detail.clone()),
-            detail,
-        )
-    }));
-    checks.extend(swarm.plan.max_drops.map(|limit| {
-        // A bot that has given up on getting in has no drop to its name.
-        let drops = drops + (swarm.plan.bots as u64 - joined).min(tally.failures.values().sum());
-        let detail = format!("{drops} were");
-        Check::new(
-            &format!("at most {limit} bots are dropped"),
-            (drops > limit).then(|| detail.clone()),
-            detail,
-        )
-    }));
     checks
 }

@@ -6,8 +6,9 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::{Check, Verdict};
-use crate::costs::Cost;
-use crate::times::Times;
+use crate::costs::FaultCost;
+use crate::limits::Limits;
+use crate::times::{Times, Written};
 
 /// Which test this was.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -35,7 +36,7 @@ pub struct Sample {
     pub playing: u64,
     pub round_trip_p50: Option<f64>,
     pub round_trip_p99: Option<f64>,
-    pub round_trip_ms: Times,
+    pub round_trip_ms: Written,
     pub tick_p99: Option<f64>,
     pub bytes_down: f64,
     pub bytes_up: f64,
@@ -71,17 +72,19 @@ pub struct Summary {
     /// it is the busiest.
     pub own_cores: f64,
     pub cores: usize,
+    pub limits: Limits,
     pub checks: Vec<Check>,
-    pub faults: Vec<Cost>,
+    pub faults: Vec<FaultCost>,
     pub timeline: Vec<Sample>,
 }
 
 pub const RAN_TO_ITS_END: &str = "the test runs to its end";
 
 impl Sample {
-    pub(crate) fn add_round_trips(&mut self, times: &Times) {
-        self.round_trip_ms.add(times);
-        let measured = self.round_trip_ms.measured();
+    pub(crate) fn add_round_trips(&mut self, mut times: Times) {
+        times.add(&Times::try_from(std::mem::take(&mut self.round_trip_ms)).unwrap_or_default());
+        let measured = times.measured();
+        self.round_trip_ms = times.into();
         (self.round_trip_p50, self.round_trip_p99) =
             (measured.map(|it| it.p50), measured.map(|it| it.p99));
     }
@@ -94,6 +97,19 @@ impl Summary {
             ended_early: true,
             ..Self::with_checks(about, vec![Check::new(RAN_TO_ITS_END, Some(why), String::new())])
         }
+    }
+
+    /// Checks the figures against `limits`, in place of any earlier checks of the same limits.
+    pub(crate) fn judged_by(mut self, limits: Limits) -> Self {
+        // A bot that has given up on getting in has no drop to its name.
+        let never_in = (self.bots as u64).saturating_sub(self.join_ms.percentiles().count);
+        let drops = self.rejoins + never_in.min(self.failures.values().sum());
+        for check in limits.checks(&self.round_trip_ms, drops) {
+            self.checks.retain(|it| it.name != check.name);
+            self.checks.push(check);
+        }
+        let passed = self.checks.iter().all(|check| check.verdict != Verdict::Failed);
+        Self { passed, limits, ..self }
     }
 
     /// It has no figures yet.
@@ -119,6 +135,7 @@ impl Summary {
             bytes_up: 0,
             own_cores: 0.0,
             cores: 0,
+            limits: Limits::default(),
             checks,
             faults: Vec::new(),
             timeline: Vec::new(),

@@ -1,12 +1,13 @@
 //! What the bots have seen, added up.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use crate::peaks::Peaks;
 use crate::times::Times;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mishap {
+pub enum AbsenceKind {
     /// The link broke, and nothing was lost.
     Resumed,
     /// The bot had a seat on another server.
@@ -18,7 +19,7 @@ pub enum Mishap {
 /// A time for which one bot was out of the game.
 pub struct Absence {
     pub bot: usize,
-    pub mishap: Mishap,
+    pub kind: AbsenceKind,
     /// Where it had been.
     pub server: String,
     pub began: Instant,
@@ -32,8 +33,8 @@ pub struct Tally {
     pub playing: u64,
     pub fewest_playing: u64,
     pub absences: Vec<Absence>,
-    /// The round trips that were slow, each with when it was due and how long it took.
-    pub stalls: Vec<(Instant, Duration)>,
+    /// The round trips that were slow, by when each was due.
+    pub stalls: Peaks,
     pub join_times: Times,
     pub round_trips: Times,
     /// Since the last sample.
@@ -48,12 +49,15 @@ pub struct Tally {
     pub crowds: BTreeMap<String, u32>,
 }
 
+impl Absence {
+    /// A broken link counts as a resume only once it has been one.
+    pub fn counts_as(&self, kind: AbsenceKind) -> bool {
+        self.kind == kind && (kind != AbsenceKind::Resumed || self.ended.is_some())
+    }
+}
+
 impl Tally {
-    pub fn count(&self, mishap: Mishap) -> u64 {
-        // A broken link counts as a resume only once it has been one.
-        let counts = |it: &&Absence| {
-            it.mishap == mishap && (mishap != Mishap::Resumed || it.ended.is_some())
-        };
-        self.absences.iter().filter(counts).count() as u64
+    pub fn count(&self, kind: AbsenceKind) -> u64 {
+        self.absences.iter().filter(|it| it.counts_as(kind)).count() as u64
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::checks::Verdict;
-use crate::costs::Cost;
+use crate::costs::FaultCost;
 use crate::summary::{Sample, Summary};
 use crate::times::Percentiles;
 
@@ -23,7 +23,7 @@ pub const COST_HEADINGS: [&str; 10] = [
     "topics late",
 ];
 
-impl Cost {
+impl FaultCost {
     pub(crate) fn cells(&self) -> [String; 10] {
         let out = self.out_ms.measured();
         [
@@ -147,7 +147,7 @@ impl Summary {
         if !self.faults.is_empty() {
             let rows = [COST_HEADINGS.map(str::to_owned)]
                 .into_iter()
-                .chain(self.faults.iter().map(Cost::cells));
+                .chain(self.faults.iter().map(FaultCost::cells));
             lines.push(String::new());
             lines.extend(rows.map(|[fault, at, victim, dropped, resumed, moved, p50, max, stall, late]| {
                 format!("{fault:<15}{at:>7}  {victim:<22}{dropped:>8}{resumed:>8}{moved:>6}{p50:>10}{max:>10}{stall:>14}{late:>12}")

@@ -20,8 +20,9 @@ pub struct Percentiles {
     pub max: f64,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Written {
+/// [`Times`] as the JSON has them, which takes far less memory.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Written {
     #[serde(flatten)]
     percentiles: Percentiles,
     /// Pairs of `microseconds:count`, with spaces between.

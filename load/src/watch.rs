@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::bots::Swarm;
 use crate::checks::{Check, FLEET_CHECKS, Judge, Verdict};
+use crate::peaks::Peaks;
 use crate::tally::Tally;
 use crate::times::Times;
 
@@ -23,8 +24,8 @@ pub struct Watch {
     started: Instant,
     pub judge: Judge,
     pub tick_times: BTreeMap<String, Times>,
-    /// How late probes have been, in milliseconds, by when they were published.
-    pub probe_delays: BTreeMap<Instant, u32>,
+    /// How late probes have been, by when they were published.
+    pub probe_delays: Peaks,
     has_answered: bool,
 }
 
@@ -40,7 +41,7 @@ impl Watch {
             started: Instant::now(),
             judge: Judge::default(),
             tick_times: BTreeMap::new(),
-            probe_delays: BTreeMap::new(),
+            probe_delays: Peaks::default(),
             has_answered: false,
         })
     }
@@ -72,16 +73,13 @@ impl Watch {
         None
     }
 
-    /// Only a spawned fleet's are used, and that has this machine's clock.
+    /// Delays matter only under faults, and so in a spawned fleet, which has this machine's clock.
     fn note_delays(&mut self, node: &pb::Inspection) {
         for (tenth, delay) in &node.probe_delay_ms {
             let age =
                 (UNIX_EPOCH + Duration::from_millis(100 * tenth)).elapsed().unwrap_or_default();
             if let Some(published) = Instant::now().checked_sub(age) {
-                self.probe_delays
-                    .entry(published)
-                    .and_modify(|it| *it = (*it).max(*delay))
-                    .or_insert(*delay);
+                self.probe_delays.record(published, Duration::from_millis((*delay).into()));
             }
         }
     }

@@ -62,9 +62,7 @@ async fn a_spawned_fleet_passes_every_check_under_every_fault() {
     assert!(
         number(&cost("cut-redis")["topicDelayMs"]) > 1500.0 && report.contains("<th>topics late")
     );
-    assert!(
-        faults.split(',').all(|fault| number(&cost(fault)["second"]) < number(&figures["seconds"]))
-    );
+    assert!(faults.split(',').all(|fault| number(&cost(fault)["second"]) < 25.0));
     assert_eq!([&figures["game"], &figures["seed"]], [&Value::from("arena"), &1.into()]);
 }
 

@@ -224,6 +224,9 @@ test("history and errors outlast a drain and a reload, and an empty fleet looks 
     after.filter(([second]) => before.some((it) => it[0] === second)),
     before,
   );
+  // A player who moves just as the nodes count may be missed for that one second.
+  const dips = after.filter(([second, count]) => second > before[0][0] && count < 3);
+  assert.ok(dips.length <= 1, JSON.stringify(after));
 
   for (const { child } of [...players, next]) child.kill("SIGKILL");
   await sees(page, "#status", "no node is running");

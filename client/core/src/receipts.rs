@@ -18,7 +18,7 @@ pub struct Undelivered {
 #[derive(Default)]
 pub struct Receipts {
     sent: u64,
-    /// Each comes after how many were sent before it.
+    /// Each message has its number, counting from 0.
     unconfirmed: VecDeque<(u64, Kind)>,
     /// While there is no link, how many had been sent when it broke.
     sent_with_link: Option<u64>,
@@ -54,6 +54,10 @@ impl Receipts {
             Undelivered { message, is_lost: lost_from.is_some_and(|it| earlier >= it) }
         }));
         self.sent = 0;
+    }
+
+    pub fn has_link(&self) -> bool {
+        self.sent_with_link.is_none()
     }
 
     /// What the last end has left, oldest first.

@@ -63,8 +63,19 @@ impl Connection {
 
     /// If a link is up, sends what is queued and says goodbye.
     pub async fn close(self) -> Result<(), ClientError> {
-        let Self { events, frames, task, .. } = self;
+        self.close_with_undelivered().await.0
+    }
+
+    /// Also gives what may not have arrived, unless the server has heard the goodbye.
+    pub async fn close_with_undelivered(self) -> (Result<(), ClientError>, Vec<Undelivered>) {
+        let Self { events, frames, task, mut receipts, .. } = self;
         drop((events, frames));
-        task.await.map_err(|error| ClientError::Fault(error.to_string()))?
+        let ending = task.await.unwrap_or_else(|error| Err(ClientError::Fault(error.to_string())));
+        match &ending {
+            Ok(()) if receipts.has_link() => {}
+            Err(ClientError::Dismissed(goodbye)) => receipts.end(Some(goodbye)),
+            _ => receipts.end(None),
+        }
+        (ending, receipts.take())
     }
 }

@@ -14,4 +14,4 @@ pub use connection::Connection;
 pub use options::{JoinOptions, Traffic};
 pub use outrigger_client_core::{CallId, ClientError, Event, Game, Heard, SendError, Undelivered};
 #[cfg(feature = "luau")]
-pub use player::{Observer, Whose, play};
+pub use player::{Observer, PlayerLocation, play};

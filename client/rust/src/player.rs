@@ -13,7 +13,7 @@ use crate::connection::Connection;
 use crate::options::JoinOptions;
 
 /// A player's name, and where they are.
-pub struct Whose {
+pub struct PlayerLocation {
     pub name: String,
     pub server: String,
     pub place: String,
@@ -22,9 +22,9 @@ pub struct Whose {
 /// Watches a player.
 pub trait Observer {
     /// After each tick.
-    fn report(&mut self, whose: &Whose, report: Report);
+    fn report(&mut self, location: &PlayerLocation, report: Report);
 
-    /// As the player leaves a server, before the next one's scripts are told.
+    /// As the player leaves a server, before the scripts on any next one are told.
     fn undelivered(&mut self, _: &[Undelivered]) {}
 
     /// Sees each event before the scripts do, and may change it.
@@ -36,7 +36,7 @@ pub trait Observer {
 
 struct Scripts {
     client: Client,
-    whose: Whose,
+    location: PlayerLocation,
     started: Instant,
     next_tick: Instant,
 }
@@ -73,8 +73,12 @@ pub async fn play(
             break Some(ClientError::Fault(fault.to_string()));
         }
     };
-    let last_tick = stage.finish(Vec::new(), observer);
-    let closed = connection.close().await;
+    let (closed, undelivered) = connection.close_with_undelivered().await;
+    let last_tick = stage.finish(undelivered, observer);
+    let untyped = last_tick.iter().flat_map(Handover::unsent_chat);
+    observer.undelivered(&Vec::from_iter(
+        untyped.map(|message| Undelivered { message, is_lost: true }),
+    ));
     fault.or(last_tick.err().map(|fault| ClientError::Fault(fault.to_string()))).map_or(closed, Err)
 }
 
@@ -129,7 +133,7 @@ impl Stage {
         };
         if scripts.client.has_unheard() {
             let tick = scripts.client.tick(scripts.clock())?;
-            observer.report(&scripts.whose, tick.report);
+            observer.report(&scripts.location, tick.report);
             undelivered.extend(Undelivered::unsent(tick.frames));
         }
         observer.undelivered(&undelivered);
@@ -142,12 +146,12 @@ impl Scripts {
         let pb::Welcome { player, server_id: server, place, .. } =
             first.welcome.clone().unwrap_or_default();
         let name = first.added.iter().find(|it| it.id == player).map(|it| it.name.clone());
-        let whose = Whose { name: name.unwrap_or_default(), server, place };
+        let location = PlayerLocation { name: name.unwrap_or_default(), server, place };
         let mut client =
             Client::new(first, Machine::real(rand::random()), clock_at(Duration::ZERO))?;
         client.take_over(handover);
         let now = Instant::now();
-        Ok(Self { client, whose, started: now, next_tick: now })
+        Ok(Self { client, location, started: now, next_tick: now })
     }
 
     fn clock(&self) -> Clock {
@@ -162,7 +166,7 @@ impl Scripts {
         observer.tick(self.next_tick.into_std(), connection);
         let tick = self.client.tick(self.clock())?;
         tick.frames.into_iter().for_each(|frame| connection.send(frame));
-        observer.report(&self.whose, tick.report);
+        observer.report(&self.location, tick.report);
         // The first tick ran as the server's arrived. Going on half a tick out of step keeps later
         // ones from racing the server's. Missed ticks are skipped.
         let period = self.client.tick_period();

@@ -30,7 +30,7 @@ export class Net {
   send(name: string, ...args: Value[]): void {
     checkLength("an event's name", name);
     const value = { name, args: this.#outbox.encode(args), resource: "", resourceRun: 0 };
-    this.#outbox.send({ $case: "netEvent", value }, undefined, { kind: "net", name, args });
+    this.#outbox.send({ $case: "netEvent", value }, undefined, { kind: "net", name, args: value.args });
   }
 
   event<Args extends Value[] = Value[]>(name: string): Signal<Args> {

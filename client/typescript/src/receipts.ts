@@ -1,11 +1,15 @@
 // Works out which reliable messages may not have reached the game, when a player's time on a server ends.
 
-import type { Value } from "./values.js";
+import type { Values } from "./generated/outrigger/v1/value.js";
+import { type Value, decodeAll } from "./values.js";
 
-/** A remote is named by its path, such as `world.shop.buy`. Instances among the `args` are destroyed by now. */
-export type Sent = { kind: "chat"; args: [text: string] } | { kind: "net" | "remote"; name: string; args: Value[] };
+/** A remote is named by its path, such as `world.shop.buy`. Instances among the `args` have become `undefined`. */
+type Message<Args> = { kind: "chat"; args: [text: string] } | { kind: "net" | "remote"; name: string; args: Args };
 
-export type Undelivered = Sent & {
+/** Its arguments are as they were encoded, since the game may go on to change its own. */
+export type Sent = Message<Values>;
+
+export type Undelivered = Message<Value[]> & {
   /** Whether it is known not to have arrived, so that sending it again cannot repeat it. */
   isLost: boolean;
 };
@@ -36,6 +40,9 @@ export class Receipts {
   end(handled: number | undefined): Undelivered[] {
     this.confirm(handled ?? 0);
     const lostFrom = handled ?? this.#sentWithLink ?? Infinity;
-    return this.#unconfirmed.splice(0).map(([earlier, message]) => ({ ...message, isLost: earlier >= lostFrom }));
+    return this.#unconfirmed.splice(0).map(([earlier, message]) => ({
+      ...(message.kind === "chat" ? message : { ...message, args: decodeAll(message.args, () => undefined) }),
+      isLost: earlier >= lostFrom,
+    }));
   }
 }

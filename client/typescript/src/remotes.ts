@@ -26,7 +26,8 @@ export class Remote<Args extends Value[] = Value[]> extends Instance {
     if (this.destroyed) throw new Error(`the remote "${this.name}" is destroyed`);
     const encoded = this.#outbox.encode(args);
     checkAccepts(this.get("accepts"), encoded);
-    const sent = this.className === "Remote" ? { kind: "remote" as const, name: this.getFullName(), args } : undefined;
+    const sent =
+      this.className === "Remote" ? { kind: "remote" as const, name: this.getFullName(), args: encoded } : undefined;
     this.#outbox.send({ $case: "fire", value: { remote: this.id, args: encoded } }, this.id, sent);
   }
 }

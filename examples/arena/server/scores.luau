@@ -7,11 +7,11 @@ local MEMORY_SECONDS = 600
 
 local folder = world:add("Folder", { name = "scores" })
 local heard: { [string]: { score: number, at: number } } = {}
+local badges: { [Player]: string } = {}
 local scores = {}
 
--- A guest's id is new each time that they join, so a guest goes by name.
 local function keyOf(player: Player): string
-	return if string.sub(player.id, 1, 6) == "guest:" then `guest:{player.name}` else player.id
+	return badges[player] or player.id
 end
 
 function scores.of(player: Player): Instance
@@ -44,8 +44,17 @@ end)
 
 game.players.joined:connect(catchUp)
 
+-- A guest's id is new each time that they join, so their page makes up a secret and shows it to each server.
+Net.AddEvent("badge", function(player: Player, badge: unknown)
+	if type(badge) == "string" and #badge <= 64 and string.sub(player.id, 1, 6) == "guest:" then
+		badges[player] = `guest:badge:{badge}`
+		catchUp(player)
+	end
+end)
+
 game.players.leaving:connect(function(player: Player)
 	share({ player })
+	badges[player] = nil
 	scores.of(player):destroy()
 end)
 

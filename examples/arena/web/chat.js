@@ -5,6 +5,8 @@ import { Remote } from "/outrigger.js";
 import { byId, element, nameTag } from "./text.js";
 
 const MAX_LINES = 200;
+/** A server refuses chat that keeps coming faster than two lines a second. */
+const LINE_INTERVAL = 600;
 
 const log = byId("chat");
 const form = /** @type {HTMLFormElement} */ (byId("say"));
@@ -39,6 +41,19 @@ export function showNotice(text) {
 export function startChat(client) {
   /** @type {string[]} */
   const waiting = [];
+  let isResting = false;
+
+  function sendNext() {
+    if (isResting || !client.game) return;
+    const line = waiting.shift();
+    if (line === undefined) return;
+    client.game.chat(line);
+    isResting = true;
+    setTimeout(() => {
+      isResting = false;
+      sendNext();
+    }, LINE_INTERVAL);
+  }
 
   client.arrived.connect((game) => {
     game.chatted.connect((_, notice) => showNotice(notice));
@@ -46,22 +61,24 @@ export function startChat(client) {
       const where = from === game.serverId ? "" : element("small", `on ${String(from)}`);
       showLine(nameTag(String(name)), where, String(text));
     });
-    for (const line of waiting.splice(0)) game.chat(line);
+    sendNext();
   });
 
   // A line that is surely lost is said again. One that may have arrived is not, or it might be said twice.
   client.undelivered.connect((messages) => {
+    const later = waiting.splice(0);
     for (const message of messages) {
       if (message.kind !== "chat") continue;
       if (message.isLost) waiting.push(message.args[0]);
       else showNotice(`This may not have been sent: ${message.args[0]}`);
     }
+    waiting.push(...later);
   });
 
   form.onsubmit = (event) => {
     event.preventDefault();
-    if (client.game) client.game.chat(box.value);
-    else waiting.push(box.value);
+    waiting.push(box.value);
+    sendNext();
     if (client.status !== "playing") showNotice(`Waiting to send: ${box.value}`);
     form.reset();
     // The keys steer again.

@@ -9,10 +9,12 @@ use outrigger_proto::{self as pb, HISTORY_TIME};
 use parking_lot::Mutex;
 use prost::Message;
 
+use super::clock::correct_clock;
+
 /// A history that is this old will not be written again, so it need not be read again.
 const FINAL_AGE: Duration = Duration::from_secs(15);
 
-/// By node.
+/// Each node's history, by its id.
 #[derive(Default)]
 pub struct Departed(Mutex<HashMap<String, History>>);
 
@@ -28,6 +30,7 @@ impl Departed {
         &self,
         directory: &dyn Directory,
         answering: Vec<String>,
+        now: u64,
     ) -> (Vec<Arc<pb::NodeOverview>>, bool) {
         let mut except = answering;
         {
@@ -38,8 +41,10 @@ impl Departed {
         let leases = directory.leases(Shelf::Histories, &except).await;
         let mut known = self.0.lock();
         for lease in leases.iter().flatten() {
-            let overview = Arc::new(Message::decode(lease.value.clone()).unwrap_or_default());
-            let is_final = lease.time_left + FINAL_AGE < HISTORY_TIME;
+            let mut overview = Message::decode(lease.value.clone()).unwrap_or_default();
+            let age = HISTORY_TIME.saturating_sub(lease.time_left);
+            correct_clock(&mut overview, now - age.as_secs());
+            let (overview, is_final) = (Arc::new(overview), age > FINAL_AGE);
             known.insert(
                 lease.id.clone(),
                 History { overview, expires: Instant::now() + lease.time_left, is_final },

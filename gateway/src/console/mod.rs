@@ -1,5 +1,6 @@
 //! The console: its pages, which anyone may load, and its JSON calls, which need the secret.
 
+mod clock;
 mod departed;
 mod overview;
 mod tail;

@@ -7,6 +7,7 @@ use outrigger_proto as pb;
 use serde_json::{Value, json};
 
 use super::Console;
+use super::clock::correct_clock;
 use crate::server_json;
 
 const MAX_PLAYERS: usize = 100;
@@ -14,8 +15,6 @@ const MAX_ERRORS: usize = 200;
 const CHART_SECONDS: u64 = 300;
 /// By then even a server with one tick a second has handed a second in.
 const SETTLING_SECONDS: u64 = 2;
-/// A node's clock is taken to be right if it seems no further off than this, as its answer takes time.
-const CLOCK_DOUBT: u64 = 2;
 
 pub async fn gather(console: &Console, since: u64, search: String) -> Value {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
@@ -29,7 +28,7 @@ pub async fn gather(console: &Console, since: u64, search: String) -> Value {
     nodes.iter_mut().flat_map(|(_, it)| it).for_each(|overview| correct_clock(overview, now));
     let answering = nodes.iter().filter(|(_, it)| it.is_some()).map(|(it, _)| it.node_id.clone());
     let (departed, has_redis) =
-        console.departed.all_but(&*console.router.directory, answering.collect()).await;
+        console.departed.all_but(&*console.router.directory, answering.collect(), now).await;
     let live = || nodes.iter().flat_map(|(_, it)| it);
     let all = || live().chain(departed.iter().map(|it| &**it));
 
@@ -46,18 +45,6 @@ pub async fn gather(console: &Console, since: u64, search: String) -> Value {
         "matches": live().map(|it| it.matches).sum::<u32>(),
         "errors": Vec::from_iter(fair_share(all()).into_iter().map(error)),
     })
-}
-
-/// Puts a node's times on this gateway's clock.
-fn correct_clock(overview: &mut pb::NodeOverview, now: u64) {
-    if overview.now != 0 && overview.now.abs_diff(now) > CLOCK_DOUBT {
-        let samples = overview.samples.iter_mut().map(|it| &mut it.second);
-        let errors = overview.errors.iter_mut().map(|it| &mut it.at);
-        for time in samples.chain(errors).chain(overview.players.iter_mut().map(|it| &mut it.since))
-        {
-            *time = (*time + now).saturating_sub(overview.now);
-        }
-    }
 }
 
 /// Adds up the nodes for each second, from the first that any has. One that none has is empty.
@@ -95,7 +82,7 @@ fn node(report: &pb::NodeReport, overview: Option<&pb::NodeOverview>) -> Value {
         "version": report.game_version,
         "started": report.started / 1_000_000,
         "draining": report.draining,
-        "hasRoom": report.spare_servers > 0 || report.servers.iter().any(|it| it.players < it.max_players && !it.private),
+        "spareServers": report.spare_servers,
         "answers": overview.is_some(),
         "servers": Vec::from_iter(report.servers.iter().map(server)),
     })

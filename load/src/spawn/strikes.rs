@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::builds::RUNAWAY_TOPIC;
 use super::{SpawnError, Spawned, forward};
 use crate::Fault;
-use crate::costs::{Blow, Victim};
+use crate::costs::{StruckFault, Victim};
 
 /// How long a gateway or Redis stays away, and how long a drain waits before it is hurried.
 const OUTAGE: Duration = Duration::from_secs(2);
@@ -28,7 +28,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 impl Spawned {
     /// Returns once what was struck has recovered or been replaced. For a runaway script, that is left
     /// to [`Spawned::contain`].
-    pub(crate) async fn strike(&mut self, fault: Fault, number: usize) -> Result<Blow, SpawnError> {
+    pub(crate) async fn strike(
+        &mut self,
+        fault: Fault,
+        number: usize,
+    ) -> Result<StruckFault, SpawnError> {
         let (at, node) = (Instant::now(), &self.fleet.nodes[self.pick_node(number)]);
         let victim = match fault {
             Fault::KillNode | Fault::DrainNode | Fault::PauseNode | Fault::BrokenBuild => {
@@ -42,7 +46,7 @@ impl Spawned {
                 server.map_or(Victim::Other("no server".to_owned()), Victim::Server)
             }
         };
-        self.injure(fault, number).await.map(|()| Blow { fault, at, victim })
+        self.injure(fault, number).await.map(|()| StruckFault { fault, at, victim })
     }
 
     /// Waits for the server whose script has run away to be closed by itself.

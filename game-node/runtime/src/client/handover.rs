@@ -1,8 +1,8 @@
 //! What one server's client scripts leave to the next's: the messages that may not have arrived.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use outrigger_proto::message::Kind;
+use outrigger_proto::{self as pb, message::Kind};
 use outrigger_tree::codec::{self, Direction};
 use outrigger_tree::{Class, InstanceId, Value};
 
@@ -14,6 +14,7 @@ use crate::instances::Fresh;
 #[derive(Default)]
 pub struct Handover {
     undelivered: Vec<Undelivered>,
+    fired: BTreeMap<InstanceId, String>,
     /// Lines of chat that have been typed and not yet sent.
     pub(super) typed: VecDeque<String>,
 }
@@ -26,21 +27,27 @@ struct Undelivered {
 }
 
 impl Handover {
+    pub fn unsent_chat(&self) -> impl Iterator<Item = Kind> {
+        self.typed.iter().map(|text| Kind::Chat(pb::Chat { text: text.clone(), player: 0 }))
+    }
+
+    /// Notes a reliable remote's name, as it may be gone by the time that the player leaves.
+    pub(super) fn note_fired(&mut self, features: &Features, remote: InstanceId) {
+        if features.instances.class(remote) == Some(Class::Remote) {
+            self.fired.insert(remote, features.instances.tree().full_name(remote));
+        }
+    }
+
     /// Keeps a message if it is reliable and nothing else tells of its fate. Instances mean nothing on
     /// another server, so they become `nil`.
-    pub(super) fn add(&mut self, features: &Features, message: Kind, is_lost: bool) {
+    pub(super) fn add(&mut self, message: Kind, is_lost: bool) {
         let decode = |args| codec::decode(args, Direction::ToServer).unwrap_or_default();
         let (kind, name, mut args) = match message {
             Kind::Chat(line) => ("chat", None, vec![Value::Text(line.text)]),
             Kind::NetEvent(event) => ("net", Some(event.name), decode(event.args)),
             Kind::Fire(fire) => {
-                let (tree, remote) = (features.instances.tree(), InstanceId(fire.remote));
-                match tree.get(remote).map(|node| node.class()) {
-                    Some(Class::Remote) => {
-                        ("remote", Some(tree.full_name(remote)), decode(fire.args))
-                    }
-                    _ => return,
-                }
+                let Some(name) = self.fired.get(&InstanceId(fire.remote)) else { return };
+                ("remote", Some(name.clone()), decode(fire.args))
             }
             _ => return,
         };
@@ -50,6 +57,7 @@ impl Handover {
 
     /// Raises `OnUndelivered` for each, oldest first.
     pub(super) fn announce(&mut self, features: &Features) {
+        self.fired.clear();
         for message in self.undelivered.drain(..) {
             features.kernel.log.or_log(message.raise(features));
         }

@@ -92,7 +92,7 @@ impl Client {
         undelivered: impl IntoIterator<Item = (pb::message::Kind, bool)>,
     ) -> Handover {
         for (message, is_lost) in undelivered {
-            self.handover.add(&self.features, message, is_lost);
+            self.handover.add(message, is_lost);
         }
         self.handover
     }
@@ -157,7 +157,7 @@ impl Client {
         }
         features.step();
         Ok(ClientTick {
-            frames: frames(features),
+            frames: frames(features, &mut self.handover),
             snippets: features.snippets.take_outcomes(),
             report: features.take_report(),
         })
@@ -165,12 +165,15 @@ impl Client {
 }
 
 /// Empties the outbox into as few frames as the limits allow.
-fn frames(features: &Features) -> Vec<pb::ClientFrame> {
+fn frames(features: &Features, handover: &mut Handover) -> Vec<pb::ClientFrame> {
     /// Room for a message's tag and length, and for the frame's tick.
     const FRAMING_BYTES: usize = 16;
     let mut frames: Vec<pb::ClientFrame> = Vec::new();
     let mut room = 0;
     for outgoing in features.remotes.outbox.take() {
+        if let pb::message::Kind::Fire(fire) = &outgoing.kind {
+            handover.note_fired(features, InstanceId(fire.remote));
+        }
         let message = pb::Message { kind: Some(outgoing.kind) };
         let bytes = message.encoded_len() + FRAMING_BYTES;
         match frames.last_mut() {

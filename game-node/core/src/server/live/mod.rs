@@ -45,6 +45,8 @@ struct Player {
     hang_up: Option<LeaveReason>,
     /// Whether they have been sent a welcome, in this run or an earlier one.
     has_played: bool,
+    /// Whether the log has said that a drain found them no seat.
+    was_stuck: bool,
 }
 
 /// Why a server has closed itself.
@@ -149,8 +151,10 @@ impl LiveServer {
             Input::Join(arrival) => {
                 effects.outputs.push_back(notes::joined(&arrival.identity));
                 self.runtime.join(arrival.clone());
-                self.players
-                    .insert(arrival.visit, Player { arrival, hang_up: None, has_played: false });
+                self.players.insert(
+                    arrival.visit,
+                    Player { arrival, hang_up: None, has_played: false, was_stuck: false },
+                );
             }
             Input::Messages(visit, frame) if frame.run == self.config.run => {
                 self.runtime.receive(visit, frame.tick, frame.messages);

@@ -59,12 +59,14 @@ impl LiveServer {
         };
         for (index, visit) in done.party.iter().enumerate() {
             let seat = seats.as_ref().map(|seats| seats.get(index)).transpose();
-            let note = self
-                .players
-                .get(visit)
-                .zip(seat)
-                .map(|(it, seat)| notes::moved(&it.arrival.identity, cause, seat));
-            effects.outputs.extend(note);
+            let Some((player, seat)) = self.players.get_mut(visit).zip(seat) else { continue };
+            // A drain tries smaller groups at once, and everybody again each second.
+            let is_routine = seat.is_err()
+                && done.call.is_none()
+                && (self.moves.is_moving(*visit) || std::mem::replace(&mut player.was_stuck, true));
+            if !is_routine {
+                effects.outputs.push_back(notes::moved(&player.arrival.identity, cause, seat));
+            }
         }
         for (visit, seat) in done.party.iter().zip(seats.iter().flatten()) {
             let goodbye = pb::Goodbye::new(Reason::Transferred, "moving to another server");
