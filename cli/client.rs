@@ -90,6 +90,7 @@ impl ClientCommand {
             place: self.place.unwrap_or_default(),
             server_id: self.server.unwrap_or_default(),
             filter_json: self.filter.unwrap_or_default(),
+            ..Default::default()
         };
         let options = JoinOptions::new(self.gateway, request, self.transport.into());
         let (stop, mut signals) = (CancellationToken::new(), Signals::new()?);

@@ -231,6 +231,10 @@ fn about(seed: u64) -> About {
         outrigger_version,
         seed,
         command: words.join(" "),
+        generators: vec![outrigger_load::Generator {
+            id: uuid::Uuid::new_v4().as_fields().0,
+            seed,
+        }],
     }
 }
 

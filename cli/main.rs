@@ -100,7 +100,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     // Each player takes a file descriptor, and a relayed one two.
     rlimit::increase_nofile_limit(u64::MAX)?;
-    let tokio = process::runtime(matches!(command, Command::Gateway(_) | Command::Node(_)))?;
+    let tokio = tokio::runtime::Runtime::new()?;
     let outcome = tokio.block_on(async {
         match command {
             Command::New(command) => command.run(),

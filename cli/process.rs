@@ -1,8 +1,7 @@
-//! What belongs to the whole process: its runtime, its signals and its metrics.
+//! What belongs to the whole process: its signals and its metrics.
 
-use std::cell::Cell;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use metrics_exporter_prometheus::PrometheusBuilder;
 use outrigger_transport::Metrics;
@@ -10,28 +9,6 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// In seconds. They are for tick times.
 const BUCKETS: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
-
-/// Waking a thread costs more than reading a small message. So with `gathers`, a worker that keeps
-/// being woken pauses briefly, and then reads many sockets at once. A quiet process never pauses.
-pub fn runtime(gathers: bool) -> std::io::Result<tokio::runtime::Runtime> {
-    const PAUSE: Duration = Duration::from_millis(2);
-    /// How many rests in a row must be shorter than a pause.
-    const BUSY: u32 = 8;
-    thread_local!(static RESTS: Cell<(Instant, u32)> = Cell::new((Instant::now(), 0)));
-    let gather = || {
-        let (last, short) = RESTS.get();
-        let short = if last.elapsed() < PAUSE { short + 1 } else { 0 }.min(BUSY);
-        if short == BUSY {
-            std::thread::sleep(PAUSE);
-        }
-        RESTS.set((Instant::now(), short));
-    };
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    if gathers {
-        builder.on_thread_park(gather);
-    }
-    builder.enable_all().build()
-}
 
 /// SIGTERM and SIGINT, from when this is made.
 pub struct Signals([Signal; 2]);

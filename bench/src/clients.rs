@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, interval_at};
 use tokio_tungstenite::tungstenite::Message;
 
-const TICK: Duration = Duration::from_millis(50);
+pub const TICK: Duration = Duration::from_millis(50);
 const TEXT: &str = "hello there";
 /// How many clients join at once.
 const JOINING: usize = 50;
@@ -64,16 +64,19 @@ struct Client {
 }
 
 impl Clients {
-    pub async fn join(server: Server, count: usize, makes_calls: bool) -> Result<Self> {
+    /// With a `period`, each makes a call that often.
+    pub async fn join(server: Server, count: usize, period: Option<Duration>) -> Result<Self> {
         let mut clients =
             Self { counts: Arc::default(), traffic: Arc::default(), tasks: JoinSet::new() };
         for index in 0..count {
             // Real clients do not tick in step.
-            let first_call = Instant::now() + TICK.mul_f64(1.0 + (index as f64 * 0.618).fract());
+            let first_call = |period: Duration| {
+                Instant::now() + period.mul_f64(1.0 + (index as f64 * 0.618).fract())
+            };
             let client = Client {
                 counts: clients.counts.clone(),
                 traffic: clients.traffic.clone(),
-                calls: makes_calls.then(|| interval_at(first_call, TICK)),
+                calls: period.map(|period| interval_at(first_call(period), period)),
                 called: 0,
                 unanswered: VecDeque::new(),
                 last_heard: None,
@@ -212,7 +215,8 @@ impl Client {
 
     async fn next_call(&mut self) -> u64 {
         let Some(calls) = &mut self.calls else { return std::future::pending().await };
-        self.unanswered.push_back(calls.tick().await);
+        calls.tick().await;
+        self.unanswered.push_back(Instant::now());
         self.called += 1;
         self.called
     }
@@ -224,7 +228,7 @@ impl Client {
         );
         let mut counts = self.counts.lock();
         counts.messages += 1;
-        counts.round_trips.extend(self.unanswered.pop_front().map(|due| due.elapsed()));
+        counts.round_trips.extend(self.unanswered.pop_front().map(|sent| sent.elapsed()));
         Ok(())
     }
 }

@@ -77,11 +77,23 @@ impl Fleet {
         [&self.parts.redis.process].into_iter().chain(parts).collect()
     }
 
-    /// One series of the first node's metrics.
+    /// One series of the nodes' metrics, added up.
     pub async fn metric(&self, series: &str) -> Result<f64> {
-        let sum = self.parts.nodes[0].sum_of(&format!("{series} ")).await?;
-        sum.with_context(|| format!("the node has no metric {series}"))
+        let mut total = 0.0;
+        for node in &self.parts.nodes {
+            let sum = node.sum_of(&format!("{series} ")).await?;
+            total += sum.with_context(|| format!("a node has no metric {series}"))?;
+        }
+        Ok(total)
     }
+}
+
+/// The numbers that a process prints after "done" when its work is over.
+pub async fn tally<const N: usize>(process: &Process) -> Result<[f64; N]> {
+    let line = process.wait_for_line("done ").await?;
+    let words = line.rsplit("done ").next().unwrap_or_default().split(' ');
+    let numbers: Vec<f64> = words.map(str::parse).collect::<Result<_, _>>()?;
+    numbers.try_into().ok().context("a tally is malformed")
 }
 
 /// The servers of one contender.

@@ -2,10 +2,13 @@
 
 mod clients;
 mod cost;
+mod directory;
 mod fleet;
+mod luau;
 mod peers;
 mod saves;
 mod scale;
+mod table;
 mod tenfold;
 mod topics;
 
@@ -14,6 +17,8 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
+use table::{Figure, compare, state};
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Workload {
     Replication,
@@ -21,7 +26,11 @@ enum Workload {
     Broadcast,
     Idle,
     Topics,
+    Ping,
+    Luau,
     Outage,
+    Directory,
+    Throng,
     Crowd,
     World,
     Servers,
@@ -49,50 +58,30 @@ pub struct Method {
 }
 
 impl Method {
-    /// Measures each contender in turn, round after round so that drift hits all alike, and gives
-    /// the median of each of their figures.
+    /// Measures each contender in turn, round after round so that drift hits all alike.
+    pub async fn figures<C, const N: usize, const M: usize>(
+        self,
+        contenders: [C; N],
+        measure: impl AsyncFn(&C) -> Result<[f64; M]>,
+    ) -> Result<[[Figure; M]; N]> {
+        let mut all = [const { Vec::new() }; N];
+        for _ in 0..self.rounds {
+            for (contender, rounds) in contenders.iter().zip(&mut all) {
+                rounds.push(measure(contender).await?);
+            }
+        }
+        Ok(all.map(|rounds| {
+            std::array::from_fn(|index| Figure(rounds.iter().map(|it| it[index]).collect()))
+        }))
+    }
+
     pub async fn medians<C, const N: usize, const M: usize>(
         self,
         contenders: [C; N],
         measure: impl AsyncFn(&C) -> Result<[f64; M]>,
     ) -> Result<[[f64; M]; N]> {
-        let mut all = [const { Vec::new() }; N];
-        for _ in 0..self.rounds {
-            for (contender, figures) in contenders.iter().zip(&mut all) {
-                figures.push(measure(contender).await?);
-            }
-        }
-        Ok(all.map(|mut figures| {
-            std::array::from_fn(|index| {
-                figures.sort_by(|a, b| a[index].total_cmp(&b[index]));
-                figures[figures.len() / 2][index]
-            })
-        }))
+        Ok(self.figures(contenders, measure).await?.map(|figures| figures.map(|it| it.median())))
     }
-}
-
-/// Prints one line of the table. A target is the most that the ratio may be.
-pub fn compare(
-    what: &str,
-    unit: &str,
-    ours: f64,
-    (other, theirs): (&str, f64),
-    target: Option<f64>,
-) {
-    let verdict = target
-        .map_or(String::new(), |most| format!("≤ {most}× {}", verdict(ours <= most * theirs)));
-    println!(
-        "| {what} | {ours:.2} {unit} | {other} {theirs:.2} {unit} | {:.2}× | {verdict} |",
-        ours / theirs
-    );
-}
-
-pub fn state(what: &str, ours: &str, target: &str, is_met: bool) {
-    println!("| {what} | {ours} | | | {target} {} |", verdict(is_met));
-}
-
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "MISSED" }
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -115,6 +104,10 @@ async fn main() -> Result<()> {
             Workload::Broadcast => peers::broadcast(method).await,
             Workload::Idle => peers::idle(method).await,
             Workload::Topics => topics::steady(method).await,
+            Workload::Ping => topics::ping(method).await,
+            Workload::Luau => luau::all(method).await,
+            Workload::Directory => directory::all(method).await,
+            Workload::Throng => scale::throng(method).await,
             Workload::Outage => topics::outage().await,
             Workload::Crowd => scale::crowd(method).await,
             Workload::World => scale::world(method).await,

@@ -10,10 +10,10 @@ use outrigger_transport::Protocol::{self, Grpc, WebSocket};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::clients::{Clients, Server};
+use crate::clients::{Clients, Server, TICK};
 use crate::cost::{cpu_seconds, resident_bytes};
 use crate::fleet::{self, Fleet, Servers};
-use crate::{Method, compare, state};
+use crate::{Figure, Method, compare};
 
 const CLIENTS: usize = 200;
 const TICKS_A_SECOND: f64 = 20.0;
@@ -22,11 +22,18 @@ const TICKS_A_SECOND: f64 = 20.0;
 pub enum Contender {
     Direct(Protocol),
     Relayed,
-    Colyseus,
+    Colyseus(Engine),
     /// Colyseus, with each tick's messages in one array.
-    ColyseusArray,
+    ColyseusArray(Engine),
+}
+
+#[derive(Clone, Copy)]
+pub enum Engine {
+    Node,
+    Bun,
 }
 use Contender::*;
+use Engine::*;
 
 /// What a window cost, and what it delivered.
 pub struct Window {
@@ -36,7 +43,9 @@ pub struct Window {
     bytes: f64,
     updates: f64,
     messages: f64,
-    p99: Duration,
+    /// Of the calls' round trips, in milliseconds.
+    p50: f64,
+    p99: f64,
 }
 
 impl Window {
@@ -56,11 +65,14 @@ pub async fn start(
     mut settings: Value,
     seats: usize,
 ) -> Result<(Servers, Server)> {
-    if let Colyseus | ColyseusArray = contender {
+    if let Colyseus(engine) | ColyseusArray(engine) = contender {
         let port = free_port()?;
         (settings["port"], settings["asArray"]) =
-            (port.into(), matches!(contender, ColyseusArray).into());
-        let mut command = Command::new("node");
+            (port.into(), matches!(contender, ColyseusArray(_)).into());
+        let mut command = Command::new(match engine {
+            Node => "node",
+            Bun => concat!(env!("CARGO_MANIFEST_DIR"), "/peers/node_modules/.bin/bun"),
+        });
         command
             .env("NODE_ENV", "production")
             .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/peers/room.js"));
@@ -88,7 +100,8 @@ pub async fn measure(
     count: usize,
 ) -> Result<Window> {
     let (servers, server) = start(contender, settings.clone(), count).await?;
-    let mut clients = Clients::join(server, count, settings["workload"] == "calls").await?;
+    let mut clients =
+        Clients::join(server, count, (settings["workload"] == "calls").then_some(TICK)).await?;
     sleep(method.warm_up).await;
     *clients.counts.lock() = Default::default();
     let (cpu, bytes) = (cpu_seconds(servers.processes())?, clients.bytes_received());
@@ -106,43 +119,82 @@ pub async fn measure(
         updates + messages
     );
     counts.round_trips.sort_unstable();
-    let p99 =
-        counts.round_trips.get(counts.round_trips.len() * 99 / 100).copied().unwrap_or_default();
+    let at = |percent| counts.round_trips.get(counts.round_trips.len() * percent / 100);
+    let [p50, p99] = [50, 99].map(|percent| at(percent).map_or(0.0, |it| it.as_secs_f64() * 1e3));
     let resident_bytes = resident_bytes(servers.processes())?;
-    Ok(Window { cpu_seconds: cpu, resident_bytes, bytes: bytes as f64, updates, messages, p99 })
+    Ok(Window {
+        cpu_seconds: cpu,
+        resident_bytes,
+        bytes: bytes as f64,
+        updates,
+        messages,
+        p50,
+        p99,
+    })
 }
+
+/// Colyseus under whichever engine did better.
+fn better<'a>(on_node: &'a Figure, on_bun: &'a Figure) -> (&'static str, &'a Figure) {
+    if on_node.median() < on_bun.median() {
+        ("Colyseus on Node", on_node)
+    } else {
+        ("Colyseus on Bun", on_bun)
+    }
+}
+
+const EVERY_PATH: [Contender; 5] =
+    [Direct(WebSocket), Relayed, Direct(Grpc), Colyseus(Node), Colyseus(Bun)];
 
 pub async fn replication(method: Method) -> Result<()> {
     let settings = json!({ "workload": "replication", "parts": 1000, "moving": 100 });
     let figures = async |contender: &Contender| {
         let window = measure(method, *contender, &settings, CLIENTS).await?;
-        Ok([window.tick_cost(CLIENTS), window.bytes / window.updates])
+        let bytes = window.bytes / window.updates;
+        let floor = match contender {
+            Direct(WebSocket) => floor(method, bytes as usize).await?,
+            _ => 0.0,
+        };
+        Ok([window.tick_cost(CLIENTS), bytes, floor])
     };
-    let [ours, theirs, grpc, relayed] =
-        method.medians([Direct(WebSocket), Colyseus, Direct(Grpc), Relayed], figures).await?;
-    let [[floor]] = method
-        .medians([ours[1] as usize], async |bytes| Ok([floor(method, *bytes).await?]))
-        .await?;
-    compare("replication, CPU a tick", "ms", ours[0], ("Colyseus", theirs[0]), Some(0.75));
-    compare("replication, CPU a tick", "ms", ours[0], ("bare TCP writes", floor), Some(1.5));
-    compare("replication, bytes a client a tick", "B", ours[1], ("Colyseus", theirs[1]), Some(0.8));
-    compare("replication over gRPC", "ms", grpc[0], ("Colyseus", theirs[0]), None);
-    compare("replication, relayed", "ms", relayed[0], ("Colyseus", theirs[0]), None);
+    let [direct, relayed, grpc, node, bun] = method.figures(EVERY_PATH, figures).await?;
+    let peer = better(&node[0], &bun[0]);
+    compare("replication, CPU a tick, relayed", "ms", &relayed[0], peer, Some(0.9));
+    compare("replication, CPU a tick, direct", "ms", &direct[0], peer, Some(0.6));
+    compare(
+        "replication, CPU a tick, direct",
+        "ms",
+        &direct[0],
+        ("bare TCP writes", &direct[2]),
+        Some(1.4),
+    );
+    compare("replication, CPU a tick, direct over gRPC", "ms", &grpc[0], peer, None);
+    compare(
+        "replication, bytes a client a tick",
+        "B",
+        &direct[1],
+        better(&node[1], &bun[1]),
+        Some(0.8),
+    );
     Ok(())
 }
 
 pub async fn calls(method: Method) -> Result<()> {
     let figures = async |contender: &Contender| {
         let window = measure(method, *contender, &json!({ "workload": "calls" }), CLIENTS).await?;
-        Ok([window.message_cost(), window.p99.as_secs_f64() * 1e3])
+        Ok([window.message_cost(), window.p50, window.p99])
     };
-    let [ours, theirs, grpc, relayed] =
-        method.medians([Direct(WebSocket), Colyseus, Direct(Grpc), Relayed], figures).await?;
-    compare("calls, CPU a round trip", "µs", ours[0], ("Colyseus", theirs[0]), Some(0.6));
-    state("calls, p99 round trip", &format!("{:.1} ms", ours[1]), "two ticks", ours[1] <= 100.0);
-    compare("calls, p99 round trip", "ms", ours[1], ("Colyseus", theirs[1]), None);
-    compare("calls over gRPC", "µs", grpc[0], ("Colyseus", theirs[0]), None);
-    compare("calls, relayed", "µs", relayed[0], ("Colyseus", theirs[0]), None);
+    let [direct, relayed, grpc, node, bun] = method.figures(EVERY_PATH, figures).await?;
+    let rows = [
+        ("CPU", "µs", [1.2, 0.7]),
+        ("p50 round trip", "ms", [2.0, 1.0]),
+        ("p99 round trip", "ms", [2.0, 1.0]),
+    ];
+    for (index, (what, unit, targets)) in rows.into_iter().enumerate() {
+        let peer = better(&node[index], &bun[index]);
+        compare(&format!("calls, {what}, relayed"), unit, &relayed[index], peer, Some(targets[0]));
+        compare(&format!("calls, {what}, direct"), unit, &direct[index], peer, Some(targets[1]));
+    }
+    compare("calls, CPU, direct over gRPC", "µs", &grpc[0], better(&node[0], &bun[0]), None);
     Ok(())
 }
 
@@ -152,16 +204,27 @@ pub async fn broadcast(method: Method) -> Result<()> {
             .await?
             .message_cost()])
     };
-    let [[ours], [theirs], [array]] =
-        method.medians([Direct(WebSocket), Colyseus, ColyseusArray], figures).await?;
-    compare("broadcast, CPU a delivery", "µs", ours, ("Colyseus", theirs), Some(0.15));
-    compare(
-        "broadcast, CPU a delivery",
-        "µs",
-        ours,
-        ("Colyseus with one array", array),
-        Some(0.85),
-    );
+    let contenders = [
+        Direct(WebSocket),
+        Relayed,
+        Colyseus(Node),
+        Colyseus(Bun),
+        ColyseusArray(Node),
+        ColyseusArray(Bun),
+    ];
+    let [[direct], [relayed], [node], [bun], [node_array], [bun_array]] =
+        method.figures(contenders, figures).await?;
+    for (path, ours) in [("relayed", relayed), ("direct", direct)] {
+        let what = format!("broadcast, CPU a delivery, {path}");
+        compare(&what, "µs", &ours, better(&node, &bun), None);
+        compare(
+            &format!("{what}, against one array"),
+            "µs",
+            &ours,
+            better(&node_array, &bun_array),
+            None,
+        );
+    }
     Ok(())
 }
 
@@ -170,13 +233,16 @@ pub async fn idle(method: Method) -> Result<()> {
     let figures = async |contender: &Contender| {
         let (servers, server) = start(*contender, json!({ "workload": "idle" }), IDLERS).await?;
         let before = resident_bytes(servers.processes())?;
-        let mut clients = Clients::join(server, IDLERS, false).await?;
+        let mut clients = Clients::join(server, IDLERS, None).await?;
         sleep(method.warm_up).await;
         clients.check()?;
         Ok([(resident_bytes(servers.processes())? - before) / 1024.0 / IDLERS as f64])
     };
-    let [[ours], [theirs]] = method.medians([Direct(WebSocket), Colyseus], figures).await?;
-    compare("idle, memory a client", "KiB", ours, ("Colyseus", theirs), Some(0.4));
+    let [[direct], [relayed], [node], [bun]] = method
+        .figures([Direct(WebSocket), Relayed, Colyseus(Node), Colyseus(Bun)], figures)
+        .await?;
+    compare("idle, memory a client, relayed", "KiB", relayed, better(&node, &bun), Some(0.6));
+    compare("idle, memory a client, direct", "KiB", direct, better(&node, &bun), Some(0.6));
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use outrigger_transport::Protocol::WebSocket;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::clients::{self, Clients};
+use crate::clients::{self, Clients, Server};
 use crate::cost::resident_bytes;
 use crate::fleet::{self, Fleet, Servers};
 use crate::peers::{self, Contender::Direct};
@@ -49,6 +49,44 @@ pub async fn crowd(method: Method) -> Result<()> {
     Ok(())
 }
 
+/// The clients are light ones, which run no scripts.
+pub async fn throng(method: Method) -> Result<()> {
+    const PLAYERS: usize = 10_000;
+    for (path, is_direct) in [("relayed", false), ("direct", true)] {
+        let fleet =
+            Fleet::start(fleet::game(&json!({ "workload": "calls" }), 250)?, 2, is_direct).await?;
+        let server = Server::Outrigger { port: fleet.gateway_port, protocol: WebSocket };
+        let mut clients = Clients::join(server, PLAYERS, Some(Duration::from_secs(1))).await?;
+        sleep(method.warm_up).await;
+        let read = async || {
+            let quick =
+                fleet.metric("outrigger_tick_seconds_bucket{place=\"main\",le=\"0.025\"}").await?;
+            anyhow::Ok((quick, fleet.metric("outrigger_tick_seconds_count").await?, Instant::now()))
+        };
+        let before = read().await?;
+        *clients.counts.lock() = Default::default();
+        sleep(2 * method.window).await;
+        let mut counts = clients.counts.lock().clone();
+        let after = read().await?;
+        clients.check()?;
+        let quick = (after.0 - before.0) / (after.1 - before.1);
+        let rate = counts.messages as f64 / (after.2 - before.2).as_secs_f64();
+        counts.round_trips.sort_unstable();
+        let p99 = counts.round_trips[counts.round_trips.len() * 99 / 100];
+        let ours = format!(
+            "{:.2}% of ticks under 25 ms; {rate:.0} answers a second, none missing, p99 {p99:.1?}",
+            100.0 * quick
+        );
+        state(
+            &format!("10,000 players, {path}"),
+            &ours,
+            "99%",
+            quick >= 0.99 && rate > 0.98 * PLAYERS as f64,
+        );
+    }
+    Ok(())
+}
+
 pub async fn world(method: Method) -> Result<()> {
     const CLIENTS: usize = 20;
     let cost = async |parts: &u64| {
@@ -72,7 +110,7 @@ pub async fn world(method: Method) -> Result<()> {
     };
     let before = slower_than("0.05").await?;
     for _ in 0..10 {
-        Clients::join(server, 1, false).await?;
+        Clients::join(server, 1, None).await?;
     }
     let missed = slower_than("0.05").await? - before;
     state(
@@ -91,7 +129,7 @@ pub async fn servers(method: Method) -> Result<()> {
         bail!("no fleet")
     };
     let before = resident_bytes([&fleet.parts.nodes[0].process])?;
-    let mut clients = Clients::join(server, 800, false).await?;
+    let mut clients = Clients::join(server, 800, None).await?;
     sleep(method.warm_up).await;
     clients.check()?;
     let servers = fleet.metric("outrigger_servers").await?;

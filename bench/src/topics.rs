@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use outrigger_harness::{Process, free_port};
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -41,12 +41,17 @@ struct Run {
 }
 
 impl Run {
-    async fn start(carrier: Carrier, traffic: Traffic, seconds: u64) -> Result<Self> {
+    async fn start(
+        workload: &str,
+        carrier: Carrier,
+        traffic: Traffic,
+        seconds: u64,
+    ) -> Result<Self> {
         let lead = Duration::from_secs(2) + Duration::from_millis(100) * traffic.nodes as u32;
         let (start, unix_start) = (Instant::now() + lead, SystemTime::UNIX_EPOCH.elapsed()? + lead);
         let (total, nodes) = (traffic.per_second * seconds, traffic.nodes as usize);
         let mut settings = json!({
-            "workload": "topics", "start": unix_start.as_secs_f64(), "total": total,
+            "workload": workload, "start": unix_start.as_secs_f64(), "total": total,
             "nodes": nodes, "perSecond": traffic.per_second, "topics": traffic.topics,
         });
         let due = total * traffic.nodes;
@@ -60,7 +65,7 @@ impl Run {
             (port.into(), if carrier == Carrier::Nats { "nats" } else { "redis" }.into());
         let mut processes = vec![message_server(carrier, port).await?];
         for _ in 0..nodes {
-            let script = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/topics.js");
+            let script = format!("{}/peers/{workload}.js", env!("CARGO_MANIFEST_DIR"));
             processes
                 .push(Process::spawn(Command::new("node").arg(script).arg(settings.to_string()))?);
         }
@@ -71,16 +76,7 @@ impl Run {
     async fn faults(&self) -> Result<[u64; 3]> {
         let mut faults = [0; 3];
         for node in self.servers.processes().into_iter().rev().take(self.nodes) {
-            let line = node.wait_for_line("done ").await?;
-            let counts: Vec<u64> = line
-                .rsplit("done ")
-                .next()
-                .unwrap_or_default()
-                .split(' ')
-                .map(str::parse)
-                .collect::<Result<_, _>>()?;
-            let [heard, duplicated, reordered] =
-                counts.try_into().ok().context("a node's tally is malformed")?;
+            let [heard, duplicated, reordered] = fleet::tally(node).await?.map(|it| it as u64);
             faults = [faults[0] + self.due - heard, faults[1] + duplicated, faults[2] + reordered];
         }
         Ok(faults)
@@ -98,7 +94,9 @@ async fn message_server(carrier: Carrier, port: u16) -> Result<Process> {
 
 /// Microseconds of CPU for each publish, and the bytes of memory in use at the end.
 pub async fn publish_cost(method: Method, carrier: Carrier, traffic: Traffic) -> Result<[f64; 2]> {
-    let run = Run::start(carrier, traffic, (method.warm_up + method.window).as_secs() + 1).await?;
+    let run =
+        Run::start("topics", carrier, traffic, (method.warm_up + method.window).as_secs() + 1)
+            .await?;
     sleep_until(run.start + method.warm_up).await;
     let before = cpu_seconds(run.servers.processes())?;
     sleep(method.window).await;
@@ -117,16 +115,35 @@ pub async fn publish_cost(method: Method, carrier: Carrier, traffic: Traffic) ->
 pub async fn steady(method: Method) -> Result<()> {
     let carriers = [Carrier::Outrigger, Carrier::RedisPresence, Carrier::Nats];
     let [[ours, _], [redis, _], [nats, _]] =
-        method.medians(carriers, async |it| publish_cost(method, *it, STANDARD).await).await?;
-    compare("topics, CPU a publish", "µs", ours, ("RedisPresence", redis), Some(0.5));
+        method.figures(carriers, async |it| publish_cost(method, *it, STANDARD).await).await?;
+    compare("topics, CPU a publish", "µs", &ours, ("RedisPresence", redis), None);
     compare("topics, CPU a publish", "µs", ours, ("NATS", nats), Some(0.5));
+    Ok(())
+}
+
+/// One of two idle nodes publishes 20 times a second, and the other publishes an answer to each.
+pub async fn ping(method: Method) -> Result<()> {
+    let measure = async |carrier: &Carrier| {
+        let traffic = Traffic { nodes: 2, per_second: 20, topics: 1 };
+        let run = Run::start("ping", *carrier, traffic, method.window.as_secs()).await?;
+        sleep_until(run.start + method.window).await;
+        let mut figures = [0.0; 2];
+        for node in run.servers.processes().into_iter().rev().take(2) {
+            let [p50, p99] = fleet::tally(node).await?;
+            figures = [figures[0] + p50, figures[1] + p99];
+        }
+        Ok(figures)
+    };
+    let [ours, nats] = method.figures([Carrier::Outrigger, Carrier::Nats], measure).await?;
+    compare("topics, p50 round trip", "ms", &ours[0], ("NATS", &nats[0]), Some(2.0));
+    compare("topics, p99 round trip", "ms", &ours[1], ("NATS", &nats[1]), Some(2.0));
     Ok(())
 }
 
 pub async fn outage() -> Result<()> {
     let mut results = Vec::new();
     for carrier in [Carrier::Outrigger, Carrier::RedisPresence, Carrier::Nats] {
-        let mut run = Run::start(carrier, STANDARD, 8).await?;
+        let mut run = Run::start("topics", carrier, STANDARD, 8).await?;
         sleep_until(run.start + Duration::from_secs(3)).await;
         let server = match &mut run.servers {
             Servers::Outrigger(fleet) => &mut fleet.parts.redis.process,

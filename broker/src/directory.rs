@@ -1,5 +1,5 @@
-//! Entries that last only while somebody renews them, so that nothing is left of a process that
-//! dies, and everything comes back after Redis has lost it.
+//! What a fleet knows of itself. Every entry expires, so nothing is left of a process that dies, and a
+//! writer is told when Redis has lost something, so that it can all be put back.
 
 use std::time::Duration;
 
@@ -8,19 +8,16 @@ use bytes::Bytes;
 
 use crate::Unavailable;
 
+/// How long the feed keeps an entry.
+pub const FEED_TIME: Duration = Duration::from_secs(20);
+/// The most entries that one reading of the feed gives.
+pub const FEED_PAGE: usize = 256;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lease {
     pub id: String,
     pub value: Bytes,
     pub time_left: Duration,
-}
-
-/// Leases of each kind are kept apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shelf {
-    Reports,
-    /// What the console shows of a node, even after the node has gone.
-    Histories,
 }
 
 /// Says that `holder` has `key`, which only one holder can have.
@@ -32,19 +29,48 @@ pub struct Claim {
     pub since: u64,
 }
 
+/// One writer's changes since its last.
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    pub writer: String,
+    /// It counts the writer's attempts, from 1.
+    pub number: u64,
+    /// It is added to the feed, unless it is empty.
+    pub entry: Bytes,
+    /// Each stands unless a later one has its key.
+    pub claims: Vec<Claim>,
+    /// Each frees its key, if its holder still has it.
+    pub releases: Vec<Claim>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Written {
+    /// Whether the directory had all of this writer's earlier changes.
+    pub was_whole: bool,
+    /// The holders that have lost a key to a later claim.
+    pub losers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FeedEntry {
+    pub position: String,
+    pub age: Duration,
+    pub value: Bytes,
+}
+
 /// Each call is atomic, and fails within two seconds if Redis does not answer.
 #[async_trait]
 pub trait Directory: Send + Sync {
-    async fn put_lease(
-        &self,
-        shelf: Shelf,
-        id: &str,
-        value: Bytes,
-        ttl: Duration,
-    ) -> Result<(), Unavailable>;
+    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable>;
 
     /// All but those with the ids in `except`.
-    async fn leases(&self, shelf: Shelf, except: &[String]) -> Result<Vec<Lease>, Unavailable>;
+    async fn leases(&self, except: &[String]) -> Result<Vec<Lease>, Unavailable>;
+
+    /// The claims last for `ttl`.
+    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<Written, Unavailable>;
+
+    /// A page of the entries after a position, or from the first if the feed has no such position.
+    async fn read(&self, after: &str) -> Result<Vec<FeedEntry>, Unavailable>;
 
     /// Takes a key whoever holds it. Returns the `since` under which the claim now stands, which is
     /// later than the old claim's, and the old holder.
@@ -53,12 +79,6 @@ pub trait Directory: Send + Sync {
         claim: &Claim,
         ttl: Duration,
     ) -> Result<(u64, Option<String>), Unavailable>;
-
-    /// Renews or restores claims. Returns the positions of those that have lost to a later one.
-    async fn renew(&self, claims: &[Claim], ttl: Duration) -> Result<Vec<usize>, Unavailable>;
-
-    /// Frees each key that the claim's holder still has.
-    async fn release(&self, claims: &[Claim]) -> Result<(), Unavailable>;
 
     async fn holder(&self, key: &str) -> Result<Option<String>, Unavailable>;
 }

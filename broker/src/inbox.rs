@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
 use crate::Topic;
 
@@ -25,7 +25,6 @@ pub(crate) struct Inbox {
     pub id: Arc<str>,
     contents: Mutex<Contents>,
     capacity: AtomicUsize,
-    pub arrived: Notify,
 }
 
 #[derive(Default)]
@@ -36,6 +35,7 @@ struct Contents {
     bytes: usize,
     /// Gaps that follow the deliveries, since the inbox is full.
     overflowed: BTreeSet<Topic>,
+    reader: Option<Waker>,
 }
 
 impl Contents {
@@ -50,22 +50,29 @@ impl Contents {
 
 impl Inbox {
     pub fn new(id: &str) -> Self {
-        Self {
-            id: id.into(),
-            contents: Mutex::default(),
-            capacity: INBOX_BYTES.into(),
-            arrived: Notify::new(),
-        }
+        Self { id: id.into(), contents: Mutex::default(), capacity: INBOX_BYTES.into() }
     }
 
     pub fn limit(&self, bytes: usize) {
         self.capacity.store(bytes.min(INBOX_BYTES), Ordering::Relaxed);
     }
 
+    /// Is ready while there is something to take.
+    pub fn poll_arrived(&self, cx: &Context) -> Poll<()> {
+        let mut contents = self.contents.lock();
+        if !contents.deliveries.is_empty() || !contents.overflowed.is_empty() {
+            return Poll::Ready(());
+        }
+        contents.reader = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
     pub fn take_about(&self, bytes: usize) -> Vec<Delivery> {
         let contents = &mut *self.contents.lock();
         let overflowed = std::mem::take(&mut contents.overflowed);
-        metrics::counter!("outrigger_topic_gaps_total").increment(overflowed.len() as u64);
+        if !overflowed.is_empty() {
+            metrics::counter!("outrigger_topic_gaps_total").increment(overflowed.len() as u64);
+        }
         contents.add(0, overflowed.into_iter().map(Delivery::Gap));
         let (mut count, mut weight) = (0, 0);
         while weight < bytes
@@ -74,7 +81,9 @@ impl Inbox {
             (count, weight) = (count + group.0, weight + group.1);
         }
         if contents.groups.is_empty() {
-            return std::mem::take(contents).deliveries.into();
+            contents.bytes = 0;
+            contents.groups.shrink_to(4);
+            return std::mem::take(&mut contents.deliveries).into();
         }
         contents.bytes -= weight;
         contents.deliveries.drain(..count).collect()
@@ -104,7 +113,9 @@ impl Inbox {
         } else {
             contents.overflowed.insert(topic.clone());
         }
-        self.arrived.notify_one();
+        let reader = contents.reader.take();
+        drop(contents);
+        reader.into_iter().for_each(Waker::wake);
         has_room
     }
 }

@@ -5,8 +5,9 @@ use outrigger_proto as pb;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-/// Past this, departures go unreported, and their presence expires by itself.
-const MAX_DEPARTED: usize = 10_000;
+/// Past this many between two reports, no more are kept. The node is then cut off, and will list all its
+/// players once it is back.
+const MAX_UNREPORTED: usize = 100_000;
 
 #[derive(Default)]
 pub struct Changes {
@@ -14,6 +15,7 @@ pub struct Changes {
     pub unreported: Notify,
     /// Is marked when a server's phase changes.
     pub phases: watch::Sender<()>,
+    arrived: Mutex<Vec<pb::Presence>>,
     departed: Mutex<Vec<pb::Presence>>,
 }
 
@@ -25,15 +27,27 @@ impl Changes {
         }
     }
 
+    pub fn note_arrival(&self, presence: pb::Presence) {
+        add(&self.arrived, presence);
+    }
+
     pub fn note_departure(&self, presence: pb::Presence) {
-        let mut departed = self.departed.lock();
-        if departed.len() < MAX_DEPARTED {
-            departed.push(presence);
-        }
+        add(&self.departed, presence);
         self.note(Change::Details);
+    }
+
+    pub fn take_arrivals(&self) -> Vec<pb::Presence> {
+        std::mem::take(&mut self.arrived.lock())
     }
 
     pub fn take_departures(&self) -> Vec<pb::Presence> {
         std::mem::take(&mut self.departed.lock())
+    }
+}
+
+fn add(list: &Mutex<Vec<pb::Presence>>, presence: pb::Presence) {
+    let mut list = list.lock();
+    if list.len() < MAX_UNREPORTED {
+        list.push(presence);
     }
 }

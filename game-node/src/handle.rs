@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use outrigger_node_core::{Input, Listing};
 use outrigger_proto::{self as pb, PlayerId, VisitId, VisitNumber, goodbye::Reason};
 use outrigger_runtime::{Arrival, Profiler};
-use outrigger_transport::Link;
-use outrigger_tree::TickFrames;
+use outrigger_transport::Wakes;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
@@ -16,70 +16,66 @@ use tokio_util::sync::CancellationToken;
 
 use crate::changes::Changes;
 use crate::meters::METERS;
-use crate::read_budget::ReadCharge;
 use crate::recent::Traffic;
+use crate::visit_link::SharedLink;
+
+/// A thread that has not been round its links for this long is taken to be in a long tick.
+pub const STALL_TIME: Duration = Duration::from_secs(1);
 
 /// What a server's thread is sent.
 pub enum Mail {
     Input(Input),
-    /// Its charge is given back once the core has it.
-    Charged {
-        input: Input,
-        _charge: ReadCharge,
-    },
-    Join(Arrival, Box<Player>),
+    Join(Arrival, Player, SharedLink),
     Browse(pb::BrowseRequest, oneshot::Sender<Option<pb::Browsed>>),
-}
-
-/// What a visit's task is sent. All is boxed, since each player's channel keeps room for 32 of these.
-pub enum Command {
-    Send(Box<TickFrames>),
-    /// The player has left the game, and is to be told why.
-    End(Box<pb::Goodbye>),
-    /// The player is to leave the game.
-    Evict(Box<pb::Goodbye>),
-    Resume(Box<(Link, pb::Hello)>),
 }
 
 pub struct ServerHandle {
     pub listing: Arc<Listing>,
-    pub traffic: Traffic,
-    /// That of the scripts that are running.
+    pub traffic: Arc<Traffic>,
+    /// The profiler of the scripts that are running.
     pub profiler: Mutex<Option<Arc<Profiler>>>,
-    /// Each visit bounds what it has in here, and so does each caller of the fleet.
+    /// The visits whose links want attention.
+    pub wakes: Wakes,
+    /// When the thread last went round all the links.
+    pub swept: Mutex<Instant>,
+    /// Seats bound the joins in here, and each caller of the fleet its answers.
     mail: UnboundedSender<Mail>,
     changes: Arc<Changes>,
-    visits: Mutex<HashMap<VisitNumber, VisitHandle>>,
+    visits: Mutex<HashMap<VisitNumber, VisitEntry>>,
     last_visit: AtomicU64,
 }
 
-#[derive(Clone)]
-pub struct VisitHandle {
-    pub commands: UnboundedSender<Command>,
-    /// Cancelled once the player has left the game.
-    pub left: CancellationToken,
+struct VisitEntry {
+    stage: Stage,
+    /// Cancelled once the player has left the game. It is made when somebody waits for that.
+    left: Option<CancellationToken>,
+    /// The entry goes once both are so.
+    has_left: bool,
+    is_link_done: bool,
     /// `None` until the fleet has been told of the arrival, and again once the player has left.
     presence: Option<pb::Presence>,
     name: String,
 }
 
-/// Writes a tick's frames to a player's link from the calling thread, or hands them back.
-pub type DirectWriter = Box<dyn Fn(TickFrames) -> Result<(), TickFrames> + Send + Sync>;
+enum Stage {
+    /// The fleet is being told. An eviction goes to the handshake, which takes the first.
+    Arriving(Option<oneshot::Sender<pb::Goodbye>>),
+    Joined(SharedLink),
+}
 
-/// The way back to a player. Whoever drops it, and why, the player is then gone.
+/// A player who is in the game, or about to be. Whoever drops it, and why, the player is then gone.
 pub struct Player {
     pub visit: VisitNumber,
-    pub writer: Option<DirectWriter>,
     player_id: PlayerId,
-    commands: UnboundedSender<Command>,
-    left: CancellationToken,
+    link: Option<SharedLink>,
     server: Arc<ServerHandle>,
 }
 
 impl ServerHandle {
     pub fn new(listing: Arc<Listing>, mail: UnboundedSender<Mail>, changes: Arc<Changes>) -> Self {
-        let (traffic, profiler, visits, last_visit) = Default::default();
-        Self { listing, traffic, profiler, mail, changes, visits, last_visit }
+        let (traffic, profiler, wakes, visits, last_visit) = Default::default();
+        let swept = Instant::now().into();
+        Self { listing, traffic, profiler, wakes, swept, mail, changes, visits, last_visit }
     }
 
     pub fn post(&self, mail: Mail) {
@@ -91,37 +87,65 @@ impl ServerHandle {
         self.post(Mail::Input(input));
     }
 
+    /// `evicted` hears if the visit is to end before [`Player::join`].
     pub fn begin_visit(
         self: &Arc<Self>,
         identity: &pb::Identity,
-        commands: UnboundedSender<Command>,
+        evicted: oneshot::Sender<pb::Goodbye>,
     ) -> Player {
         let visit = VisitNumber(self.last_visit.fetch_add(1, Ordering::Relaxed) + 1);
-        let (left, name) = (CancellationToken::new(), identity.name.clone());
-        let handle =
-            VisitHandle { commands: commands.clone(), left: left.clone(), presence: None, name };
-        self.visits.lock().insert(visit, handle);
+        let (stage, name) = (Stage::Arriving(Some(evicted)), identity.name.clone());
+        let entry = VisitEntry {
+            stage,
+            left: None,
+            has_left: false,
+            is_link_done: false,
+            presence: None,
+            name,
+        };
+        self.visits.lock().insert(visit, entry);
         METERS.players.increment(1);
-        Player {
-            visit,
-            writer: None,
-            player_id: PlayerId::new(&identity.id),
-            commands,
-            left,
-            server: self.clone(),
+        Player { visit, player_id: PlayerId::new(&identity.id), link: None, server: self.clone() }
+    }
+
+    pub fn link(&self, visit: &VisitId) -> Option<SharedLink> {
+        self.visits.lock().get(&visit.number()?)?.link()
+    }
+
+    pub fn has(&self, visit: &VisitId) -> bool {
+        visit.number().is_some_and(|it| self.visits.lock().get(&it).is_some_and(|it| !it.has_left))
+    }
+
+    /// Has the player leave the game, if they are in it, and gives what is cancelled once they have.
+    pub fn evict(&self, visit: &VisitId, goodbye: pb::Goodbye) -> Option<CancellationToken> {
+        let (visit, mut visits) = (visit.number()?, self.visits.lock());
+        let entry = visits.get_mut(&visit).filter(|it| !it.has_left)?;
+        match &mut entry.stage {
+            Stage::Arriving(evicted) => drop(evicted.take().map(|it| it.send(goodbye))),
+            Stage::Joined(_) => self.send(Input::Kick(visit, goodbye)),
+        }
+        Some(entry.left.get_or_insert_default().clone())
+    }
+
+    /// Hears that a visit's link is done with. Its player may stay in the game a little longer.
+    pub fn forget_visit(&self, visit: VisitNumber) {
+        let mut visits = self.visits.lock();
+        match visits.get_mut(&visit) {
+            Some(entry) if !entry.has_left => entry.is_link_done = true,
+            _ => drop(visits.remove(&visit)),
         }
     }
 
-    pub fn visit(&self, id: &VisitId) -> Option<VisitHandle> {
-        self.visits.lock().get(&id.number()?).cloned()
-    }
-
-    pub fn forget_visit(&self, visit: VisitNumber) {
-        self.visits.lock().remove(&visit);
+    /// Keeps the links alive if the thread is in a long tick.
+    pub fn cover_for_thread(&self, now: Instant) {
+        if now > *self.swept.lock() + STALL_TIME {
+            let links = Vec::from_iter(self.visits.lock().values().filter_map(VisitEntry::link));
+            links.iter().for_each(|link| link.lock().keep_alive(now));
+        }
     }
 
     pub fn players(&self) -> Vec<pb::PlayerInfo> {
-        let describe = |visit: &VisitHandle| {
+        let describe = |visit: &VisitEntry| {
             let presence = visit.presence.as_ref()?;
             let (id, name, server_id) =
                 (presence.player_id.clone(), visit.name.clone(), self.listing.id.to_string());
@@ -140,18 +164,37 @@ impl ServerHandle {
     }
 }
 
+impl VisitEntry {
+    fn link(&self) -> Option<SharedLink> {
+        if let Stage::Joined(link) = &self.stage { Some(link.clone()) } else { None }
+    }
+}
+
 impl Player {
-    /// Writes from this thread, or leaves that to the player's task if it is busy.
-    pub fn send(&self, frames: TickFrames) {
-        let written = match &self.writer {
-            Some(write) => write(frames),
-            None => Err(frames),
-        };
-        written.unwrap_or_else(|frames| self.command(Command::Send(Box::new(frames))));
+    /// Hands the player to the server's thread. The node's reports list them from now on.
+    pub fn join(
+        mut self,
+        arrival: Arrival,
+        presence: pb::Presence,
+        link: SharedLink,
+        mut evicted: oneshot::Receiver<pb::Goodbye>,
+    ) {
+        let (server, visit) = (self.server.clone(), self.visit);
+        self.link = Some(link.clone());
+        let mut visits = server.visits.lock();
+        server.changes.note_arrival(presence.clone());
+        visits.entry(visit).and_modify(|it| {
+            (it.stage, it.presence) = (Stage::Joined(link.clone()), Some(presence))
+        });
+        // The lock is held so that no eviction can get ahead of the join.
+        let unsent = server.mail.send(Mail::Join(arrival, self, link));
+        drop(visits);
+        drop(unsent);
+        evicted.try_recv().into_iter().for_each(|goodbye| server.send(Input::Kick(visit, goodbye)));
     }
 
     pub fn say_goodbye(&self, goodbye: pb::Goodbye) {
-        self.command(Command::End(Box::new(goodbye)));
+        self.link.iter().for_each(|link| link.lock().end(goodbye.clone()));
     }
 
     pub fn visit_id(&self) -> VisitId {
@@ -165,25 +208,20 @@ impl Player {
             since,
         }
     }
-
-    /// Has the node's reports list this visit from now on, or no longer.
-    pub fn set_presence(&self, presence: Option<pb::Presence>) {
-        self.server.visits.lock().entry(self.visit).and_modify(|it| it.presence = presence);
-    }
-
-    fn command(&self, command: Command) {
-        // The visit's task may have ended first.
-        let _ = self.commands.send(command);
-    }
 }
 
 impl Drop for Player {
     fn drop(&mut self) {
-        // A visit that has been given a better reason, or has ended, ignores this one.
+        // A visit that has been given a better reason, or is over, ignores this one.
         self.say_goodbye(pb::Goodbye::new(Reason::ServerClosed, "the server has closed"));
-        self.set_presence(None);
-        self.server.changes.note_departure(self.presence(0));
         METERS.players.decrement(1);
-        self.left.cancel();
+        let mut visits = self.server.visits.lock();
+        let Some(entry) = visits.get_mut(&self.visit) else { return };
+        self.server.changes.note_departure(self.presence(0));
+        (entry.presence, entry.has_left) = (None, true);
+        entry.left.iter().for_each(CancellationToken::cancel);
+        if entry.is_link_done || self.link.is_none() {
+            visits.remove(&self.visit);
+        }
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use outrigger_broker::{Directory, Shelf};
+use outrigger_broker::Directory;
 use outrigger_proto::{self as pb, HISTORY_TIME};
 use prost::Message;
 use tokio::time::sleep;
@@ -29,7 +29,7 @@ pub async fn keep(servers: Arc<Servers>, directory: Arc<dyn Directory>, finish: 
         };
         let (id, history) = (servers.node_id.as_str(), history.encode_to_vec().into());
         // The broker logs an outage, and the next save makes up for this one.
-        let _ = directory.put_lease(Shelf::Histories, id, history, HISTORY_TIME).await;
+        let _ = directory.put_lease(id, history, HISTORY_TIME).await;
     };
     let keep_saving = async {
         loop {

@@ -1,7 +1,6 @@
 //! Loads a game, and drives the cores of its servers with threads and sockets.
 //!
-//! Each server has a `thread`, and each player a task (`visit_task`) that moves frames between a link
-//! and that thread. Gateways reserve seats through `rpc`, and `uplink` keeps them told. What is to be
+//! Each server has a `thread`, which also reads and writes its players' `links`. Gateways reserve seats through `rpc`, and `uplink` keeps them told. What is to be
 //! done is decided in `outrigger-node-core`. A node knows gateways only through `proto`.
 
 mod changes;
@@ -10,13 +9,13 @@ mod handle;
 mod handshake;
 mod history;
 mod inspector;
+mod links;
 mod loader;
 mod memory;
 mod meters;
 mod node;
 mod overview;
 mod probes;
-mod read_budget;
 mod recent;
 mod repeats;
 mod reporter;
@@ -26,7 +25,7 @@ mod services;
 mod thread;
 mod topics;
 mod uplink;
-mod visit_task;
+mod visit_link;
 
 pub use loader::{Exposure, LoadError, check, edit, load, load_script, load_tests, may_matter};
 pub use node::{Capacity, Node, NodeConfig, NodeError};

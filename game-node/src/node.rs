@@ -211,13 +211,18 @@ impl Node {
         reporter: Arc<Reporter>,
     ) {
         let (servers, tasks) = (self.servers.clone(), self.tasks.clone());
-        let play = transport::play_routes(move |link| {
-            drop(tasks.spawn(handshake::accept(servers.clone(), link)))
+        let accept =
+            move |link| drop(tokio::spawn(handshake::accept(servers.clone(), link, tasks.token())));
+        let (play, stop) = (transport::play_routes(accept.clone()), self.stop_listening.clone());
+        let trunks = transport::trunk_routes(move |mut reader| {
+            let accept = accept.clone();
+            let read = std::future::poll_fn(move |cx| reader.poll(cx, &accept));
+            tokio::spawn(stop.clone().run_until_cancelled_owned(read));
         });
         let service =
             node_server::NodeServer::new(NodeService { servers: self.servers.clone(), reporter });
-        let routes = Routes::new(service).into_axum_router().reset_fallback().merge(play.clone());
-        let services = [node_server::SERVICE_NAME, transport::PLAY_SERVICE];
+        let routes = Routes::new(service).into_axum_router().reset_fallback().merge(trunks);
+        let services = [node_server::SERVICE_NAME];
         admin.serve(
             transport::admin_routes(routes, &services, self, secret),
             self.stop_listening.clone(),

@@ -37,6 +37,14 @@ impl Reporter {
         let pb::NodeReport { origin, fleet, admin_url, public_url, started, .. } =
             self.template.clone();
         let report = self.servers.with_table(|table, now| table.report(now));
-        pb::NodeReport { origin, fleet, admin_url, public_url, started, ..report }
+        pb::NodeReport {
+            origin,
+            fleet,
+            admin_url,
+            public_url,
+            started,
+            revision: pb::FLEET_REVISION,
+            ..report
+        }
     }
 }

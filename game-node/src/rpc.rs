@@ -7,7 +7,7 @@ use outrigger_node_core::Pace;
 use outrigger_proto::{self as pb, ServerId, VisitId, node_server};
 use tonic::{Request, Response, Status};
 
-use crate::handle::{Command, Mail};
+use crate::handle::Mail;
 use crate::reporter::Reporter;
 use crate::servers::Servers;
 
@@ -48,11 +48,19 @@ impl node_server::Node for NodeService {
         request: Request<pb::EvictRequest>,
     ) -> Result<Response<pb::EvictResponse>, Status> {
         let pb::EvictRequest { visit, goodbye } = request.into_inner();
-        if let Some(visit) = self.servers.visit(&VisitId::new(visit)) {
-            let _ = visit.commands.send(Command::Evict(goodbye.unwrap_or_default().into()));
-            visit.left.cancelled().await;
+        if let Some(left) = self.servers.evict(&VisitId::new(visit), goodbye.unwrap_or_default()) {
+            left.cancelled().await;
         }
         Ok(Response::new(pb::EvictResponse {}))
+    }
+
+    async fn find(
+        &self,
+        request: Request<pb::FindRequest>,
+    ) -> Result<Response<pb::FindResponse>, Status> {
+        let visit = VisitId::new(request.into_inner().visit);
+        let present = self.servers.get(&visit.server()).is_some_and(|server| server.has(&visit));
+        Ok(Response::new(pb::FindResponse { present }))
     }
 
     async fn inspect(

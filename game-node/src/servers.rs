@@ -11,12 +11,13 @@ use outrigger_proto::{self as pb, NodeId, ServerId, VisitId, server_info::State}
 use outrigger_store::Store;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
-use tokio::time::{timeout, timeout_at};
+use tokio::time::{sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tonic::Status;
 
-use crate::handle::{Mail, ServerHandle, VisitHandle};
+use crate::handle::{Mail, STALL_TIME, ServerHandle};
 use crate::meters::METERS;
 use crate::services::Services;
 use crate::thread;
@@ -56,6 +57,7 @@ impl Servers {
         });
         servers.with_table(|_, _| ());
         tokio::spawn(servers.clone().keep_time());
+        tokio::spawn(servers.clone().cover_for_threads());
         servers
     }
 
@@ -80,8 +82,9 @@ impl Servers {
         self.state.lock().1.values().map(|entry| entry.handle.clone()).collect()
     }
 
-    pub fn visit(&self, id: &VisitId) -> Option<VisitHandle> {
-        self.get(&id.server())?.visit(id)
+    /// As [`ServerHandle::evict`].
+    pub fn evict(&self, visit: &VisitId, goodbye: pb::Goodbye) -> Option<CancellationToken> {
+        self.get(&visit.server())?.evict(visit, goodbye)
     }
 
     pub fn is_draining(&self) -> bool {
@@ -137,6 +140,13 @@ impl Servers {
                 Some(deadline) => drop(timeout_at(deadline.into(), phases.changed()).await),
                 None => drop(phases.changed().await),
             }
+        }
+    }
+
+    async fn cover_for_threads(self: Arc<Self>) {
+        while !(self.running.is_closed() && self.running.is_empty()) {
+            sleep(STALL_TIME / 2).await;
+            self.all().iter().for_each(|server| server.cover_for_thread(Instant::now()));
         }
     }
 

@@ -52,7 +52,6 @@ impl Services {
         }
         report.dropped.into_iter().for_each(|(why, count)| meters::count_dropped(why, count));
         let now = Instant::now();
-        self.sum_up_repeats(Some(now));
         for log in report.logs {
             let source = LogSource { server: server.id.to_string(), place: server.place.clone() };
             if log.level == Level::Error {

@@ -1,22 +1,27 @@
-//! One server's thread: it feeds the core its inputs, ticks it, and carries out what comes back.
+//! One server's thread: it sleeps until something comes or a tick is due, gives that to the core, and
+//! carries out what comes back. It has a runtime of its own, which watches its players' sockets.
 
 use std::collections::{BTreeMap, HashMap};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use outrigger_node_core::{
     CallKey, Input, LoadedGame, Output, Run, ServerCore, ServerOptions, answer_fleet_call,
 };
 use outrigger_proto::VisitNumber;
-use outrigger_runtime::{Machine, STACK_BYTES};
+use outrigger_runtime::{Machine, Profiler, STACK_BYTES};
 use outrigger_store::StoreHandle;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
+use tokio::time::{Sleep, sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::handle::{Mail, Player, ServerHandle};
+use crate::links::Links;
 use crate::meters::{self, METERS};
 use crate::recent::SampleRecorder;
 use crate::services::Services;
@@ -29,17 +34,20 @@ struct Driver {
     mail: UnboundedReceiver<Mail>,
     topics: Topics,
     stores: BTreeMap<Run, StoreHandle>,
-    players: HashMap<VisitNumber, Box<Player>>,
+    players: HashMap<VisitNumber, Player>,
+    links: Links,
+    timer: Pin<Box<Sleep>>,
+    profiler: Option<Arc<Profiler>>,
     fleet_calls: BTreeMap<CallKey, AbortHandle>,
     samples: SampleRecorder,
     tick_seconds: metrics::Histogram,
     ended: Option<oneshot::Sender<Result<(), String>>>,
     /// Keeps the node from ending before this server has saved.
-    _saving: Option<TaskTrackerToken>,
+    saving: Option<TaskTrackerToken>,
 }
 
 /// Runs the server on a thread of its own, until it ends or fails for the reason that is given. The
-/// thread may then go on for a while, to save what the scripts have left.
+/// thread may then go on for a while, to save what the scripts have left and to deliver goodbyes.
 pub async fn run(
     handle: Arc<ServerHandle>,
     mail: UnboundedReceiver<Mail>,
@@ -50,13 +58,22 @@ pub async fn run(
     let thread =
         std::thread::Builder::new().name(handle.listing.id.to_string()).stack_size(STACK_BYTES);
     let spawned = thread.spawn(move || {
+        let runtime = match tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_io_events_per_tick(256)
+            .build()
+        {
+            Ok(runtime) => runtime,
+            Err(error) => return drop(ended.send(Err(error.to_string()))),
+        };
+        let _inside = runtime.enter();
         let options = ServerOptions {
             in_fleet: services.in_fleet,
             shares_errors: services.shares_errors,
             has_store: services.store.is_some(),
             machine: Machine::real(rand::random()),
         };
-        let driver = Driver {
+        let mut driver = Driver {
             core: ServerCore::new(
                 handle.listing.clone(),
                 &game,
@@ -65,8 +82,11 @@ pub async fn run(
                 unix_time(),
             ),
             topics: Topics::new(&services.broker, &handle.listing.id),
-            _saving: services.store.as_ref().map(|store| store.hold_open()),
+            saving: services.store.as_ref().map(|store| store.hold_open()),
             tick_seconds: meters::tick_seconds(&handle.listing.place),
+            links: Links::new(handle.clone()),
+            timer: Box::pin(sleep(Duration::ZERO)),
+            profiler: None,
             handle,
             services,
             mail,
@@ -76,67 +96,123 @@ pub async fn run(
             samples: SampleRecorder::default(),
             ended: Some(ended),
         };
-        driver.run();
+        // Each source has a bound of its own. Tokio's budget would end a turn after 128 players.
+        runtime.block_on(tokio::task::unconstrained(std::future::poll_fn(|cx| driver.poll(cx))));
     });
     spawned.map_err(|error| error.to_string())?;
     ending.await.unwrap_or_else(|_| Err("its thread has panicked".to_owned()))
 }
 
 impl Driver {
-    fn run(mut self) {
-        while let Some(due) = self.core.next_deadline() {
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            let (now, profiler) = (Instant::now(), self.core.profiler());
-            self.handle.profiler.lock().clone_from(&profiler);
-            profiler.iter().for_each(|it| it.set_busy(true));
-            self.take_inputs(now);
+    /// Does all that can be done now. It is ready once nothing is left of the server.
+    fn poll(&mut self, cx: &mut Context) -> Poll<()> {
+        self.handle.wakes.begin();
+        let now = Instant::now();
+        let is_tick_due = self.core.is_tick_due(now);
+        if is_tick_due {
+            self.profiler = self.core.profiler();
+            self.handle.profiler.lock().clone_from(&self.profiler);
+        }
+        self.profiler.iter().for_each(|it| it.set_busy(true));
+        let has_inputs = self.take_inputs(now, is_tick_due, cx);
+        if is_tick_due {
             self.core.tick(now, unix_time());
-            while let Some(output) = self.core.poll_output(Instant::now()) {
-                self.carry_out(output);
-            }
-            profiler.iter().for_each(|it| it.set_busy(false));
+        } else if has_inputs || self.core.next_deadline().is_some_and(|due| now >= due) {
+            self.core.run_inputs(now, unix_time());
         }
+        while let Some(output) = self.core.poll_output(Instant::now()) {
+            self.carry_out(output, cx);
+        }
+        self.links.write();
+        self.profiler.iter().for_each(|it| it.set_busy(false));
+        self.rest(cx)
     }
 
-    fn take_inputs(&mut self, now: Instant) {
-        // What arrives meanwhile is left for the next tick, so that no flood can hold this one up.
-        for _ in 0..self.mail.len() {
-            match self.mail.try_recv() {
-                Ok(Mail::Input(input) | Mail::Charged { input, .. }) => {
-                    if let Input::Answer(call, _) = &input {
-                        self.fleet_calls.remove(call);
-                    }
-                    self.core.handle(input, now);
-                }
-                Ok(Mail::Join(arrival, player)) => {
-                    self.players.insert(arrival.visit, player);
-                    self.core.handle(Input::Join(arrival), now);
-                }
-                Ok(Mail::Browse(request, reply)) => drop(reply.send(self.core.browse(&request))),
-                Err(_) => break,
-            }
+    /// Returns whether there were any. What arrives meanwhile is left for the next turn, so that no flood can hold this one up.
+    fn take_inputs(&mut self, now: Instant, is_tick_due: bool, cx: &mut Context) -> bool {
+        let mut mail = Vec::new();
+        let _ = self.mail.poll_recv_many(cx, &mut mail, usize::MAX);
+        let mut count = mail.len();
+        if count > 0 {
+            // Only a receive that finds nothing arranges to be woken.
+            cx.waker().wake_by_ref();
         }
-        self.topics.feed(&mut self.core, now);
+        mail.into_iter().for_each(|mail| self.take_mail(mail, now));
+        let mut hear = |input| {
+            count += 1;
+            self.core.handle(input, now);
+        };
+        // Ticks end with the scripts, and goodbyes must still be read.
+        if is_tick_due || self.ended.is_none() {
+            self.links.begin_tick(now, &mut hear);
+        }
+        self.links.read(now, &mut hear);
         for (run, store) in &mut self.stores {
-            store.events().for_each(|event| self.core.handle(Input::Store(*run, event), now));
+            while let Poll::Ready(Some(event)) = store.poll_event(cx) {
+                hear(Input::Store(*run, event));
+            }
+        }
+        self.topics.feed(&mut self.core, now) || count > 0
+    }
+
+    fn take_mail(&mut self, mail: Mail, now: Instant) {
+        match mail {
+            Mail::Input(input) => {
+                if let Input::Answer(call, _) = &input {
+                    self.fleet_calls.remove(call);
+                }
+                self.core.handle(input, now);
+            }
+            Mail::Join(arrival, player, link) => {
+                self.players.insert(arrival.visit, player);
+                self.links.add(arrival.visit, link);
+                self.core.handle(Input::Join(arrival), now);
+            }
+            Mail::Browse(request, reply) => drop(reply.send(self.core.browse(&request))),
         }
     }
 
-    fn carry_out(&mut self, output: Output) {
+    /// Arranges to be woken by whatever comes next.
+    fn rest(&mut self, cx: &mut Context) -> Poll<()> {
+        let for_core = self.core.next_deadline();
+        self.saving.take_if(|_| for_core.is_none());
+        let Some(deadline) = for_core.into_iter().chain(self.links.next_deadline()).min() else {
+            return Poll::Ready(());
+        };
+        if self.timer.deadline() != deadline.into() {
+            self.timer.as_mut().reset(deadline.into());
+        }
+        let mut has_more = self.timer.as_mut().poll(cx).is_ready() || deadline <= Instant::now();
+        has_more |= self.topics.has_arrived(&self.core, cx);
+        if has_more {
+            cx.waker().wake_by_ref();
+        }
+        self.handle.wakes.rest(cx);
+        Poll::Pending
+    }
+
+    fn carry_out(&mut self, output: Output, cx: &Context) {
         let (services, id) = (&self.services, &self.handle.listing.id);
         match output {
             Output::Topics(changes) => self.topics.apply(changes),
             Output::RunEnded => self.topics = Topics::new(&services.broker, id),
             Output::Store(run, requests) => {
                 if let Some(store) = &services.store {
-                    self.stores.entry(run).or_insert_with(|| store.handle()).send(requests);
+                    let open = || {
+                        // The next turn starts to listen to it.
+                        cx.waker().wake_by_ref();
+                        store.handle()
+                    };
+                    self.stores.entry(run).or_insert_with(open).send(requests);
                 }
             }
             Output::StoreClosed(run) => drop(self.stores.remove(&run)),
             Output::Frames(all) => {
                 for (visit, frames) in all {
-                    self.players.get(&visit).inspect(|player| player.send(frames));
+                    self.links
+                        .push(visit, frames, &mut |input| self.core.handle(input, Instant::now()));
                 }
+                self.links.write();
             }
             Output::Departed(visit, goodbye) => {
                 if let Some((player, goodbye)) = self.players.remove(&visit).zip(goodbye) {
@@ -160,6 +236,7 @@ impl Driver {
             Output::Snippets(_) => {}
             Output::Report(report) => services.report(&self.handle.listing, report),
             Output::Ticked(took) => {
+                services.sum_up_repeats(Some(Instant::now()));
                 self.tick_seconds.record(took);
                 services.inspector.record_tick(took);
                 self.samples.record(&services.recent, &self.handle.traffic, took);
@@ -170,7 +247,9 @@ impl Driver {
             }
             Output::Ended(ending) => {
                 self.mail.close();
-                while self.mail.try_recv().is_ok() {}
+                while let Ok(mail) = self.mail.try_recv() {
+                    self.take_mail(mail, Instant::now());
+                }
                 self.players.clear();
                 self.ended.take().map(|ended| ended.send(ending));
             }

@@ -1,5 +1,6 @@
 //! Carries topics between a server's core and the broker. Nothing here waits.
 
+use std::task::Context;
 use std::time::Instant;
 
 use outrigger_broker::{Broker, Delivery, Endpoint};
@@ -19,14 +20,16 @@ impl Topics {
     }
 
     /// Hands over what has come, as far as the server has room. The rest waits in the inbox, which has
-    /// a bound and reports what it loses.
-    pub fn feed(&self, core: &mut ServerCore, now: Instant) {
+    /// a bound and reports what it loses. Returns whether there was any.
+    pub fn feed(&self, core: &mut ServerCore, now: Instant) -> bool {
         let room = PublishRoom { bytes: self.broker.room(), weigh: outrigger_broker::weight };
         core.handle(Input::PublishRoom(room), now);
-        let Some(memory_limit) = core.room_for_topics() else { return };
+        let Some(memory_limit) = core.room_for_topics() else { return false };
         // These shares, and that of players' messages, keep real memory within 1.3 times the limit.
         self.endpoint.limit_inbox(memory_limit / 8);
-        for delivery in self.endpoint.take_about(memory_limit / 64) {
+        let deliveries = self.endpoint.take_about(memory_limit / 64);
+        let has_any = !deliveries.is_empty();
+        for delivery in deliveries {
             let input = match delivery {
                 Delivery::Message { topic, from, payload } => {
                     Input::Topic { topic, json: payload, from }
@@ -35,6 +38,12 @@ impl Topics {
             };
             core.handle(input, now);
         }
+        has_any
+    }
+
+    /// Whether anything has come that [`Topics::feed`] would hand over. If nothing has, `cx` is woken for it.
+    pub fn has_arrived(&self, core: &ServerCore, cx: &Context) -> bool {
+        self.endpoint.poll_arrived(cx).is_ready() && core.room_for_topics().is_some()
     }
 
     pub fn apply(&mut self, changes: TopicChanges) {

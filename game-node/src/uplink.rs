@@ -11,15 +11,12 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
-use crate::handle::Command;
 use crate::reporter::Reporter;
 use crate::servers::Servers;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// Changes are reported at once, but no more often than this.
 const DEBOUNCE: Duration = Duration::from_millis(50);
-/// How often a report lists every player, which renews their presence.
-const ROSTER_INTERVAL: Duration = Duration::from_secs(2);
 /// A gateway that takes longer to acknowledge a report is given up for the next.
 const ACK_TIME: Duration = Duration::from_secs(2);
 const RETRY_DELAY: Duration = Duration::from_millis(200);
@@ -113,11 +110,18 @@ impl Uplink {
         loop {
             let (is_last, with_roster) = (self.finish.is_cancelled(), Instant::now() >= roster_due);
             if with_roster {
-                roster_due = Instant::now() + ROSTER_INTERVAL;
+                roster_due = Instant::now() + pb::ROSTER_INTERVAL;
             }
             let _ = reports.try_send(self.report(with_roster));
             let ack = timeout(ACK_TIME, acks.message()).await.map_err(silent)??;
             let ack = ack.ok_or_else(|| Status::unavailable("it is stopping"))?;
+            if ack.revision != pb::FLEET_REVISION {
+                return Err(Status::failed_precondition(pb::OTHER_REVISION));
+            }
+            if ack.wants_players {
+                roster_due = Instant::now();
+                self.servers.services.changes.unreported.notify_one();
+            }
             let is_unshared = ack.unshared && opened_at.elapsed() > ACK_TIME;
             self.acknowledged(ack);
             if is_last || is_unshared {
@@ -132,12 +136,13 @@ impl Uplink {
     }
 
     fn report(&self, with_roster: bool) -> pb::NodeReport {
-        let servers = if with_roster { self.servers.all() } else { Vec::new() };
-        pb::NodeReport {
-            players: servers.iter().flat_map(|server| server.presences()).collect(),
-            departed: self.servers.services.changes.take_departures(),
-            ..self.reporter.describe()
+        let changes = &self.servers.services.changes;
+        // In this order, no departure is reported ahead of its arrival.
+        let (departed, mut players) = (changes.take_departures(), changes.take_arrivals());
+        if with_roster {
+            players = self.servers.all().iter().flat_map(|server| server.presences()).collect();
         }
+        pb::NodeReport { players, departed, ..self.reporter.describe() }
     }
 
     fn acknowledged(&mut self, ack: pb::ReportAck) {
@@ -146,10 +151,8 @@ impl Uplink {
         }
         self.was_registered = true;
         self.registration.send_replace(Registration::Registered);
-        for visit in
-            ack.superseded.into_iter().filter_map(|it| self.servers.visit(&VisitId::new(it)))
-        {
-            let _ = visit.commands.send(Command::Evict(pb::Goodbye::replaced().into()));
+        for visit in ack.superseded {
+            self.servers.evict(&VisitId::new(visit), pb::Goodbye::replaced());
         }
     }
 }

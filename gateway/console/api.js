@@ -46,7 +46,8 @@ export async function call(action, request, key = secret.get() ?? "") {
   const headers = { authorization: `Bearer ${bytes}`, "content-type": "application/json" };
   const [body, signal] = [JSON.stringify(request), AbortSignal.timeout(CALL_TIME)];
   const response = await fetch(`/console/api/${action}`, { method: "POST", headers, body, signal }).catch(() => null);
-  if (!response || [502, 504].includes(response.status)) throw new Unanswered();
+  const isFromProxy = response && response.status > 500 && !response.headers.get("content-type")?.includes("plain");
+  if (!response || isFromProxy || [502, 504].includes(response.status)) throw new Unanswered();
   if (response.ok) return /** @type {T} */ (await response.json());
   const why = await response.text();
   throw response.status === 401 ? new Unauthorized(why) : new Error(why);

@@ -14,24 +14,33 @@ const [topicField, messageField] = [find("[name=topic]", form), find("[name=json
 const [button, heard, state] = [find("#tail"), find("#heard"), find("#tailing")];
 /** @type {AbortController | undefined} */
 let tailing;
-let isPublishing = false;
+/** Each publish waits for the one before, to keep them in order. */
+let publishing = Promise.resolve();
 
-// The box is emptied, so that the second half of a double click has nothing to publish.
-form.onsubmit = async (event) => {
+// The box is emptied at once, so that the second half of a double click has nothing to publish.
+form.onsubmit = (event) => {
   event.preventDefault();
-  if (isPublishing) return;
-  isPublishing = true;
+  const [topic, json] = [topicField.value, messageField.value];
+  messageField.value = "";
+  publishing = publishing.then(() => publish(topic, json));
+};
+
+/**
+ * @param {string} topic
+ * @param {string} json
+ */
+async function publish(topic, json) {
   try {
-    const isStored = await call("publish", { topic: topicField.value, json: messageField.value });
-    messageField.value = "";
+    const isStored = await call("publish", { topic, json });
     notify(isStored ? "Published." : new Error("Redis has not taken it. The gateway sends it when it can."));
   } catch (error) {
     notify(error);
+    messageField.value ||= json;
   }
-  isPublishing = false;
-};
+}
 
-button.onclick = async () => {
+button.onclick = async (event) => {
+  if (event.detail > 1) return;
   if (tailing || !topicField.reportValidity()) return tailing?.abort();
   const topic = topicField.value;
   heard.replaceChildren();

@@ -37,7 +37,11 @@ export async function refreshTree() {
   try {
     /** @type {Browsed} */
     const browsed = await call("browse", view);
-    if (wanted === view) show(view, browsed);
+    if (wanted !== view) return;
+    const skip = pageWithin(view.skip, browsed.path.at(-1)?.children ?? 0);
+    const skipValues = pageWithin(view.skipValues, browsed.valueCount);
+    if (skip === view.skip && skipValues === view.skipValues) show(view, browsed);
+    else await turnTo({ ...view, skip, skipValues });
   } catch (error) {
     if (wanted !== view) return;
     notify(error);
@@ -45,6 +49,15 @@ export async function refreshTree() {
     if (view.instance === WORLD) close();
     else await browse(view.serverId);
   }
+}
+
+/**
+ * Where a list that may have shrunk is to be shown from.
+ * @param {number} skip
+ * @param {number} count
+ */
+function pageWithin(skip, count) {
+  return Math.min(skip, PAGE * Math.floor(Math.max(0, count - 1) / PAGE));
 }
 
 function close() {

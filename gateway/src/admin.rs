@@ -44,7 +44,7 @@ impl Admin for AdminService {
         request: Request<pb::ListServersRequest>,
     ) -> Result<Response<pb::ListServersResponse>, Status> {
         self.router.catch_up().await;
-        let view = self.router.view.lock();
+        let view = self.router.members.view.lock();
         let mut servers = view.servers(&request.get_ref().place);
         for server in &mut servers {
             server.game_version = view
@@ -132,7 +132,8 @@ impl Admin for AdminService {
         &self,
         request: Request<pb::InspectRequest>,
     ) -> Result<Response<pb::InspectResponse>, Status> {
-        let node_ids: Vec<_> = self.router.view.lock().nodes().map(|it| it.report.id()).collect();
+        let node_ids: Vec<_> =
+            self.router.members.view.lock().nodes().map(|it| it.report.id()).collect();
         let inspections = node_ids.iter().map(|node_id| {
             let request = request.get_ref().clone();
             self.router.call(node_id, |node| async {

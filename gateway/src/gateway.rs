@@ -16,6 +16,7 @@ use crate::limit::{JoinLimit, Limiter};
 use crate::membership::MembershipService;
 use crate::public::{MAX_REQUEST_BYTES, PublicService, REQUEST_TIME};
 use crate::router::Router;
+use crate::trunks::Trunks;
 use crate::{console, relay, web};
 
 /// Room for a report from a node with hundreds of thousands of players.
@@ -108,10 +109,13 @@ impl Gateway {
         origins: Vec<HeaderValue>,
     ) -> axum::Router {
         let (router, stop) = (self.router.clone(), self.stop.clone());
+        let trunks = Arc::new(Trunks::new(router.secret.clone(), stop.clone()));
         let play = transport::play_routes(move |link| {
-            tokio::spawn(
-                stop.clone().run_until_cancelled_owned(relay::relay(router.clone(), link)),
-            );
+            tokio::spawn(stop.clone().run_until_cancelled_owned(relay::relay(
+                router.clone(),
+                trunks.clone(),
+                link,
+            )));
         });
         let grpc = gateway_server::GatewayServer::new(service.clone())
             .max_decoding_message_size(MAX_REQUEST_BYTES);
@@ -138,7 +142,11 @@ impl Health for Gateway {
             return Err(refusal.to_string());
         }
         self.auth.ready()?;
-        if self.router.is_complete() { Ok(()) } else { Err("still learning the fleet".to_owned()) }
+        if self.router.members.is_complete() {
+            Ok(())
+        } else {
+            Err("still learning the fleet".to_owned())
+        }
     }
 
     fn metrics(&self) -> String {

@@ -1,22 +1,26 @@
 //! Admits players, picks their server, and keeps the fleet's membership.
 //!
 //! A gateway holds nothing that it cannot learn again, so any number may run and any may restart.
-//! `view` is what it knows of the fleet, `placement` chooses from that, and `seating` asks nodes
-//! until one has seats. It knows nodes only through `proto`, Redis only through `broker`, and
+//! `view` is what it knows of the fleet, and `members` shares that with other gateways.
+//! `placement` chooses from it, and `seating` asks nodes until one has seats. It knows nodes only through `proto`, Redis only through `broker`, and
 //! scripts' values only through `storable`.
 
 mod admin;
 mod auth;
 mod console;
+mod feed;
 mod gateway;
 mod limit;
+mod members;
 mod membership;
+mod outbox;
 mod placement;
 mod presence;
 mod public;
 mod relay;
 mod router;
 mod seating;
+mod trunks;
 mod view;
 mod web;
 
@@ -25,6 +29,7 @@ pub use auth::{AuthConfig, AuthError, Guests, is_player_id, sign_token};
 pub use console::profile_json;
 pub use gateway::{Gateway, GatewayConfig};
 pub use limit::JoinLimit;
+pub use members::Members;
 pub use seating::{Nodes, Seating};
 pub use view::{LEASE, View};
 pub use web::{parse_origin, server_json};

@@ -10,6 +10,10 @@ use tonic::Status;
 
 use crate::view::{Known, Target, View};
 
+/// In a larger fleet, a search that has found seats looks at no more nodes than this. That keeps a join's
+/// cost level, and gateways from all wanting the same seat.
+const ENOUGH_NODES: usize = 32;
+
 #[derive(Clone, Debug, Default)]
 pub struct Want {
     pub place: String,
@@ -55,9 +59,19 @@ pub fn is_lacking(view: &View, place: &str) -> bool {
 }
 
 /// The best target that has not been tried.
-pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
+pub fn choose(view: &mut View, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
     let (mut best, share) = (None, want.newest_first.then(|| share(view)));
-    for known in view.nodes().filter(|known| !known.report.draining) {
+    let mut next_cursor = None;
+    let staying = view.nodes_from_cursor().filter(|(_, known)| !known.report.draining);
+    for (count, (node_id, known)) in staying.enumerate() {
+        if count >= ENOUGH_NODES
+            && let Some(((false, _, None, Prospect::HasSeats, _), target)) = &best
+        {
+            // Seats that took long to find are where the next search begins.
+            next_cursor =
+                Some(if count > ENOUGH_NODES { Target::node(target) } else { node_id.clone() });
+            break;
+        }
         let Some(settings) = settings_of(known, &want.place).filter(|it| it.public) else {
             continue;
         };
@@ -99,6 +113,7 @@ pub fn choose(view: &View, want: &Want, tried: &HashSet<Target>) -> Option<(Targ
             consider(prospect, load(known), &|| Target::Node(known.report.id()));
         }
     }
+    view.cursor = next_cursor.unwrap_or_default();
     best.map(|((.., prospect, _), target)| (target, prospect))
 }
 
@@ -154,7 +169,7 @@ mod tests {
     /// Nodes `a`, `b` and so on, started in that order, with the players on each server of ten seats.
     fn view(spread: bool, nodes: &[&[u32]]) -> View {
         let mut view = View::default();
-        for (node_id, servers) in ('a'..).zip(nodes) {
+        for (node_id, servers) in ('a'..='z').chain('α'..).zip(nodes) {
             let server = |(number, &players): (usize, &u32)| pb::ServerInfo {
                 server_id: format!("{node_id}-{number}"),
                 place: "main".into(),
@@ -178,6 +193,7 @@ mod tests {
     }
 
     fn order(view: &View, want: Want) -> String {
+        let view = &mut view.clone();
         let (mut tried, want) =
             (HashSet::new(), Want { place: "main".into(), seats: want.seats.max(1), ..want });
         let next = || {
@@ -244,6 +260,20 @@ mod tests {
         assert_eq!(order(&view, Want { only_open: true, ..Want::default() }), "b-0");
         let filter = serde_json::from_str(r#"{"level":1}"#).unwrap();
         assert_eq!(order(&view, Want { filter, ..Want::default() }), "a-1");
+    }
+
+    #[test]
+    fn a_large_fleet_is_searched_a_part_at_a_time_and_its_last_seat_is_still_found() {
+        let want = Want { place: "main".into(), seats: 1, ..Want::default() };
+        let next = |view: &mut View| choose(view, &want, &HashSet::new()).unwrap().0;
+        let mut roomy = view(false, &[&[5][..]; 100]);
+        assert_eq!(HashSet::from([(); 3].map(|()| next(&mut roomy))).len(), 3);
+
+        let mut nodes = [&[10][..]; 100];
+        nodes[70] = &[9];
+        let mut full = view(false, &nodes);
+        let with_seat = Target::Server(full.servers("")[70].id());
+        (0..3).for_each(|_| assert_eq!(next(&mut full), with_seat));
     }
 
     #[test]

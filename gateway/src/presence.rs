@@ -1,66 +1,56 @@
 //! Which visit each player has, so that a player is on one server at a time.
 //!
-//! An arrival takes the player's claim and ends the visit that had it. Nodes renew their players'
-//! claims every few seconds, which rebuilds what Redis has lost and exposes any older visit that an
-//! arrival could not reach.
+//! An arrival takes the player's claim and ends the visit that had it. The node's next report makes the
+//! claim again, which makes up for an arrival that could not reach Redis. A claim may outlast its visit,
+//! so the node has the last word.
 
 use std::time::Duration;
 
-use outrigger_broker::{Claim, Unavailable};
 use outrigger_proto::{self as pb, PlayerId, VisitId};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tonic::Status;
 
 use crate::router::Router;
 
-const CLAIM_TIME: Duration = Duration::from_secs(9);
 /// How long a login waits for Redis and for the old visit to end.
 const ARRIVAL_TIME: Duration = Duration::from_secs(2);
-/// Keeps each call from holding Redis up.
-const CLAIMS_PER_CALL: usize = 500;
+/// A node that takes longer to say whether it has a visit is taken to have it.
+const CONFIRMING_TIME: Duration = Duration::from_millis(500);
 
 pub async fn arrive(router: &Router, mut presence: pb::Presence) -> pb::Presence {
-    let replace = async {
-        let (since, old_visit) = router.directory.take(&claim(&presence), CLAIM_TIME).await.ok()?;
-        presence.since = since;
-        let old_visit = old_visit.filter(|old| *old != presence.visit)?;
-        let goodbye = pb::Goodbye::replaced();
-        evict(router, &VisitId::new(old_visit), goodbye).await.ok()
+    let deadline = Instant::now() + ARRIVAL_TIME;
+    let Ok(Ok((since, old))) = timeout_at(deadline, router.members.take(presence.clone())).await
+    else {
+        return presence;
     };
-    let _ = timeout(ARRIVAL_TIME, replace).await;
+    presence.since = since;
+    if let Some(old) = old.filter(|old| *old != presence.visit).map(VisitId::new) {
+        let end = async {
+            is_in_fleet(router, &old).await
+                && evict(router, &old, pb::Goodbye::replaced()).await.is_ok()
+        };
+        if timeout_at(deadline, end).await != Ok(true) {
+            router.members.supersede(old.to_string());
+        }
+    }
     presence
-}
-
-/// Returns the visits that a later one has superseded.
-pub async fn record(
-    router: &Router,
-    players: &[pb::Presence],
-    departed: &[pb::Presence],
-) -> Result<Vec<String>, Unavailable> {
-    let claims = |presences: &[pb::Presence]| Vec::from_iter(presences.iter().map(claim));
-    let mut superseded = Vec::new();
-    for some in players.chunks(CLAIMS_PER_CALL) {
-        let lost = router.directory.renew(&claims(some), CLAIM_TIME).await?;
-        superseded
-            .extend(lost.into_iter().filter_map(|index| Some(some.get(index)?.visit.clone())));
-    }
-    for some in departed.chunks(CLAIMS_PER_CALL) {
-        router.directory.release(&claims(some)).await?;
-    }
-    Ok(superseded)
 }
 
 /// The player's visit, unless its node has left the fleet.
 pub async fn find(router: &Router, player: &PlayerId) -> Result<Option<VisitId>, Status> {
-    let holder = router.directory.holder(player.as_str()).await;
-    let Some(visit) = holder.map_err(|error| Status::unavailable(error.to_string()))? else {
+    let holder = router.members.directory.holder(player.as_str()).await;
+    let Some(visit) =
+        holder.map_err(|error| Status::unavailable(error.to_string()))?.map(VisitId::new)
+    else {
         return Ok(None);
     };
-    let visit = VisitId::new(visit);
-    let node_id = &visit.server().node();
-    let is_in_fleet =
-        router.locate(node_id).await.is_some() && router.view.lock().node(node_id).is_some();
-    Ok(is_in_fleet.then_some(visit))
+    if !is_in_fleet(router, &visit).await {
+        return Ok(None);
+    }
+    let (node_id, request) = (visit.server().node(), pb::FindRequest { visit: visit.to_string() });
+    let found = router.call(&node_id, |mut node| async move { node.find(request).await });
+    let has_left = matches!(timeout(CONFIRMING_TIME, found).await, Ok(Ok(it)) if !it.present);
+    Ok((!has_left).then_some(visit))
 }
 
 pub async fn evict(router: &Router, visit: &VisitId, goodbye: pb::Goodbye) -> Result<(), Status> {
@@ -69,6 +59,7 @@ pub async fn evict(router: &Router, visit: &VisitId, goodbye: pb::Goodbye) -> Re
     router.call(&node_id, |mut node| async move { node.evict(request).await }).await.map(drop)
 }
 
-fn claim(presence: &pb::Presence) -> Claim {
-    Claim { key: presence.player_id.clone(), holder: presence.visit.clone(), since: presence.since }
+async fn is_in_fleet(router: &Router, visit: &VisitId) -> bool {
+    let node_id = &visit.server().node();
+    router.locate(node_id).await.is_some() && router.members.view.lock().node(node_id).is_some()
 }

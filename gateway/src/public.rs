@@ -80,7 +80,7 @@ impl PublicService {
     }
 
     pub fn listed(&self, place: &str) -> Vec<pb::ServerInfo> {
-        let mut servers = self.router.view.lock().servers(place);
+        let mut servers = self.router.members.view.lock().servers(place);
         servers.retain(|server| !server.private && server.state() == State::Open);
         servers
     }
@@ -101,7 +101,7 @@ async fn join(
     // Any other player has one id, and so at most one seat on a server.
     let is_guest = matches!(request.login, Some(pb::join_request::Login::GuestName(_)));
     let guest_address = client.filter(|_| is_guest).map(|it| it.to_string()).unwrap_or_default();
-    let player = auth.identify(request.login).await?;
+    let player = auth.identify(request.login, &request.guest_key).await?;
     let filter = match request.filter_json.as_str() {
         "" => Default::default(),
         json => serde_json::from_str(json)

@@ -6,35 +6,49 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use outrigger_proto::{self as pb, goodbye::Reason};
-use outrigger_transport::{self as transport, Link, LinkError, Protocol};
+use outrigger_transport::{self as transport, Link, LinkError};
 use prost::Message;
 use tokio::time::timeout;
 
 use crate::router::Router;
+use crate::trunks::{Running, Trunks};
 
 /// Once one direction has ended, how long the other may go on.
 const PARTING_TIME: Duration = Duration::from_secs(2);
 
-pub async fn relay(router: Arc<Router>, mut player: Link) {
-    let outcome = match connect(&router, &mut player).await {
-        Ok(node) => {
-            let relayed = metrics::gauge!("outrigger_relayed_players");
-            relayed.increment(1);
-            let outcome = pump(&mut player, node).await;
-            relayed.decrement(1);
-            outcome
-        }
-        Err(goodbye) => goodbye,
-    };
-    if let Some(goodbye) = outcome {
-        metrics::counter!("outrigger_relay_refusals_total").increment(1);
-        transport::refuse(player, goodbye).await;
+pub async fn relay(router: Arc<Router>, trunks: Arc<Trunks>, mut player: Link) {
+    match connect(&router, &trunks, &mut player).await {
+        Ok((trunk, hello)) => trunk.carry(|node| Box::pin(carry(player, node, hello))),
+        Err(goodbye) => refuse(player, goodbye),
     }
 }
 
-async fn connect(router: &Router, player: &mut Link) -> Result<Link, Option<pb::Goodbye>> {
+async fn carry(mut player: Link, mut node: Link, hello: Bytes) {
+    metrics::gauge!("outrigger_relayed_players").increment(1);
+    let goodbye = match node.outgoing.send(hello).await {
+        Ok(()) => pump(&mut player, node).await,
+        Err(_) => None,
+    };
+    metrics::gauge!("outrigger_relayed_players").decrement(1);
+    refuse(player, goodbye);
+}
+
+fn refuse(player: Link, goodbye: Option<pb::Goodbye>) {
+    if let Some(goodbye) = goodbye {
+        metrics::counter!("outrigger_relay_refusals_total").increment(1);
+        tokio::spawn(transport::refuse(player, goodbye));
+    }
+}
+
+/// Gives the trunk to the player's node, and their first frame.
+async fn connect(
+    router: &Router,
+    trunks: &Trunks,
+    player: &mut Link,
+) -> Result<(Running, Bytes), Option<pb::Goodbye>> {
     let hello = transport::read_hello(player).await?;
     let gone = || match hello.resume_token.is_empty() {
         true => pb::Goodbye::new(Reason::BadTicket, "the ticket is for no server in this fleet"),
@@ -42,13 +56,13 @@ async fn connect(router: &Router, player: &mut Link) -> Result<Link, Option<pb::
     };
     let url = router.locate(&hello.server_id().node()).await;
     // A node that this gateway has not heard of may be about to register again, with the visit whole.
-    let url =
-        url.ok_or_else(|| (hello.resume_token.is_empty() && router.is_complete()).then(gone))?;
-    let dialled = transport::dial(&url, Protocol::WebSocket, Some(&router.secret)).await;
-    let mut node = dialled.map_err(|error| matches!(error, LinkError::Refused).then(gone))?;
+    let url = url.ok_or_else(|| {
+        (hello.resume_token.is_empty() && router.members.is_complete()).then(gone)
+    })?;
+    let trunk =
+        trunks.to(&url).await.map_err(|error| matches!(error, LinkError::Refused).then(gone))?;
     let first = pb::ClientFrame { hello: Some(hello), ..Default::default() };
-    node.outgoing.send(first.encode_to_vec().into()).await.map_err(|_| None)?;
-    Ok(node)
+    Ok((trunk, first.encode_to_vec().into()))
 }
 
 /// Returns a goodbye if the player sent something that is not a frame.

@@ -1,63 +1,42 @@
-//! Keeps the view fresh, and calls nodes.
+//! Calls nodes, and asks those of which there is no news.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_broker::{Directory, Shelf};
+use outrigger_broker::Directory;
 use outrigger_proto::{self as pb, NodeId, ServerId, node_client::NodeClient};
 use outrigger_transport::{Authorized, Secret, Url, failure_of};
 use parking_lot::Mutex;
-use prost::Message;
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Response, Status};
 
+use crate::members::Members;
 use crate::seating::Nodes;
 use crate::view::{LEASE, View};
 
-const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
-/// How long a request waits for a fresher view, if the directory is slow.
-const REFRESH_WAIT: Duration = Duration::from_millis(300);
+const ASK_INTERVAL: Duration = Duration::from_millis(250);
 const NODE_TIME: Duration = Duration::from_secs(2);
 
 pub struct Router {
-    pub view: Mutex<View>,
-    pub directory: Arc<dyn Directory>,
+    pub members: Members,
     pub secret: Secret,
     channels: Mutex<HashMap<NodeId, Authorized>>,
-    /// When the last reading of the directory began.
-    refreshed: tokio::sync::Mutex<Instant>,
-    /// When the view was or will be complete: at the first reading, or once any node would have reported.
-    complete_at: Mutex<Instant>,
 }
 
 impl Router {
     pub fn new(directory: Arc<dyn Directory>, secret: Secret) -> Self {
-        let (view, channels, now) = (Mutex::default(), Mutex::default(), Instant::now());
-        Self {
-            view,
-            directory,
-            secret,
-            channels,
-            refreshed: now.into(),
-            complete_at: (now + LEASE).into(),
-        }
+        Self { members: Members::new(directory), secret, channels: Mutex::default() }
     }
 
     pub async fn keep_fresh(self: Arc<Self>) {
-        let read_directory = async {
-            loop {
-                self.refresh().await;
-                sleep(REFRESH_INTERVAL).await;
-            }
-        };
-        tokio::join!(read_directory, self.ask_quiet_nodes());
+        tokio::join!(self.members.keep_in_step(), self.ask_quiet_nodes());
     }
 
     async fn ask_quiet_nodes(self: &Arc<Self>) {
         loop {
-            sleep(REFRESH_INTERVAL / 2).await;
-            let mut view = self.view.lock();
+            sleep(ASK_INTERVAL).await;
+            let mut view = self.members.view.lock();
             view.expire(Instant::now());
             self.channels.lock().retain(|node_id, _| view.address(node_id).is_some());
             for node_id in view.take_quiet(Instant::now()) {
@@ -67,41 +46,16 @@ impl Router {
                         node.describe(pb::DescribeRequest {}).await
                     });
                     if let Ok(report) = described.await {
-                        router.view.lock().learn(report, Instant::now() + LEASE);
+                        router.members.view.lock().learn(report, Instant::now() + LEASE);
                     }
                 });
             }
         }
     }
 
-    /// Whether the view has had the chance to learn of every node.
-    pub fn is_complete(&self) -> bool {
-        Instant::now() >= *self.complete_at.lock()
-    }
-
-    /// Callers that arrive during a reading share the next one.
-    async fn refresh(&self) {
-        let asked = Instant::now();
-        let mut refreshed = self.refreshed.lock().await;
-        if *refreshed > asked {
-            return;
-        }
-        let began = Instant::now();
-        let leases = self.directory.leases(Shelf::Reports, &[]).await;
-        *refreshed = began;
-        let Ok(leases) = leases else { return };
-        *self.complete_at.lock() = began;
-        let mut view = self.view.lock();
-        for lease in leases {
-            if let Ok(report) = Message::decode(lease.value) {
-                view.learn(report, began + lease.time_left);
-            }
-        }
-    }
-
     /// Where a node's admin port is, if the node is in the fleet or lately was.
     pub async fn locate(&self, node_id: &NodeId) -> Option<Url> {
-        let find = || self.view.lock().address(node_id).and_then(|url| url.parse().ok());
+        let find = || self.members.view.lock().address(node_id).and_then(|url| url.parse().ok());
         if find().is_none() {
             self.catch_up().await;
         }
@@ -113,7 +67,8 @@ impl Router {
         &self,
         request: pb::OverviewRequest,
     ) -> Vec<(pb::NodeReport, Option<pb::NodeOverview>)> {
-        let mut reports = Vec::from_iter(self.view.lock().nodes().map(|it| it.report.clone()));
+        let mut reports =
+            Vec::from_iter(self.members.view.lock().nodes().map(|it| it.report.clone()));
         reports.retain(|report| !(report.draining && report.servers.is_empty()));
         reports.sort_by_key(|report| report.started);
         let ask = |node: NodeClient<_>| async {
@@ -160,7 +115,7 @@ impl Router {
             }
             Err(error) => error.to_string(),
         };
-        if self.view.lock().suspect(node_id) {
+        if self.members.view.lock().suspect(node_id) {
             tracing::warn!("cannot reach the node {node_id} at {url}: {why}");
         }
         Err(Status::unavailable("the server cannot be reached"))
@@ -169,7 +124,7 @@ impl Router {
 
 impl Nodes for Router {
     fn view(&self) -> &Mutex<View> {
-        &self.view
+        &self.members.view
     }
 
     fn now(&self) -> Instant {
@@ -177,7 +132,7 @@ impl Nodes for Router {
     }
 
     async fn catch_up(&self) {
-        let _ = timeout(REFRESH_WAIT, self.refresh()).await;
+        self.members.catch_up().await;
     }
 
     async fn reserve(

@@ -196,7 +196,7 @@ impl<N: Nodes> Seating<'_, N> {
 
     fn choose(&self, want: &Want, tried: &HashSet<Target>) -> Option<(Target, Prospect)> {
         let mut view = self.0.view().lock();
-        let choice = placement::choose(&view, want, tried)?;
+        let choice = placement::choose(&mut view, want, tried)?;
         if choice.1 != Prospect::LooksFull {
             view.expect(&choice.0, want.seats);
         }

@@ -21,6 +21,15 @@ pub enum Target {
     Node(NodeId),
 }
 
+impl Target {
+    pub fn node(&self) -> NodeId {
+        match self {
+            Self::Server(server) => server.node(),
+            Self::Node(node) => node.clone(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Known {
     pub report: pb::NodeReport,
@@ -32,16 +41,23 @@ pub struct Known {
     asked: Option<Instant>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct View {
     nodes: BTreeMap<NodeId, Known>,
     /// Those whose leases have run out. They may only be paused.
     lapsed: BTreeMap<NodeId, Known>,
+    /// Where the next search for seats begins.
+    pub cursor: NodeId,
 }
 
 impl View {
     pub fn nodes(&self) -> impl Iterator<Item = &Known> {
         self.nodes.values()
+    }
+
+    /// All of them, from the cursor round to it again.
+    pub fn nodes_from_cursor(&self) -> impl Iterator<Item = (&NodeId, &Known)> {
+        self.nodes.range(&self.cursor..).chain(self.nodes.range(..&self.cursor))
     }
 
     pub fn node(&self, node_id: &NodeId) -> Option<&pb::NodeReport> {

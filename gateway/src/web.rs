@@ -20,6 +20,7 @@ use crate::public::{MAX_REQUEST_BYTES, PublicService};
 struct JoinBody {
     token: Option<String>,
     guest_name: Option<String>,
+    guest_key: String,
     place: String,
     server_id: String,
     filter: Map<String, Value>,
@@ -71,6 +72,7 @@ async fn join(
     };
     let request = pb::JoinRequest {
         login: body.token.map(Login::Token).or(body.guest_name.map(Login::GuestName)),
+        guest_key: body.guest_key,
         place: body.place,
         server_id: body.server_id,
         filter_json: Value::Object(body.filter).to_string(),

@@ -127,12 +127,12 @@ impl Judge {
             Check::new(
                 FLEET_CHECKS[2],
                 self.crowded.clone().or(seen_crowded),
-                format!("{} servers", self.seats.len()),
+                format!("servers seen: {}", self.seats.len()),
             ),
             Check::new(
                 FLEET_CHECKS[3],
                 self.doubled.clone().or(lasting),
-                format!("{} nodes", self.nodes.len()),
+                format!("nodes seen: {}", self.nodes.len()),
             ),
         ]
     }

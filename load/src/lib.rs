@@ -27,4 +27,4 @@ pub use merge::{MergeError, merge};
 pub use plan::{Login, Plan};
 pub use run::{Target, run};
 pub use spawn::{Source, SpawnError, SpawnPlan, Spawned};
-pub use summary::{About, Summary};
+pub use summary::{About, Generator, Summary};

@@ -9,7 +9,7 @@ use crate::summary::{About, Sample, Summary};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum MergeError {
-    #[error("{0} and {1} are the same run")]
+    #[error("{0} and {1} hold the same run")]
     Repeated(String, String),
     #[error("{0} had ended before {1} began, by their machines' clocks, so they are not one test")]
     Apart(String, String),
@@ -25,9 +25,7 @@ pub fn merge(mut parts: Vec<(String, Summary)>, limits: Limits) -> Result<Summar
             return Err(MergeError::Unstarted(name.clone()));
         }
         for (earlier_name, earlier) in &parts[..index] {
-            if (earlier.about.date, &earlier.about.command)
-                == (part.about.date, &part.about.command)
-            {
+            if earlier.about.generators.iter().any(|it| part.about.generators.contains(it)) {
                 return Err(MergeError::Repeated(earlier_name.clone(), name.clone()));
             } else if since(earlier.about.date, part) > earlier.seconds {
                 return Err(MergeError::Apart(earlier_name.clone(), name.clone()));
@@ -95,6 +93,7 @@ fn about(parts: &[(String, Summary)]) -> About {
         game: distinct(|it| it.game.as_ref()),
         game_version: distinct(|it| it.game_version.as_ref()),
         command: Vec::from_iter(all().map(|it| it.command.as_str())).join("\n"),
+        generators: all().flat_map(|it| it.generators.clone()).collect(),
         ..parts[0].1.about.clone()
     }
 }
@@ -149,6 +148,7 @@ fn timeline(start: SystemTime, parts: &[(String, Summary)]) -> Vec<Sample> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::summary::Generator;
 
     /// Ten seconds from `start`, with `count` round trips of `ms` each, as read back from its JSON.
     fn part(start: u64, count: usize, ms: u64) -> (String, Summary) {
@@ -159,6 +159,7 @@ mod tests {
             game_version: None,
             outrigger_version: String::new(),
             seed: 1,
+            generators: vec![Generator { id: start as u32, seed: 1 }],
             command: String::new(),
         };
         let mut part = Summary::with_checks(
@@ -209,5 +210,8 @@ mod tests {
                 .to_string()
         };
         assert!(refusal(100).contains("same run") && refusal(111).contains("not one test"));
+        let whole = merge(vec![part(100, 1, 1), part(103, 1, 1)], Limits::default()).unwrap();
+        let again = merge(vec![("whole".into(), whole), part(103, 1, 1)], Limits::default());
+        assert_eq!(again.unwrap_err(), MergeError::Repeated("whole".into(), "103.json".into()));
     }
 }

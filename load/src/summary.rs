@@ -24,6 +24,15 @@ pub struct About {
     pub seed: u64,
     /// Of several generators, each has a line.
     pub command: String,
+    /// One, unless results have been merged.
+    pub generators: Vec<Generator>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Generator {
+    /// It is random, and keeps a run from being merged in twice.
+    pub id: u32,
+    pub seed: u64,
 }
 
 /// One second of a test. Times are in milliseconds, and traffic in bytes a second. What was not

@@ -71,7 +71,10 @@ impl Summary {
             ("date", humantime::format_rfc3339_seconds(about.date).to_string()),
             ("game", game),
             ("outrigger", about.outrigger_version.clone()),
-            ("seed", about.seed.to_string()),
+            (
+                "seed",
+                Vec::from_iter(about.generators.iter().map(|it| it.seed.to_string())).join(", "),
+            ),
         ];
         parts.extend(about.command.lines().map(|it| ("command", it.to_owned())));
         parts

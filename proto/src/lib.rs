@@ -31,6 +31,14 @@ pub const MAX_PIECE: usize = 8 << 10;
 /// How long a resumable visit outlives its connection.
 pub const RESUME_TIME: std::time::Duration = std::time::Duration::from_secs(15);
 
+/// See `NodeReport.revision`. It rises when gateways and nodes can no longer work with older ones.
+pub const FLEET_REVISION: u32 = 1;
+pub const OTHER_REVISION: &str =
+    "the node and the gateway are of releases that cannot share a fleet; see CHANGELOG.md";
+
+/// How often a node lists all its players, which keeps their claims in the directory from expiring.
+pub const ROSTER_INTERVAL: std::time::Duration = std::time::Duration::from_secs(10 * 60);
+
 /// How long the console can show what a node that has gone left behind.
 pub const HISTORY_TIME: std::time::Duration = std::time::Duration::from_secs(30 * 60);
 

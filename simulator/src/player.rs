@@ -8,7 +8,7 @@ use outrigger_client_core::{
 };
 use outrigger_gateway::Seating;
 use outrigger_proto::{self as pb, ServerId};
-use outrigger_runtime::{CallId, Client, Handover, Machine, Snippet};
+use outrigger_runtime::{CallId, Client, Clock, Fault, Handover, Machine, Snippet};
 
 use crate::clock::Tasks;
 use crate::cluster::Cluster;
@@ -22,6 +22,13 @@ struct Scripts {
     run: u32,
     started: Duration,
     next_tick: Duration,
+}
+
+impl Scripts {
+    fn clock(&self, cluster: &Cluster) -> Clock {
+        let clock = cluster.clock.since(self.started);
+        Clock { elapsed: clock.elapsed + self.client.tick_period(), ..clock }
+    }
 }
 
 pub struct Player {
@@ -142,6 +149,10 @@ impl Player {
             Output::Event(Event::Tick(tick)) => {
                 if let Some(scripts) = &mut self.scripts {
                     scripts.client.receive(*tick);
+                    let frames = scripts.client.run_inputs(scripts.clock(&self.cluster));
+                    let failed =
+                        |fault: &Fault| journal.fail(&self.identity.id, &fault.to_string());
+                    self.send(frames.inspect_err(failed).unwrap_or_default());
                 }
             }
             Output::Event(Event::Left(goodbye)) => {
@@ -192,8 +203,7 @@ impl Player {
 
     fn tick(&mut self, journal: &mut Journal) {
         let is_due = |scripts: &&mut Scripts| self.cluster.clock.elapsed() >= scripts.next_tick;
-        let Some(Scripts { client, run, next_tick, .. }) = self.scripts.as_mut().filter(is_due)
-        else {
+        let Some(Scripts { client, next_tick, .. }) = self.scripts.as_mut().filter(is_due) else {
             return;
         };
         *next_tick += client.tick_period();
@@ -201,8 +211,13 @@ impl Player {
             self.running.push(snippet.call);
             client.run_snippet(snippet);
         }
-        let run = *run;
-        for frame in self.run_scripts(journal) {
+        let frames = self.run_scripts(journal);
+        self.send(frames);
+    }
+
+    fn send(&mut self, frames: Vec<pb::ClientFrame>) {
+        let run = self.scripts.as_ref().map_or(0, |scripts| scripts.run);
+        for frame in frames {
             self.receipts.send(&frame);
             self.core
                 .handle(Input::Send(pb::ClientFrame { run, ..frame }), self.cluster.clock.now());
@@ -210,11 +225,10 @@ impl Player {
     }
 
     fn run_scripts(&mut self, journal: &mut Journal) -> Vec<pb::ClientFrame> {
-        let Some(Scripts { client, started, .. }) = &mut self.scripts else { return Vec::new() };
-        let mut clock = self.cluster.clock.since(*started);
-        clock.elapsed += client.tick_period();
-        let tick = client
-            .tick(clock)
+        let Some(scripts) = &mut self.scripts else { return Vec::new() };
+        let tick = scripts
+            .client
+            .tick(scripts.clock(&self.cluster))
             .inspect_err(|fault| journal.fail(&self.identity.id, &fault.to_string()))
             .unwrap_or_default();
         journal.record(&self.identity.id, tick.report);

@@ -47,7 +47,7 @@ pub fn run_test(
     let files = game.game.files.clone().into_iter().chain(tests.clone()).collect();
     let machine = Machine::simulated(cluster.random() as i32);
     let tester = Tester::start(
-        Arc::new(Game { files, aliases: game.game.aliases.clone(), ..*game.game }),
+        Arc::new(Game { files, ..Game::clone(&game.game) }),
         path,
         machine,
         cluster.clock.since(Duration::ZERO),

@@ -20,7 +20,7 @@ async fn enter(fleet: &Fleet, url: &str, protocol: Protocol) -> (Raw, u64) {
 
 async fn assert_still_ticking(bystander: &Bot) {
     let before = bystander.ask("tick", &[]).await.unwrap().as_number();
-    assert!(bystander.ask("tick", &[]).await.unwrap().as_number() > before);
+    until("a tick", async || bystander.ask("tick", &[]).await.unwrap().as_number() > before).await;
     let seen = bystander.seen();
     assert_eq!((seen.servers.len(), seen.resumes), (1, 0));
 }

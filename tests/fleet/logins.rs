@@ -103,6 +103,21 @@ async fn the_token_command_signs_what_a_gateway_takes() {
 }
 
 #[tokio::test]
+async fn a_guest_keeps_their_id_through_a_crash() {
+    let mut fleet = Fleet::start(&["", ""]).await;
+    let open = Fleet::gateway(&fleet.redis, "--allow-guests").await;
+    let guest = with(Login::GuestName("ann".into()));
+    let bot = Bot::start(&[&open.url], guest.clone(), Grpc);
+    let node = node_of(&bot.server(0).await);
+    let id = bot.ask_text("about", &[]).await;
+    fleet.nodes.iter_mut().find(|it| it.node_id() == node).unwrap().process.kill();
+    bot.server(1).await;
+    assert_eq!(bot.ask_text("about", &[]).await, id);
+    let weak = open.join(pb::JoinRequest { guest_key: "short".into(), ..guest }).await;
+    assert_eq!(weak.unwrap_err().message(), "a guest's key must be at least 16 bytes");
+}
+
+#[tokio::test]
 async fn a_guest_never_gets_a_players_id_or_another_guests() {
     let fleet = Fleet::start(&[""]).await;
     let open = Fleet::gateway(&fleet.redis, "--allow-guests").await;
@@ -178,7 +193,7 @@ async fn admin_calls_need_the_secret_and_are_not_on_players_ports() {
         let drained = NodeClient::new(channel(at_node)).drain(pb::DrainRequest::default()).await;
         assert_eq!((listed.unwrap_err().code(), drained.unwrap_err().code()), (code, code));
     }
-    assert_eq!(node.get("/play").await.0, 401);
+    assert_eq!(node.get("/trunk").await.0, 401);
     assert_eq!(http().get(format!("{}/metrics", gateway.url)).send().await.unwrap().status(), 404);
 }
 

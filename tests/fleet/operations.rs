@@ -178,7 +178,7 @@ async fn grpc_health_and_reflection_describe_each_port() {
         (&gateway.url, "Gateway Play"),
         (&gateway.admin, "Admin Membership"),
         (&node.url, "Play"),
-        (&node.admin, "Node Play"),
+        (&node.admin, "Node"),
     ] {
         let channel = url.parse::<Url>().unwrap().channel().unwrap();
         let status = async || {

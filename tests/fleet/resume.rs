@@ -125,10 +125,7 @@ async fn players_resume_through_a_gateway_that_returns_after_the_leases_have_run
     futures_util::future::join_all(bots.iter().map(|bot| bot.server(0))).await;
 
     gateway.process.kill();
-    until("the lease to run out", async || {
-        redis.ask::<Vec<String>>("KEYS *leases").await.is_empty()
-    })
-    .await;
+    redis.run("DEL test:{10}:feed").await;
     // The players reach the new gateway before the node does.
     node.process.signal("STOP");
     let _gateway = Fleet::gateway(&redis, &flags).await;

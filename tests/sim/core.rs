@@ -40,20 +40,21 @@ fn inputs_can_be_run_and_answered_between_two_ticks() {
     let (due, messages) =
         (core.next_deadline(), crate::fleet::harness::net_frame("ping", &[]).messages);
     core.handle(Input::Messages(visit, Stamped { run: 0, tick: 1, messages }), now);
-    core.run_inputs();
-    assert!(core.poll_output(now).is_none());
-    core.flush(now);
-    let (mut logs, mut sent) = (Vec::new(), Vec::new());
+    core.run_inputs(now, Duration::ZERO);
+    let mut sent = Vec::new();
     while let Some(output) = core.poll_output(now) {
-        match output {
-            Output::Report(report) => logs.extend(report.logs),
-            Output::Frames(all) => {
-                sent.extend(all.into_iter().flat_map(|(_, frames)| frames).flatten())
-            }
-            _ => {}
+        if let Output::Frames(all) = output {
+            sent.extend(all.into_iter().flat_map(|(_, frames)| frames).flatten())
         }
     }
     let answer = pb::ServerFrame::decode(&sent[..]).unwrap().messages.remove(0).kind;
     assert!(matches!(answer, Some(Kind::NetEvent(event)) if event.name == "pong"));
-    assert_eq!((logs, core.next_deadline()), (vec![Log::new(Level::Print, "heard in 3")], due));
+    assert_eq!(core.next_deadline(), due);
+
+    core.tick(due.unwrap(), Duration::ZERO);
+    let logs = std::iter::from_fn(|| core.poll_output(now)).flat_map(|output| match output {
+        Output::Report(report) => report.logs,
+        _ => Vec::new(),
+    });
+    assert_eq!(Vec::from_iter(logs), [Log::new(Level::Print, "heard in 3")]);
 }

@@ -6,7 +6,7 @@ import { appendFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { OUTRIGGER, dev, fleetCommand, proxy, scratch, until } from "./harness.js";
+import { OUTRIGGER, dev, fleetCommand, proxy, scratch, serve, until } from "./harness.js";
 import { MARKUP, PHONE, enter, open, sees, shoot } from "./pages.js";
 
 test("two tabs on different servers chat, and a player runs and outlasts a reload", async (t) => {
@@ -45,6 +45,7 @@ test("a new game's page plays, and shows a failed script and a lost server", asy
   const working = readFileSync(script, "utf8");
   writeFileSync(script, 'error("a slip")');
   await sees(page, "pre", "server/main.luau:1: a slip");
+  await sees(await open(t, fleet.url), "pre", /No server has let you in|a slip/);
   writeFileSync(script, working);
   await sees(page, "h1", "Rings: 0");
   assert.equal(await page.locator("pre").textContent(), "");
@@ -60,7 +61,10 @@ const REMOTE_CONTROL = `
     require("./scores").of(player).value += if player.name:find("bot") then 500 else 0
   end)
   messaging:subscribe("do", function(what)
-    local ann = game.players:byId("ann")
+    local ann
+    for _, player in game.players:list() do
+      ann = if player.name == "ann" then player else ann
+    end
     if ann and what == "score" then
       require("./scores").of(ann).value += 100
     elseif ann and what == "move" then
@@ -70,16 +74,16 @@ const REMOTE_CONTROL = `
     end
   end)`;
 
-async function arena(t, ...flags) {
+async function arena(run, t, ...flags) {
   const folder = scratch(t);
   cpSync("examples/arena", folder, { recursive: true });
   appendFileSync(join(folder, "server/main.luau"), REMOTE_CONTROL);
-  const fleet = await dev(t, folder, ...flags);
+  const fleet = await run(t, folder, ...flags);
   return { ...fleet, order: (what) => fleetCommand(fleet.admin, "publish", "do", JSON.stringify(what)) };
 }
 
 test("on a phone the chat can be read and scrolled back, the own score shows, and a cancelled touch stops", async (t) => {
-  const fleet = await arena(t, "--nodes=1", "--bots=9");
+  const fleet = await arena(dev, t, "--nodes=1", "--bots=9");
   await fleet.line(/(bot-9) joined/);
   const { page } = await enter(t, fleet, "ann", PHONE);
   await sees(page, "#scores .own", "10. ann");
@@ -106,8 +110,8 @@ test("on a phone the chat can be read and scrolled back, the own score shows, an
   assert.equal(await direction(), 0);
 });
 
-test("a line and a score outlast a move and a long cut, and the keys work after a line", async (t) => {
-  const fleet = await arena(t);
+test("a guest's line and score outlast a move and a long cut, and the keys work after a line", async (t) => {
+  const fleet = await arena(serve, t, "--nodes=2");
   const way = await proxy(t, [fleet.url]);
   const [ann, bob] = [await enter(t, way, "ann"), await enter(t, fleet, "bob")];
   await fleet.order("score");
@@ -119,7 +123,7 @@ test("a line and a score outlast a move and a long cut, and the keys work after 
   // The page has not heard of the move when the line is typed.
   way.hold();
   await fleet.order("move");
-  await fleet.line(/(has left) player="ann" reason="transferred"/);
+  await fleet.line(/(has left) player="guest:\w+" reason="transferred"/);
   await ann.say("while moving");
   way.release();
   await sees(bob.page, "#chat div", "while moving");
@@ -129,7 +133,7 @@ test("a line and a score outlast a move and a long cut, and the keys work after 
   way.cut();
   await sees(ann.page, "#status", "The connection is lost");
   await ann.say("while cut off");
-  await fleet.line(/(has left) player="ann" reason="dropped"/);
+  await fleet.line(/(has left) player="guest:\w+" reason="dropped"/);
   await until("the old scores to go", async () => (await ann.page.locator("#scores li").count()) === 0);
   way.mend();
   await sees(bob.page, "#chat div", "while cut off");

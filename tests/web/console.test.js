@@ -123,6 +123,13 @@ test("an operator watches, browses, publishes, kicks and drains from the console
   await sees(page, "#errors summary", "server/chat.luau:");
   assert.equal(await page.locator("#heard .row", { hasText: "back in five" }).count(), 1);
 
+  let release;
+  const held = new Promise((resolve) => (release = resolve));
+  await page.route("**/api/publish", (route) => held.then(() => route.continue()));
+  for (const text of ["slow", "typed meanwhile"]) await publish(JSON.stringify({ name: "studio", text }));
+  release();
+  await sees(eve.page, "#chat div", "typed meanwhile");
+
   await page.getByRole("button", { name: eve.server }).click();
   await page.locator("#children button", { hasText: "scores" }).click();
   await page.locator("#children button", { hasText: MARKUP }).click();
@@ -157,8 +164,12 @@ test("the tree is paged and marked, and a profile names the costly line, on a ph
     world:add("Folder", { name = "vault" }):setVisibleTo({})
     game.stepped:connect(function()
       for _ = 1, 2e6 do end
+    end)
+    messaging:subscribe("thin", function()
+      for n = 6, 450 do crowd[\`child {n}\`]:destroy() end
     end)`;
-  const page = await open(t, (await dev(t, gameOf(t, script), "--nodes=1")).link, PHONE);
+  const fleet = await dev(t, gameOf(t, script), "--nodes=1");
+  const page = await open(t, fleet.link, PHONE);
   await page.clock.setFixedTime(new Date("2001-01-01"));
   await sees(page, "#nodes", /up [1-9]\d* s/);
   await page.locator("#nodes .link").click();
@@ -181,6 +192,11 @@ test("the tree is paged and marked, and a profile names the costly line, on a ph
     await page.locator(pager).getByText("Previous").click();
     await sees(page, list, first);
   }
+  await page.locator("#child-pages").getByText("Next").click();
+  await sees(page, "#children", "child 201F");
+  await fleetCommand(fleet.admin, "publish", "thin", "true");
+  await sees(page, "#children", "child 1F");
+
   await page.getByRole("button", { name: "Profile" }).click();
   await sees(page, "#handlers .row", /%server\/main.luau:9$/);
   await sees(page, "#lines .row", /%server\/main.luau:10$/);

@@ -46,22 +46,28 @@ export function start(test, program, flags, env = {}) {
 }
 
 /** Runs `outrigger dev` on a copy of a game. */
-export async function dev(test, original, ...flags) {
+export const dev = (test, original, ...flags) => run("dev", test, original, flags);
+
+/** The same with `outrigger serve`, whose guests' ids are not their names. */
+export const serve = (test, original, ...flags) => run("serve", test, original, ["--allow-guests", ...flags]);
+
+async function run(command, test, original, flags) {
   let started;
   test.after(async () => started.child.kill("SIGKILL") && (await once(started.child, "exit")));
   const game = scratch(test);
   cpSync(original, game, { recursive: true, filter: (path) => !path.includes(".outrigger") });
   const { child, line } = (started = start({ after() {} }, OUTRIGGER, [
-    "dev",
+    command,
     game,
     "--listen=0",
     "--admin=0",
     ...flags,
   ]));
-  const [url, link] = [await line(/listen=(\S+) /), await line(/the console is at (\S+)\n/)];
+  const [url, admin] = [await line(/listen=(\S+) /), await line(/admin=(\S+)\s/)];
+  const link = command === "dev" && (await line(/the console is at (\S+)\n/));
   const nodes = Number(flags.find((flag) => flag.startsWith("--nodes="))?.slice(8) ?? 2);
   await until("the nodes", async () => (await (await fetch(`${url}/v1/servers`)).json()).servers.length === nodes);
-  return { game, url, link, admin: new URL(link).origin, child, line };
+  return { game, url, link, admin, child, line };
 }
 
 export function fleetCommand(admin, ...words) {

@@ -14,7 +14,7 @@ use tonic::codegen::http::uri::{PathAndQuery, Uri};
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 
 use crate::codec::{PLAY_METHOD, Verbatim};
-use crate::link::{Outgoing, READ_BUFFER, grpc_queue};
+use crate::link::{Outgoing, READ_BUFFER, SocketKind, grpc_queue};
 use crate::{Link, LinkError, Secret};
 
 const CONNECT_TIME: Duration = Duration::from_secs(3);
@@ -83,18 +83,19 @@ impl Url {
     }
 }
 
-/// Opens a player's link. A gateway that relays gives the fleet's secret.
-pub async fn dial(
-    url: &Url,
-    protocol: Protocol,
-    secret: Option<&Secret>,
+/// Opens a player's link.
+pub async fn dial(url: &Url, protocol: Protocol) -> Result<Link, LinkError> {
+    let kind =
+        SocketKind { path: "/play", read_buffer: READ_BUFFER, max_message: pb::MAX_SERVER_FRAME };
+    match protocol {
+        Protocol::Grpc => in_time(dial_grpc(url)).await,
+        Protocol::WebSocket => in_time(dial_websocket(url, kind, None)).await,
+    }
+}
+
+pub(crate) async fn in_time(
+    connect: impl Future<Output = Result<Link, LinkError>>,
 ) -> Result<Link, LinkError> {
-    let connect = async {
-        match protocol {
-            Protocol::Grpc => dial_grpc(url).await,
-            Protocol::WebSocket => dial_websocket(url, secret).await,
-        }
-    };
     let connected = tokio::time::timeout(CONNECT_TIME, connect).await;
     connected.unwrap_or_else(|_| Err(LinkError::Broken("the connection timed out".to_owned())))
 }
@@ -111,12 +112,17 @@ async fn dial_grpc(url: &Url) -> Result<Link, LinkError> {
     Ok(Link::over_grpc(response.into_inner(), sender))
 }
 
-async fn dial_websocket(url: &Url, secret: Option<&Secret>) -> Result<Link, LinkError> {
-    let address = format!("{}://{}/play", if url.tls { "wss" } else { "ws" }, url.authority);
+pub(crate) async fn dial_websocket(
+    url: &Url,
+    kind: SocketKind,
+    secret: Option<&Secret>,
+) -> Result<Link, LinkError> {
+    let address =
+        format!("{}://{}{}", if url.tls { "wss" } else { "ws" }, url.authority, kind.path);
     let mut request = address.into_client_request().map_err(|error| LinkError::of(&error))?;
     request.headers_mut().extend(secret.map(Secret::header));
-    let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER).write_buffer_size(0);
-    let config = config.max_message_size(Some(pb::MAX_SERVER_FRAME));
+    let config = WebSocketConfig::default().read_buffer_size(kind.read_buffer).write_buffer_size(0);
+    let config = config.max_message_size(Some(kind.max_message));
     let connected = tokio_tungstenite::connect_async_with_config(request, Some(config), true).await;
     let (socket, _) = connected.map_err(|error| LinkError::of(&error))?;
     let (sink, stream) = socket.split();
@@ -129,5 +135,5 @@ async fn dial_websocket(url: &Url, secret: Option<&Secret>) -> Result<Link, Link
         })
     });
     let sink = Outgoing(sink.with(|frame| ready(Ok::<_, WsError>(Ws::Binary(frame)))));
-    Ok(Link { incoming: frames.boxed(), outgoing: Box::pin(sink) })
+    Ok(Link { incoming: frames.boxed(), outgoing: Box::pin(sink), mover: None })
 }

@@ -1,6 +1,8 @@
 //! One connection's frames, in both directions.
 
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -13,6 +15,14 @@ use tokio_util::sync::PollSender;
 
 /// A small read buffer keeps an idle connection cheap, and larger frames still fit.
 pub(crate) const READ_BUFFER: usize = 1 << 10;
+
+/// Where a WebSocket is served, and what its reader allows for.
+#[derive(Clone, Copy)]
+pub(crate) struct SocketKind {
+    pub path: &'static str,
+    pub read_buffer: usize,
+    pub max_message: usize,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {
@@ -29,13 +39,31 @@ pub enum LinkError {
     Broken(String),
 }
 
-/// Dropping both halves closes the connection.
+/// Frames that are sent before one flush share a write. Dropping both halves closes the connection.
 pub struct Link {
     pub incoming: BoxStream<'static, Result<Bytes, LinkError>>,
     pub outgoing: Pin<Box<dyn Sink<Bytes, Error = LinkError> + Send>>,
+    /// It is there if the link has a socket to itself.
+    pub(crate) mover: Option<Mover>,
+}
+
+/// Asks a socket to move to the runtime that next uses it.
+#[derive(Clone, Default)]
+pub(crate) struct Mover(Arc<AtomicBool>);
+
+#[cfg(feature = "server")]
+impl Mover {
+    pub fn take_request(&self) -> bool {
+        self.0.load(Ordering::Relaxed) && self.0.swap(false, Ordering::Relaxed)
+    }
 }
 
 impl Link {
+    /// Has the runtime that next polls the link watch its socket from then on, if it has its own.
+    pub fn adopt(&mut self) {
+        self.mover.take().inspect(|mover| mover.0.store(true, Ordering::Relaxed));
+    }
+
     pub(crate) fn over_grpc(
         incoming: tonic::Streaming<Bytes>,
         outgoing: mpsc::Sender<Bytes>,
@@ -43,6 +71,7 @@ impl Link {
         Self {
             incoming: incoming.map(|frame| frame.map_err(LinkError::from)).boxed(),
             outgoing: Box::pin(Outgoing(PollSender::new(outgoing))),
+            mover: None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 
@@ -56,14 +57,15 @@ impl Endpoint {
         self.inbox.take_about(bytes)
     }
 
+    /// Is ready while the inbox holds something.
+    pub fn poll_arrived(&self, cx: &Context) -> Poll<()> {
+        self.inbox.poll_arrived(cx)
+    }
+
     /// Empties the inbox, once it holds something.
     pub async fn next(&self) -> Vec<Delivery> {
-        loop {
-            match self.take() {
-                nothing if nothing.is_empty() => self.inbox.arrived.notified().await,
-                deliveries => return deliveries,
-            }
-        }
+        std::future::poll_fn(|cx| self.poll_arrived(cx)).await;
+        self.take()
     }
 }
 

@@ -2,6 +2,7 @@
 --
 -- ARGV: the operation, a time to live in milliseconds, and then the operation's own.
 -- A claim is stored as its `since`, a space and its holder. In ARGV it is those two, for each key.
+-- FEED_MS and FEED_PAGE are defined in front of this text.
 
 local operation, ttl = ARGV[1], tonumber(ARGV[2])
 
@@ -65,26 +66,45 @@ function operations.take()
 	return { since, oldHolder or false }
 end
 
-function operations.renew()
-	local lost = {}
-	for index, key in ipairs(KEYS) do
-		local since, holder = tonumber(ARGV[2 * index + 1]), ARGV[2 * index + 2]
+-- KEYS: the writer's last number, the feed, and those of the claims and then of the releases.
+-- ARGV: the number, the entry, how many claims there are, and the claims and releases.
+function operations.write()
+	local wasWhole = (redis.call("GET", KEYS[1]) or 0) + 1 == tonumber(ARGV[3])
+	redis.call("DEL", KEYS[1])
+	redis.call("SET", KEYS[1], ARGV[3], "PX", FEED_MS)
+	if ARGV[4] ~= "" then
+		local oldest = string.format("%.0f", timeBy(KEYS[1]) - FEED_MS)
+		redis.call("XADD", KEYS[2], "MINID", oldest, "*", "e", ARGV[4])
+		redis.call("PEXPIRE", KEYS[2], FEED_MS)
+	end
+	local losers, lastClaim = {}, 2 + ARGV[5]
+	for index = 3, #KEYS do
+		local key, since, holder = KEYS[index], tonumber(ARGV[2 * index]), ARGV[2 * index + 1]
 		local otherSince, other = held(key)
-		if other and other ~= holder and otherSince >= since then
-			table.insert(lost, index - 1)
+		if index > lastClaim then
+			if other == holder then
+				redis.call("DEL", key)
+			end
+		elseif not other or other == holder then
+			hold(key, since, holder)
+		elseif otherSince >= since then
+			table.insert(losers, holder)
 		else
+			table.insert(losers, other)
 			hold(key, since, holder)
 		end
 	end
-	return lost
+	return { wasWhole and 1 or 0, losers }
 end
 
-function operations.release()
-	for index, key in ipairs(KEYS) do
-		if select(2, held(key)) == ARGV[2 * index + 2] then
-			redis.call("DEL", key)
-		end
+-- KEYS: the feed. ARGV: a position. A Redis that lacks it may have another's clock, so it is read from the start.
+function operations.read()
+	local after, now, entries = ARGV[3], timeBy(KEYS[1]), {}
+	local isKnown = after ~= "" and #redis.call("XRANGE", KEYS[1], after, after) == 1
+	for index, entry in ipairs(redis.call("XRANGE", KEYS[1], isKnown and "(" .. after or "-", "+", "COUNT", FEED_PAGE)) do
+		entries[index] = { entry[1], math.max(0, now - string.match(entry[1], "^%d+")), entry[2][2] }
 	end
+	return entries
 end
 
 function operations.holder()

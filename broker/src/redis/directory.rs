@@ -11,11 +11,19 @@ use tokio::sync::Mutex;
 
 use super::Redis;
 use super::topology::Home;
-use crate::{Claim, Directory, Lease, Shelf, Unavailable};
+use crate::{
+    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedEntry, Lease, Unavailable, Written,
+};
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
 
-static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("directory.lua")));
+const LEASE_KEYS: [&str; 2] = ["leases", "lease-expiries"];
+const FEED_KEY: &str = "feed";
+
+static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
+    let constants = format!("local FEED_MS, FEED_PAGE = {}, {FEED_PAGE}", FEED_TIME.as_millis());
+    Script::new(&format!("{constants}\n{}", include_str!("directory.lua")))
+});
 
 /// Made when it is needed, and dropped after any failure.
 #[derive(Default)]
@@ -28,26 +36,15 @@ struct Call {
 }
 
 impl Call {
-    fn new(operation: &str, ttl: Duration, keys: impl IntoIterator<Item = String>) -> Self {
+    fn new(operation: &str, ttl: Duration, keys: &[&str]) -> Self {
         let mut invocation = SCRIPT.prepare_invoke();
         invocation.arg(operation).arg(ttl.as_millis() as u64);
-        Self { invocation, keys: keys.into_iter().collect() }
+        Self { invocation, keys: keys.iter().map(|it| it.to_string()).collect() }
     }
 
-    fn on_leases(operation: &str, shelf: Shelf, ttl: Duration) -> Self {
-        let keys = match shelf {
-            Shelf::Reports => ["leases", "lease-expiries"],
-            Shelf::Histories => ["histories", "history-expiries"],
-        };
-        Self::new(operation, ttl, keys.map(String::from))
-    }
-
-    fn on_claims(operation: &str, claims: &[Claim], ttl: Duration) -> Self {
-        let mut call = Self::new(operation, ttl, claims.iter().map(|it| claim_key(&it.key)));
-        for claim in claims {
-            call.invocation.arg(claim.since).arg(&claim.holder);
-        }
-        call
+    fn add_claim(&mut self, claim: &Claim) {
+        self.keys.push(claim_key(&claim.key));
+        self.invocation.arg(claim.since).arg(&claim.holder);
     }
 }
 
@@ -87,24 +84,35 @@ impl Redis {
 
 #[async_trait]
 impl Directory for Redis {
-    async fn put_lease(
-        &self,
-        shelf: Shelf,
-        id: &str,
-        value: Bytes,
-        ttl: Duration,
-    ) -> Result<(), Unavailable> {
-        let mut call = Call::on_leases("put_lease", shelf, ttl);
+    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
+        let mut call = Call::new("put_lease", ttl, &LEASE_KEYS);
         call.invocation.arg(id).arg(&value[..]);
         self.run(call).await
     }
 
-    async fn leases(&self, shelf: Shelf, except: &[String]) -> Result<Vec<Lease>, Unavailable> {
-        let mut call = Call::on_leases("leases", shelf, Duration::ZERO);
+    async fn leases(&self, except: &[String]) -> Result<Vec<Lease>, Unavailable> {
+        let mut call = Call::new("leases", Duration::ZERO, &LEASE_KEYS);
         call.invocation.arg(except);
         let leases: Vec<(String, Bytes, u64)> = self.run(call).await?;
         let lease = |(id, value, ms)| Lease { id, value, time_left: Duration::from_millis(ms) };
         Ok(leases.into_iter().map(lease).collect())
+    }
+
+    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<Written, Unavailable> {
+        let mut call = Call::new("write", ttl, &[&format!("writer:{}", changes.writer), FEED_KEY]);
+        call.invocation.arg(changes.number).arg(&changes.entry[..]).arg(changes.claims.len());
+        changes.claims.iter().chain(&changes.releases).for_each(|claim| call.add_claim(claim));
+        let (was_whole, losers) = self.run(call).await?;
+        Ok(Written { was_whole, losers })
+    }
+
+    async fn read(&self, after: &str) -> Result<Vec<FeedEntry>, Unavailable> {
+        let mut call = Call::new("read", Duration::ZERO, &[FEED_KEY]);
+        call.invocation.arg(after);
+        let entries: Vec<(String, u64, Bytes)> = self.run(call).await?;
+        let entry =
+            |(position, ms, value)| FeedEntry { position, age: Duration::from_millis(ms), value };
+        Ok(entries.into_iter().map(entry).collect())
     }
 
     async fn take(
@@ -112,26 +120,12 @@ impl Directory for Redis {
         claim: &Claim,
         ttl: Duration,
     ) -> Result<(u64, Option<String>), Unavailable> {
-        self.run(Call::on_claims("take", std::slice::from_ref(claim), ttl)).await
-    }
-
-    async fn renew(&self, claims: &[Claim], ttl: Duration) -> Result<Vec<usize>, Unavailable> {
-        if claims.is_empty() {
-            Ok(Vec::new())
-        } else {
-            self.run(Call::on_claims("renew", claims, ttl)).await
-        }
-    }
-
-    async fn release(&self, claims: &[Claim]) -> Result<(), Unavailable> {
-        if claims.is_empty() {
-            Ok(())
-        } else {
-            self.run(Call::on_claims("release", claims, Duration::ZERO)).await
-        }
+        let mut call = Call::new("take", ttl, &[]);
+        call.add_claim(claim);
+        self.run(call).await
     }
 
     async fn holder(&self, key: &str) -> Result<Option<String>, Unavailable> {
-        self.run(Call::new("holder", Duration::ZERO, [claim_key(key)])).await
+        self.run(Call::new("holder", Duration::ZERO, &[&claim_key(key)])).await
     }
 }

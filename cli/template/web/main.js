@@ -30,6 +30,10 @@ client.arrived.connect((game) => {
   button.onclick = () => game.world.child("ring", Remote).fireServer();
 });
 client.statusChanged.connect(show);
+// A server whose script has failed to start lets nobody in.
+setTimeout(() => {
+  if (client.status === "joining") problem.textContent ||= "No server has let you in. Its log says why.";
+}, 3000);
 client.undelivered.connect(() => (news.textContent = "Your last ring may not have been heard."));
 client.closed.connect((cause) => (problem.textContent = cause?.message ?? ""));
 

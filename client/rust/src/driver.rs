@@ -45,13 +45,12 @@ impl Driver {
         events: Sender<Event>,
         frames: UnboundedReceiver<(u64, pb::ClientFrame)>,
     ) -> Self {
+        let mut request = options.request.clone();
+        if request.guest_key.is_empty() {
+            request.guest_key = format!("{:032x}", rand::random::<u128>());
+        }
         Self {
-            client: Client::new(
-                options.request.clone(),
-                options.patience,
-                rand::random(),
-                Instant::now(),
-            ),
+            client: Client::new(request, options.patience, rand::random(), Instant::now()),
             options,
             activity: Activity::Idle,
             timer: Box::pin(sleep(Duration::ZERO)),
@@ -103,7 +102,7 @@ impl Driver {
             Route::Gateway(number) => self.gateway(number),
         };
         let protocol = self.options.protocol;
-        self.activity = Activity::Dial(async move { dial(&url, protocol, None).await }.boxed());
+        self.activity = Activity::Dial(async move { dial(&url, protocol).await }.boxed());
     }
 
     /// Gives `None` when the timer is up.

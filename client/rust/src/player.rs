@@ -102,7 +102,9 @@ impl Stage {
         observer.event(&mut event);
         match (event, self.scripts()) {
             (Event::Tick(tick), Some(scripts)) if tick.welcome.is_none() => {
-                scripts.client.receive(*tick)
+                scripts.client.receive(*tick);
+                let frames = scripts.client.run_inputs(scripts.clock(Instant::now()))?;
+                frames.into_iter().for_each(|frame| connection.send(frame));
             }
             (Event::Tick(first), _) => {
                 let handover = self.finish(connection.take_undelivered(), observer)?;
@@ -132,7 +134,7 @@ impl Stage {
             Self::Between(handover) => return Ok(handover),
         };
         if scripts.client.has_unheard() {
-            let tick = scripts.client.tick(scripts.clock())?;
+            let tick = scripts.client.tick(scripts.clock(scripts.next_tick))?;
             observer.report(&scripts.location, tick.report);
             undelivered.extend(Undelivered::unsent(tick.frames));
         }
@@ -154,8 +156,8 @@ impl Scripts {
         Ok(Self { client, location, started: now, next_tick: now })
     }
 
-    fn clock(&self) -> Clock {
-        clock_at(self.next_tick - self.started + self.client.tick_period())
+    fn clock(&self, now: Instant) -> Clock {
+        clock_at(now.min(self.next_tick) - self.started + self.client.tick_period())
     }
 
     fn tick(
@@ -164,14 +166,11 @@ impl Scripts {
         observer: &mut impl Observer,
     ) -> Result<(), Fault> {
         observer.tick(self.next_tick.into_std(), connection);
-        let tick = self.client.tick(self.clock())?;
+        let tick = self.client.tick(self.clock(self.next_tick))?;
         tick.frames.into_iter().for_each(|frame| connection.send(frame));
         observer.report(&self.location, tick.report);
-        // The first tick ran as the server's arrived. Going on half a tick out of step keeps later
-        // ones from racing the server's. Missed ticks are skipped.
-        let period = self.client.tick_period();
-        let step = if self.next_tick == self.started { period / 2 * 3 } else { period };
-        self.next_tick = Instant::now().max(self.next_tick + step);
+        // Missed ticks are skipped.
+        self.next_tick = Instant::now().max(self.next_tick + self.client.tick_period());
         Ok(())
     }
 }

@@ -92,7 +92,9 @@ fn body_of(request: pb::JoinRequest) -> Result<Value, Failure> {
     let mut body = json!({ "place": request.place, "serverId": request.server_id });
     match request.login {
         Some(Login::Token(token)) => body["token"] = token.into(),
-        Some(Login::GuestName(name)) => body["guestName"] = name.into(),
+        Some(Login::GuestName(name)) => {
+            (body["guestName"], body["guestKey"]) = (name.into(), request.guest_key.into());
+        }
         None => {}
     }
     if !request.filter_json.is_empty() {

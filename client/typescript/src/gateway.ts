@@ -10,6 +10,8 @@ export interface JoinOptions {
   token?: string | (() => string | Promise<string>);
   /** In place of a token, where guests are allowed. */
   name?: string;
+  /** A secret of at least 16 characters, which fixes a guest's id. Each client makes one up if it is left out. */
+  guestKey?: string;
   /** `main` if it is left out. */
   place?: string;
   /** This server and no other, for the first join. */
@@ -40,9 +42,9 @@ export async function listServers(gateway: string, place = ""): Promise<ServerLi
 }
 
 export async function join(gateway: string, options: JoinOptions, signal: AbortSignal): Promise<JoinResponse> {
-  const { name: guestName, place, serverId, filter } = options;
+  const { name: guestName, guestKey, place, serverId, filter } = options;
   const token = typeof options.token === "function" ? await options.token() : options.token;
-  const body = JSON.stringify({ token, guestName, place, serverId, filter });
+  const body = JSON.stringify({ token, guestName, guestKey, place, serverId, filter });
   const headers = { "content-type": "application/json" };
   return (await ask(new URL("/v1/join", gateway), { method: "POST", headers, body, signal })) as JoinResponse;
 }

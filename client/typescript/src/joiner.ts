@@ -22,6 +22,7 @@ export class Joiner {
   constructor(gateways: string[], options: JoinOptions, leave: AbortSignal) {
     this.#gateways = gateways.map(withScheme);
     [this.#options, this.#leave] = [options, leave];
+    if (options.name !== undefined) options.guestKey ??= crypto.getRandomValues(new Uint32Array(8)).join();
   }
 
   get gateway(): string {

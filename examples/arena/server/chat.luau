@@ -8,7 +8,9 @@ local heard = world:add("Remote", { name = "heard", accepts = "string, string, s
 Event.Add("OnChat", function(player: Player, text: string)
 	-- The built-in chat would reach only this server's players.
 	Event.Cancel()
-	messaging:publish("chat", { name = player.name, text = text })
+	if string.find(text, "%S") then
+		messaging:publish("chat", { name = player.name, text = text })
+	end
 end)
 
 messaging:subscribe("chat", function(line: Line, from: string?)

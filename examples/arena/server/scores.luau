@@ -7,36 +7,31 @@ local MEMORY_SECONDS = 600
 
 local folder = world:add("Folder", { name = "scores" })
 local heard: { [string]: { score: number, at: number } } = {}
-local badges: { [Player]: string } = {}
 local scores = {}
-
-local function keyOf(player: Player): string
-	return badges[player] or player.id
-end
 
 function scores.of(player: Player): Instance
 	return folder:find(player.id) or folder:add("NumberValue", { name = player.id })
 end
 
 local function catchUp(player: Player)
-	local known, score = heard[keyOf(player)], scores.of(player)
+	local known, score = heard[player.id], scores.of(player)
 	score.value = math.max(score.value, if known then known.score else 0)
 end
 
 local function share(players: { Player })
 	local news: { [string]: number } = {}
 	for _, player in players do
-		news[keyOf(player)] = scores.of(player).value
+		news[player.id] = scores.of(player).value
 	end
 	messaging:publish("scores", news)
 end
 
 messaging:subscribe("scores", function(news: { [string]: number })
-	for key, score in news do
-		heard[key] = { score = math.max(score, if heard[key] then heard[key].score else 0), at = game:now() }
+	for id, score in news do
+		heard[id] = { score = math.max(score, if heard[id] then heard[id].score else 0), at = game:now() }
 	end
 	for _, player in game.players:list() do
-		if news[keyOf(player)] then
+		if news[player.id] then
 			catchUp(player)
 		end
 	end
@@ -44,17 +39,8 @@ end)
 
 game.players.joined:connect(catchUp)
 
--- A guest's id is new each time that they join, so their page makes up a secret and shows it to each server.
-Net.AddEvent("badge", function(player: Player, badge: unknown)
-	if type(badge) == "string" and #badge <= 64 and string.sub(player.id, 1, 6) == "guest:" then
-		badges[player] = `guest:badge:{badge}`
-		catchUp(player)
-	end
-end)
-
 game.players.leaving:connect(function(player: Player)
 	share({ player })
-	badges[player] = nil
 	scores.of(player):destroy()
 end)
 
@@ -65,8 +51,8 @@ task.spawn(function()
 		if #players > 0 then
 			share(players)
 		end
-		for key, known in heard do
-			heard[key] = if game:now() - known.at < MEMORY_SECONDS then known else nil :: any
+		for id, known in heard do
+			heard[id] = if game:now() - known.at < MEMORY_SECONDS then known else nil :: any
 		end
 	end
 end)

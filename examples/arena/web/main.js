@@ -13,8 +13,6 @@ const enter = /** @type {HTMLFormElement} */ (byId("enter"));
 const [main, canvas] = [document.querySelector("main"), document.querySelector("canvas")];
 if (!main || !canvas) throw new Error("the page is incomplete");
 
-/** The servers know this guest's score by it. */
-const badge = crypto.getRandomValues(new Uint32Array(4)).join();
 let ownScore = 0;
 
 /**
@@ -44,7 +42,6 @@ function showScores(game) {
  */
 function play(game) {
   const [steer, scoreBefore] = [game.world.child("steer", Remote), ownScore];
-  game.net.send("badge", badge);
   const steering = setInterval(() => steer.fireServer(direction(game)), 1000 / game.tickRate);
   // The servers pass a score on, which takes a moment, and fails if none is left that knows it.
   const checking = setTimeout(() => {

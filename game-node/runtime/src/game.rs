@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use outrigger_proto as pb;
 
+use crate::code::Compiled;
+
 /// What a module's path may lack of its file's.
 pub(crate) const ENDINGS: [&str; 5] = ["", ".luau", ".lua", "/init.luau", "/init.lua"];
 
@@ -21,6 +23,7 @@ pub struct Game {
     pub files: BTreeMap<String, String>,
     pub aliases: Aliases,
     pub limits: Limits,
+    pub compiled: Compiled,
 }
 
 #[derive(Clone, Copy, Debug)]

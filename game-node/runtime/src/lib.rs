@@ -5,6 +5,7 @@
 //!
 //! The modules are listed from the bottom up, and each uses only those before it.
 
+mod code;
 mod game;
 
 mod kernel;

@@ -49,6 +49,10 @@ impl From<Log> for Report {
 }
 
 impl Report {
+    pub fn is_empty(&self) -> bool {
+        self.logs.is_empty() && self.errors == 0 && self.dropped.is_empty()
+    }
+
     pub fn first_error(&self) -> Option<&str> {
         self.logs.iter().find(|log| log.level == Level::Error).map(|log| &*log.text)
     }

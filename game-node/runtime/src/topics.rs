@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::{AnyUserData, Function, IntoLuaMulti};
+use mlua::{AnyUserData, Function, IntoLua, LuaString, Value};
 use outrigger_storable::Size;
 
 use crate::Result;
@@ -19,7 +19,7 @@ const MAX_TOPIC_CHARS: usize = 1024;
 /// About how many bytes the broker takes for a subscription, besides its copies of the name.
 const TOPIC_BYTES: usize = 1024;
 
-/// What a server asks of the broker after a tick. Subscriptions must be made before the publishes.
+/// What a server asks of the broker. Subscriptions must be made before the publishes.
 #[derive(Debug, Default, PartialEq)]
 pub struct TopicChanges {
     /// The topics that it has begun to hear, as `true`, and those that it no longer does.
@@ -33,6 +33,12 @@ pub(crate) struct Topics {
     side: Rc<Side>,
     storable: Rc<Storable>,
     topic: SignalKind,
+    /// The topic that was last used, which is most often the next.
+    last: RefCell<Source>,
+    /// The `from` of this side's own messages.
+    own_name: Value,
+    /// The `from` of the last message from another server.
+    last_sender: RefCell<LuaString>,
     gap: Source,
     changes: RefCell<TopicChanges>,
     /// With none, any amount may be published.
@@ -56,10 +62,10 @@ fn check_topic(topic: &str) -> Result<(), String> {
     if topic.is_empty() {
         return Err("a topic cannot be empty".to_owned());
     }
-    match topic.chars().nth(MAX_TOPIC_CHARS) {
-        Some(_) => Err(format!("a topic is too long: the limit is {MAX_TOPIC_CHARS} characters")),
-        None => Ok(()),
+    if topic.len() > MAX_TOPIC_CHARS && topic.chars().count() > MAX_TOPIC_CHARS {
+        return Err(format!("a topic is too long: the limit is {MAX_TOPIC_CHARS} characters"));
     }
+    Ok(())
 }
 
 /// Says why scripts could not be handed this topic, or this message on it, if they could not.
@@ -70,24 +76,31 @@ pub fn check_message(topic: &str, json: Option<&str>) -> Result<(), String> {
 
 impl Topics {
     pub fn new(kernel: &Rc<Kernel>, side: &Rc<Side>, storable: &Rc<Storable>) -> Result<Rc<Self>> {
-        let this = Rc::new_cyclic(|me| Self {
-            kernel: kernel.clone(),
-            side: side.clone(),
-            storable: storable.clone(),
-            topic: kernel.signals.register_with(me),
-            gap: kernel.signals.register().source(),
-            changes: RefCell::default(),
-            room: Cell::new(None),
+        let own_name =
+            side.is_server().then_some(side.server_id.as_str()).into_lua(&kernel.lua())?;
+        let last_sender = kernel.lua().create_string("")?.into();
+        let this = Rc::new_cyclic(|me| {
+            let topic = kernel.signals.register_with(me);
+            Self {
+                kernel: kernel.clone(),
+                side: side.clone(),
+                storable: storable.clone(),
+                topic,
+                last: topic.source().into(),
+                own_name,
+                last_sender,
+                gap: kernel.signals.register().source(),
+                changes: RefCell::default(),
+                room: Cell::new(None),
+            }
         });
         kernel::define::<Messaging>(&kernel.lua(), "messaging", |registry| {
             let mut members = Members::new(&this, registry);
             members.constant("gap", Signal(this.gap.clone()));
-            members.method("publish", |this, _, (Text(topic), it)| {
-                this.publish(&topic, it, this.is_in_fleet())
+            members.method("publish", |this, _, (topic, it)| {
+                this.publish(&topic, &it, this.is_in_fleet())
             });
-            members.method("publishLocal", |this, _, (Text(topic), it)| {
-                this.publish(&topic, it, false)
-            });
+            members.method("publishLocal", |this, _, (topic, it)| this.publish(&topic, &it, false));
             members.method("subscribe", |this, _, (Text(topic), handler): (_, Function)| {
                 check_topic(&topic).map_err(mlua::Error::runtime)?;
                 let owner = this.kernel.threads.context().owner;
@@ -125,10 +138,16 @@ impl Topics {
 
     /// Runs the handlers of a message from another server. One that cannot be read is a gap.
     pub fn hear(&self, topic: &str, json: &[u8], from: &str) -> Result<()> {
-        let read = || (self.storable.decode(json)?, from).into_lua_multi(&self.kernel.lua());
+        let read = || {
+            if *self.last_sender.borrow() != from {
+                self.last_sender.replace(self.kernel.lua().create_string(from)?);
+            }
+            self.storable.decode(json)
+        };
         match self.kernel.memory.beyond_limit(read) {
-            Ok(args) if (1..=Size::Message.max_bytes()).contains(&json.len()) => {
-                self.kernel.signals.fire(&self.topic.named(topic), args)
+            Ok(message) if (1..=Size::Message.max_bytes()).contains(&json.len()) => {
+                let from = self.last_sender.borrow().clone();
+                self.kernel.signals.fire_with(&self.source(topic), (&message, &from))
             }
             _ => self.report_gap(topic),
         }
@@ -145,14 +164,22 @@ impl Topics {
         matches!(self.side.role, Role::Server { in_fleet: true, .. })
     }
 
-    fn publish(&self, topic: &str, message: mlua::Value, to_fleet: bool) -> Result<()> {
+    fn source(&self, topic: &str) -> Source {
+        let mut last = self.last.borrow_mut();
+        if last.name.as_deref() != Some(topic) {
+            *last = self.topic.named(topic);
+        }
+        last.clone()
+    }
+
+    fn publish(&self, topic: &Value, message: &Value, to_fleet: bool) -> Result<()> {
+        let topic = &*Text::borrow(topic)?;
         check_topic(topic).map_err(mlua::Error::runtime)?;
         self.kernel.signals.check_nesting()?;
         if to_fleet {
-            self.queue(topic, self.storable.encode(&message, "message", Size::Message)?)?;
+            self.queue(topic, self.storable.encode(message, "message", Size::Message)?)?;
         }
-        let from = self.side.is_server().then_some(self.side.server_id.as_str());
-        self.kernel.signals.fire(&self.topic.named(topic), (message, from))
+        self.kernel.signals.fire_with(&self.source(topic), (message, &self.own_name))
     }
 
     fn queue(&self, topic: &str, json: Bytes) -> Result<()> {
@@ -165,13 +192,16 @@ impl Topics {
             };
             self.set_room(PublishRoom { bytes, weigh });
         }
-        published.entry(topic.to_owned()).or_default().push(json);
+        match published.get_mut(topic) {
+            Some(earlier) => earlier.push(json),
+            None => drop(published.insert(topic.to_owned(), vec![json])),
+        }
         Ok(())
     }
 }
 
 impl SignalRules for Topics {
-    /// Within a tick, a topic's first subscriber and the loss of its last cancel out.
+    /// Until they are taken, a topic's first subscriber and the loss of its last cancel out.
     fn set_heard(&self, source: &Source, is_heard: bool) {
         let subscribed = &mut self.changes.borrow_mut().subscribed;
         if let Some(topic) = source.name.as_deref().filter(|_| self.is_in_fleet())

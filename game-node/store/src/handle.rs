@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use outrigger_store_core::{
@@ -20,8 +21,8 @@ use crate::{Database, StoreError};
 const FLUSH_TIME: Duration = Duration::from_secs(30);
 /// How long a node that has saved everything waits to retire its leases. They lapse if it does not.
 const RETIRING_TIME: Duration = Duration::from_secs(3);
-/// With one for renewals and one for mail, a node has eight connections.
-const POSTGRES_JOBS: usize = 6;
+/// With one for renewals and one for mail, a node has five connections.
+const POSTGRES_JOBS: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unsaved {
@@ -111,7 +112,6 @@ impl Store {
 }
 
 impl StoreHandle {
-    /// Takes one tick's requests.
     pub fn send(&self, requests: Vec<(Call, Request)>) {
         if !requests.is_empty() {
             let _ = self.messages.send(Message::Input(Input::Requests(self.id, requests)));
@@ -121,6 +121,10 @@ impl StoreHandle {
     /// What has come since the last call.
     pub fn events(&mut self) -> impl Iterator<Item = Event> {
         (0..self.events.len()).map_while(|_| self.events.try_recv().ok())
+    }
+
+    pub fn poll_event(&mut self, cx: &mut Context) -> Poll<Option<Event>> {
+        self.events.poll_recv(cx)
     }
 
     pub(crate) async fn next_event(&mut self) -> Option<Event> {

@@ -87,6 +87,11 @@ impl Node {
         own.or_else(|| self.foreign.as_ref()?.properties.get(name))
     }
 
+    /// `index` is a position in [`Class::properties`].
+    pub fn property_at(&self, index: usize) -> Option<&Value> {
+        self.properties.get(index)
+    }
+
     pub fn attributes(&self) -> &BTreeMap<String, Value> {
         &self.attributes
     }

@@ -19,6 +19,12 @@ struct Placement {
 }
 
 impl Tree {
+    /// Whether [`Tree::take_delta`] may have anything to give.
+    pub fn has_changes(&self) -> bool {
+        let has_any = |it: &Journal| it.moved.len() + it.written.len() + it.removed.len() > 0;
+        self.journal.as_ref().is_some_and(has_any)
+    }
+
     /// Empties the journal, and returns what brings mirrors of the last delta up to date.
     pub fn take_delta(&mut self) -> Vec<Parcel> {
         let Some(mut journal) = self.journal.as_mut().map(std::mem::take) else {

@@ -29,6 +29,25 @@ impl Tree {
         Ok(self.write(id, Slot::Property(index), value))
     }
 
+    /// Puts a vector, a number or a boolean in place of a property's value of the same type, with no other
+    /// check. Otherwise it does nothing, and gives `None`.
+    #[inline]
+    pub fn overwrite(&mut self, id: InstanceId, index: usize, value: Value) -> Option<()> {
+        let node = self.nodes.get_mut(&id)?;
+        let old = node.properties.get_mut(index)?;
+        if old.same(&value) {
+            return Some(());
+        }
+        match (old, &value) {
+            (Value::Vec3(old), Value::Vec3(new)) => *old = *new,
+            (Value::Number(old), Value::Number(new)) => *old = *new,
+            (Value::Bool(old), Value::Bool(new)) => *old = *new,
+            _ => return None,
+        }
+        self.journal.iter_mut().for_each(|journal| journal.wrote(id, node, &Slot::Property(index)));
+        Some(())
+    }
+
     /// `Nil` removes the attribute. Returns whether the value changed.
     pub fn set_attribute(
         &mut self,

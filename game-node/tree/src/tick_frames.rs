@@ -1,4 +1,4 @@
-//! What one player is sent for one tick, and how it is cut into frames.
+//! One update for one player, and how it is cut into frames.
 
 use std::collections::VecDeque;
 
@@ -6,8 +6,11 @@ use bytes::{Bytes, BytesMut};
 use outrigger_proto as pb;
 use prost::Message;
 
-/// Parts are joined into a frame up to this size. A larger part is a frame by itself.
+/// Parts are joined into a frame up to this size.
 const FRAME_BYTES: usize = 64 << 10;
+/// A larger part that others have too is a frame by itself. It then needs no copy for each of them, and
+/// goes to their gateway once.
+const JOINED_BYTES: usize = 512;
 
 /// An encoded `ServerFrame` with no tick, which many players' frames may share.
 #[derive(Clone, Debug)]
@@ -16,10 +19,17 @@ pub struct Part {
     pub reliable: bool,
 }
 
-/// Yields a tick's frames one at a time, so that shared parts are copied only as a socket drains.
-#[derive(Debug)]
+impl Part {
+    fn stands_alone(&self) -> bool {
+        self.bytes.len() > FRAME_BYTES
+            || (self.bytes.len() > JOINED_BYTES && !self.bytes.is_unique())
+    }
+}
+
+/// Yields an update's frames one at a time, so that shared parts are copied only as a socket drains.
+#[derive(Debug, Default)]
 pub struct TickFrames {
-    /// `None` once the last frame is out.
+    /// `None` until it is complete, and once the last frame is out.
     tick: Option<u64>,
     parts: VecDeque<Part>,
     bytes: usize,
@@ -37,21 +47,24 @@ impl TickFrames {
         self.parts.push_back(part);
     }
 
-    /// Makes one frame serve each run of players who have the same parts, as most ticks' do.
-    pub fn share_frames<K>(players: &mut [(K, Self)]) {
+    /// Ends these players' updates. One frame then serves each run of them who have the same parts, as
+    /// in most ticks.
+    pub fn complete<P>(players: &mut [P], tick: u64, frames: impl Fn(&mut P) -> &mut Self) {
         let is_same = |a: &Part, b: &Part| a.reliable && std::ptr::eq::<[u8]>(&*a.bytes, &*b.bytes);
-        let are_same = |(_, a): &(K, Self), (_, b): &(K, Self)| {
+        let are_same = |a: &&mut Self, b: &&mut Self| {
             a.bytes <= FRAME_BYTES
                 && a.parts.len() == b.parts.len()
                 && a.parts.iter().zip(&b.parts).all(|(a, b)| is_same(a, b))
         };
-        for run in players.chunk_by_mut(are_same).filter(|run| run.len() > 1) {
-            let tick = run[0].1.tick;
-            let Some(frame) = run[0].1.next() else { continue };
-            for (_, frames) in run {
+        let mut all = Vec::from_iter(players.iter_mut().map(frames).filter(|it| !it.is_empty()));
+        all.iter_mut().for_each(|frames| frames.tick = Some(tick));
+        for run in all.chunk_by_mut(are_same).filter(|run| run.len() > 1) {
+            let (count, size) = (run[0].parts.len(), run[0].bytes);
+            let frame = run[0].join(count, size);
+            for frames in run {
                 frames.parts.clear();
                 frames.parts.push_back(Part { bytes: frame.clone(), reliable: true });
-                (frames.tick, frames.bytes, frames.is_whole) = (tick, frame.len(), true);
+                (frames.tick, frames.bytes, frames.is_whole) = (Some(tick), frame.len(), true);
             }
         }
     }
@@ -83,29 +96,39 @@ impl Iterator for TickFrames {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
-        /// Room for the tick.
-        const TRAILER_BYTES: usize = 11;
-        let tick = self.tick?;
+        self.tick?;
         if self.is_whole {
             (self.tick, self.bytes) = (None, 0);
             return self.parts.pop_front().map(|part| part.bytes);
         }
-        if let Some(large) = self.parts.pop_front_if(|part| part.bytes.len() > FRAME_BYTES) {
+        if let Some(large) = self.parts.pop_front_if(|part| part.stands_alone()) {
             self.bytes -= large.bytes.len();
             return Some(large.bytes);
         }
-        let mut frame = BytesMut::with_capacity(self.bytes.min(FRAME_BYTES) + TRAILER_BYTES);
-        while let Some(part) =
-            self.parts.pop_front_if(|part| frame.len() + part.bytes.len() <= FRAME_BYTES)
-        {
-            self.bytes -= part.bytes.len();
+        let (mut count, mut size) = (0, 0);
+        for part in self.parts.iter().take_while(|part| !part.stands_alone()) {
+            if size + part.bytes.len() > FRAME_BYTES {
+                break;
+            }
+            (count, size) = (count + 1, size + part.bytes.len());
+        }
+        Some(self.join(count, size))
+    }
+}
+
+impl TickFrames {
+    /// Makes a frame of the first `count` parts, which have `size` bytes.
+    fn join(&mut self, count: usize, size: usize) -> Bytes {
+        /// Room for the tick.
+        const TRAILER_BYTES: usize = 11;
+        let mut frame = BytesMut::with_capacity(size + TRAILER_BYTES);
+        self.bytes -= size;
+        for part in self.parts.drain(..count) {
             frame.extend_from_slice(&part.bytes);
         }
-        if self.parts.is_empty() {
-            self.tick = None;
-            frame
-                .extend_from_slice(&pb::ServerFrame { tick, ..Default::default() }.encode_to_vec());
+        if let Some(tick) = self.tick.take_if(|_| self.parts.is_empty()) {
+            pb::ServerFrame { tick, ..Default::default() }.encode_raw(&mut frame);
         }
-        Some(frame.freeze())
+        frame.freeze()
     }
 }

@@ -14,6 +14,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use outrigger_proto::{self as pb, join_request::Login};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 use tonic::Status;
 
 use jwks::Jwks;
@@ -118,20 +119,24 @@ impl Auth {
         }
     }
 
-    pub async fn identify(&self, login: Option<Login>) -> Result<pb::Identity, Status> {
+    pub async fn identify(
+        &self,
+        login: Option<Login>,
+        guest_key: &str,
+    ) -> Result<pb::Identity, Status> {
         match login {
             Some(Login::Token(token)) => self.player(token.trim()).await,
-            Some(Login::GuestName(name)) => self.guest(name.trim()),
+            Some(Login::GuestName(name)) => self.guest(name.trim(), guest_key),
             None => Err(Status::unauthenticated("a join needs a token or a guest name")),
         }
     }
 
-    fn guest(&self, name: &str) -> Result<pb::Identity, Status> {
+    fn guest(&self, name: &str, key: &str) -> Result<pb::Identity, Status> {
         let id = match self.config.guests {
             Guests::Refused => {
                 return Err(Status::unauthenticated("this game does not allow guests"));
             }
-            Guests::Allowed => format!("{GUEST_PREFIX}{}", uuid::Uuid::new_v4().simple()),
+            Guests::Allowed => guest_id(key)?,
             Guests::ByName => name.to_owned(),
         };
         if !is_plain(name, MAX_NAME_CHARS) {
@@ -213,6 +218,19 @@ impl Auth {
         }
         validation
     }
+}
+
+/// Other players see the id, so it must not give the key away.
+fn guest_id(key: &str) -> Result<String, Status> {
+    let bytes = match key.len() {
+        0 => uuid::Uuid::new_v4().into_bytes().to_vec(),
+        1..MIN_SECRET_CHARS => {
+            let why = format!("a guest's key must be at least {MIN_SECRET_CHARS} bytes");
+            return Err(Status::invalid_argument(why));
+        }
+        _ => Sha256::digest(key)[..16].to_vec(),
+    };
+    Ok(format!("{GUEST_PREFIX}{}", hex::encode(bytes)))
 }
 
 /// Whether a token may have this as its `sub`.

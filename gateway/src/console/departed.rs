@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_broker::{Directory, Shelf};
+use outrigger_broker::Directory;
 use outrigger_proto::{self as pb, HISTORY_TIME};
 use parking_lot::Mutex;
 use prost::Message;
@@ -38,7 +38,7 @@ impl Departed {
             known.retain(|id, history| history.expires > Instant::now() && !except.contains(id));
             except.extend(known.iter().filter(|(_, it)| it.is_final).map(|(id, _)| id.clone()));
         }
-        let leases = directory.leases(Shelf::Histories, &except).await;
+        let leases = directory.leases(&except).await;
         let mut known = self.0.lock();
         for lease in leases.iter().flatten() {
             let mut overview = Message::decode(lease.value.clone()).unwrap_or_default();

@@ -27,8 +27,10 @@ pub async fn gather(console: &Console, since: u64, search: String) -> Value {
     let mut nodes = console.router.overviews(request).await;
     nodes.iter_mut().flat_map(|(_, it)| it).for_each(|overview| correct_clock(overview, now));
     let answering = nodes.iter().filter(|(_, it)| it.is_some()).map(|(it, _)| it.node_id.clone());
-    let (departed, has_redis) =
-        console.departed.all_but(&*console.router.directory, answering.collect(), now).await;
+    let (departed, has_redis) = console
+        .departed
+        .all_but(&*console.router.members.directory, answering.collect(), now)
+        .await;
     let live = || nodes.iter().flat_map(|(_, it)| it);
     let all = || live().chain(departed.iter().map(|it| &**it));
 

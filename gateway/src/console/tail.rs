@@ -27,7 +27,10 @@ struct Opening {
     topic: String,
 }
 
-pub async fn serve(console: Arc<Console>, Link { mut incoming, mut outgoing }: Link) -> Option<()> {
+pub async fn serve(
+    console: Arc<Console>,
+    Link { mut incoming, mut outgoing, .. }: Link,
+) -> Option<()> {
     let first = timeout(OPENING_TIME, incoming.next()).await.ok()??.ok()?;
     let Opening { secret, topic } = serde_json::from_slice(&first).ok()?;
     let mut send = async |frame: Value| {

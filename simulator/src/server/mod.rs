@@ -118,12 +118,14 @@ impl Server {
         let (now, elapsed) = (self.cluster.clock.now(), self.cluster.clock.elapsed());
         self.visits.read(&mut self.core);
         self.calls.poll().into_iter().for_each(|answer| self.core.handle(answer, now));
-        if self.core.next_deadline().is_some_and(|due| now >= due) {
-            self.topics.feed(&mut self.core, now);
+        self.topics.feed(&mut self.core, now);
+        // What has come runs ahead of the tick, as most of it does on a real node.
+        self.core.run_inputs(now, self.cluster.clock.unix());
+        if self.core.is_tick_due(now) {
             self.core.tick(now, self.cluster.clock.unix());
-            while let Some(output) = self.core.poll_output(now) {
-                self.carry_out(output, journal);
-            }
+        }
+        while let Some(output) = self.core.poll_output(now) {
+            self.carry_out(output, journal);
         }
         while let Some(event) = self.saving.poll(database, elapsed) {
             self.core.handle(event, now);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outrigger_broker::{Backend, Broker, Claim, Delivery, Endpoint, Shelf};
+use outrigger_broker::{Backend, Broker, Changes, Claim, Delivery, Endpoint, Written};
 
 use super::super::harness::*;
 use super::{Members, backend, pause};
@@ -77,16 +77,10 @@ async fn no_character_in_a_topic_is_special_and_a_closing_broker_sends_first(bac
 
 async fn leases_expire_and_the_later_claim_wins(backend: &Backend) {
     let (directory, long) = (backend.directory(), Duration::from_secs(600));
-    directory.put_lease(Shelf::Reports, "stays", "1".into(), long).await.unwrap();
-    directory
-        .put_lease(Shelf::Reports, "goes", "2".into(), Duration::from_millis(50))
-        .await
-        .unwrap();
-    until("the lease to expire", async || {
-        directory.leases(Shelf::Reports, &[]).await.unwrap().len() == 1
-    })
-    .await;
-    assert_eq!(directory.leases(Shelf::Reports, &[]).await.unwrap()[0].value, "1");
+    directory.put_lease("stays", "1".into(), long).await.unwrap();
+    directory.put_lease("goes", "2".into(), Duration::from_millis(50)).await.unwrap();
+    until("the lease to expire", async || directory.leases(&[]).await.unwrap().len() == 1).await;
+    assert_eq!(directory.leases(&[]).await.unwrap()[0].value, "1");
 
     let claim =
         |holder: &str, since| Claim { key: "a {player}".into(), holder: holder.into(), since };
@@ -96,14 +90,25 @@ async fn leases_expire_and_the_later_claim_wins(backend: &Backend) {
         directory.take(&claim("second", 5), long).await,
         Ok((time + 1, Some("first".into())))
     );
-    assert_eq!(
-        directory.renew(&[claim("second", time + 1), claim("first", time)], long).await,
-        Ok(vec![1])
-    );
-    directory.release(&[claim("first", 0)]).await.unwrap();
-    assert_eq!(directory.holder("a {player}").await, Ok(Some("second".into())));
-    directory.release(&[claim("second", 0)]).await.unwrap();
+    let write = async |number: u64, claims: &[Claim], releases: &[Claim]| {
+        let (writer, claims, releases) = ("gateway".into(), claims.to_vec(), releases.to_vec());
+        let changes =
+            Changes { writer, number, entry: number.to_string().into(), claims, releases };
+        let Written { was_whole, losers } = directory.write(&changes, long).await.unwrap();
+        (was_whole, losers.join(" "))
+    };
+    let claims = [claim("second", time + 1), claim("first", time), claim("third", time + 2)];
+    assert_eq!(write(1, &claims, &[claim("first", 0)]).await, (true, "first second".into()));
+    assert_eq!(directory.holder("a {player}").await, Ok(Some("third".into())));
+    assert_eq!(write(2, &[], &[claim("third", 0)]).await, (true, "".into()));
     assert_eq!(directory.holder("a {player}").await, Ok(None));
+    assert_eq!(write(4, &[], &[]).await, (false, "".into()));
+
+    let feed = directory.read("").await.unwrap();
+    assert_eq!(Vec::from_iter(feed.iter().map(|it| &it.value)), ["1", "2", "4"]);
+    assert!(feed.iter().all(|it| it.age < outrigger_broker::FEED_TIME));
+    assert_eq!(directory.read(&feed[1].position).await.unwrap()[0].value, "4");
+    assert_eq!(directory.read("9999999999999-0").await.unwrap().len(), 3);
 }
 
 async fn check(backend: Backend) {
@@ -148,13 +153,9 @@ async fn fleets_on_one_redis_hear_nothing_of_each_other() {
     for other in other_fleets {
         let theirs = Members::new([other.clone(), other.clone()]);
         tokio::join!(ours.survive(async {}), theirs.survive(async {}));
-        other
-            .directory()
-            .put_lease(Shelf::Reports, "node", "theirs".into(), PATIENCE)
-            .await
-            .unwrap();
+        other.directory().put_lease("node", "theirs".into(), PATIENCE).await.unwrap();
     }
-    assert_eq!(backend(&redis.url()).directory().leases(Shelf::Reports, &[]).await, Ok(vec![]));
+    assert_eq!(backend(&redis.url()).directory().leases(&[]).await, Ok(vec![]));
     assert!(
         redis
             .ask::<Vec<String>>("KEYS *")

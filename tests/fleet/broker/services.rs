@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outrigger_broker::{Backend, Shelf};
+use outrigger_broker::{Backend, Changes};
 
 use super::super::harness::*;
 use super::{Members, backend, pause};
@@ -20,12 +20,14 @@ fn with_user(redis: &Redis) -> String {
 
 async fn assert_directory_works(backend: &Backend) {
     let (directory, minute) = (backend.directory(), Duration::from_secs(60));
-    until("a lease", async || {
-        directory.put_lease(Shelf::Reports, "node", "here".into(), minute).await.is_ok()
-    })
-    .await;
+    until("a lease", async || directory.put_lease("node", "here".into(), minute).await.is_ok())
+        .await;
     let has_it = |lease: &outrigger_broker::Lease| (minute / 4..=minute).contains(&lease.time_left);
-    assert!(directory.leases(Shelf::Reports, &[]).await.unwrap().iter().any(has_it));
+    assert!(directory.leases(&[]).await.unwrap().iter().any(has_it));
+    let changes =
+        Changes { writer: "gateway".into(), number: 1, entry: "news".into(), ..Changes::default() };
+    directory.write(&changes, minute).await.unwrap();
+    assert!(directory.read("").await.unwrap().iter().any(|it| it.value == "news"));
 }
 
 #[tokio::test]
@@ -193,7 +195,7 @@ async fn the_directory_works_while_its_slot_migrates() {
     let backend = backend(&cluster.url());
     let members = Members::new([backend.clone()]);
     members.survive(assert_directory_works(&backend)).await;
-    let slot = cluster.0[0].ask("CLUSTER KEYSLOT test:{10}:leases").await;
+    let slot = cluster.0[0].ask("CLUSTER KEYSLOT test:{10}:feed").await;
     let midway = async {
         let has_moved = async || cluster.0[1].ask::<bool>("EXISTS test:{102}:spare0:epoch").await;
         until("the lane to move aside", has_moved).await;

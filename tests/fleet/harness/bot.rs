@@ -135,7 +135,7 @@ pub struct Raw(pub Link);
 
 impl Raw {
     pub async fn open(url: &str, protocol: Protocol) -> Self {
-        Self(dial(&url.parse().unwrap(), protocol, None).await.unwrap())
+        Self(dial(&url.parse().unwrap(), protocol).await.unwrap())
     }
 
     pub async fn hello(url: &str, protocol: Protocol, hello: pb::Hello) -> Self {

@@ -40,7 +40,7 @@ pub fn play_routes(accept: impl Fn(Link) + Send + Sync + 'static) -> Router {
             tonic::server::Grpc::new(Verbatim).max_decoding_message_size(pb::MAX_CLIENT_FRAME);
         grpc.streaming(connect, request).await
     };
-    Router::new().route("/play", get(websocket)).route(PLAY_METHOD, post(grpc))
+    Router::new().route(socket::PLAY.path, get(websocket)).route(PLAY_METHOD, post(grpc))
 }
 
 /// Follows a goodbye that refuses the client with the gRPC status that says the same.

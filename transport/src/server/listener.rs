@@ -21,7 +21,9 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use super::movable::Movable;
 use crate::Url;
+use crate::link::Mover;
 
 /// How long a peer has for the TLS handshake, and then for its first request.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
@@ -112,15 +114,18 @@ impl Listener {
 
 async fn secure(socket: TcpStream, tls: Option<Tls>, peer: Peer, routes: Router) {
     let _ = socket.set_nodelay(true);
-    let Some(Tls(acceptor)) = tls else { return converse(socket, peer, routes).await };
+    let mover = Mover::default();
+    let socket = Movable::new(socket, mover.clone());
+    let Some(Tls(acceptor)) = tls else { return converse(socket, peer, mover, routes).await };
     if let Ok(Ok(socket)) = timeout(HANDSHAKE_TIME, acceptor.accept(socket)).await {
-        converse(socket, peer, routes).await;
+        converse(socket, peer, mover, routes).await;
     }
 }
 
 async fn converse(
     socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: Peer,
+    mover: Mover,
     routes: Router,
 ) {
     let has_asked = Arc::new(AtomicBool::new(false));
@@ -128,6 +133,7 @@ async fn converse(
     let service = routes.map_request(move |mut request: Request<_>| {
         asked.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(peer);
+        request.extensions_mut().insert(mover.clone());
         request
     });
     let mut builder = Builder::new(TokioExecutor::new());

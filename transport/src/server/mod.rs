@@ -4,7 +4,10 @@ mod accept;
 mod admin;
 mod guard;
 mod listener;
+mod movable;
 mod socket;
+mod trunk;
+mod wakes;
 mod wire;
 
 pub use accept::{PLAY_SERVICE, play_routes, read_hello, refuse};
@@ -12,3 +15,5 @@ pub use admin::{Health, Metrics, admin_routes, public_routes};
 pub use guard::require_secret;
 pub use listener::{ListenError, Listener, Peer, Tls};
 pub use socket::upgrade;
+pub use trunk::{Reader as TrunkReader, Trunk, dial_trunk, trunk_routes};
+pub use wakes::Wakes;

@@ -16,14 +16,25 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 
 use super::wire::Wire;
-use crate::link::READ_BUFFER;
+use crate::link::{READ_BUFFER, SocketKind};
 use crate::{Link, LinkError};
 
+pub(super) const PLAY: SocketKind =
+    SocketKind { path: "/play", read_buffer: READ_BUFFER, max_message: MAX_CLIENT_FRAME };
+
 /// Each ping queues a pong, so a client that does not read may send only so many.
-const MAX_QUEUED: usize = 64;
+const MAX_QUEUED: usize = 96;
 
 /// Answers a request for a WebSocket, and hands `accept` the link once it is open.
-pub fn upgrade(mut request: Request, accept: impl FnOnce(Link) + Send + 'static) -> Response {
+pub fn upgrade(request: Request, accept: impl FnOnce(Link) + Send + 'static) -> Response {
+    upgrade_to(PLAY, request, accept)
+}
+
+pub(super) fn upgrade_to(
+    kind: SocketKind,
+    mut request: Request,
+    accept: impl FnOnce(Link) + Send + 'static,
+) -> Response {
     let Some(key) = request.headers().get(SEC_WEBSOCKET_KEY) else {
         return (StatusCode::BAD_REQUEST, "this path is for WebSockets").into_response();
     };
@@ -32,17 +43,17 @@ pub fn upgrade(mut request: Request, accept: impl FnOnce(Link) + Send + 'static)
         (UPGRADE, "websocket".to_owned()),
         (SEC_WEBSOCKET_ACCEPT, derive_accept_key(key.as_bytes())),
     ];
-    let upgraded = hyper::upgrade::on(&mut request);
+    let (upgraded, mover) = (hyper::upgrade::on(&mut request), request.extensions_mut().remove());
     tokio::spawn(async move {
         let Ok(upgraded) = upgraded.await else { return };
-        let config = (WebSocketConfig::default().read_buffer_size(READ_BUFFER))
+        let config = (WebSocketConfig::default().read_buffer_size(kind.read_buffer))
             .write_buffer_size(0)
-            .max_frame_size(Some(MAX_CLIENT_FRAME))
-            .max_message_size(Some(MAX_CLIENT_FRAME));
+            .max_frame_size(Some(kind.max_message))
+            .max_message_size(Some(kind.max_message));
         let wire = Wire::new(upgraded);
         let reader = WebSocketStream::from_raw_socket(wire, Role::Server, Some(config)).await;
         let (sink, stream) = Socket { reader, is_unreadable: false }.split();
-        accept(Link { incoming: stream.boxed(), outgoing: Box::pin(sink) });
+        accept(Link { incoming: stream.boxed(), outgoing: Box::pin(sink), mover });
     });
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
 }
@@ -82,7 +93,7 @@ impl Sink<Bytes> for Socket {
     type Error = LinkError;
 
     fn poll_ready(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), LinkError>> {
-        self.poll_flush(cx)
+        if self.reader.get_ref().has_room() { Poll::Ready(Ok(())) } else { self.poll_flush(cx) }
     }
 
     fn start_send(mut self: Pin<&mut Self>, frame: Bytes) -> Result<(), LinkError> {

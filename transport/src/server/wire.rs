@@ -8,7 +8,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::Bytes;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -17,23 +17,49 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpC
 
 use crate::LinkError;
 
-/// A frame up to this size is copied behind its header, which costs less than the kernel's gathering.
+/// Up to this many bytes are copied together, which costs less than the kernel's gathering.
 const JOINED_BYTES: usize = 2 << 10;
+/// How much one write takes.
+const WRITE_FRAMES: usize = 32;
+const WRITE_BYTES: usize = 64 << 10;
+const MAX_HEADER: usize = 10;
+
+#[derive(Default)]
+struct Queued {
+    header: [u8; MAX_HEADER],
+    header_length: u8,
+    payload: Bytes,
+}
+
+impl Queued {
+    fn slices(&self) -> [IoSlice<'_>; 2] {
+        [IoSlice::new(&self.header[..self.header_length.into()]), IoSlice::new(&self.payload)]
+    }
+
+    fn len(&self) -> usize {
+        usize::from(self.header_length) + self.payload.len()
+    }
+}
 
 /// The connection, with one queue for our frames and tungstenite's pongs, so that they never mix.
 pub struct Wire {
     io: TokioIo<Upgraded>,
-    queue: VecDeque<Bytes>,
-    /// Room for a frame's header, which is used again once that has been written.
-    headers: BytesMut,
+    queue: VecDeque<Queued>,
+    /// How many bytes of the first have been written.
+    written: usize,
     /// Whether our closing frame has been queued, which nothing may follow.
     is_closed: bool,
 }
 
 impl Wire {
     pub fn new(io: Upgraded) -> Self {
-        let (queue, headers) = Default::default();
-        Self { io: TokioIo::new(io), queue, headers, is_closed: false }
+        Self { io: TokioIo::new(io), queue: VecDeque::new(), written: 0, is_closed: false }
+    }
+
+    /// Whether another frame could share a write with those that are queued.
+    pub fn has_room(&self) -> bool {
+        self.queue.len() < WRITE_FRAMES
+            && self.queue.iter().map(Queued::len).sum::<usize>() < WRITE_BYTES
     }
 
     pub fn queued(&self) -> usize {
@@ -55,35 +81,40 @@ impl Wire {
             return Ok(());
         }
         let (header, length) = (FrameHeader { opcode, ..Default::default() }, payload.len() as u64);
-        self.headers.reserve(header.len(length));
-        let formatted = header.format(length, &mut (&mut self.headers).writer());
-        self.queue.push_back(self.headers.split().freeze());
-        self.queue.extend(Some(payload).filter(|payload| !payload.is_empty()));
-        formatted.map_err(|error| LinkError::of(&error))
+        let mut queued =
+            Queued { header_length: header.len(length) as u8, payload, ..Queued::default() };
+        header
+            .format(length, &mut &mut queued.header[..])
+            .map_err(|error| LinkError::of(&error))?;
+        self.queue.push_back(queued);
+        Ok(())
     }
 
     pub fn poll_drain(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.queue.is_empty() {
-            let slices = [0, 1].map(|at| IoSlice::new(self.queue.get(at).map_or(&[], |it| it)));
-            let (io, mut joined) = (Pin::new(&mut self.io), [0; JOINED_BYTES]);
-            let mut written = ready!(match slices[0].len() + slices[1].len() {
-                ..=JOINED_BYTES => {
-                    let length = io::Write::write_vectored(&mut &mut joined[..], &slices)?;
-                    io.poll_write(cx, &joined[..length])
-                }
-                _ => io.poll_write_vectored(cx, &slices),
-            })?;
-            if written == 0 {
-                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
-            }
-            while let Some(done) = self.queue.pop_front_if(|next| next.len() <= written) {
-                written -= done.len();
-            }
-            if let Some(next) = self.queue.front_mut() {
-                next.advance(written);
+            self.written += match ready!(self.poll_write_some(cx))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => written,
+            };
+            while let Some(done) = self.queue.pop_front_if(|next| next.len() <= self.written) {
+                self.written -= done.len();
             }
         }
+        self.queue.shrink_to(4);
         Pin::new(&mut self.io).poll_flush(cx)
+    }
+
+    fn poll_write_some(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        let (io, frames) = (Pin::new(&mut self.io), self.queue.iter().take(WRITE_FRAMES));
+        let length: usize = frames.clone().map(Queued::len).sum();
+        if length <= JOINED_BYTES {
+            let mut joined = Vec::with_capacity(length);
+            frames.flat_map(Queued::slices).for_each(|slice| joined.extend_from_slice(&slice));
+            return io.poll_write(cx, &joined[self.written..]);
+        }
+        let mut slices = &mut Vec::from_iter(frames.flat_map(Queued::slices))[..];
+        IoSlice::advance_slices(&mut slices, self.written);
+        io.poll_write_vectored(cx, slices)
     }
 
     /// Reads to the end. Closing a socket with unread data would reset it, goodbye and all.
@@ -110,7 +141,8 @@ impl AsyncWrite for Wire {
         frames: &[u8],
     ) -> Poll<io::Result<usize>> {
         if !self.is_closed {
-            self.queue.push_back(Bytes::copy_from_slice(frames));
+            self.queue
+                .push_back(Queued { payload: Bytes::copy_from_slice(frames), ..Queued::default() });
         }
         // Anything ahead in the queue is being written by someone whose waker must stay in place.
         if self.queue.len() == 1 {

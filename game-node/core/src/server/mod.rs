@@ -25,8 +25,9 @@ use live::{Effects, LiveServer};
 /// How often a server that has ended attends to what it has yet to save.
 const SAVING_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Give it inputs with [`handle`](Self::handle). At its [`next_deadline`](Self::next_deadline), call
-/// [`tick`](Self::tick), and then [`poll_output`](Self::poll_output) until that gives `None`.
+/// Give it inputs with [`handle`](Self::handle). After those, and at its [`next_deadline`](Self::next_deadline),
+/// call [`tick`](Self::tick) if one is due and otherwise [`run_inputs`](Self::run_inputs). Then call
+/// [`poll_output`](Self::poll_output) until that gives `None`.
 pub struct ServerCore {
     /// `None` once the server has ended.
     live: Option<LiveServer>,
@@ -36,6 +37,8 @@ pub struct ServerCore {
     due: Instant,
     /// The tick whose outputs are being taken: its clock, when it began, and the CPU time by then.
     ticking: Option<(Clock, Instant, Duration)>,
+    /// The CPU time when the last tick ended.
+    cpu_after_tick: Duration,
 }
 
 impl ServerCore {
@@ -60,6 +63,7 @@ impl ServerCore {
             started: now,
             due: now,
             ticking: None,
+            cpu_after_tick: (options.machine.cpu_time)(),
         }
     }
 
@@ -76,45 +80,48 @@ impl ServerCore {
     /// It is `None` once the server has ended, and everything is saved and has been taken.
     pub fn next_deadline(&self) -> Option<Instant> {
         let Effects { outputs, ended_runs } = &self.effects;
-        (self.live.is_some() || !ended_runs.is_empty() || !outputs.is_empty()).then_some(self.due)
+        let run = self.live.as_ref().and_then(|live| live.runtime.next_run());
+        let due = run
+            .map_or(self.due, |at| self.due.min(self.started + at.saturating_sub(self.period())));
+        (self.live.is_some() || !ended_runs.is_empty() || !outputs.is_empty()).then_some(due)
+    }
+
+    pub fn is_tick_due(&self, now: Instant) -> bool {
+        now >= self.due && self.next_deadline().is_some()
     }
 
     pub fn tick(&mut self, now: Instant, unix: Duration) {
-        let clock = Clock { elapsed: self.due - self.started + self.period(), unix };
+        let clock = self.clock(self.due, unix);
         self.ticking = Some((clock, now, (self.cpu_time)()));
         if let Some(live) = &mut self.live {
-            live.runtime.begin_tick(clock);
-            live.runtime.run_inputs();
-            live.runtime.step();
+            let tick = live.runtime.tick(clock);
+            live.give_out(now, tick, &mut self.effects);
         }
-        self.flush(now);
         self.effects.ended_runs.advance(clock, &mut self.effects.outputs);
     }
 
-    /// Runs the handlers of the messages and answers that have come, and lets no time pass. A tick does
-    /// this too, so call it only to answer sooner.
-    pub fn run_inputs(&mut self) {
+    /// Runs the handlers of the messages and answers that have come, between two ticks.
+    pub fn run_inputs(&mut self, now: Instant, unix: Duration) {
+        let clock = self.clock(now.min(self.due), unix);
         if let Some(live) = &mut self.live {
-            live.runtime.run_inputs();
+            let run = live.runtime.run_inputs(clock);
+            live.give_out(now, run, &mut self.effects);
         }
     }
 
-    /// Turns what scripts have changed, sent and asked into outputs. A tick does this too.
-    pub fn flush(&mut self, now: Instant) {
-        if let Some(live) = &mut self.live {
-            live.flush(now, &mut self.effects);
-        }
-    }
-
-    /// A tick is over once its outputs have been taken, so the time that goes on them counts as its own.
+    /// A tick is over once its outputs have been taken, so the time that goes on them counts as its own. So
+    /// does the work that was done since the last tick.
     pub fn poll_output(&mut self, now: Instant) -> Option<Output> {
         if self.effects.outputs.is_empty()
             && let Some((clock, began, cpu_before)) = self.ticking.take()
         {
             // Ticks that have been missed are skipped, and not run in a rush.
             self.due = now.max(self.due + self.period());
-            let cost =
-                Cost { took: now - began, cpu_time: (self.cpu_time)().saturating_sub(cpu_before) };
+            let cpu_at_last = std::mem::replace(&mut self.cpu_after_tick, (self.cpu_time)());
+            let cost = Cost {
+                took: now - began + cpu_before.saturating_sub(cpu_at_last),
+                cpu_time: self.cpu_after_tick.saturating_sub(cpu_at_last),
+            };
             let ending = self
                 .live
                 .as_mut()
@@ -132,13 +139,17 @@ impl ServerCore {
         self.live.as_ref()?.room_for_topics()
     }
 
-    /// That of the scripts that are running. A reload makes a new one.
+    /// The profiler of the scripts that are running. A reload makes a new one.
     pub fn profiler(&self) -> Option<Arc<Profiler>> {
         self.live.as_ref().map(|live| live.runtime.profiler().clone())
     }
 
     pub fn browse(&self, request: &pb::BrowseRequest) -> Option<pb::Browsed> {
         self.live.as_ref()?.runtime.browse(request)
+    }
+
+    fn clock(&self, at: Instant, unix: Duration) -> Clock {
+        Clock { elapsed: at - self.started + self.period(), unix }
     }
 
     fn period(&self) -> Duration {

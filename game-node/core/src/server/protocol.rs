@@ -71,7 +71,7 @@ pub enum Output {
     FindSeats(MoveId, pb::TransferRequest),
     Snippets(Vec<SnippetOutcome>),
     Report(Report),
-    /// A tick and the sending of its outputs have taken this long.
+    /// A tick, the sending of its outputs and the work since the last tick have taken this long.
     Ticked(Duration),
     /// The server is closing because it has stayed sick.
     Condemned,

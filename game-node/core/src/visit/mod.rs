@@ -94,6 +94,13 @@ impl Visit {
         resumed
     }
 
+    /// Does not hold it against the client that nothing has been read from it up to now.
+    pub fn excuse_silence(&mut self, now: Instant) {
+        if let LinkState::Up { heard, .. } = &mut self.link {
+            *heard = now;
+        }
+    }
+
     pub fn disconnected(&mut self, now: Instant) {
         self.link = LinkState::Down { since: now };
     }
@@ -179,16 +186,9 @@ impl Visit {
         matches!(self.link, LinkState::Up { said_goodbye: true, .. })
     }
 
-    /// When to call [`Visit::poll_frame`] and [`Visit::poll_timeout`], if nothing happens before.
-    pub fn next_check(&self, now: Instant) -> Instant {
-        let due = match self.link {
-            LinkState::Up { next_status, heard, .. } if heard + SILENCE > now => {
-                next_status.min(heard + SILENCE)
-            }
-            LinkState::Up { next_status, .. } => next_status,
-            LinkState::Down { since } => since + RESUME_TIME,
-        };
-        due.min(now + STATUS_INTERVAL)
+    /// Whether [`Visit::poll_frame`] has a frame that only time has brought about.
+    pub fn is_status_due(&self, now: Instant) -> bool {
+        matches!(self.link, LinkState::Up { next_status, said_goodbye: false, .. } if now >= next_status)
     }
 
     /// What time has brought about.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use outrigger_proto::{self as pb, ServerId};
 use outrigger_tree::{InstanceId, Tree};
 use prost::Message;
+use rustc_hash::FxHashMap;
 
 pub use handover::Handover;
 
@@ -18,7 +19,7 @@ use crate::events::BuiltIn;
 use crate::features::Features;
 use crate::game::{Game, Limits};
 use crate::kernel::{Clock, Machine};
-use crate::remotes::To;
+use crate::remotes::{PER_REMOTE, To};
 use crate::report::Report;
 use crate::side::{Fault, Role, Side};
 use crate::snippets::{Snippet, SnippetOutcome};
@@ -31,7 +32,7 @@ pub struct ClientTick {
     pub report: Report,
 }
 
-/// Inputs are kept until the next [`Client::tick`], which is the only call that runs scripts.
+/// Scripts run only in [`Client::tick`] and [`Client::run_inputs`]. Inputs are kept until then.
 pub struct Client {
     features: Features,
     limits: Limits,
@@ -41,6 +42,11 @@ pub struct Client {
     arrived: VecDeque<pb::ServerFrame>,
     handover: Handover,
     chat: chat::Allowance,
+    /// How many messages have been sent on each remote since the last tick began.
+    sent: FxHashMap<InstanceId, u32>,
+    /// Whether messages are waiting for the next tick's allowance, and so inputs are too.
+    is_holding: bool,
+    has_run_inputs: bool,
 }
 
 impl Client {
@@ -63,7 +69,7 @@ impl Client {
             server_id: ServerId::new(&welcome.server_id),
             place: welcome.place.clone(),
             data_json: String::new(),
-            game: Arc::new(Game { files, aliases, limits }),
+            game: Arc::new(Game { files, aliases, limits, ..Game::default() }),
             drops: Default::default(),
         };
         Ok(Self {
@@ -78,6 +84,9 @@ impl Client {
             arrived: [first].into(),
             handover: Handover::default(),
             chat: chat::Allowance::default(),
+            sent: FxHashMap::default(),
+            is_holding: false,
+            has_run_inputs: false,
         })
     }
 
@@ -120,14 +129,61 @@ impl Client {
         !self.handover.typed.is_empty()
     }
 
-    /// Whether anything has been received since the last tick.
+    /// Whether anything has been received since the last tick, which has yet to finish with it.
     pub fn has_unheard(&self) -> bool {
-        !self.arrived.is_empty()
+        !self.arrived.is_empty() || self.has_run_inputs
     }
 
     pub fn tick(&mut self, clock: Clock) -> Result<ClientTick, Fault> {
+        self.features.begin_tick(clock);
+        self.hear()?;
+        let features = &self.features;
+        // Half the burst is left unused, in case the network bunches lines.
+        while let Some(line) = self
+            .handover
+            .typed
+            .pop_front_if(|_| self.chat.spend(clock.elapsed, chat::BURST_LINES / 2))
+        {
+            features.kernel.log.or_log(features.chat.say(To::Server, None, line));
+        }
+        features.step();
+        self.sent.clear();
+        self.count_outbox();
+        (self.is_holding, self.has_run_inputs) = (false, false);
+        Ok(ClientTick {
+            frames: frames(&self.features, &mut self.handover),
+            snippets: self.features.snippets.take_outcomes(),
+            report: self.features.take_report(),
+        })
+    }
+
+    /// Between two ticks, runs what has been received, and gives what is to be sent. If that would be over
+    /// the rate limit it waits for the tick, so a script that calls in a loop is paced and not refused.
+    pub fn run_inputs(&mut self, clock: Clock) -> Result<Vec<pb::ClientFrame>, Fault> {
+        if self.unstarted.is_some() || self.is_holding {
+            return Ok(Vec::new());
+        }
+        self.has_run_inputs |= !self.arrived.is_empty();
+        self.features.kernel.time.pass(clock);
+        self.hear()?;
+        self.features.settle();
+        self.is_holding = !self.count_outbox();
+        Ok(if self.is_holding { Vec::new() } else { frames(&self.features, &mut self.handover) })
+    }
+
+    /// Returns whether the messages that are waiting are within the rate limit.
+    fn count_outbox(&mut self) -> bool {
+        let mut is_within = true;
+        for remote in self.features.remotes.outbox.since(0).iter().filter_map(|it| it.remote()) {
+            let count = self.sent.entry(remote).or_default();
+            *count += 1;
+            is_within &= *count <= PER_REMOTE;
+        }
+        is_within
+    }
+
+    fn hear(&mut self) -> Result<(), Fault> {
         let (features, log) = (&self.features, &self.features.kernel.log);
-        features.begin_tick(clock);
         for mut frame in self.arrived.drain(..) {
             match self.unstarted.take() {
                 Some(welcome) => {
@@ -147,20 +203,7 @@ impl Client {
                 features.deliver(None, message);
             }
         }
-        // Half the burst is left unused, in case the network bunches lines.
-        while let Some(line) = self
-            .handover
-            .typed
-            .pop_front_if(|_| self.chat.spend(clock.elapsed, chat::BURST_LINES / 2))
-        {
-            log.or_log(features.chat.say(To::Server, None, line));
-        }
-        features.step();
-        Ok(ClientTick {
-            frames: frames(features, &mut self.handover),
-            snippets: features.snippets.take_outcomes(),
-            report: features.take_report(),
-        })
+        Ok(())
     }
 }
 

@@ -116,7 +116,9 @@ impl Instances {
     fn bury(&self, id: InstanceId, node: Node) -> Result<()> {
         let Some(key) = self.handles.borrow_mut().remove(&id) else { return Ok(()) };
         let (lua, charge) = (self.kernel.lua(), self.kernel.memory.charge(node.size()));
-        Handle::bury(&lua.registry_value(&key)?, node, charge)?;
+        let data = lua.registry_value(&key)?;
+        self.plain.forget(&data);
+        Handle::bury(&data, node, charge)?;
         lua.remove_registry_value(key)
     }
 }

@@ -2,27 +2,32 @@
 
 use std::rc::Rc;
 
-use mlua::{AnyUserData, FromLua, IntoLua, Lua, LuaString, MetaMethod, UserDataMethods};
+use mlua::{
+    AnyUserData, FromLua, IntoLua, Lua, LuaString, MetaMethod, UserDataFields, UserDataMethods,
+};
 use outrigger_tree::codec::Direction;
 use outrigger_tree::{Access, CFrame, Class, InstanceId, Node, TreeError, Value};
 
 use super::{Fresh, Handle, Instance, Instances, Live, capture, refusal};
 use crate::Result;
-use crate::kernel::{self, Signal, SignalKind, refuse};
+use crate::kernel::{self, Signal, SignalKind, refuse, shortcut};
 
 pub fn define(instances: &Rc<Instances>) -> Result<()> {
-    let [reader, writer, namer] = [(); 3].map(|()| instances.clone());
-    instances.kernel.lua().register_userdata_type::<Instance>(|registry| {
-        registry.add_meta_function(MetaMethod::Index, move |lua, (data, name): (_, LuaString)| {
-            get(&reader, lua, &data, &name.to_str()?)
-        });
-        registry.add_meta_function(
-            MetaMethod::NewIndex,
-            move |_, (data, name, value): (AnyUserData, LuaString, _)| {
-                let id = data.borrow::<Instance>()?.0.live()?;
-                assign(&writer, id, &name.to_str()?, value)
-            },
-        );
+    let (lua, namer) = (instances.kernel.lua(), instances.clone());
+    let getter = shortcut::getter(&lua, instances, |this, (data, name): (_, LuaString)| {
+        get(this, &this.kernel.lua(), &data, &name.to_str()?)
+    })?;
+    let setter = shortcut::setter(
+        &lua,
+        instances,
+        |this, (data, name, value): (AnyUserData, LuaString, _)| {
+            let id = data.borrow::<Instance>()?.0.live()?;
+            assign(this, id, &name.to_str()?, value)
+        },
+    )?;
+    lua.register_userdata_type::<Instance>(|registry| {
+        registry.add_meta_field(MetaMethod::Index, getter);
+        registry.add_meta_field(MetaMethod::NewIndex, setter);
         registry.add_meta_method(MetaMethod::ToString, move |_, this, ()| {
             namer.read(&this.0, |node| node.name().to_owned())
         });

@@ -12,6 +12,7 @@ mod fresh;
 mod handles;
 mod members;
 mod methods;
+mod plain;
 mod rules;
 
 use std::cell::{OnceCell, Ref, RefCell, RefMut};
@@ -28,12 +29,14 @@ pub use rules::{ClassRules, TreeWatcher};
 
 use crate::Result;
 use crate::kernel::{Kernel, SignalKind, SignalRules, Source, Subject};
+use plain::PlainMembers;
 
 pub struct Instances {
     me: Weak<Self>,
     kernel: Rc<Kernel>,
     tree: Rc<RefCell<Tree>>,
     handles: RefCell<FxHashMap<InstanceId, RegistryKey>>,
+    plain: PlainMembers,
     signals: InstanceSignals,
     methods: RefCell<FxHashMap<&'static str, Function>>,
     /// The instances whose `destroying` has fired, and that are still in the tree.
@@ -61,6 +64,7 @@ impl Instances {
         let tree = Rc::new(RefCell::new(tree));
         let measured = tree.clone();
         kernel.memory.also_count(move || measured.borrow().size());
+        let plain = PlainMembers::new(&kernel.lua())?;
         let this = Rc::new_cyclic(|me| {
             let kind = || kernel.signals.register_with(me);
             let signals = InstanceSignals {
@@ -77,6 +81,7 @@ impl Instances {
                 kernel: kernel.clone(),
                 tree,
                 handles,
+                plain,
                 signals,
                 methods,
                 destroying,
@@ -133,13 +138,14 @@ impl Instances {
         if let Some(key) = self.handles.borrow().get(&id) {
             return lua.registry_value(key);
         }
-        let data = match self.class(id) {
-            None => return Ok(Value::Nil),
-            Some(Class::Player) => lua.create_any_userdata(Player(Handle::new(id)))?,
-            Some(_) => lua.create_any_userdata(Instance(Handle::new(id)))?,
+        let Some(class) = self.class(id) else { return Ok(Value::Nil) };
+        let data = match class {
+            Class::Player => lua.create_any_userdata(Player(Handle::new(id)))?,
+            _ => lua.create_any_userdata(Instance(Handle::new(id)))?,
         };
         let key = lua.create_registry_value(&data)?;
         self.handles.borrow_mut().insert(id, key);
+        self.plain.add(&data, id, class);
         Ok(Value::UserData(data))
     }
 

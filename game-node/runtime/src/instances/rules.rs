@@ -6,7 +6,7 @@ use outrigger_tree::{Class, InstanceId, Value};
 use super::Handle;
 use crate::Result;
 
-/// What instances of some class do beyond holding their properties.
+/// What instances of some class do beyond holding their properties. The properties in `plain` pass these by.
 pub trait ClassRules {
     /// A member that is neither a property nor a method, or `None` if there is no such member. Of a
     /// destroyed instance, the userdata's user value is what [`ClassRules::keepsake`] gave.

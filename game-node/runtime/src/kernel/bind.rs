@@ -3,8 +3,8 @@
 use std::rc::{Rc, Weak};
 
 use mlua::{
-    AnyUserData, FromLua, FromLuaMulti, Function, IntoLua, IntoLuaMulti, Lua, MetaMethod, Table,
-    UserDataFields, UserDataMethods, UserDataRegistry, Value,
+    AnyUserData, BorrowedStr, FromLua, FromLuaMulti, Function, IntoLua, IntoLuaMulti, Lua,
+    MetaMethod, Table, UserDataFields, UserDataMethods, UserDataRegistry, Value,
 };
 
 use crate::Result;
@@ -121,15 +121,20 @@ pub fn refuse_other_members<T>(methods: &mut impl UserDataMethods<T>, what: &'st
 /// An argument that must be UTF-8 text. Unlike `String`, it does not take a number.
 pub struct Text(pub String);
 
-impl FromLua for Text {
-    fn from_lua(value: Value, _: &Lua) -> Result<Self> {
-        match &value {
-            Value::String(text) => match text.to_str() {
-                Ok(text) => Ok(Self(text.to_owned())),
-                Err(_) => refuse!("text must be UTF-8"),
-            },
+impl Text {
+    pub fn borrow(value: &Value) -> Result<BorrowedStr> {
+        match value {
+            Value::String(text) => {
+                text.to_str().map_err(|_| mlua::Error::runtime("text must be UTF-8"))
+            }
             other => refuse!("expected a string, got {}", type_name(other)),
         }
+    }
+}
+
+impl FromLua for Text {
+    fn from_lua(value: Value, _: &Lua) -> Result<Self> {
+        Ok(Self(Self::borrow(&value)?.to_owned()))
     }
 }
 

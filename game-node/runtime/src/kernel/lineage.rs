@@ -55,6 +55,11 @@ impl Lineages {
         self.apply(Lineage { sender, ..Lineage::default() }, action)
     }
 
+    /// Whose message has set the running code off.
+    pub fn sender(&self) -> Option<InstanceId> {
+        self.current.borrow().sender.map(|(sender, _)| sender)
+    }
+
     /// The sender behind each timeout that a message has led to since the last call.
     pub fn take_blamed(&self) -> Vec<InstanceId> {
         self.blamed.take()

@@ -17,6 +17,7 @@ mod owners;
 mod pool;
 mod profiler;
 mod sandbox;
+pub mod shortcut;
 pub mod show;
 mod signal_objects;
 mod signals;
@@ -49,7 +50,7 @@ pub use signal_objects::Signal;
 pub use signals::{ListenerId, Mode, SignalKind, SignalRules, Source, Subject};
 pub use task_library::Seconds;
 pub use threads::Outcome;
-pub use time::Clock;
+pub use time::{Clock, TimeSlice};
 pub use waits::{Awaited, Context, Due, ThreadId, WaitId};
 pub use wrappers::without_waiting;
 

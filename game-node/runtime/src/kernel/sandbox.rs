@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mlua::chunk::{Chunk, ChunkMode, Compiler};
+use mlua::chunk::{Chunk, Compiler};
 use mlua::{Function, LightUserData, Lua, MultiValue, Table, Value, WeakLua};
 
 use super::bind;
@@ -13,6 +13,7 @@ use super::threads::Threads;
 use super::time::Time;
 use super::wrappers::{self, Hooks};
 use crate::Result;
+use crate::code::Code;
 
 /// The stack that a thread needs to compile or run scripts.
 pub const STACK_BYTES: usize = 16 << 20;
@@ -80,25 +81,15 @@ impl Sandbox {
         self.export("waiting")?.call(function)
     }
 
-    /// Compiles a script that has `globals` to itself.
-    pub fn load(
-        &self,
-        compiler: Compiler,
-        name: &str,
-        source: &str,
-        globals: Table,
-    ) -> Result<Function> {
+    /// Loads a script that has `globals` to itself.
+    pub fn load(&self, name: &str, code: &Code, globals: Table) -> Result<Function> {
         globals.raw_set("_G", &globals)?;
         globals.set_metatable(Some(self.libraries.clone()))?;
         // Without this, Luau takes the slow path for every built-in function.
         globals.set_safeenv(true);
-        // Unless a script assigns to these, the compiler calls Luau's own and not our wrappers.
-        let directives = source.split_inclusive('\n').take_while(|line| line.starts_with("--!"));
-        let (directives, rest) = source.split_at(directives.map(str::len).sum());
-        let source = format!("{directives}if false then pcall, xpcall = nil end; {rest}");
-        let lua = self.lua.upgrade();
-        let chunk = lua.load(source).set_name(format!("={name}")).set_mode(ChunkMode::Text);
-        chunk.set_compiler(compiler).set_environment(globals).into_function()
+        let chunk =
+            self.lua.upgrade().load(&*code.bytes).set_name(format!("={name}")).set_mode(code.mode);
+        chunk.set_environment(globals).into_function()
     }
 }
 

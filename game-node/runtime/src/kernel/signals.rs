@@ -1,7 +1,7 @@
 //! Who listens to what, and the one dispatch that every kind of signal goes through.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -24,11 +24,11 @@ const MAX_NESTING: usize = 64;
 const LISTENER_BYTES: usize = 640;
 
 /// A kind of signal, which a feature has registered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SignalKind(u16);
 
 /// What a signal is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Subject {
     Nothing,
     Instance(InstanceId),
@@ -37,7 +37,7 @@ pub enum Subject {
 }
 
 /// One signal.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Source {
     pub subject: Subject,
     kind: SignalKind,
@@ -92,7 +92,9 @@ struct Listener {
 struct Listeners {
     last_id: u64,
     all: FxHashMap<ListenerId, Listener>,
-    by_source: BTreeMap<Source, BTreeSet<ListenerId>>,
+    by_source: FxHashMap<Source, BTreeSet<ListenerId>>,
+    /// The same sources, in the order of their subjects.
+    sources: BTreeSet<Source>,
     by_owner: BTreeSet<(Owner, ListenerId)>,
 }
 
@@ -221,6 +223,7 @@ impl Signals {
         let was_last = others.is_empty();
         if was_last {
             listeners.by_source.remove(&source);
+            listeners.sources.remove(&source);
         }
         drop(listeners);
         let rules = self.rules(&source);
@@ -249,12 +252,12 @@ impl Signals {
 
     /// Disconnects the listeners of all the signals about something that is gone.
     pub fn forget_subject(&self, subject: Subject) {
-        let listeners: Vec<_> = (self.listeners.borrow().by_source)
+        let sources: Vec<_> = (self.listeners.borrow().sources)
             .range(SignalKind(0).about(subject)..)
-            .take_while(|(source, _)| source.subject == subject)
-            .flat_map(|(_, listeners)| listeners.iter().copied())
+            .take_while(|source| source.subject == subject)
+            .cloned()
             .collect();
-        listeners.into_iter().for_each(|id| self.disconnect(id));
+        sources.iter().for_each(|source| self.forget(source));
     }
 
     /// Runs every listener with the same arguments, which are converted only if somebody listens.
@@ -262,8 +265,12 @@ impl Signals {
         if !self.is_heard(source) {
             return Ok(());
         }
-        let args = args.into_lua_multi(&self.lua.upgrade())?;
-        self.dispatch(source, |owner, _| Ok(Some((Context::handler(owner), args.clone()))))
+        self.fire_with(source, &args.into_lua_multi(&self.lua.upgrade())?)
+    }
+
+    /// As [`Signals::fire`], for arguments that are in the VM already.
+    pub fn fire_with(&self, source: &Source, args: impl IntoLuaMulti + Copy) -> Result<()> {
+        self.dispatch(source, |owner, _| Ok(Some((Context::handler(owner), args))))
     }
 
     /// Fails if one more dispatch would nest too deep.
@@ -277,21 +284,29 @@ impl Signals {
     /// Runs the listeners of `source` in the order in which they connected. `prepare` gives each its
     /// context and arguments, or skips it. Listeners that connect meanwhile are left out, and so are
     /// those that disconnect before their turn.
-    pub fn dispatch(
+    pub fn dispatch<A: IntoLuaMulti>(
         &self,
         source: &Source,
-        mut prepare: impl FnMut(Owner, Mode) -> Result<Option<(Context, MultiValue)>>,
+        mut prepare: impl FnMut(Owner, Mode) -> Result<Option<(Context, A)>>,
     ) -> Result<()> {
         self.check_nesting()?;
-        let mut unserved = ListenerId(0)..ListenerId(self.mark().0 + 1);
-        let next = std::iter::from_fn(|| {
-            let id =
-                *self.listeners.borrow().by_source.get(source)?.range(unserved.clone()).next()?;
-            unserved.start = ListenerId(id.0 + 1);
-            Some(id)
-        });
+        let ends = |all: &BTreeSet<_>| all.first().copied().zip(all.last().copied());
+        let Some((first, last)) = self.listeners.borrow().by_source.get(source).and_then(ends)
+        else {
+            return Ok(());
+        };
+        let after = |served: ListenerId| {
+            let listeners = self.listeners.borrow();
+            let unserved = ListenerId(served.0 + 1)..=last;
+            listeners.by_source.get(source)?.range(unserved).next().copied()
+        };
         self.nesting.set(self.nesting.get() + 1);
-        let result = { next }.try_for_each(|id| self.serve(id, &mut prepare));
+        let mut next = Some(first);
+        let mut result = Ok(());
+        while let Some(id) = next.filter(|_| result.is_ok()) {
+            result = self.serve(id, &mut prepare);
+            next = if id < last { after(id) } else { None };
+        }
         self.nesting.set(self.nesting.get() - 1);
         result
     }
@@ -312,10 +327,10 @@ impl Signals {
         self.listeners.borrow().by_owner.range(range).map(|&(_, id)| id).collect()
     }
 
-    fn serve(
+    fn serve<A: IntoLuaMulti>(
         &self,
         id: ListenerId,
-        prepare: &mut impl FnMut(Owner, Mode) -> Result<Option<(Context, MultiValue)>>,
+        prepare: &mut impl FnMut(Owner, Mode) -> Result<Option<(Context, A)>>,
     ) -> Result<()> {
         self.watchdog.check()?;
         let listeners = self.listeners.borrow();
@@ -334,7 +349,8 @@ impl Signals {
             }
             Target::Thread(wait) => {
                 drop(listeners);
-                if let Some((_, mut args)) = prepare(owner, Mode::Once)? {
+                if let Some((_, args)) = prepare(owner, Mode::Once)? {
+                    let mut args = args.into_lua_multi(&self.lua.upgrade())?;
                     if args.is_empty() {
                         args.push_back(Value::Boolean(true));
                     }
@@ -355,6 +371,7 @@ impl Signals {
         let id = ListenerId(listeners.last_id);
         listeners.by_owner.insert((owner, id));
         listeners.by_source.entry(source.clone()).or_default().insert(id);
+        listeners.sources.insert(source.clone());
         listeners.all.insert(id, Listener { source, owner, target, _charge });
         id
     }

@@ -115,7 +115,12 @@ impl Threads {
     }
 
     /// Runs `function` in a new thread, until it waits or ends. Its errors are logged.
-    pub fn spawn(&self, context: Context, function: Function, args: MultiValue) -> Result<()> {
+    pub fn spawn(
+        &self,
+        context: Context,
+        function: Function,
+        args: impl IntoLuaMulti,
+    ) -> Result<()> {
         self.watchdog.check()?;
         self.pool.lend(&self.lua(), function, |thread| self.run(thread, context, Ok(args)))
     }
@@ -450,7 +455,7 @@ impl Threads {
         }
     }
 
-    fn run(&self, thread: &Thread, context: Context, input: Result<MultiValue>) {
+    fn run(&self, thread: &Thread, context: Context, input: Result<impl IntoLuaMulti>) {
         let (id, outermost) = (ThreadId::of(thread), self.running().is_none());
         self.state.borrow_mut().running.push((id, context));
         let timing = self.watchdog.enter(outermost);
@@ -475,7 +480,7 @@ impl Threads {
             Ok(_) => {}
             Err(error) => self.finish(id, Outcome::Failed(self.failure_of(thread, &error))),
         }
-        if outermost {
+        if outermost && !self.state.borrow().doomed.is_empty() {
             let doomed = std::mem::take(&mut self.state.borrow_mut().doomed);
             for key in doomed.values() {
                 self.log

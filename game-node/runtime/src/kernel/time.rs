@@ -1,11 +1,11 @@
-//! The time as scripts know it, which moves only from one tick to the next.
+//! The time as scripts know it, which stands still while they run.
 
 use std::cell::Cell;
 use std::time::Duration;
 
 const SLICE: Duration = Duration::from_millis(250);
 
-/// The time of a tick.
+/// The time of a tick, or of a run of inputs between two.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock {
     /// The time since any fixed moment. It never goes back.
@@ -17,6 +17,7 @@ pub struct Clock {
 pub struct Time {
     tick: Cell<u64>,
     clock: Cell<Clock>,
+    ticked: Cell<Duration>,
     step: Cell<Duration>,
     cpu: fn() -> Duration,
 }
@@ -30,14 +31,24 @@ pub struct TimeSlice {
 
 impl Time {
     pub fn new(clock: Clock, cpu: fn() -> Duration) -> Self {
-        Self { tick: Cell::new(0), clock: Cell::new(clock), step: Cell::default(), cpu }
+        Self {
+            tick: Cell::new(0),
+            clock: Cell::new(clock),
+            ticked: clock.elapsed.into(),
+            step: Cell::default(),
+            cpu,
+        }
     }
 
     pub fn advance(&self, clock: Clock) {
-        let step = clock.elapsed.saturating_sub(self.now());
-        self.clock.set(Clock { elapsed: self.now() + step, ..clock });
-        self.step.set(step);
+        self.pass(clock);
+        self.step.set(self.now() - self.ticked.replace(self.now()));
         self.tick.set(self.tick() + 1);
+    }
+
+    /// Moves the time on with no tick, so that a wait which begins now is not cut short.
+    pub fn pass(&self, clock: Clock) {
+        self.clock.set(Clock { elapsed: clock.elapsed.max(self.now()), ..clock });
     }
 
     /// The number of this tick, counting from 1.

@@ -1,7 +1,7 @@
 //! The one table of calls that wait for something outside the VM.
 //!
 //! A call has an id, a [`Service`] that sets its limit and its deadline, and a continuation. Its
-//! [`Request`] leaves with the tick, and its [`Reply`] comes back through [`Outside::answer`]. Whoever
+//! [`Request`] leaves once the scripts that are running have waited, and its [`Reply`] comes back through [`Outside::answer`]. Whoever
 //! drives the VM does the work in between, so a test can stand in for any service.
 
 mod caller;

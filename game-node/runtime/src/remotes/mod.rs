@@ -28,6 +28,9 @@ use crate::outside::Outside;
 use crate::players::Players;
 use crate::side::Side;
 
+/// How many messages a client may send on one remote in one tick.
+pub const PER_REMOTE: u32 = 6;
+
 pub struct Remotes {
     kernel: Rc<Kernel>,
     side: Rc<Side>,

@@ -1,6 +1,6 @@
-//! The messages that leave with this tick, in the order in which they were sent.
+//! The messages that have yet to leave, in the order in which they were sent.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
 use outrigger_proto::message::Kind;
@@ -32,6 +32,8 @@ pub struct Outgoing {
     pub serial: u64,
     pub to: To,
     pub kind: Kind,
+    /// Whether somebody is waiting for it: it is part of a call, or goes back to whoever set it off.
+    pub is_awaited: bool,
     /// Who could see its remote when it was sent. A later change must not let others hear it.
     pub may_hear: Audience,
     /// The arguments as a list, if they refer to instances, which not every player may see.
@@ -89,6 +91,11 @@ impl Outbox {
         self.sent.get()
     }
 
+    /// The messages that are waiting, from the one with this serial on.
+    pub fn since(&self, serial: u64) -> Ref<'_, [Outgoing]> {
+        Ref::map(self.queue.borrow(), |all| &all[all.partition_point(|it| it.serial < serial)..])
+    }
+
     pub fn take(&self) -> Vec<Outgoing> {
         self.queue.take()
     }
@@ -99,6 +106,7 @@ impl Outbox {
             serial: message.serial,
             to: To::Player(player),
             kind: message.kind.clone(),
+            is_awaited: message.is_awaited,
             may_hear: message.may_hear.clone(),
             referring: message.referring.clone(),
             _charge: self.charge_for(&message.kind),
@@ -113,7 +121,17 @@ impl Outbox {
         let may_hear =
             remote_of(&kind).map_or(Audience::EVERYONE, |id| self.instances.tree().audience(id));
         let serial = self.sent.replace(self.sent.get() + 1);
-        self.queue.borrow_mut().push(Outgoing { serial, to, kind, may_hear, referring, _charge });
+        let is_awaited = matches!(kind, Kind::Call(_) | Kind::Answer(_))
+            || matches!(to, To::Player(player) if self.kernel.lineages.sender() == Some(player));
+        self.queue.borrow_mut().push(Outgoing {
+            serial,
+            to,
+            kind,
+            is_awaited,
+            may_hear,
+            referring,
+            _charge,
+        });
     }
 }
 

@@ -7,6 +7,7 @@ use std::rc::{Rc, Weak};
 use mlua::{Function, MultiValue, RegistryKey, Table, Value};
 
 use crate::Result;
+use crate::code::Code;
 use crate::events::Events;
 use crate::kernel::{
     self, Awaited, Context, Due, Failure, Kernel, Outcome, Owner, Run, Text, ThreadId, WaitId,
@@ -102,11 +103,7 @@ impl Modules {
         let require = move |this: &Self, Text(request)| this.require(owner.run, &path, &request);
         globals.raw_set("require", self.kernel.waiting(&this, require)?)?;
         globals.raw_set("script", script.itself)?;
-        let mut compiler = kernel::compiler();
-        if self.side.role == Role::Test {
-            // With no constants folded, it shows whether a function uses its file's locals.
-            compiler = compiler.set_optimization_level(0);
-        } else {
+        if self.side.role != Role::Test {
             let resource =
                 lua.create_table_from([("Name", self.kernel.owners.name_of(owner.run))])?;
             resource.set_readonly(true);
@@ -115,7 +112,19 @@ impl Modules {
             let feature = self.file_globals.get().and_then(Weak::upgrade);
             feature.map_or(Ok(()), |feature| feature.add_to(&globals, owner))?;
         }
-        self.kernel.sandbox.load(compiler, script.name, script.source, globals)
+        self.kernel.sandbox.load(script.name, &self.code(script.path, script.source), globals)
+    }
+
+    fn code(&self, path: &str, source: &str) -> Code {
+        let (compiler, game) = (kernel::compiler(), &self.side.game);
+        if self.side.role == Role::Test {
+            // With no constants folded, it shows whether a function uses its file's locals.
+            Code::compile(&compiler.set_optimization_level(0), source)
+        } else if game.files.get(path).is_some_and(|file| file == source) {
+            game.compiled.get_or_make(path, || Code::compile(&compiler, source))
+        } else {
+            Code::compile(&compiler, source)
+        }
     }
 
     pub fn has_failed(&self, run: Run, path: &str) -> bool {

@@ -1,14 +1,19 @@
-//! Puts together what each player is sent at the end of a tick: tree changes, then messages.
+//! Puts together what each player is sent: tree changes, then messages.
+//!
+//! A message that leaves between two ticks takes with it all that was ahead of it for its player. The
+//! other players' share of those changes is kept for the tick.
 //!
 //! Whatever several players get is encoded once, and their frames share the bytes.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, VisitNumber, message::Kind};
 use outrigger_tree::{Audience, Class, InstanceId, Parcel, Part, TickFrames, Value, codec};
 use prost::Message;
 
+use super::urgency::Urgency;
 use crate::features::Features;
 use crate::game::{Place, is_for_clients};
 use crate::players::Stage;
@@ -17,7 +22,19 @@ use crate::remotes::{Outgoing, PLAYER_LEFT, REMOTE_HIDDEN, To};
 use crate::report::DropReason;
 use crate::side::Side;
 
+/// Each set of changes that goes ahead of a tick costs every player a frame, so there are at most so many.
+const EARLY_DELTAS: u32 = 16;
+/// Once they have come to this many bytes, messages that follow further changes wait for the tick.
+const EARLY_BYTES: usize = 256 << 10;
+
+pub type Frames = Vec<(VisitNumber, TickFrames)>;
+
 pub struct Delivery {
+    recipients: Recipients,
+    urgency: Urgency,
+    /// When changes may next go ahead of the tick, and how many bytes have since the last one.
+    next_delta: Duration,
+    early_bytes: usize,
     /// What a first tick starts with.
     files: Vec<Bytes>,
     welcome: pb::Welcome,
@@ -32,6 +49,8 @@ struct Recipient {
     visit: VisitNumber,
     /// For a player who was admitted in this tick, the first message to everyone that they hear.
     joined_at: Option<u64>,
+    /// Updates that are complete. A client applies each by itself.
+    sealed: Vec<TickFrames>,
     frames: TickFrames,
 }
 
@@ -60,60 +79,110 @@ impl Delivery {
         Self {
             files: files.map(|frame| frame.encode_to_vec().into()).collect(),
             welcome,
+            recipients: Recipients::new(),
+            urgency: Urgency::default(),
+            next_delta: Duration::ZERO,
+            early_bytes: 0,
             held: Vec::new(),
             audit: false,
         }
     }
 
-    pub fn flush(
-        &mut self,
-        features: &Features,
-        receipts: Vec<(InstanceId, u64)>,
-    ) -> Vec<(VisitNumber, TickFrames)> {
-        let mut recipients = Recipients::new();
-        let tick = features.kernel.time.tick();
-        features.players.roster.for_each(|player, state| {
-            let joined_at = match state.stage {
-                Stage::Admitting => return,
-                Stage::Joining { since } => Some(since),
-                Stage::Playing => None,
-            };
-            state.stage = Stage::Playing;
-            let frames = TickFrames::new(tick);
-            recipients.insert(player, Recipient { visit: state.visit, joined_at, frames });
+    /// All that there is for anybody, at the end of a tick.
+    pub fn flush(&mut self, features: &Features, receipts: Vec<(InstanceId, u64)>) -> Frames {
+        let (tick, roster) = (features.kernel.time.tick(), &features.players.roster);
+        let mut frames = Frames::with_capacity(self.recipients.len());
+        // Those who have left get what was ready for them, and no more.
+        for (_, left) in self.recipients.extract_if(.., |player, _| !roster.contains(*player)) {
+            release(&mut [&mut { left }], tick, &mut frames);
+        }
+        roster.for_each(|player, state| {
+            if let Stage::Joining { since } = state.stage {
+                state.stage = Stage::Playing;
+                let (visit, joined_at, sealed) = (state.visit, Some(since), Vec::new());
+                let frames = TickFrames::default();
+                self.recipients.insert(player, Recipient { visit, joined_at, sealed, frames });
+            }
         });
-        self.send_tree(features, &mut recipients);
+        self.send_delta(features);
+        self.welcome_joiners(features);
         if std::mem::take(&mut self.audit) {
-            send_digests(features, &mut recipients);
+            send_digests(features, &mut self.recipients);
         }
-        for message in
-            std::mem::take(&mut self.held).into_iter().chain(features.remotes.outbox.take())
-        {
-            let audience = self.audience(features, &message, &recipients);
-            send_message(features, message, &audience, &mut recipients);
-        }
+        let held = std::mem::take(&mut self.held);
+        self.send_messages(features, held);
+        self.send_messages(features, features.remotes.outbox.take());
         for (player, handled) in receipts {
             let bytes = pb::ServerFrame { handled, ..Default::default() }.encode_to_vec().into();
-            share(
-                &mut recipients,
-                &Audience::only([player]),
-                &Part { bytes, reliable: true },
-                |_| true,
-            );
+            let part = Part { bytes, reliable: true };
+            share(&mut self.recipients, &Audience::only([player]), &part, |_| true);
         }
-        let spoken_to = recipients.into_values().filter(|recipient| !recipient.frames.is_empty());
-        let mut players: Vec<_> =
-            spoken_to.map(|recipient| (recipient.visit, recipient.frames)).collect();
-        TickFrames::share_frames(&mut players);
-        players
+        release(&mut Vec::from_iter(self.recipients.values_mut()), tick, &mut frames);
+        self.urgency.end_tick(tick);
+        self.early_bytes = 0;
+        frames
     }
 
-    fn send_tree(&self, features: &Features, recipients: &mut Recipients) {
-        let mut tree = features.instances.tree_mut();
-        for Parcel { audience, bytes } in tree.take_delta() {
-            let part = Part { bytes, reliable: true };
-            share(recipients, &audience, &part, |recipient| recipient.joined_at.is_none());
+    /// What should not wait for the next tick.
+    pub fn flush_early(&mut self, features: &Features) -> Frames {
+        let (time, mut frames) = (&features.kernel.time, Frames::new());
+        self.urgency.review(&features.remotes.outbox, time.tick());
+        let has_changes = features.instances.tree().has_changes();
+        if !self.urgency.is_anybody()
+            || (has_changes && self.due().is_none_or(|at| at > time.now()))
+        {
+            return frames;
         }
+        self.catch_up(features);
+        if std::mem::take(&mut self.urgency.is_everybody) {
+            release(&mut Vec::from_iter(self.recipients.values_mut()), time.tick(), &mut frames);
+        }
+        while let Some(player) = self.urgency.players.pop_first() {
+            if let Some(recipient) = self.recipients.get_mut(&player) {
+                release(&mut [recipient], time.tick(), &mut frames);
+            }
+        }
+        frames
+    }
+
+    /// When [`Delivery::flush_early`] can give what it has had to keep back.
+    pub fn due(&self) -> Option<Duration> {
+        (self.urgency.is_anybody() && self.early_bytes < EARLY_BYTES).then_some(self.next_delta)
+    }
+
+    /// Shares out the changes and the messages so far, between two ticks.
+    pub fn catch_up(&mut self, features: &Features) {
+        if features.instances.tree().has_changes() {
+            let pause = features.side.game.limits.tick_period() / EARLY_DELTAS;
+            self.next_delta = features.kernel.time.now() + pause;
+            self.early_bytes += self.send_delta(features);
+        }
+        self.send_messages(features, features.remotes.outbox.take());
+    }
+
+    /// Returns how many bytes it has.
+    fn send_delta(&mut self, features: &Features) -> usize {
+        let (parcels, mut size) = (features.instances.tree_mut().take_delta(), 0);
+        if !parcels.is_empty() {
+            seal(&mut Vec::from_iter(self.recipients.values_mut()), features.kernel.time.tick());
+        }
+        for Parcel { audience, bytes } in parcels {
+            size += bytes.len();
+            let part = Part { bytes, reliable: true };
+            share(&mut self.recipients, &audience, &part, |it| it.joined_at.is_none());
+        }
+        size
+    }
+
+    fn send_messages(&mut self, features: &Features, messages: Vec<Outgoing>) {
+        for message in messages {
+            let audience = self.audience(features, &message);
+            send_message(features, message, &audience, &mut self.recipients);
+        }
+    }
+
+    fn welcome_joiners(&mut self, features: &Features) {
+        let (mut tree, recipients) = (features.instances.tree_mut(), &mut self.recipients);
         let mut joiners = Vec::new();
         for (player, joiner) in recipients.iter_mut().filter(|(_, it)| it.joined_at.is_some()) {
             let welcome = Some(pb::Welcome { player: player.0, ..self.welcome.clone() });
@@ -133,14 +202,9 @@ impl Delivery {
         }
     }
 
-    /// Who gets a message in this tick. It is held for those who are still being admitted, and
+    /// Who gets a message now. It is held for those who are still being admitted, and
     /// counted for those who were named and cannot have it.
-    fn audience(
-        &mut self,
-        features: &Features,
-        message: &Outgoing,
-        recipients: &Recipients,
-    ) -> Audience {
+    fn audience(&mut self, features: &Features, message: &Outgoing) -> Audience {
         let remote = message.remote();
         let may_hear = remote.map_or(Audience::EVERYONE, |id| {
             message.may_hear.and(features.instances.tree().shown_to(id))
@@ -157,7 +221,7 @@ impl Delivery {
         };
         let mut reached = Vec::new();
         for &player in named {
-            let is_admitted = recipients.contains_key(&player);
+            let is_admitted = self.recipients.contains_key(&player);
             if is_admitted && may_hear.contains(player) {
                 reached.push(player);
             } else if is_admitted {
@@ -169,6 +233,25 @@ impl Delivery {
             }
         }
         Audience::only(reached)
+    }
+}
+
+/// Completes the update that each of them has begun.
+fn seal(recipients: &mut [&mut Recipient], tick: u64) {
+    TickFrames::complete(recipients, tick, |it| &mut it.frames);
+    for recipient in recipients.iter_mut().filter(|it| !it.frames.is_empty()) {
+        recipient.sealed.push(std::mem::take(&mut recipient.frames));
+    }
+}
+
+/// Gives out all that they have.
+fn release(recipients: &mut [&mut Recipient], tick: u64, into: &mut Frames) {
+    TickFrames::complete(recipients, tick, |it| &mut it.frames);
+    for recipient in recipients {
+        let last = Some(std::mem::take(&mut recipient.frames)).filter(|it| !it.is_empty());
+        let all = std::mem::take(&mut recipient.sealed).into_iter().chain(last);
+        into.extend(all.map(|frames| (recipient.visit, frames)));
+        recipient.joined_at = None;
     }
 }
 

@@ -10,8 +10,8 @@ use outrigger_proto::message::Kind;
 use outrigger_tree::{Class, InstanceId};
 use rustc_hash::FxHashMap;
 
-/// Messages on one remote in one tick.
-const PER_REMOTE: u32 = 6;
+use crate::remotes::PER_REMOTE;
+
 /// A server tick runs no more of one client's messages than this, and the rest wait.
 const TURN_MESSAGES: usize = 256;
 const TURN_BYTES: usize = 256 << 10;

@@ -6,6 +6,7 @@ mod entrance;
 mod fullness;
 mod intake;
 mod turns;
+mod urgency;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use outrigger_tree::{InstanceId, TickFrames, Tree};
 
 use crate::features::Features;
 use crate::game::{Game, Place};
-use crate::kernel::{Clock, Machine, Profiler};
+use crate::kernel::{Clock, Machine, Profiler, TimeSlice};
 use crate::outside::{CallError, CallId, Reply, Request};
 use crate::players::{Arrival, LeaveReason};
 use crate::report::{DropReason, Report};
@@ -51,10 +52,10 @@ pub struct ServerConfig {
     pub machine: Machine,
 }
 
-/// What a tick gives out.
+/// What a tick gives out, or a run of inputs between two.
 #[derive(Debug, Default)]
 pub struct ServerTick {
-    /// One for each player to whom there is something to say.
+    /// Each player's updates, in order.
     pub frames: Vec<(VisitNumber, TickFrames)>,
     /// The players who are gone, each with why unless they hung up.
     pub departures: Vec<(VisitNumber, Option<pb::Goodbye>)>,
@@ -90,8 +91,8 @@ enum Input {
     Draining,
 }
 
-/// Scripts run only in [`Server::tick`] and the steps that it is made of. Other methods keep what they
-/// are given until then.
+/// Scripts run only in [`Server::tick`] and [`Server::run_inputs`]. Other methods keep what they are given
+/// until then.
 pub struct Server {
     features: Features,
     entrance: Entrance,
@@ -99,6 +100,8 @@ pub struct Server {
     departures: Departures,
     fullness: Fullness,
     inputs: Vec<Input>,
+    /// The time for topics, from one tick to the next.
+    topic_time: TimeSlice,
     delivery: Delivery,
     /// When [`Server::close`] was first called.
     closing_since: Option<Duration>,
@@ -126,9 +129,12 @@ impl Server {
             drops: Default::default(),
             game,
         };
+        let delivery = Delivery::new(&side, &place, run);
+        let features = Features::new(side, Tree::server(), machine, clock)?;
         Ok(Self {
-            delivery: Delivery::new(&side, &place, run),
-            features: Features::new(side, Tree::server(), machine, clock)?,
+            delivery,
+            topic_time: features.kernel.time.slice(),
+            features,
             entrance: Entrance::new(place),
             turns: Turns::default(),
             departures: Departures::default(),
@@ -140,14 +146,48 @@ impl Server {
 
     pub fn tick(&mut self, clock: Clock) -> ServerTick {
         self.begin_tick(clock);
-        self.run_inputs();
+        self.run_messages();
+        self.features.store.run();
         self.step();
         self.flush()
     }
 
-    /// Moves the time on, and lets players out and in.
-    pub fn begin_tick(&mut self, clock: Clock) {
+    /// Between two ticks, runs what has come, and gives out what should not wait for the next.
+    pub fn run_inputs(&mut self, clock: Clock) -> ServerTick {
+        if !self.entrance.has_run() {
+            return ServerTick::default();
+        }
+        self.features.kernel.time.pass(clock);
+        let has_answers = self.inputs.iter().any(|input| !input.is_on_topic());
+        self.run_messages();
         let features = &self.features;
+        if has_answers {
+            features.store.run();
+        }
+        features.settle();
+        let frames = self.delivery.flush_early(features);
+        if has_answers || features.store.is_waited_for() {
+            features.store.flush();
+        }
+        let (requests, topics) = (features.outside.take_requests(), features.topics.take_changes());
+        ServerTick { frames, requests, topics, ..ServerTick::default() }
+    }
+
+    /// The time by which to call [`Server::run_inputs`] again, even if nothing has come.
+    pub fn next_run(&self) -> Option<Duration> {
+        self.delivery.due()
+    }
+
+    /// Moves the time on, and lets players out and in.
+    fn begin_tick(&mut self, clock: Clock) {
+        let features = &self.features;
+        // Somebody who is about to be sent away still gets what was said to them before.
+        if !features.remotes.outbox.since(0).is_empty()
+            && features.players.roster.is_any_dismissed()
+        {
+            self.delivery.catch_up(features);
+        }
+        self.topic_time = features.kernel.time.slice();
         features.begin_tick(clock);
         self.entrance.run_scripts(features);
         self.departures.remove_departed(features, &mut self.turns);
@@ -157,17 +197,15 @@ impl Server {
     }
 
     /// Runs the handlers of players' messages, and then those of topics and answers.
-    pub fn run_inputs(&mut self) {
+    fn run_messages(&mut self) {
         self.turns.run(&self.features);
         // Answers are taken whatever the time, so that no flood on a topic holds up a save.
-        let mut slice = self.features.kernel.time.slice();
-        let has_turn = |input: &mut Input| !input.is_on_topic() || slice.has_time();
+        let has_turn = |input: &mut Input| !input.is_on_topic() || self.topic_time.has_time();
         self.inputs.extract_if(.., has_turn).for_each(|input| input.run(&self.features));
-        self.features.store.run();
     }
 
     /// Runs what the passing of time brings: respawns, timers and `game.stepped`.
-    pub fn step(&mut self) {
+    fn step(&mut self) {
         let features = &self.features;
         features.players.bodies.respawn_due();
         if self.closing_since.is_some() {
@@ -179,7 +217,7 @@ impl Server {
     }
 
     /// Gives out what has changed, and what scripts have sent and asked, since the last call.
-    pub fn flush(&mut self) -> ServerTick {
+    fn flush(&mut self) -> ServerTick {
         let features = &self.features;
         let frames = self.delivery.flush(features, self.turns.take_receipts(features));
         self.entrance.prepare(features);
@@ -248,7 +286,7 @@ impl Server {
         self.inputs.push(Input::Message { topic, json, from });
     }
 
-    /// Whether the last tick had no time for some of what it was given to [`Server::hear`].
+    /// Whether there was no time for some of what it was given to [`Server::hear`].
     pub fn has_unheard(&self) -> bool {
         self.inputs.iter().any(|input| matches!(input, Input::Message { .. }))
     }

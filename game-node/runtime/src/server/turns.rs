@@ -2,7 +2,7 @@
 //! tick's budget allow.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::time::Duration;
 
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
@@ -31,6 +31,8 @@ pub struct Turns {
     arrivals: u64,
     /// Each player who has sent anything.
     senders: BTreeMap<InstanceId, Sender>,
+    /// Those who may have something to run. The rest have nothing, or must wait for the next tick.
+    ready: BTreeSet<InstanceId>,
 }
 
 #[derive(Default)]
@@ -86,7 +88,7 @@ impl Turns {
                 features.side.drops.count(DropReason::OverRate);
                 expel(features, player, TOO_MANY);
             }
-            Ok(()) => {}
+            Ok(()) => _ = self.ready.insert(player),
         }
     }
 
@@ -96,23 +98,24 @@ impl Turns {
         let (period, players) =
             (features.side.game.limits.tick_period(), features.players.roster.len());
         features.kernel.lineages.budget.borrow_mut().begin_tick(period, players);
-        self.senders.values_mut().for_each(|sender| sender.intake.begin_tick());
+        for (player, Sender { intake, .. }) in &mut self.senders {
+            intake.begin_tick();
+            self.ready.extend((intake.len() > 0).then_some(player));
+        }
     }
 
     /// Runs as many messages as the rate limit allows and there is time for.
     pub fn run(&mut self, features: &Features) {
-        let waiting = self
-            .senders
-            .iter_mut()
-            .filter(|(player, it)| it.intake.len() > 0 && is_heard(features, **player));
-        for skipped in waiting.flat_map(|(_, sender)| sender.intake.begin_turn()) {
-            features.remotes.registry.count_drop(Some(skipped), DropReason::OverRate);
+        let (lineages, mut next) = (&features.kernel.lineages, BinaryHeap::new());
+        let first = |player, it: &Sender| Some(Reverse((it.intake.next_arrival()?, player)));
+        while let Some(player) = self.ready.pop_first() {
+            let sender = self.senders.get_mut(&player).filter(|_| is_heard(features, player));
+            let Some(sender) = sender else { continue };
+            for skipped in sender.intake.begin_turn() {
+                features.remotes.registry.count_drop(Some(skipped), DropReason::OverRate);
+            }
+            next.extend(first(player, sender));
         }
-        let lineages = &features.kernel.lineages;
-        let first = |(player, it): (&InstanceId, &Sender)| {
-            Some(Reverse((it.intake.next_arrival()?, *player)))
-        };
-        let mut next = BinaryHeap::from_iter(self.senders.iter().filter_map(first));
         while let Some(Reverse((_, player))) = next.pop() {
             // A handler may have kicked the player.
             if is_heard(features, player)
@@ -121,7 +124,7 @@ impl Turns {
                 && let Some(message) = sender.intake.pop()
             {
                 lineages.for_message(player, || features.deliver(Some(player), message));
-                next.extend(first((&player, sender)));
+                next.extend(first(player, sender));
             }
         }
     }

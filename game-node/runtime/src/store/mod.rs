@@ -110,7 +110,7 @@ impl Store {
         self.saves.fail(waiting, &Failure::Lost);
     }
 
-    /// Acts on what has been heard in this tick. It runs scripts.
+    /// Acts on what has been heard. It runs scripts.
     pub fn run(&self) {
         self.saves.proceed();
         self.departures.advance();
@@ -118,7 +118,12 @@ impl Store {
         self.mail.deliver();
     }
 
-    /// Makes this tick's requests. No script is running, so no trade is half done.
+    /// Whether [`Store::flush`] would begin a commit that a script has asked for.
+    pub fn is_waited_for(&self) -> bool {
+        self.saves.is_waited_for()
+    }
+
+    /// Makes the requests that are due. No script is running, so no trade is half done.
     pub fn flush(&self) {
         self.departures.advance();
         self.sessions.sweep();

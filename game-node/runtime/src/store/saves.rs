@@ -1,6 +1,6 @@
 //! When a server commits, and what is in each commit.
 //!
-//! A commit holds all the sessions as they stood at the end of one tick, and every write that scripts
+//! A commit holds all the sessions as they stood at one moment when no script ran, and every write that scripts
 //! had asked for by then. There is one at a time, and it is tried until it is made. So a payment that
 //! is taken from a session is never saved without the write that it paid for, nor the other way round.
 //!
@@ -140,6 +140,13 @@ impl Saves {
     /// Whether a server whose scripts have ended has nothing left to save.
     pub fn has_saved(&self) -> bool {
         !self.has_writes() && (self.sessions.is_empty() || self.state.borrow_mut().has_given_up)
+    }
+
+    pub fn is_waited_for(&self) -> bool {
+        let saves = self.state.borrow();
+        (!saves.waiters.is_empty() || self.writes.len() > 0)
+            && saves.current.is_none()
+            && self.kernel.time.now() >= saves.rested_at
     }
 
     /// Begins a commit if one is wanted and the budget allows. It runs no script.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use outrigger_proto::{self as pb, PlayerId, VisitNumber};
 use outrigger_runtime::{
     Arrival, CallError, Clock, DropReason, Fault, LeaveReason, Machine, Reply, Report, Request,
-    Server, ServerConfig, StartUp,
+    Server, ServerConfig, ServerTick, StartUp,
 };
 
 use super::ended_runs::EndedRuns;
@@ -190,10 +190,15 @@ impl LiveServer {
         }
     }
 
-    pub fn flush(&mut self, now: Instant, Effects { outputs, .. }: &mut Effects) {
-        let (tick, run, mut for_store) = (self.runtime.flush(), self.run(), Vec::new());
+    pub fn give_out(
+        &mut self,
+        now: Instant,
+        tick: ServerTick,
+        Effects { outputs, .. }: &mut Effects,
+    ) {
+        let (run, mut for_store) = (self.run(), Vec::new());
         // A player who hears that something was published can then count on its being on its way.
-        outputs.push_back(Output::Topics(tick.topics));
+        outputs.extend((tick.topics != Default::default()).then_some(Output::Topics(tick.topics)));
         for (call, request) in tick.requests {
             match request {
                 Request::Fleet(request) => {
@@ -214,7 +219,7 @@ impl LiveServer {
                 .then_some(Output::Store(run, for_store)),
         );
         outputs.extend(self.tell_of_failed_reload(&tick.frames, &tick.report));
-        outputs.push_back(Output::Frames(tick.frames));
+        outputs.extend((!tick.frames.is_empty()).then_some(Output::Frames(tick.frames)));
         for (visit, goodbye) in tick.departures {
             // One who has neither hung up nor been sent away is leaving only for a reload.
             if goodbye.is_some()
@@ -225,7 +230,7 @@ impl LiveServer {
         }
         tick.info.into_iter().for_each(|info| self.listing.set_info(info));
         outputs.extend((!tick.snippets.is_empty()).then_some(Output::Snippets(tick.snippets)));
-        outputs.push_back(Output::Report(tick.report));
+        outputs.extend((!tick.report.is_empty()).then_some(Output::Report(tick.report)));
     }
 
     /// Acts on how the server is doing after a tick. Gives its ending, if it is over.
