@@ -2,24 +2,27 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{SinkExt, StreamExt};
-use outrigger_client::{Connection, Event, JoinOptions, Traffic};
+use outrigger_client::{Connection, JoinOptions};
 use outrigger_harness::wait_until;
 use outrigger_proto::{self as pb, answer::Outcome, join_request::Login, message::Kind};
-use outrigger_transport::Protocol;
+use outrigger_transport::{Link, Protocol, dial};
 use outrigger_tree::Value;
 use outrigger_tree::codec::{self, Direction};
 use parking_lot::Mutex;
+use prost::Message as _;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, interval_at};
 use tokio_tungstenite::tungstenite::Message;
 
 pub const TICK: Duration = Duration::from_millis(50);
 const TEXT: &str = "hello there";
+/// As in the real clients.
+const ACK_BYTES: usize = 64 << 10;
 /// How many clients join at once.
 const JOINING: usize = 50;
 
@@ -48,14 +51,15 @@ pub struct Counts {
 /// They disconnect when it is dropped.
 pub struct Clients {
     pub counts: Arc<Mutex<Counts>>,
-    traffic: Arc<Traffic>,
+    bytes: Arc<AtomicU64>,
     tasks: JoinSet<Result<()>>,
 }
 
 /// One client's own books.
 struct Client {
     counts: Arc<Mutex<Counts>>,
-    traffic: Arc<Traffic>,
+    bytes: Arc<AtomicU64>,
+    http: reqwest::Client,
     /// When to call, if it calls.
     calls: Option<Interval>,
     called: u64,
@@ -67,16 +71,14 @@ impl Clients {
     /// With a `period`, each makes a call that often.
     pub async fn join(server: Server, count: usize, period: Option<Duration>) -> Result<Self> {
         let mut clients =
-            Self { counts: Arc::default(), traffic: Arc::default(), tasks: JoinSet::new() };
+            Self { counts: Arc::default(), bytes: Arc::default(), tasks: JoinSet::new() };
+        let http = outrigger_harness::http()?;
         for index in 0..count {
-            // Real clients do not tick in step.
-            let first_call = |period: Duration| {
-                Instant::now() + period.mul_f64(1.0 + (index as f64 * 0.618).fract())
-            };
             let client = Client {
                 counts: clients.counts.clone(),
-                traffic: clients.traffic.clone(),
-                calls: period.map(|period| interval_at(first_call(period), period)),
+                bytes: clients.bytes.clone(),
+                http: http.clone(),
+                calls: period.map(|period| paced(index, period)),
                 called: 0,
                 unanswered: VecDeque::new(),
                 last_heard: None,
@@ -96,7 +98,7 @@ impl Clients {
     }
 
     pub fn bytes_received(&self) -> u64 {
-        self.traffic.received.load(Ordering::Relaxed)
+        self.bytes.load(Ordering::Relaxed)
     }
 
     /// Fails if any client has lost a message or its connection.
@@ -105,42 +107,66 @@ impl Clients {
     }
 }
 
-pub fn guest(port: u16, protocol: Protocol) -> Result<Connection> {
-    Ok(Connection::open(options(port, protocol)?))
+/// Real clients do not tick in step.
+pub fn paced(index: usize, period: Duration) -> Interval {
+    interval_at(Instant::now() + period.mul_f64(1.0 + (index as f64 * 0.618).fract()), period)
 }
 
-fn options(port: u16, protocol: Protocol) -> Result<JoinOptions> {
-    let request = pb::JoinRequest {
-        login: Some(Login::GuestName("client".to_owned())),
-        ..Default::default()
-    };
-    Ok(JoinOptions::new(vec![format!("127.0.0.1:{port}").parse()?], request, protocol))
+/// A player with the whole of the Rust client.
+pub fn guest(port: u16, protocol: Protocol) -> Result<Connection> {
+    let login = Some(Login::GuestName("client".to_owned()));
+    let request = pb::JoinRequest { login, ..Default::default() };
+    let gateways = vec![format!("127.0.0.1:{port}").parse()?];
+    Ok(Connection::open(JoinOptions::new(gateways, request, protocol)))
 }
 
 impl Client {
+    /// It can resume, as far as the server knows, and so has to say what it has read.
     async fn on_outrigger(mut self, port: u16, protocol: Protocol) -> Result<()> {
-        let mut connection = Connection::open(JoinOptions {
-            traffic: self.traffic.clone(),
-            ..options(port, protocol)?
-        });
-        let Some(Event::Tick(first)) = connection.next().await else { bail!("no welcome") };
-        let remote =
-            first.added.iter().find(|added| added.name == "echo").map_or(0, |added| added.id);
-        drop(first);
-        self.counts.lock().joined += 1;
+        let seat = self.post(port, "v1/join", r#"{ "guestName": "client" }"#).await?;
+        let [ticket, url] = ["ticket", "url"].map(|key| seat[key].as_str().unwrap_or_default());
+        let url = if url.is_empty() { format!("127.0.0.1:{port}") } else { url.to_owned() };
+        let Link { mut incoming, mut outgoing, .. } = dial(&url.parse()?, protocol).await?;
+        let mut send =
+            async |frame: pb::ClientFrame| outgoing.send(frame.encode_to_vec().into()).await;
+        let (protocol_version, ticket) = (pb::PROTOCOL_VERSION, ticket.to_owned());
+        let hello = pb::Hello { protocol_version, ticket, resumable: true, ..Default::default() };
+        send(pb::ClientFrame { hello: Some(hello), ..Default::default() }).await?;
+        let (mut remote, mut has_joined, mut received, mut unacknowledged) = (0, false, 0, 0);
         loop {
-            tokio::select! {
-                number = self.next_call() => {
+            let bytes = tokio::select! {
+                number = self.next_call(), if has_joined => {
                     let args = codec::encode(&[Value::Vec3(glam::vec3(number as f32, 1.5, 2.5)), Value::Text(TEXT.into())]);
                     let messages = vec![pb::Message { kind: Some(Kind::Call(pb::Call { remote, id: number, args })) }];
-                    connection.send(pb::ClientFrame { tick: number, messages, ..Default::default() });
+                    send(pb::ClientFrame { tick: number, messages, ..Default::default() }).await?;
+                    continue;
                 }
-                event = connection.next() => match event {
-                    Some(Event::Tick(tick)) => self.hear_tick(*tick)?,
-                    other => bail!("the connection broke: {other:?}"),
-                },
+                bytes = incoming.next() => bytes.context("the connection closed")??,
+            };
+            self.bytes.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+            unacknowledged += bytes.len();
+            let frame = pb::ServerFrame::decode(bytes)?;
+            ensure!(frame.goodbye.is_none(), "a client was sent away: {:?}", frame.goodbye);
+            received += u64::from(frame.status.is_none());
+            if frame.status.is_some() || unacknowledged >= ACK_BYTES {
+                let pong = frame.status.as_ref().map_or(0, |status| status.ping);
+                send(pb::ClientFrame { pong, received, ..Default::default() }).await?;
+                unacknowledged = 0;
             }
+            if has_joined {
+                self.hear_tick(frame)?;
+                continue;
+            }
+            remote = frame.added.iter().find(|it| it.name == "echo").map_or(remote, |it| it.id);
+            has_joined = frame.tick > 0;
+            self.counts.lock().joined += usize::from(has_joined);
         }
+    }
+
+    async fn post(&self, port: u16, path: &str, body: &'static str) -> Result<serde_json::Value> {
+        let request = self.http.post(format!("http://127.0.0.1:{port}/{path}"));
+        let response = request.header("content-type", "application/json").body(body).send().await?;
+        Ok(serde_json::from_str(&response.error_for_status()?.text().await?)?)
     }
 
     fn hear_tick(&mut self, tick: pb::ServerFrame) -> Result<()> {
@@ -163,16 +189,7 @@ impl Client {
     }
 
     async fn on_colyseus(mut self, port: u16) -> Result<()> {
-        let request = outrigger_harness::http()?
-            .post(format!("http://127.0.0.1:{port}/matchmake/joinOrCreate/bench"));
-        let seat = request
-            .header("content-type", "application/json")
-            .body("{}")
-            .send()
-            .await?
-            .text()
-            .await?;
-        let seat: serde_json::Value = serde_json::from_str(&seat)?;
+        let seat = self.post(port, "matchmake/joinOrCreate/bench", "{}").await?;
         let [process, room, session] =
             ["processId", "roomId", "sessionId"].map(|key| seat[key].as_str().unwrap_or_default());
         let url = format!("ws://127.0.0.1:{port}/{process}/{room}?sessionId={session}");
@@ -197,7 +214,7 @@ impl Client {
     }
 
     fn hear_frame(&mut self, frame: &[u8]) -> Result<()> {
-        self.traffic.received.fetch_add(frame.len() as u64, Ordering::Relaxed);
+        self.bytes.fetch_add(frame.len() as u64, Ordering::Relaxed);
         match frame {
             [ROOM_STATE_PATCH, ..] => self.counts.lock().updates += 1,
             [ROOM_DATA, _, b'm', b'a', b'n', b'y', packed @ ..] => {

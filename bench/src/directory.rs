@@ -1,10 +1,12 @@
 //! A very large fleet's directory, on one real Redis.
 //!
 //! The gateways are the real ones' view, seating and directory, each with its own connection. Each node is
-//! a table of seats with a real broker, and calls to it are made in memory.
+//! a table of seats with a real broker, and calls to it are made in memory. Joins are timed at one
+//! gateway. The rest of the fleet, which would have machines of its own, runs at the lowest priority.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
@@ -13,6 +15,7 @@ use outrigger_gateway::{Members, Nodes, Seating, View};
 use outrigger_harness::{Redis, free_port};
 use outrigger_proto::{self as pb, NodeId, ServerId, server_info::State};
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{interval, sleep, timeout};
@@ -27,6 +30,8 @@ const PLAYERS: usize = 500;
 const SEATS: u32 = 60;
 /// Of a node's players, so many come each second, and as many go.
 const CHURN: f64 = 0.005;
+/// One gateway's share of the large fleet's joins, in a second.
+const TIMED_RATE: f64 = CHURN * (1000 * PLAYERS / GATEWAYS) as f64;
 /// What a node leaves for the console every five seconds.
 const HISTORY_BYTES: usize = 12 << 10;
 
@@ -50,7 +55,13 @@ struct Gateway {
 pub async fn all(method: Method) -> Result<()> {
     let measure = async |nodes: &usize| {
         let nodes = *nodes;
-        let run = move || tokio::runtime::Runtime::new()?.block_on(measure(method, nodes));
+        let run = move || {
+            let give_way = || _ = rustix::process::nice(19);
+            let rest =
+                Builder::new_multi_thread().enable_all().on_thread_start(give_way).build()?;
+            let timed = Builder::new_current_thread().enable_all().build()?;
+            timed.block_on(measure(method, nodes, rest.handle()))
+        };
         tokio::task::spawn_blocking(run).await?
     };
     let [[cores, p50, p99, own_cores], [_, small_p50, small_p99, _]] =
@@ -67,7 +78,7 @@ pub async fn all(method: Method) -> Result<()> {
 }
 
 /// Gives Redis's share of a core, a join's p50 and p99 in milliseconds, and this process's share.
-async fn measure(method: Method, count: usize) -> Result<[f64; 4]> {
+async fn measure(method: Method, count: usize, rest: &Handle) -> Result<[f64; 4]> {
     let redis = Redis::launch(free_port()?, "", false).await?;
     let url: outrigger_broker::RedisUrl = redis.url().parse()?;
     let backend = || Backend::redis(url.clone(), "bench");
@@ -76,26 +87,37 @@ async fn measure(method: Method, count: usize) -> Result<[f64; 4]> {
         Arc::new(Gateway { members: Members::new(backend().directory()), nodes: nodes.clone() })
     };
     let (gateways, mut tasks) = (Vec::from_iter((0..GATEWAYS).map(gateway)), JoinSet::new());
-    for gateway in gateways.clone() {
-        tasks.spawn(async move { gateway.members.keep_in_step().await });
+    let here = Handle::current();
+    let home = |gateway: usize| if gateway == 0 { &here } else { rest };
+    for (index, gateway) in gateways.iter().cloned().enumerate() {
+        tasks.spawn_on(async move { gateway.members.keep_in_step().await }, home(index));
     }
     for index in 0..count {
-        tasks.spawn(run_node(gateways[index % GATEWAYS].clone(), index, backend()));
+        tasks.spawn_on(run_node(gateways[index % GATEWAYS].clone(), index, backend()), rest);
         sleep(Duration::from_secs(10) / 1000).await;
     }
     sleep(Duration::from_secs(1)).await;
-    let times = Arc::new(Mutex::new(Vec::new()));
+    let (times, others) = (Arc::default(), Arc::default());
     let rate = CHURN * (count * PLAYERS) as f64;
-    tasks.spawn(keep_joining(gateways.clone(), rate, times.clone()));
+    // In a small fleet the timed gateway takes them all, to have enough for a percentile.
+    let timed_rate = rate.min(TIMED_RATE);
+    tasks.spawn(keep_joining(gateways[..1].to_vec(), timed_rate, Arc::clone(&times)));
+    if rate > timed_rate {
+        tasks.spawn_on(
+            keep_joining(gateways[1..].to_vec(), rate - timed_rate, Arc::clone(&others)),
+            rest,
+        );
+    }
     sleep(method.warm_up).await;
-    times.lock().clear();
+    [&times, &others].iter().for_each(|it| it.lock().clear());
     let (before, own) = (cpu_seconds([&redis.process])?, cpu_time::ProcessTime::now());
     let window = 2 * method.window;
     sleep(window).await;
     let (cpu, own) = (cpu_seconds([&redis.process])? - before, own.elapsed().as_secs_f64());
     let mut times: Vec<f64> = std::mem::take(&mut times.lock());
     let window = window.as_secs_f64();
-    ensure!(times.len() as f64 > 0.95 * rate * window, "only {} joins worked", times.len());
+    let joins = times.len() + others.lock().len();
+    ensure!(joins as f64 > 0.95 * rate * window, "only {joins} joins worked");
     let stayer = nodes[count - 1].seats.lock().players[PLAYERS / 2].0.clone();
     let holder = gateways[0].members.directory.holder(&stayer.player_id).await?;
     ensure!(holder == Some(stayer.visit), "the directory lacks a player");
@@ -107,11 +129,11 @@ async fn measure(method: Method, count: usize) -> Result<[f64; 4]> {
 
 async fn keep_joining(gateways: Vec<Arc<Gateway>>, rate: f64, times: Arc<Mutex<Vec<f64>>>) {
     let mut pace = interval(Duration::from_secs_f64(1.0 / rate));
-    for (number, gateway) in gateways.iter().cycle().enumerate() {
+    for gateway in gateways.iter().cycle() {
         pace.tick().await;
         let (gateway, times, began) = (gateway.clone(), times.clone(), Instant::now());
         tokio::spawn(async move {
-            if gateway.join(number).await.is_ok() {
+            if gateway.join().await.is_ok() {
                 times.lock().push(began.elapsed().as_secs_f64() * 1e3);
             }
         });
@@ -202,7 +224,9 @@ impl Seats {
 
 impl Gateway {
     /// Seats a player and records their arrival. Somebody else leaves, on each node in turn.
-    async fn join(&self, number: usize) -> Result<()> {
+    async fn join(&self) -> Result<()> {
+        static JOINS: AtomicUsize = AtomicUsize::new(0);
+        let number = JOINS.fetch_add(1, Ordering::Relaxed);
         let party = vec![pb::Identity { id: format!("player {number}"), ..Default::default() }];
         let player_id = party[0].id.clone();
         let request =

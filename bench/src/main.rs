@@ -4,6 +4,7 @@ mod clients;
 mod cost;
 mod directory;
 mod fleet;
+mod floors;
 mod luau;
 mod peers;
 mod saves;
@@ -18,6 +19,9 @@ use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
 use table::{Figure, compare, state};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Workload {

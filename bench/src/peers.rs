@@ -1,8 +1,6 @@
 //! The workloads with players, beside Colyseus.
 
-use std::io::Write;
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use outrigger_harness::{Process, free_port};
@@ -13,7 +11,7 @@ use tokio::time::sleep;
 use crate::clients::{Clients, Server, TICK};
 use crate::cost::{cpu_seconds, resident_bytes};
 use crate::fleet::{self, Fleet, Servers};
-use crate::{Figure, Method, compare};
+use crate::{Figure, Method, compare, floors};
 
 const CLIENTS: usize = 200;
 const TICKS_A_SECOND: f64 = 20.0;
@@ -151,7 +149,7 @@ pub async fn replication(method: Method) -> Result<()> {
         let window = measure(method, *contender, &settings, CLIENTS).await?;
         let bytes = window.bytes / window.updates;
         let floor = match contender {
-            Direct(WebSocket) => floor(method, bytes as usize).await?,
+            Direct(WebSocket) => floors::writes(method, CLIENTS, bytes as usize).await?,
             _ => 0.0,
         };
         Ok([window.tick_cost(CLIENTS), bytes, floor])
@@ -181,7 +179,11 @@ pub async fn replication(method: Method) -> Result<()> {
 pub async fn calls(method: Method) -> Result<()> {
     let figures = async |contender: &Contender| {
         let window = measure(method, *contender, &json!({ "workload": "calls" }), CLIENTS).await?;
-        Ok([window.message_cost(), window.p50, window.p99])
+        let floor = match contender {
+            Direct(WebSocket) => floors::echoes(method, CLIENTS).await?,
+            _ => 0.0,
+        };
+        Ok([window.message_cost(), window.p50, window.p99, floor])
     };
     let [direct, relayed, grpc, node, bun] = method.figures(EVERY_PATH, figures).await?;
     let rows = [
@@ -194,6 +196,7 @@ pub async fn calls(method: Method) -> Result<()> {
         compare(&format!("calls, {what}, relayed"), unit, &relayed[index], peer, Some(targets[0]));
         compare(&format!("calls, {what}, direct"), unit, &direct[index], peer, Some(targets[1]));
     }
+    compare("calls, CPU, direct", "µs", &direct[0], ("a bare TCP echo", &direct[3]), None);
     compare("calls, CPU, direct over gRPC", "µs", &grpc[0], better(&node[0], &bun[0]), None);
     Ok(())
 }
@@ -244,27 +247,4 @@ pub async fn idle(method: Method) -> Result<()> {
     compare("idle, memory a client, relayed", "KiB", relayed, better(&node, &bun), Some(0.6));
     compare("idle, memory a client, direct", "KiB", direct, better(&node, &bun), Some(0.6));
     Ok(())
-}
-
-/// Milliseconds of CPU that a tick takes if it does nothing but write `bytes` to each client's socket.
-async fn floor(method: Method, bytes: usize) -> Result<f64> {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-    let (mut readers, mut sockets) = (tokio::task::JoinSet::new(), Vec::new());
-    for _ in 0..CLIENTS {
-        let mut reader = tokio::net::TcpStream::connect(listener.local_addr()?).await?;
-        readers.spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
-        sockets.push(listener.accept()?.0);
-    }
-    let write = move || {
-        sockets.iter().try_for_each(|socket| socket.set_nodelay(true))?;
-        let (frame, started, cpu) = (vec![0; bytes], Instant::now(), cpu_time::ThreadTime::now());
-        let mut ticks = 0.0;
-        while started.elapsed() < method.window {
-            sockets.iter_mut().try_for_each(|socket| socket.write_all(&frame))?;
-            std::thread::sleep(Duration::from_secs_f64(1.0 / TICKS_A_SECOND));
-            ticks += 1.0;
-        }
-        anyhow::Ok(1e3 * cpu.elapsed().as_secs_f64() / ticks)
-    };
-    tokio::task::spawn_blocking(write).await?
 }

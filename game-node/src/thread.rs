@@ -61,7 +61,7 @@ pub async fn run(
         let runtime = match tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .max_io_events_per_tick(256)
-            .build()
+            .build_local(Default::default())
         {
             Ok(runtime) => runtime,
             Err(error) => return drop(ended.send(Err(error.to_string()))),
@@ -97,7 +97,9 @@ pub async fn run(
             ended: Some(ended),
         };
         // Each source has a bound of its own. Tokio's budget would end a turn after 128 players.
-        runtime.block_on(tokio::task::unconstrained(std::future::poll_fn(|cx| driver.poll(cx))));
+        let work = tokio::task::unconstrained(std::future::poll_fn(move |cx| driver.poll(cx)));
+        // As a task it is woken within the thread. Waking what `block_on` is given takes a system call.
+        let _ = runtime.block_on(runtime.spawn_local(work));
     });
     spawned.map_err(|error| error.to_string())?;
     ending.await.unwrap_or_else(|_| Err("its thread has panicked".to_owned()))

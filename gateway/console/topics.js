@@ -39,7 +39,7 @@ async function publish(topic, json) {
   }
 }
 
-button.onclick = async (event) => {
+button.onclick = async (/** @type {MouseEvent} */ event) => {
   if (event.detail > 1) return;
   if (tailing || !topicField.reportValidity()) return tailing?.abort();
   const topic = topicField.value;

@@ -15,6 +15,7 @@ use crate::auth::{Auth, AuthConfig, AuthError};
 use crate::limit::{JoinLimit, Limiter};
 use crate::membership::MembershipService;
 use crate::public::{MAX_REQUEST_BYTES, PublicService, REQUEST_TIME};
+use crate::relay_threads::RelayThreads;
 use crate::router::Router;
 use crate::trunks::Trunks;
 use crate::{console, relay, web};
@@ -109,7 +110,7 @@ impl Gateway {
         origins: Vec<HeaderValue>,
     ) -> axum::Router {
         let (router, stop) = (self.router.clone(), self.stop.clone());
-        let trunks = Arc::new(Trunks::new(router.secret.clone(), stop.clone()));
+        let trunks = Arc::new(Trunks::new(router.secret.clone(), RelayThreads::new(stop.clone())));
         let play = transport::play_routes(move |link| {
             tokio::spawn(stop.clone().run_until_cancelled_owned(relay::relay(
                 router.clone(),

@@ -18,6 +18,7 @@ mod placement;
 mod presence;
 mod public;
 mod relay;
+mod relay_threads;
 mod router;
 mod seating;
 mod trunks;

@@ -79,19 +79,20 @@ pub fn choose(view: &mut View, want: &Want, tried: &HashSet<Target>) -> Option<(
             load if load + i64::from(want.seats) <= share => (0, Reverse(known.report.started)),
             load => (load, Reverse(0)),
         });
-        let mut consider = |prospect, cost: i64, target: &dyn Fn() -> Target| {
+        let mut consider = |prospect, cost: i64, target: &dyn Fn() -> Option<Target>| {
             let rank = (known.suspect, prospect == Prospect::LooksFull, age, prospect, cost);
             let will_do = prospect == Prospect::HasSeats || !want.only_open;
             if will_do
                 && best.as_ref().is_none_or(|(best, _)| rank < *best)
-                && !tried.contains(&target())
+                && let Some(target) = target().filter(|it| !tried.contains(it))
             {
-                best = Some((rank, target()));
+                best = Some((rank, target));
             }
         };
-        for server in known.report.servers.iter().filter(|server| will_do(server, want)) {
+        for server in &known.report.servers {
             let taken = i64::from(server.players) + i64::from(server.reserved);
-            let target = || Target::Server(server.id());
+            // Its text is read only if its numbers are the best so far.
+            let target = || will_do(server, want).then(|| Target::Server(server.id()));
             let fits = taken + i64::from(want.seats) <= i64::from(server.max_players);
             let cost = if settings.spread { taken } else { -taken };
             match server.state() {
@@ -110,7 +111,7 @@ pub fn choose(view: &mut View, want: &Want, tried: &HashSet<Target>) -> Option<(
             } else {
                 Prospect::LooksFull
             };
-            consider(prospect, load(known), &|| Target::Node(known.report.id()));
+            consider(prospect, load(known), &|| Some(Target::Node(known.report.id())));
         }
     }
     view.cursor = next_cursor.unwrap_or_default();

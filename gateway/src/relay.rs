@@ -27,6 +27,7 @@ pub async fn relay(router: Arc<Router>, trunks: Arc<Trunks>, mut player: Link) {
 }
 
 async fn carry(mut player: Link, mut node: Link, hello: Bytes) {
+    player.adopt();
     metrics::gauge!("outrigger_relayed_players").increment(1);
     let goodbye = match node.outgoing.send(hello).await {
         Ok(()) => pump(&mut player, node).await,

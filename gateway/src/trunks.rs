@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
+
+use crate::relay_threads::RelayThreads;
 
 /// A task has one core, so a node gets another trunk for each so many players.
 const TRUNK_PLAYERS: usize = 2048;
@@ -23,7 +24,7 @@ type Job = BoxFuture<'static, ()>;
 
 pub struct Trunks {
     secret: Secret,
-    stop: CancellationToken,
+    threads: RelayThreads,
     by_node: Mutex<HashMap<Url, Arc<tokio::sync::Mutex<Vec<Running>>>>>,
 }
 
@@ -44,8 +45,8 @@ struct Task {
 }
 
 impl Trunks {
-    pub fn new(secret: Secret, stop: CancellationToken) -> Self {
-        Self { secret, stop, by_node: Mutex::default() }
+    pub fn new(secret: Secret, threads: RelayThreads) -> Self {
+        Self { secret, threads, by_node: Mutex::default() }
     }
 
     /// A trunk that has room, to the node whose admin port is at `url`.
@@ -58,7 +59,11 @@ impl Trunks {
             return Ok(running.clone());
         }
         self.forget_unused();
-        let running = self.start(dial_trunk(url, &self.secret).await?);
+        let (url, secret) = (url.clone(), self.secret.clone());
+        let start = async move { dial_trunk(&url, &secret).await.map(Running::start) };
+        let stopped = |_| LinkError::Broken("the gateway is stopping".to_owned());
+        let thread = self.threads.next().map_err(|error| LinkError::Broken(error.to_string()))?;
+        let running = thread.spawn(start).await.map_err(stopped)??;
         trunks.push(running.clone());
         Ok(running)
     }
@@ -69,8 +74,10 @@ impl Trunks {
             trunks.get_mut().iter().any(|it| it.trunk.load().is_some())
         });
     }
+}
 
-    fn start(&self, reader: TrunkReader) -> Running {
+impl Running {
+    fn start(reader: TrunkReader) -> Self {
         let (trunk, (jobs, new_jobs)) = (reader.trunk().clone(), mpsc::unbounded_channel());
         let mut task = Task {
             trunk: trunk.clone(),
@@ -82,12 +89,10 @@ impl Trunks {
         };
         // The channels' windows bound a turn. Tokio's own budget would end one after 128 players.
         let work = tokio::task::unconstrained(std::future::poll_fn(move |cx| task.poll(cx)));
-        tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
-        Running { trunk, jobs }
+        tokio::spawn(work);
+        Self { trunk, jobs }
     }
-}
 
-impl Running {
     /// Opens a link to the node, and runs what `job` makes of it in the trunk's task.
     pub fn carry(&self, job: impl FnOnce(Link) -> Job) {
         let _ = self.jobs.send(job(self.trunk.open()));

@@ -15,6 +15,7 @@ mod logins;
 mod membership;
 mod operations;
 mod playing;
+mod promptness;
 mod proxies;
 mod public_keys;
 mod resume;

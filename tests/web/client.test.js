@@ -223,6 +223,8 @@ test("the game is told which reliable messages may not have arrived, and which s
   const later = record(again.client.undelivered, (messages) => messages.map((it) => [it.args[0], it.isLost]));
   again.game.chat("confirmed");
   await again.game.chatted.wait();
+  // The receipt comes with the tick.
+  await again.run("");
   way.hold();
   again.game.chat("in doubt");
   way.cut();
@@ -257,7 +259,7 @@ test("the largest value gets through 256 kbit/s", async (t) => {
 test("the client follows a transfer, and then a reload", async (t) => {
   const { fleet, client, game, run } = await start(t);
   const moved = client.arrived.wait();
-  await run(`game.fleet:transfer(player, { serverId = game.fleet:reserve("match"), data = 7 })`);
+  await run(`task.wait(); game.fleet:transfer(player, { serverId = game.fleet:reserve("match"), data = 7 })`);
   const [match] = await moved;
   assert.deepEqual([await match.net.event("greeting").wait(), game.world.destroyed], [["match", 7], true]);
 

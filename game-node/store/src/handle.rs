@@ -118,11 +118,6 @@ impl StoreHandle {
         }
     }
 
-    /// What has come since the last call.
-    pub fn events(&mut self) -> impl Iterator<Item = Event> {
-        (0..self.events.len()).map_while(|_| self.events.try_recv().ok())
-    }
-
     pub fn poll_event(&mut self, cx: &mut Context) -> Poll<Option<Event>> {
         self.events.poll_recv(cx)
     }

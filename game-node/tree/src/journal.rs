@@ -33,6 +33,7 @@ impl Journal {
         self.moved.entry(id).or_insert(false);
     }
 
+    #[inline]
     pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot) {
         // Whoever first sees an instance gets all of it anyway.
         if !node.shown_to.is_nobody() {

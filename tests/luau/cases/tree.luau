@@ -173,3 +173,37 @@ same({ copy.name, copy.part.size, copy.main.value }, { "model", vec3(2, 2, 2), c
 same(copy.part:getAttribute("links"), { copy.part, outside })
 same(model:clone().parent, nil)
 same(player("ann").character:clone().owner, "")
+
+--- a property that is read and written again and again keeps its rules
+--: server
+local a, b, flag = world:add("Part"), world:add("Part"), world:add("BoolValue")
+for _ = 1, 3 do
+	a.position += vec3(1, 0, 0)
+	b.position += a.position
+	a.size += a.position
+	flag.value = not flag.value
+end
+same({ a.position, b.position, a.size, flag.value }, { vec3(3, 0, 0), vec3(6, 0, 0), vec3(7, 1, 1), true })
+same(a.cframe, cframe(3, 0, 0))
+for _, wrong in { 1, true, "far" } do
+	assert(not pcall(function()
+		a.position = wrong
+	end))
+end
+assert(not pcall(function()
+	return a[1]
+end))
+
+local heard = 0
+a.changed:connect(function()
+	heard += 1
+end)
+a.position += vec3(1, 0, 0)
+same(heard, 1)
+
+b.position += vec3(1, 0, 0)
+b:destroy()
+same(b.position, vec3(7, 0, 0))
+assert(not pcall(function()
+	b.position = vec3(0, 0, 0)
+end))

@@ -1,6 +1,6 @@
 //! The properties that scripts use most, found by the addresses of the userdata and of the name.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use mlua::{AnyUserData, Lua, LuaString};
 use outrigger_tree::{Class, InstanceId, Value};
@@ -13,6 +13,9 @@ use crate::kernel::shortcut::{Address, Plain, Shortcut};
 /// No class has rules for these, and they take any value of their type.
 const NAMES: [&str; 3] = ["position", "value", "size"];
 
+/// An instance, and where a property is among its properties.
+type Found = (InstanceId, usize);
+
 pub struct PlainMembers {
     /// The strings are kept so that their addresses stay theirs.
     _strings: Vec<LuaString>,
@@ -21,6 +24,8 @@ pub struct PlainMembers {
     positions: Vec<[Option<usize>; NAMES.len()]>,
     /// The userdata of the instances that are in the tree.
     objects: RefCell<FxHashMap<Address, (InstanceId, Class)>>,
+    /// What was last found. A property that is read is often written next.
+    last: Cell<Option<([Address; 2], Found)>>,
 }
 
 impl PlainMembers {
@@ -34,6 +39,7 @@ impl PlainMembers {
             _strings: strings,
             positions: Class::all().map(positions).collect(),
             objects: RefCell::default(),
+            last: Cell::new(None),
         })
     }
 
@@ -45,17 +51,25 @@ impl PlainMembers {
     }
 
     pub fn forget(&self, data: &AnyUserData) {
+        self.last.set(None);
         self.objects.borrow_mut().remove(&data.to_pointer());
     }
 
-    fn find(&self, object: Address, name: Address) -> Option<(InstanceId, usize)> {
-        let name = self.names.iter().position(|it| *it == name)?;
+    #[inline]
+    fn find(&self, object: Address, name: Address) -> Option<Found> {
+        if let Some((_, found)) = self.last.get().filter(|(key, _)| *key == [object, name]) {
+            return Some(found);
+        }
+        let index = self.names.iter().position(|it| *it == name)?;
         let (id, class) = *self.objects.borrow().get(&object)?;
-        Some((id, self.positions[class as usize][name]?))
+        let found = (id, self.positions[class as usize][index]?);
+        self.last.set(Some(([object, name], found)));
+        Some(found)
     }
 }
 
 impl Shortcut for Instances {
+    #[inline]
     fn get(&self, object: Address, name: Address) -> Option<Plain> {
         let (id, index) = self.plain.find(object, name)?;
         match *self.tree().get(id)?.property_at(index)? {
@@ -66,6 +80,7 @@ impl Shortcut for Instances {
         }
     }
 
+    #[inline]
     fn set(&self, object: Address, name: Address, value: Plain) -> Option<()> {
         let (id, index) = self.plain.find(object, name)?;
         if self.kernel.signals.is_heard(&self.signals.changed.of(id)) {

@@ -32,8 +32,8 @@ pub struct Outgoing {
     pub serial: u64,
     pub to: To,
     pub kind: Kind,
-    /// Whether somebody is waiting for it: it is part of a call, or goes back to whoever set it off.
-    pub is_awaited: bool,
+    /// The player whose message set it off.
+    cause: Option<InstanceId>,
     /// Who could see its remote when it was sent. A later change must not let others hear it.
     pub may_hear: Audience,
     /// The arguments as a list, if they refer to instances, which not every player may see.
@@ -106,7 +106,7 @@ impl Outbox {
             serial: message.serial,
             to: To::Player(player),
             kind: message.kind.clone(),
-            is_awaited: message.is_awaited,
+            cause: message.cause,
             may_hear: message.may_hear.clone(),
             referring: message.referring.clone(),
             _charge: self.charge_for(&message.kind),
@@ -121,13 +121,11 @@ impl Outbox {
         let may_hear =
             remote_of(&kind).map_or(Audience::EVERYONE, |id| self.instances.tree().audience(id));
         let serial = self.sent.replace(self.sent.get() + 1);
-        let is_awaited = matches!(kind, Kind::Call(_) | Kind::Answer(_))
-            || matches!(to, To::Player(player) if self.kernel.lineages.sender() == Some(player));
         self.queue.borrow_mut().push(Outgoing {
             serial,
             to,
             kind,
-            is_awaited,
+            cause: self.kernel.lineages.sender(),
             may_hear,
             referring,
             _charge,
@@ -136,6 +134,11 @@ impl Outbox {
 }
 
 impl Outgoing {
+    /// Whether the player is waiting for it: it is part of a call, or they set it off.
+    pub fn is_awaited_by(&self, player: InstanceId) -> bool {
+        matches!(self.kind, Kind::Call(_) | Kind::Answer(_)) || self.cause == Some(player)
+    }
+
     /// The remote that the message is on.
     pub fn remote(&self) -> Option<InstanceId> {
         remote_of(&self.kind)

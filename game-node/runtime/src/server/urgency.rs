@@ -36,7 +36,8 @@ impl Urgency {
                     continue;
                 }
             };
-            let is_urgent = |player: &&InstanceId| message.is_awaited || ends_lull(Some(**player));
+            let is_urgent =
+                |player: &&InstanceId| message.is_awaited_by(**player) || ends_lull(Some(**player));
             self.players.extend(named.iter().filter(is_urgent));
         }
         self.unseen = outbox.next_serial();
