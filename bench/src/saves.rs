@@ -39,7 +39,11 @@ async fn measure(method: Method, Pace { pause, changing }: &Pace) -> Result<[f64
         let json = get.args(["store", &store, "get", "players", "player 1"]).output().await?.stdout;
         let saves =
             serde_json::from_slice::<Value>(&json)?["saves"].as_f64().context("no count")?;
-        anyhow::Ok((Instant::now(), saves, fleet.metric("outrigger_tick_seconds_sum").await?))
+        anyhow::Ok((
+            Instant::now(),
+            saves,
+            fleet.metric("outrigger_tick_seconds_sum{place=\"main\"}").await?,
+        ))
     };
     sleep(Duration::from_secs(5)).await;
     wait_until("the first save", async || reading().await.is_ok_and(|(_, saves, _)| saves > 0.0))

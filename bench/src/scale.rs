@@ -61,7 +61,11 @@ pub async fn throng(method: Method) -> Result<()> {
         let read = async || {
             let quick =
                 fleet.metric("outrigger_tick_seconds_bucket{place=\"main\",le=\"0.025\"}").await?;
-            anyhow::Ok((quick, fleet.metric("outrigger_tick_seconds_count").await?, Instant::now()))
+            anyhow::Ok((
+                quick,
+                fleet.metric("outrigger_tick_seconds_count{place=\"main\"}").await?,
+                Instant::now(),
+            ))
         };
         let before = read().await?;
         *clients.counts.lock() = Default::default();
@@ -106,7 +110,7 @@ pub async fn world(method: Method) -> Result<()> {
         let within = fleet
             .metric(&format!("outrigger_tick_seconds_bucket{{place=\"main\",le=\"{seconds}\"}}"))
             .await?;
-        anyhow::Ok(fleet.metric("outrigger_tick_seconds_count").await? - within)
+        anyhow::Ok(fleet.metric("outrigger_tick_seconds_count{place=\"main\"}").await? - within)
     };
     let before = slower_than("0.05").await?;
     for _ in 0..10 {

@@ -84,8 +84,9 @@ pub fn fault_costs(
         absences().for_each(|it| {
             out_ms.record(it.ended.unwrap_or(ended).saturating_duration_since(it.began))
         });
-        // A message that was sent just before a fault may still have been on its way.
-        let is_ours = |time: Instant| last_before(time + GRAIN) == Some(index);
+        // A probe's time has been rounded down twice, and one that was sent just before a fault may
+        // still have been on its way.
+        let is_ours = |time: Instant| last_before(time + 3 * GRAIN) == Some(index);
         FaultCost {
             fault: hit.fault.name().to_owned(),
             second: (hit.at - started).as_secs_f64(),
@@ -129,10 +130,11 @@ fn each_absence_and_delay_goes_to_the_fault_that_caused_it() {
     for (second, ms) in [(2, 900), (6, 70), (6, 20)] {
         delays.record(at(second), std::time::Duration::from_millis(ms));
     }
+    delays.record(at(10) - 2 * GRAIN, std::time::Duration::from_secs(2));
     let costs =
         fault_costs(&struck, &Tally { absences, ..Tally::default() }, &delays, start, at(30));
     let seen = costs.iter().map(|it| {
         (it.dropped, it.moved, it.out_ms.percentiles().max as u64 / 1000, it.topic_delay_ms)
     });
-    assert_eq!(Vec::from_iter(seen), [(0, 1, 2, Some(70)), (1, 0, 4, None)]);
+    assert_eq!(Vec::from_iter(seen), [(0, 1, 2, Some(70)), (1, 0, 4, Some(2000))]);
 }
