@@ -43,19 +43,19 @@ pub struct Changes {
     pub releases: Vec<Claim>,
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Written {
-    /// Whether the directory had all of this writer's earlier changes.
-    pub was_whole: bool,
-    /// The holders that have lost a key to a later claim.
-    pub losers: Vec<String>,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct FeedEntry {
     pub position: String,
     pub age: Duration,
-    pub value: Bytes,
+    pub content: FeedContent,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FeedContent {
+    Written(Bytes),
+    /// A holder that has lost a key to a later claim. The call that finds this out adds it, so it is
+    /// known even if that call's answer is lost.
+    Loser(String),
 }
 
 /// Each call is atomic, and fails within two seconds if Redis does not answer.
@@ -66,8 +66,8 @@ pub trait Directory: Send + Sync {
     /// All but those with the ids in `except`.
     async fn leases(&self, except: &[String]) -> Result<Vec<Lease>, Unavailable>;
 
-    /// The claims last for `ttl`.
-    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<Written, Unavailable>;
+    /// The claims last for `ttl`. Returns whether the directory had all of this writer's earlier changes.
+    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<bool, Unavailable>;
 
     /// A page of the entries after a position, or from the first if the feed has no such position.
     async fn read(&self, after: &str) -> Result<Vec<FeedEntry>, Unavailable>;

@@ -24,7 +24,9 @@ mod trial;
 pub use backend::Backend;
 pub use broker::{Broker, Endpoint, Unflushed};
 pub use connection::Unavailable;
-pub use directory::{Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedEntry, Lease, Written};
+pub use directory::{
+    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Lease,
+};
 pub use inbox::Delivery;
 pub use lane::weight;
 pub use redis::{BadUrl, RedisUrl};

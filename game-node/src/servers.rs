@@ -57,7 +57,8 @@ impl Servers {
         });
         servers.with_table(|_, _| ());
         tokio::spawn(servers.clone().keep_time());
-        tokio::spawn(servers.clone().cover_for_threads());
+        // Tokio's budget would end a round after 128 players.
+        tokio::spawn(tokio::task::unconstrained(servers.clone().cover_for_threads()));
         servers
     }
 

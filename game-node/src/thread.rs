@@ -41,7 +41,8 @@ struct Driver {
     fleet_calls: BTreeMap<CallKey, AbortHandle>,
     samples: SampleRecorder,
     tick_seconds: metrics::Histogram,
-    ended: Option<oneshot::Sender<Result<(), String>>>,
+    /// Is told how the server ends, and is `None` from then on.
+    ending: Option<oneshot::Sender<Result<(), String>>>,
     /// Keeps the node from ending before this server has saved.
     saving: Option<TaskTrackerToken>,
 }
@@ -60,7 +61,9 @@ pub async fn run(
     let spawned = thread.spawn(move || {
         let runtime = match tokio::runtime::Builder::new_current_thread()
             .enable_all()
-            .max_io_events_per_tick(256)
+            // A server whose ticks overrun never sleeps, and must still hear its sockets.
+            .event_interval(2)
+            .max_io_events_per_tick(4096)
             .build_local(Default::default())
         {
             Ok(runtime) => runtime,
@@ -94,7 +97,7 @@ pub async fn run(
             players: HashMap::new(),
             fleet_calls: BTreeMap::new(),
             samples: SampleRecorder::default(),
-            ended: Some(ended),
+            ending: Some(ended),
         };
         // Each source has a bound of its own. Tokio's budget would end a turn after 128 players.
         let work = tokio::task::unconstrained(std::future::poll_fn(move |cx| driver.poll(cx)));
@@ -145,7 +148,7 @@ impl Driver {
             self.core.handle(input, now);
         };
         // Ticks end with the scripts, and goodbyes must still be read.
-        if is_tick_due || self.ended.is_none() {
+        if is_tick_due || self.ending.is_none() {
             self.links.begin_tick(now, &mut hear);
         }
         self.links.read(now, &mut hear);
@@ -253,7 +256,7 @@ impl Driver {
                     self.take_mail(mail, Instant::now());
                 }
                 self.players.clear();
-                self.ended.take().map(|ended| ended.send(ending));
+                self.ending.take().map(|ended| ended.send(ending));
             }
         }
     }

@@ -11,9 +11,9 @@ const WHOLE_INTERVAL: Duration = FEED_TIME.checked_div(2).unwrap();
 
 /// What the feed was last told of one node, and when it was last told all of it.
 #[derive(Default)]
-pub struct Written(Option<(pb::NodeReport, Instant)>);
+pub struct Encoder(Option<(pb::NodeReport, Instant)>);
 
-impl Written {
+impl Encoder {
     pub fn add(&mut self, now: Instant, report: pb::NodeReport, entry: &mut pb::FeedEntry) {
         match &mut self.0 {
             Some((last, whole_at))
@@ -50,9 +50,9 @@ fn change(last: &pb::NodeReport, report: &pb::NodeReport) -> Change {
 
 /// Each node's report as the feed has it, and when that was read.
 #[derive(Default)]
-pub struct Read(HashMap<String, (pb::NodeReport, Instant)>);
+pub struct Decoder(HashMap<String, (pb::NodeReport, Instant)>);
 
-impl Read {
+impl Decoder {
     /// Gives `learn` each report that the entry brings up to date. A change whose base is not known is
     /// passed over, as is one that comes late from a gateway that the node has left.
     pub fn apply(
@@ -108,13 +108,13 @@ mod tests {
         pb::NodeReport { node_id: "a".into(), sequence, servers, ..Default::default() }
     }
 
-    fn entry(written: &mut Written, now: Instant, report: &pb::NodeReport) -> pb::FeedEntry {
+    fn entry(written: &mut Encoder, now: Instant, report: &pb::NodeReport) -> pb::FeedEntry {
         let mut entry = pb::FeedEntry::default();
         written.add(now, report.clone(), &mut entry);
         entry
     }
 
-    fn learnt(read: &mut Read, entry: pb::FeedEntry) -> Option<pb::NodeReport> {
+    fn learnt(read: &mut Decoder, entry: pb::FeedEntry) -> Option<pb::NodeReport> {
         let mut last = None;
         read.apply(Instant::now(), entry, |it| last = Some(it.clone()));
         last

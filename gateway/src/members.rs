@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use outrigger_broker::{Directory, FEED_PAGE, Unavailable};
+use outrigger_broker::{Directory, FEED_PAGE, FeedContent, Unavailable};
 use outrigger_proto as pb;
 use parking_lot::Mutex;
 use prost::Message;
@@ -34,7 +34,7 @@ pub struct Members {
 
 struct Reader {
     position: String,
-    reports: feed::Read,
+    reports: feed::Decoder,
     /// When the last reading began.
     began: Instant,
 }
@@ -47,8 +47,12 @@ impl Members {
             directory,
             outbox: Outbox::new(uuid::Uuid::new_v4().simple().to_string()).into(),
             unwritten: Notify::new(),
-            reader: Reader { position: String::new(), reports: feed::Read::default(), began: now }
-                .into(),
+            reader: Reader {
+                position: String::new(),
+                reports: feed::Decoder::default(),
+                began: now,
+            }
+            .into(),
             complete_at: (now + LEASE).into(),
         }
     }
@@ -67,10 +71,7 @@ impl Members {
     /// Takes a report from a node's stream. It does not wait for Redis, so that nodes stay while that is away.
     pub fn hear(&self, mut report: pb::NodeReport, is_first: bool) -> pb::ReportAck {
         let (now, mut outbox) = (Instant::now(), self.outbox.lock());
-        if is_first {
-            outbox.start_afresh(&report.id());
-        }
-        let ack = outbox.hear(now, &mut report);
+        let ack = outbox.hear(now, &mut report, is_first);
         drop(outbox);
         self.view.lock().learn(report, now + LEASE);
         self.unwritten.notify_one();
@@ -80,12 +81,6 @@ impl Members {
     /// Gives a player's claim to this visit. Returns its `since`, and the visit that had the claim.
     pub async fn take(&self, presence: pb::Presence) -> Result<(u64, Option<String>), Unavailable> {
         self.directory.take(&claim(presence), CLAIM_TIME).await
-    }
-
-    /// Has a visit ended by way of its node's next report.
-    pub fn supersede(&self, visit: String) {
-        self.outbox.lock().supersede(visit);
-        self.unwritten.notify_one();
     }
 
     /// Whether the view has had the chance to learn of every node.
@@ -106,7 +101,7 @@ impl Members {
                 continue;
             };
             let answer = self.directory.write(&changes, CLAIM_TIME).await.ok();
-            let pause = self.outbox.lock().written(answer);
+            let pause = self.outbox.lock().written(changes, answer);
             sleep(pause).await;
         }
     }
@@ -131,13 +126,19 @@ impl Members {
             let page = self.directory.read(&reader.position).await?;
             let is_last = page.len() < FEED_PAGE;
             for stored in page {
-                let entry = pb::FeedEntry::decode(stored.value).unwrap_or_default();
-                entry.superseded.iter().for_each(|visit| self.outbox.lock().tell_node(visit));
-                reader.reports.apply(asked, entry, |report| {
+                let learn = |report: &pb::NodeReport| {
                     if stored.age < LEASE {
                         self.view.lock().learn(report.clone(), asked + LEASE - stored.age);
                     }
-                });
+                };
+                match stored.content {
+                    FeedContent::Written(bytes) => reader.reports.apply(
+                        asked,
+                        Message::decode(bytes).unwrap_or_default(),
+                        learn,
+                    ),
+                    FeedContent::Loser(visit) => self.outbox.lock().supersede(visit),
+                }
                 reader.position = stored.position;
                 // Joins are served in between.
                 tokio::task::yield_now().await;

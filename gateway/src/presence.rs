@@ -26,12 +26,12 @@ pub async fn arrive(router: &Router, mut presence: pb::Presence) -> pb::Presence
     presence.since = since;
     if let Some(old) = old.filter(|old| *old != presence.visit).map(VisitId::new) {
         let end = async {
-            is_in_fleet(router, &old).await
-                && evict(router, &old, pb::Goodbye::replaced()).await.is_ok()
+            if is_in_fleet(router, &old).await {
+                let _ = evict(router, &old, pb::Goodbye::replaced()).await;
+            }
         };
-        if timeout_at(deadline, end).await != Ok(true) {
-            router.members.supersede(old.to_string());
-        }
+        // If this fails, its node hears by way of the feed.
+        let _ = timeout_at(deadline, end).await;
     }
     presence
 }

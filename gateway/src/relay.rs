@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{SinkExt, StreamExt};
+use futures_util::{FutureExt, SinkExt, StreamExt};
 use outrigger_proto::{self as pb, goodbye::Reason};
 use outrigger_transport::{self as transport, Link, LinkError};
 use prost::Message;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::router::Router;
 use crate::trunks::{Running, Trunks};
@@ -19,18 +19,33 @@ use crate::trunks::{Running, Trunks};
 /// Once one direction has ended, how long the other may go on.
 const PARTING_TIME: Duration = Duration::from_secs(2);
 
+/// How long a player has to read what is left, once the node has let go.
+const READING_TIME: Duration = Duration::from_secs(15);
+
 pub async fn relay(router: Arc<Router>, trunks: Arc<Trunks>, mut player: Link) {
     match connect(&router, &trunks, &mut player).await {
-        Ok((trunk, hello)) => trunk.carry(|node| Box::pin(carry(player, node, hello))),
+        Ok((running, hello)) => {
+            let (node, node_ended) = running.trunk.open();
+            running.run(Box::pin(carry(player, node, node_ended, hello)));
+        }
         Err(goodbye) => refuse(player, goodbye),
     }
 }
 
-async fn carry(mut player: Link, mut node: Link, hello: Bytes) {
+async fn carry(
+    mut player: Link,
+    mut node: Link,
+    node_ended: impl Future<Output = ()>,
+    hello: Bytes,
+) {
     player.adopt();
     metrics::gauge!("outrigger_relayed_players").increment(1);
     let goodbye = match node.outgoing.send(hello).await {
-        Ok(()) => pump(&mut player, node).await,
+        Ok(()) => tokio::select! {
+            biased;
+            goodbye = pump(&mut player, node) => goodbye,
+            () = node_ended.then(|()| Box::pin(sleep(READING_TIME))) => None,
+        },
         Err(_) => None,
     };
     metrics::gauge!("outrigger_relayed_players").decrement(1);

@@ -35,7 +35,8 @@ impl RelayThreads {
         let (sender, started) = std::sync::mpsc::channel();
         let stopped = self.stop.clone().cancelled_owned();
         std::thread::Builder::new().name("relay".to_owned()).spawn(move || {
-            match Builder::new_current_thread().enable_all().build() {
+            // A busy trunk's task never sleeps, and must still hear its sockets.
+            match Builder::new_current_thread().enable_all().event_interval(2).build() {
                 Ok(runtime) => {
                     let _ = sender.send(Ok(runtime.handle().clone()));
                     runtime.block_on(stopped);

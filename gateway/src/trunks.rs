@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use outrigger_transport::{Link, LinkError, Secret, Trunk, TrunkReader, Url, Wakes, dial_trunk};
+use outrigger_transport::{LinkError, Secret, Trunk, TrunkReader, Url, Wakes, dial_trunk};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -30,7 +30,7 @@ pub struct Trunks {
 
 #[derive(Clone)]
 pub struct Running {
-    trunk: Trunk,
+    pub trunk: Trunk,
     jobs: UnboundedSender<Job>,
 }
 
@@ -93,9 +93,9 @@ impl Running {
         Self { trunk, jobs }
     }
 
-    /// Opens a link to the node, and runs what `job` makes of it in the trunk's task.
-    pub fn carry(&self, job: impl FnOnce(Link) -> Job) {
-        let _ = self.jobs.send(job(self.trunk.open()));
+    /// Runs a player's job in the trunk's task.
+    pub fn run(&self, job: Job) {
+        let _ = self.jobs.send(job);
     }
 }
 

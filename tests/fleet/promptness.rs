@@ -23,6 +23,16 @@ const SERVER: &str = r#"
         for step = 1, steps do store("s"):set("key", step) end
         return game.tick - began
     end
+    function commands.overrun()
+        game.stepped:connect(function()
+            local began = os.clock()
+            repeat until os.clock() - began > 0.55
+        end)
+    end
+    local turns = -1
+    local function again() turns += 1; task.defer(again) end
+    function commands.defer() again(); return game.tick end
+    function commands.turns() return turns end
     local returned = 0
     messaging:subscribe("ball", function(hits, from)
         returned = hits
@@ -143,4 +153,48 @@ async fn a_node_of_another_revision_is_refused() {
     let acks = gateway.register(futures_util::stream::iter([report])).await;
     let refusal = acks.unwrap().into_inner().message().await.unwrap_err();
     assert_eq!(refusal.message(), pb::OTHER_REVISION);
+}
+
+#[tokio::test]
+async fn a_gateway_lets_go_of_a_player_who_has_stopped_reading() {
+    let game = game();
+    let fleet = fleet_of(&game, 1).await;
+    let (ann, gateway) = (fleet.bot(login("ann")).await, &fleet.gateways[0]);
+    let ticket = gateway.join(login("eve")).await.unwrap().ticket;
+    let hello = pb::Hello { protocol_version: 1, ticket, resumable: true, ..Default::default() };
+    let mut eve = Raw::hello(&gateway.url, WebSocket, hello).await;
+    eve.until(|frame| frame.welcome).await;
+    for _ in 0..6 {
+        ann.ask("flood", &[text("eve")]).await.unwrap();
+    }
+    until("only ann", async || gateway.metric("outrigger_relayed_players").await == 1.0).await;
+}
+
+#[tokio::test]
+async fn a_server_whose_ticks_overrun_goes_on_reading_its_own_sockets() {
+    let game = game();
+    let fleet = fleet_of(&game, 1).await;
+    let ticket = fleet.gateways[0].join(login("ann")).await.unwrap().ticket;
+    let mut ann = Raw::with_ticket(&fleet.nodes[0].url, WebSocket, &ticket).await;
+    ann.until(|frame| frame.welcome).await;
+    let mut ticks = Vec::new();
+    for command in ["overrun", "tick", "tick", "tick"] {
+        ann.send(net_frame("do", &[text(command)])).await;
+        ticks.push(ann.until(|frame| (!frame.messages.is_empty()).then_some(frame.tick)).await);
+    }
+    assert!(ticks[3] - ticks[0] < 25, "{ticks:?}");
+}
+
+#[tokio::test]
+async fn messages_do_not_hurry_deferred_threads_and_a_loop_of_requests_is_paced() {
+    let game = game();
+    let fleet = fleet_of(&game, 1).await;
+    let bot = fleet.bot(login("ann")).await;
+    let began = number(&bot, "defer").await;
+    for _ in 0..STEPS as u32 {
+        number(&bot, "tick").await;
+    }
+    let (turns, ticks) = (number(&bot, "turns").await, number(&bot, "tick").await - began);
+    assert!(turns <= 2.0 * (ticks + 1.0), "{turns} turns in {ticks} ticks");
+    assert!(number(&bot, "save").await >= 5.0);
 }

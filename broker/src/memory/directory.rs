@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::Memory;
 use crate::{
-    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedEntry, Lease, Unavailable, Written,
+    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Lease, Unavailable,
 };
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Entries {
     /// The number of each writer's last changes.
     written: HashMap<String, u64>,
     /// Each entry's position, and when it was added.
-    feed: VecDeque<(u64, Instant, Bytes)>,
+    feed: VecDeque<(u64, Instant, FeedContent)>,
     last_position: u64,
 }
 
@@ -29,6 +29,12 @@ impl Entries {
             .get(key)
             .filter(|(_, expires)| *expires > Instant::now())
             .map(|(claim, _)| claim)
+    }
+
+    fn announce(&mut self, content: FeedContent) {
+        while self.feed.pop_front_if(|(_, added, _)| added.elapsed() > FEED_TIME).is_some() {}
+        self.last_position += 1;
+        self.feed.push_back((self.last_position, Instant::now(), content));
     }
 
     fn put(&mut self, claim: Claim, ttl: Duration) {
@@ -59,38 +65,39 @@ impl Directory for Memory {
         })))
     }
 
-    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<Written, Unavailable> {
-        let (entries, mut losers) = (&mut *self.entries.lock(), Vec::new());
+    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<bool, Unavailable> {
+        let entries = &mut *self.entries.lock();
         let last = entries.written.insert(changes.writer.clone(), changes.number);
-        while entries.feed.pop_front_if(|(_, added, _)| added.elapsed() > FEED_TIME).is_some() {}
         if !changes.entry.is_empty() {
-            entries.last_position += 1;
-            entries.feed.push_back((entries.last_position, Instant::now(), changes.entry.clone()));
+            entries.announce(FeedContent::Written(changes.entry.clone()));
         }
         for claim in &changes.claims {
-            match entries.claim(&claim.key).filter(|other| other.holder != claim.holder) {
-                Some(other) if other.since >= claim.since => losers.push(claim.holder.clone()),
+            let other =
+                entries.claim(&claim.key).filter(|other| other.holder != claim.holder).cloned();
+            let loser = match other {
+                Some(other) if other.since >= claim.since => Some(claim.holder.clone()),
                 other => {
-                    losers.extend(other.map(|it| it.holder.clone()));
                     entries.put(claim.clone(), ttl);
+                    other.map(|it| it.holder)
                 }
-            }
+            };
+            loser.into_iter().for_each(|it| entries.announce(FeedContent::Loser(it)));
         }
         for claim in &changes.releases {
             if entries.claim(&claim.key).is_some_and(|held| held.holder == claim.holder) {
                 entries.claims.remove(&claim.key);
             }
         }
-        Ok(Written { was_whole: last.unwrap_or(0) + 1 == changes.number, losers })
+        Ok(last.unwrap_or(0) + 1 == changes.number)
     }
 
     async fn read(&self, after: &str) -> Result<Vec<FeedEntry>, Unavailable> {
         let (feed, after) = (&self.entries.lock().feed, after.parse().unwrap_or(0));
         let later = feed.range(feed.partition_point(|(position, ..)| *position <= after)..);
-        Ok(Vec::from_iter(later.take(FEED_PAGE).map(|(position, added, value)| FeedEntry {
+        Ok(Vec::from_iter(later.take(FEED_PAGE).map(|(position, added, content)| FeedEntry {
             position: position.to_string(),
             age: added.elapsed(),
-            value: value.clone(),
+            content: content.clone(),
         })))
     }
 
@@ -103,6 +110,9 @@ impl Directory for Memory {
         let old = entries.claim(&claim.key).cloned();
         let since = old.as_ref().map_or(claim.since, |old| claim.since.max(old.since + 1));
         entries.put(Claim { since, ..claim.clone() }, ttl);
+        if let Some(old) = old.as_ref().filter(|old| old.holder != claim.holder) {
+            entries.announce(FeedContent::Loser(old.holder.clone()));
+        }
         Ok((since, old.map(|old| old.holder)))
     }
 

@@ -22,6 +22,12 @@ local function hold(key, since, holder)
 	redis.call("SET", key, string.format("%.0f %s", since, holder), "PX", ttl)
 end
 
+-- `clock` is any key that expires.
+local function announce(feed, clock, field, value)
+	redis.call("XADD", feed, "MINID", string.format("%.0f", timeBy(clock) - FEED_MS), "*", field, value)
+	redis.call("PEXPIRE", feed, FEED_MS)
+end
+
 local operations = {}
 
 -- KEYS: the leases' values, and when each expires.
@@ -59,10 +65,14 @@ function operations.leases()
 	return leases
 end
 
+-- KEYS: the feed, and the claim's.
 function operations.take()
-	local oldSince, oldHolder = held(KEYS[1])
+	local oldSince, oldHolder = held(KEYS[2])
 	local since = math.max(tonumber(ARGV[3]), (oldSince or 0) + 1)
-	hold(KEYS[1], since, ARGV[4])
+	hold(KEYS[2], since, ARGV[4])
+	if oldHolder and oldHolder ~= ARGV[4] then
+		announce(KEYS[1], KEYS[2], "loser", oldHolder)
+	end
 	return { since, oldHolder or false }
 end
 
@@ -73,11 +83,9 @@ function operations.write()
 	redis.call("DEL", KEYS[1])
 	redis.call("SET", KEYS[1], ARGV[3], "PX", FEED_MS)
 	if ARGV[4] ~= "" then
-		local oldest = string.format("%.0f", timeBy(KEYS[1]) - FEED_MS)
-		redis.call("XADD", KEYS[2], "MINID", oldest, "*", "e", ARGV[4])
-		redis.call("PEXPIRE", KEYS[2], FEED_MS)
+		announce(KEYS[2], KEYS[1], "written", ARGV[4])
 	end
-	local losers, lastClaim = {}, 2 + ARGV[5]
+	local lastClaim = 2 + ARGV[5]
 	for index = 3, #KEYS do
 		local key, since, holder = KEYS[index], tonumber(ARGV[2 * index]), ARGV[2 * index + 1]
 		local otherSince, other = held(key)
@@ -88,13 +96,13 @@ function operations.write()
 		elseif not other or other == holder then
 			hold(key, since, holder)
 		elseif otherSince >= since then
-			table.insert(losers, holder)
+			announce(KEYS[2], KEYS[1], "loser", holder)
 		else
-			table.insert(losers, other)
+			announce(KEYS[2], KEYS[1], "loser", other)
 			hold(key, since, holder)
 		end
 	end
-	return { wasWhole and 1 or 0, losers }
+	return wasWhole and 1 or 0
 end
 
 -- KEYS: the feed. ARGV: a position. A Redis that lacks it may have another's clock, so it is read from the start.
@@ -102,7 +110,7 @@ function operations.read()
 	local after, now, entries = ARGV[3], timeBy(KEYS[1]), {}
 	local isKnown = after ~= "" and #redis.call("XRANGE", KEYS[1], after, after) == 1
 	for index, entry in ipairs(redis.call("XRANGE", KEYS[1], isKnown and "(" .. after or "-", "+", "COUNT", FEED_PAGE)) do
-		entries[index] = { entry[1], math.max(0, now - string.match(entry[1], "^%d+")), entry[2][2] }
+		entries[index] = { entry[1], math.max(0, now - string.match(entry[1], "^%d+")), unpack(entry[2]) }
 	end
 	return entries
 end

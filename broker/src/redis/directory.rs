@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::Redis;
 use super::topology::Home;
 use crate::{
-    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedEntry, Lease, Unavailable, Written,
+    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Lease, Unavailable,
 };
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -98,20 +98,24 @@ impl Directory for Redis {
         Ok(leases.into_iter().map(lease).collect())
     }
 
-    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<Written, Unavailable> {
+    async fn write(&self, changes: &Changes, ttl: Duration) -> Result<bool, Unavailable> {
         let mut call = Call::new("write", ttl, &[&format!("writer:{}", changes.writer), FEED_KEY]);
         call.invocation.arg(changes.number).arg(&changes.entry[..]).arg(changes.claims.len());
         changes.claims.iter().chain(&changes.releases).for_each(|claim| call.add_claim(claim));
-        let (was_whole, losers) = self.run(call).await?;
-        Ok(Written { was_whole, losers })
+        self.run(call).await
     }
 
     async fn read(&self, after: &str) -> Result<Vec<FeedEntry>, Unavailable> {
         let mut call = Call::new("read", Duration::ZERO, &[FEED_KEY]);
         call.invocation.arg(after);
-        let entries: Vec<(String, u64, Bytes)> = self.run(call).await?;
-        let entry =
-            |(position, ms, value)| FeedEntry { position, age: Duration::from_millis(ms), value };
+        let entries: Vec<(String, u64, String, Bytes)> = self.run(call).await?;
+        let entry = |(position, ms, field, value): (_, _, String, Bytes)| {
+            let content = match &*field {
+                "loser" => FeedContent::Loser(String::from_utf8_lossy(&value).into()),
+                _ => FeedContent::Written(value),
+            };
+            FeedEntry { position, age: Duration::from_millis(ms), content }
+        };
         Ok(entries.into_iter().map(entry).collect())
     }
 
@@ -120,7 +124,7 @@ impl Directory for Redis {
         claim: &Claim,
         ttl: Duration,
     ) -> Result<(u64, Option<String>), Unavailable> {
-        let mut call = Call::new("take", ttl, &[]);
+        let mut call = Call::new("take", ttl, &[FEED_KEY]);
         call.add_claim(claim);
         self.run(call).await
     }

@@ -156,6 +156,15 @@ impl Features {
         self.remotes.inbox.release_early();
     }
 
+    /// Runs inputs between two ticks, and settles after them. Threads that were deferred earlier wait for
+    /// the tick, so that no stream of messages can hurry them.
+    pub fn run_between_ticks<T>(&self, inputs: impl FnOnce() -> T) -> T {
+        let result = self.kernel.threads.run_with_deferred(inputs);
+        self.scripts.settle();
+        self.remotes.inbox.release_early();
+        result
+    }
+
     /// Disconnects the handlers that run in every tick.
     pub fn silence_ticks(&self) {
         self.kernel.signals.forget(&self.stepped);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outrigger_broker::{Backend, Broker, Changes, Claim, Delivery, Endpoint, Written};
+use outrigger_broker::{Backend, Broker, Changes, Claim, Delivery, Endpoint, FeedContent};
 
 use super::super::harness::*;
 use super::{Members, backend, pause};
@@ -94,21 +94,26 @@ async fn leases_expire_and_the_later_claim_wins(backend: &Backend) {
         let (writer, claims, releases) = ("gateway".into(), claims.to_vec(), releases.to_vec());
         let changes =
             Changes { writer, number, entry: number.to_string().into(), claims, releases };
-        let Written { was_whole, losers } = directory.write(&changes, long).await.unwrap();
-        (was_whole, losers.join(" "))
+        directory.write(&changes, long).await.unwrap()
     };
     let claims = [claim("second", time + 1), claim("first", time), claim("third", time + 2)];
-    assert_eq!(write(1, &claims, &[claim("first", 0)]).await, (true, "first second".into()));
+    assert!(write(1, &claims, &[claim("first", 0)]).await);
     assert_eq!(directory.holder("a {player}").await, Ok(Some("third".into())));
-    assert_eq!(write(2, &[], &[claim("third", 0)]).await, (true, "".into()));
+    assert!(write(2, &[], &[claim("third", 0)]).await);
     assert_eq!(directory.holder("a {player}").await, Ok(None));
-    assert_eq!(write(4, &[], &[]).await, (false, "".into()));
+    assert!(!write(4, &[], &[]).await);
 
     let feed = directory.read("").await.unwrap();
-    assert_eq!(Vec::from_iter(feed.iter().map(|it| &it.value)), ["1", "2", "4"]);
+    let (written, loser) = (
+        |it: &'static str| FeedContent::Written(it.into()),
+        |it: &str| FeedContent::Loser(it.into()),
+    );
+    let contents =
+        [loser("first"), written("1"), loser("first"), loser("second"), written("2"), written("4")];
+    assert_eq!(Vec::from_iter(feed.iter().map(|it| it.content.clone())), contents);
     assert!(feed.iter().all(|it| it.age < outrigger_broker::FEED_TIME));
-    assert_eq!(directory.read(&feed[1].position).await.unwrap()[0].value, "4");
-    assert_eq!(directory.read("9999999999999-0").await.unwrap().len(), 3);
+    assert_eq!(directory.read(&feed[4].position).await.unwrap()[0].content, written("4"));
+    assert_eq!(directory.read("9999999999999-0").await.unwrap().len(), 6);
 }
 
 async fn check(backend: Backend) {

@@ -27,7 +27,14 @@ async fn assert_directory_works(backend: &Backend) {
     let changes =
         Changes { writer: "gateway".into(), number: 1, entry: "news".into(), ..Changes::default() };
     directory.write(&changes, minute).await.unwrap();
-    assert!(directory.read("").await.unwrap().iter().any(|it| it.value == "news"));
+    assert!(
+        directory
+            .read("")
+            .await
+            .unwrap()
+            .iter()
+            .any(|it| it.content == outrigger_broker::FeedContent::Written("news".into()))
+    );
 }
 
 #[tokio::test]

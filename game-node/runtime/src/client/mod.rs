@@ -4,6 +4,7 @@ mod changes;
 mod handover;
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ pub struct ClientTick {
 
 /// Scripts run only in [`Client::tick`] and [`Client::run_inputs`]. Inputs are kept until then.
 pub struct Client {
-    features: Features,
+    features: Rc<Features>,
     limits: Limits,
     /// `None` once the scripts have started.
     unstarted: Option<pb::Welcome>,
@@ -78,7 +79,8 @@ impl Client {
                 Tree::mirror(&welcome.classes),
                 Machine { cpu_time: Duration::default, ..machine },
                 clock,
-            )?,
+            )?
+            .into(),
             limits,
             unstarted: Some(welcome),
             arrived: [first].into(),
@@ -165,8 +167,7 @@ impl Client {
         }
         self.has_run_inputs |= !self.arrived.is_empty();
         self.features.kernel.time.pass(clock);
-        self.hear()?;
-        self.features.settle();
+        self.features.clone().run_between_ticks(|| self.hear())?;
         self.is_holding = !self.count_outbox();
         Ok(if self.is_holding { Vec::new() } else { frames(&self.features, &mut self.handover) })
     }

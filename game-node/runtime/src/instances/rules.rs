@@ -6,7 +6,8 @@ use outrigger_tree::{Class, InstanceId, Value};
 use super::Handle;
 use crate::Result;
 
-/// What instances of some class do beyond holding their properties. The properties in `plain` pass these by.
+/// What instances of some class do beyond holding their properties. Writes of `position`, `size` and
+/// `value` may skip these rules; see `plain.rs`.
 pub trait ClassRules {
     /// A member that is neither a property nor a method, or `None` if there is no such member. Of a
     /// destroyed instance, the userdata's user value is what [`ClassRules::keepsake`] gave.

@@ -29,7 +29,7 @@ pub enum Plain {
     Vector([f32; 3]),
 }
 
-/// Neither method may use the VM. Whatever they decline takes the usual way.
+/// Neither method may use the VM, and a panic in one would end the server's thread. Whatever they decline takes the usual way.
 pub trait Shortcut: 'static {
     fn get(&self, object: Address, name: Address) -> Option<Plain>;
 

@@ -325,6 +325,15 @@ impl Threads {
         self.run_in_turn(deferred);
     }
 
+    /// Runs `action`, and then only the threads that it has deferred or brought an answer.
+    pub fn run_with_deferred<T>(&self, action: impl FnOnce() -> T) -> T {
+        let mark = self.state.borrow().waits.mark();
+        let result = action();
+        let deferred = self.state.borrow().waits.deferred_since(mark);
+        self.run_in_turn(deferred);
+        result
+    }
+
     /// Hears of a thread that ended in a script's own `coroutine.resume` or `coroutine.close`.
     pub(super) fn ended_elsewhere(
         &self,

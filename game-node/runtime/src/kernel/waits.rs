@@ -164,4 +164,10 @@ impl Waits {
     pub fn deferred(&self) -> Vec<WaitId> {
         self.deferred.iter().copied().collect()
     }
+
+    /// Those that began after `mark`, or were waiting for the outside.
+    pub fn deferred_since(&self, mark: WaitId) -> Vec<WaitId> {
+        let is_new = |id: &WaitId| *id > mark || self.all[id].awaited != Awaited::Play;
+        self.deferred.iter().copied().filter(is_new).collect()
+    }
 }

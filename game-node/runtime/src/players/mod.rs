@@ -10,6 +10,7 @@ mod leave_reason;
 mod members;
 mod roster;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use mlua::{Table, Value, Variadic};
@@ -29,7 +30,11 @@ use crate::side::Side;
 use crate::values::storable::Storable;
 use health::Health;
 
+pub const HIDING_METHOD: &str = "setVisibleTo";
+
 pub struct Players {
+    /// Whether any script has called [`HIDING_METHOD`].
+    pub has_hidden: Cell<bool>,
     kernel: Rc<Kernel>,
     side: Rc<Side>,
     storable: Rc<Storable>,
@@ -74,8 +79,9 @@ impl Players {
             health,
             joined: kernel.signals.register().source(),
             leaving: kernel.signals.register().source(),
+            has_hidden: Cell::new(false),
         });
-        instances.add_method("setVisibleTo", kernel.function(&this, Self::set_visible_to)?);
+        instances.add_method(HIDING_METHOD, kernel.function(&this, Self::set_visible_to)?);
         let get_players = kernel.function(&this, |this, ()| this.list())?;
         kernel
             .globals
@@ -115,7 +121,8 @@ impl Players {
     }
 
     fn set_visible_to(&self, (instance, list): (Receiver, Value)) -> Result<()> {
-        self.side.server_only("setVisibleTo")?;
+        self.side.server_only(HIDING_METHOD)?;
+        self.has_hidden.set(true);
         let id = instance.live()?;
         let audience = match list {
             Value::Nil => Audience::EVERYONE,

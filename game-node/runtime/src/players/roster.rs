@@ -116,14 +116,6 @@ impl Roster {
         self.tables.borrow().players.contains_key(&player)
     }
 
-    pub fn is_any_dismissed(&self) -> bool {
-        self.tables
-            .borrow()
-            .players
-            .values()
-            .any(|it| matches!(it.presence, Presence::Dismissed(_)))
-    }
-
     pub fn len(&self) -> usize {
         self.tables.borrow().players.len()
     }

@@ -16,7 +16,7 @@ use prost::Message;
 use super::urgency::Urgency;
 use crate::features::Features;
 use crate::game::{Place, is_for_clients};
-use crate::players::Stage;
+use crate::players::{HIDING_METHOD, Stage};
 use crate::remotes::message::arguments_of;
 use crate::remotes::{Outgoing, PLAYER_LEFT, REMOTE_HIDDEN, To};
 use crate::report::DropReason;
@@ -32,6 +32,8 @@ pub type Frames = Vec<(VisitNumber, TickFrames)>;
 pub struct Delivery {
     recipients: Recipients,
     urgency: Urgency,
+    /// Whether the game hides things. It may then do so late in a tick, so no change goes ahead of one.
+    has_secrets: bool,
     /// When changes may next go ahead of the tick, and how many bytes have since the last one.
     next_delta: Duration,
     early_bytes: usize,
@@ -81,6 +83,7 @@ impl Delivery {
             welcome,
             recipients: Recipients::new(),
             urgency: Urgency::default(),
+            has_secrets: side.game.files.values().any(|source| source.contains(HIDING_METHOD)),
             next_delta: Duration::ZERO,
             early_bytes: 0,
             held: Vec::new(),
@@ -126,6 +129,7 @@ impl Delivery {
     /// What should not wait for the next tick.
     pub fn flush_early(&mut self, features: &Features) -> Frames {
         let (time, mut frames) = (&features.kernel.time, Frames::new());
+        self.has_secrets |= features.players.has_hidden.get();
         self.urgency.review(&features.remotes.outbox, time.tick());
         let has_changes = features.instances.tree().has_changes();
         if !self.urgency.is_anybody()
@@ -147,11 +151,12 @@ impl Delivery {
 
     /// When [`Delivery::flush_early`] can give what it has had to keep back.
     pub fn due(&self) -> Option<Duration> {
-        (self.urgency.is_anybody() && self.early_bytes < EARLY_BYTES).then_some(self.next_delta)
+        let may_send_changes = !self.has_secrets && self.early_bytes < EARLY_BYTES;
+        (self.urgency.is_anybody() && may_send_changes).then_some(self.next_delta)
     }
 
     /// Shares out the changes and the messages so far, between two ticks.
-    pub fn catch_up(&mut self, features: &Features) {
+    fn catch_up(&mut self, features: &Features) {
         if features.instances.tree().has_changes() {
             let pause = features.side.game.limits.tick_period() / EARLY_DELTAS;
             self.next_delta = features.kernel.time.now() + pause;

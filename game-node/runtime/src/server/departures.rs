@@ -1,5 +1,6 @@
 //! Sees off the players who have hung up or been dismissed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use outrigger_proto::{Goodbye, VisitNumber};
@@ -16,7 +17,11 @@ const SAVING_TIME: Duration = Duration::from_secs(4);
 
 /// The players who have left the game, and whose visits have yet to end.
 #[derive(Default)]
-pub struct Departures(Vec<Departure>);
+pub struct Departures {
+    leaving: Vec<Departure>,
+    /// Those who were dismissed by the last tick, and were kept for it.
+    kept: BTreeSet<InstanceId>,
+}
 
 struct Departure {
     player: InstanceId,
@@ -26,21 +31,28 @@ struct Departure {
 }
 
 impl Departures {
+    /// One who is dismissed while messages are waiting for the tick stays until it has sent them.
     pub fn remove_departed(&mut self, features: &Features, turns: &mut Turns) {
         let (now, mut leaving) = (features.kernel.time.now(), Vec::new());
+        let has_unsent = !features.remotes.outbox.since(0).is_empty();
+        let kept = std::mem::take(&mut self.kept);
         features.players.roster.for_each(|player, state| {
             let has_more_to_run = || state.is_heard() && turns.has_waiting(player);
             let (goodbye, why) = match &state.presence {
                 Presence::Connected => return,
                 Presence::HungUp { at, .. } if has_more_to_run() && now < *at + LINGER => return,
                 Presence::HungUp { why, .. } => (None, *why),
+                Presence::Dismissed(_) if has_unsent && !kept.contains(&player) => {
+                    self.kept.insert(player);
+                    return;
+                }
                 Presence::Dismissed(goodbye) => {
                     let handled = state.is_admitted().then(|| turns.handled(player));
                     (Some(Goodbye { handled, ..goodbye.clone() }), goodbye.reason().into())
                 }
             };
             leaving.push((player, state.is_admitted().then_some(why)));
-            self.0.push(Departure { player, visit: state.visit, goodbye, at: now });
+            self.leaving.push(Departure { player, visit: state.visit, goodbye, at: now });
         });
         for (player, why) in leaving {
             remove(features, player, why);
@@ -60,11 +72,11 @@ impl Departures {
                 && kernel.time.now() < it.at + SAVING_TIME
                 && store.departures.is_saving(it.player)
         };
-        self.0.extract_if(.., |it| !is_held(it)).map(|it| (it.visit, it.goodbye)).collect()
+        self.leaving.extract_if(.., |it| !is_held(it)).map(|it| (it.visit, it.goodbye)).collect()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.leaving.is_empty()
     }
 }
 

@@ -8,6 +8,7 @@ mod intake;
 mod turns;
 mod urgency;
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,9 @@ use turns::Turns;
 
 /// How long closing waits for writes to stores, which a script may never stop making.
 const SETTLING_TIME: Duration = Duration::from_secs(15);
+
+/// Answers are taken at most so often between two ticks, which paces a script that asks in a loop.
+const ANSWER_ROUNDS: u32 = 8;
 
 #[derive(Clone)]
 pub struct ServerConfig {
@@ -94,7 +98,7 @@ enum Input {
 /// Scripts run only in [`Server::tick`] and [`Server::run_inputs`]. Other methods keep what they are given
 /// until then.
 pub struct Server {
-    features: Features,
+    features: Rc<Features>,
     entrance: Entrance,
     turns: Turns,
     departures: Departures,
@@ -102,6 +106,8 @@ pub struct Server {
     inputs: Vec<Input>,
     /// The time for topics, from one tick to the next.
     topic_time: TimeSlice,
+    /// How often answers have been taken since the last tick.
+    answer_rounds: u32,
     delivery: Delivery,
     /// When [`Server::close`] was first called.
     closing_since: Option<Duration>,
@@ -134,19 +140,20 @@ impl Server {
         Ok(Self {
             delivery,
             topic_time: features.kernel.time.slice(),
-            features,
+            features: features.into(),
             entrance: Entrance::new(place),
             turns: Turns::default(),
             departures: Departures::default(),
             fullness: Fullness::default(),
             inputs: Vec::new(),
+            answer_rounds: 0,
             closing_since: None,
         })
     }
 
     pub fn tick(&mut self, clock: Clock) -> ServerTick {
         self.begin_tick(clock);
-        self.run_messages();
+        self.run_messages(true);
         self.features.store.run();
         self.step();
         self.flush()
@@ -157,14 +164,17 @@ impl Server {
         if !self.entrance.has_run() {
             return ServerTick::default();
         }
-        self.features.kernel.time.pass(clock);
-        let has_answers = self.inputs.iter().any(|input| !input.is_on_topic());
-        self.run_messages();
-        let features = &self.features;
-        if has_answers {
-            features.store.run();
-        }
-        features.settle();
+        let features = &*self.features.clone();
+        features.kernel.time.pass(clock);
+        let has_answers = self.answer_rounds < ANSWER_ROUNDS
+            && self.inputs.iter().any(|input| !input.is_on_topic());
+        self.answer_rounds += u32::from(has_answers);
+        features.run_between_ticks(|| {
+            self.run_messages(has_answers);
+            if has_answers {
+                features.store.run();
+            }
+        });
         let frames = self.delivery.flush_early(features);
         if has_answers || features.store.is_waited_for() {
             features.store.flush();
@@ -181,13 +191,7 @@ impl Server {
     /// Moves the time on, and lets players out and in.
     fn begin_tick(&mut self, clock: Clock) {
         let features = &self.features;
-        // Somebody who is about to be sent away still gets what was said to them before.
-        if !features.remotes.outbox.since(0).is_empty()
-            && features.players.roster.is_any_dismissed()
-        {
-            self.delivery.catch_up(features);
-        }
-        self.topic_time = features.kernel.time.slice();
+        (self.topic_time, self.answer_rounds) = (features.kernel.time.slice(), 0);
         features.begin_tick(clock);
         self.entrance.run_scripts(features);
         self.departures.remove_departed(features, &mut self.turns);
@@ -197,10 +201,12 @@ impl Server {
     }
 
     /// Runs the handlers of players' messages, and then those of topics and answers.
-    fn run_messages(&mut self) {
+    fn run_messages(&mut self, with_answers: bool) {
         self.turns.run(&self.features);
         // Answers are taken whatever the time, so that no flood on a topic holds up a save.
-        let has_turn = |input: &mut Input| !input.is_on_topic() || self.topic_time.has_time();
+        let has_turn = |input: &mut Input| {
+            if input.is_on_topic() { self.topic_time.has_time() } else { with_answers }
+        };
         self.inputs.extract_if(.., has_turn).for_each(|input| input.run(&self.features));
     }
 
@@ -236,7 +242,7 @@ impl Server {
     /// Ends the server's scripts, whether or not it has closed, and saves what they leave. From now
     /// on, call this in place of [`Server::tick`] until [`Server::has_saved`].
     pub fn end(&mut self, clock: Clock) -> ServerTick {
-        let Features { kernel, outside, store, .. } = &self.features;
+        let Features { kernel, outside, store, .. } = &*self.features;
         kernel.time.advance(clock);
         outside.end_scripts();
         store.end();
@@ -357,7 +363,7 @@ impl Server {
     }
 
     pub fn is_closed(&self) -> bool {
-        let Features { kernel, store, closing, .. } = &self.features;
+        let Features { kernel, store, closing, .. } = &*self.features;
         let has_settled = |since| store.is_settled() || kernel.time.now() > since + SETTLING_TIME;
         self.closing_since.is_some_and(has_settled) && self.entrance.has_run() && closing.is_done()
     }

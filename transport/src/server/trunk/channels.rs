@@ -117,6 +117,14 @@ impl Channels {
         Poll::Ready(Some(frame))
     }
 
+    /// Is ready once no more can arrive, whether or not all that has is read.
+    pub fn poll_ended(&mut self, id: u64, cx: &Context) -> Poll<()> {
+        let open = self.all.get_mut(&id).filter(|it| !it.is_closed_there && !self.is_broken);
+        let Some(channel) = open else { return Poll::Ready(()) };
+        channel.reader.get_or_insert_with(|| cx.waker().clone());
+        Poll::Pending
+    }
+
     pub fn has_credit_to_give(&self) -> bool {
         !self.bundle.credits.is_empty()
     }

@@ -75,9 +75,10 @@ pub async fn dial_trunk(url: &Url, secret: &Secret) -> Result<Reader, LinkError>
 }
 
 impl Trunk {
-    pub fn open(&self) -> Link {
-        let id = self.0.lock().channels.open();
-        self.link(id)
+    /// Also gives what is ready once the other end has let go of the link. One task must poll both.
+    pub fn open(&self) -> (Link, impl Future<Output = ()> + use<>) {
+        let (id, trunk) = (self.0.lock().channels.open(), self.clone());
+        (self.link(id), std::future::poll_fn(move |cx| trunk.0.lock().channels.poll_ended(id, cx)))
     }
 
     /// How many links it carries, unless it is broken.

@@ -1,51 +1,25 @@
-//! One server as the node's tasks reach it: its listing, its visits, and a way to its thread.
+//! A server's visits, as other threads find, resume and end them.
+//!
+//! A trunk's lock may be taken while a link's or the visits' is held, and never the other way round.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use outrigger_node_core::{Input, Listing};
+use outrigger_node_core::Input;
 use outrigger_proto::{self as pb, PlayerId, VisitId, VisitNumber, goodbye::Reason};
-use outrigger_runtime::{Arrival, Profiler};
-use outrigger_transport::Wakes;
-use parking_lot::Mutex;
-use tokio::sync::mpsc::UnboundedSender;
+use outrigger_runtime::Arrival;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::changes::Changes;
+use super::{Mail, ServerHandle};
 use crate::meters::METERS;
-use crate::recent::Traffic;
 use crate::visit_link::SharedLink;
 
 /// A thread that has not been round its links for this long is taken to be in a long tick.
 pub const STALL_TIME: Duration = Duration::from_secs(1);
 
-/// What a server's thread is sent.
-pub enum Mail {
-    Input(Input),
-    Join(Arrival, Player, SharedLink),
-    Browse(pb::BrowseRequest, oneshot::Sender<Option<pb::Browsed>>),
-}
-
-pub struct ServerHandle {
-    pub listing: Arc<Listing>,
-    pub traffic: Arc<Traffic>,
-    /// The profiler of the scripts that are running.
-    pub profiler: Mutex<Option<Arc<Profiler>>>,
-    /// The visits whose links want attention.
-    pub wakes: Wakes,
-    /// When the thread last went round all the links.
-    pub swept: Mutex<Instant>,
-    /// Seats bound the joins in here, and each caller of the fleet its answers.
-    mail: UnboundedSender<Mail>,
-    changes: Arc<Changes>,
-    visits: Mutex<HashMap<VisitNumber, VisitEntry>>,
-    last_visit: AtomicU64,
-}
-
-struct VisitEntry {
+pub(super) struct VisitEntry {
     stage: Stage,
     /// Cancelled once the player has left the game. It is made when somebody waits for that.
     left: Option<CancellationToken>,
@@ -72,21 +46,6 @@ pub struct Player {
 }
 
 impl ServerHandle {
-    pub fn new(listing: Arc<Listing>, mail: UnboundedSender<Mail>, changes: Arc<Changes>) -> Self {
-        let (traffic, profiler, wakes, visits, last_visit) = Default::default();
-        let swept = Instant::now().into();
-        Self { listing, traffic, profiler, wakes, swept, mail, changes, visits, last_visit }
-    }
-
-    pub fn post(&self, mail: Mail) {
-        // If the thread has ended, dropping the mail is all that there is to do.
-        let _ = self.mail.send(mail);
-    }
-
-    pub fn send(&self, input: Input) {
-        self.post(Mail::Input(input));
-    }
-
     /// `evicted` hears if the visit is to end before [`Player::join`].
     pub fn begin_visit(
         self: &Arc<Self>,
