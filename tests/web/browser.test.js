@@ -170,13 +170,14 @@ test("on an HTTPS page a bare host is HTTPS, in a browser without the newest fun
         : { response: await route.fetch({ url: fleet.url + url.pathname }) },
     );
   });
-  const socket = new Promise((resolve) => page.routeWebSocket(/./, (it) => resolve(it.url())));
+  let socket;
+  await page.routeWebSocket(/./, (it) => (socket = it.url()));
   await page.goto("https://game.test/");
   const servers = await page.evaluate(async () => {
     const { Client, listServers } = await import("/outrigger.js");
     void new Client({ gateway: "game.test", name: "ann" }).connect();
     return (await listServers("game.test")).length;
   });
-  assert.deepEqual([servers, await socket], [2, "wss://game.test/play"]);
+  assert.deepEqual([servers, await until("a socket", () => socket)], [2, "wss://game.test/play"]);
   assert.ok(asked.includes("https://game.test/v1/join"));
 });
