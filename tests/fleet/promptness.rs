@@ -28,6 +28,8 @@ const SERVER: &str = r#"
             local began = os.clock()
             repeat until os.clock() - began > 0.55
         end)
+        task.wait()
+        task.wait()
     end
     local turns = -1
     local function again() turns += 1; task.defer(again) end
