@@ -15,6 +15,8 @@ use outrigger_gateway::{Members, Nodes, Seating, View};
 use outrigger_harness::{Redis, free_port};
 use outrigger_proto::{self as pb, NodeId, ServerId, server_info::State};
 use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -64,7 +66,7 @@ pub async fn all(method: Method) -> Result<()> {
         };
         tokio::task::spawn_blocking(run).await?
     };
-    let [[cores, p50, p99, own_cores], [_, small_p50, small_p99, _]] =
+    let [[cores, p50, p99, own_cores, ping], [_, small_p50, small_p99, ..]] =
         method.figures([1000, 10], measure).await?;
     let ours = format!(
         "{:.2} of a core, beside {:.2} for the simulation",
@@ -73,12 +75,14 @@ pub async fn all(method: Method) -> Result<()> {
     );
     state("1,000 nodes of 500 players, Redis's CPU", &ours, "under 0.5", cores.median() < 0.5);
     compare("1,000 nodes, a join's p50", "ms", p50, ("10 nodes", small_p50), None);
-    compare("1,000 nodes, a join's p99", "ms", p99, ("10 nodes", small_p99), Some(2.0));
+    compare("1,000 nodes, a join's p99", "ms", &p99, ("10 nodes", small_p99), Some(2.0));
+    compare("1,000 nodes, a join's p99", "ms", p99, ("a bare PING meanwhile", ping), None);
     Ok(())
 }
 
-/// Gives Redis's share of a core, a join's p50 and p99 in milliseconds, and this process's share.
-async fn measure(method: Method, count: usize, rest: &Handle) -> Result<[f64; 4]> {
+/// Gives Redis's share of a core, a join's p50 and p99 in milliseconds, this process's share, and the
+/// p99 of a PING.
+async fn measure(method: Method, count: usize, rest: &Handle) -> Result<[f64; 5]> {
     let redis = Redis::launch(free_port()?, "", false).await?;
     let url: outrigger_broker::RedisUrl = redis.url().parse()?;
     let backend = || Backend::redis(url.clone(), "bench");
@@ -112,7 +116,7 @@ async fn measure(method: Method, count: usize, rest: &Handle) -> Result<[f64; 4]
     [&times, &others].iter().for_each(|it| it.lock().clear());
     let (before, own) = (cpu_seconds([&redis.process])?, cpu_time::ProcessTime::now());
     let window = 2 * method.window;
-    sleep(window).await;
+    let ping = ping_for(redis.port, window).await?;
     let (cpu, own) = (cpu_seconds([&redis.process])? - before, own.elapsed().as_secs_f64());
     let mut times: Vec<f64> = std::mem::take(&mut times.lock());
     let window = window.as_secs_f64();
@@ -124,7 +128,22 @@ async fn measure(method: Method, count: usize, rest: &Handle) -> Result<[f64; 4]
     let knows_all = |it: &Arc<Gateway>| it.members.view.lock().nodes().count() == count;
     ensure!(gateways.iter().all(knows_all), "a gateway lacks a node");
     times.sort_by(f64::total_cmp);
-    Ok([cpu / window, times[times.len() / 2], times[times.len() * 99 / 100], own / window])
+    Ok([cpu / window, times[times.len() / 2], times[times.len() * 99 / 100], own / window, ping])
+}
+
+/// Gives the p99 round trip in milliseconds, which no call to that Redis can beat.
+async fn ping_for(port: u16, window: Duration) -> Result<f64> {
+    let mut redis = TcpStream::connect(("127.0.0.1", port)).await?;
+    let (mut times, end) = (Vec::new(), Instant::now() + window);
+    while Instant::now() < end {
+        sleep(Duration::from_millis(10)).await;
+        let began = Instant::now();
+        redis.write_all(b"PING\r\n").await?;
+        redis.read_exact(&mut [0; b"+PONG\r\n".len()]).await?;
+        times.push(began.elapsed().as_secs_f64() * 1e3);
+    }
+    times.sort_by(f64::total_cmp);
+    Ok(times[times.len() * 99 / 100])
 }
 
 async fn keep_joining(gateways: Vec<Arc<Gateway>>, rate: f64, times: Arc<Mutex<Vec<f64>>>) {

@@ -10,8 +10,8 @@ use crate::Unavailable;
 
 /// How long the feed keeps an entry.
 pub const FEED_TIME: Duration = Duration::from_secs(20);
-/// The most entries that one reading of the feed gives.
-pub const FEED_PAGE: usize = 256;
+/// The most entries that one reading of the feed gives. Redis serves no join meanwhile, so it is small.
+pub const FEED_PAGE: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lease {

@@ -15,8 +15,8 @@ const INBOX_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Delivery {
-    /// `from` is the id of the endpoint that published it.
-    Message { topic: Topic, from: Arc<str>, payload: Bytes },
+    /// `from` is the id of the endpoint that published them. All who hear a batch share it.
+    Batch { topic: Topic, from: Arc<str>, messages: Arc<[Bytes]> },
     /// Messages on the topic may have been lost for good.
     Gap(Topic),
 }
@@ -29,23 +29,12 @@ pub(crate) struct Inbox {
 
 #[derive(Default)]
 struct Contents {
-    deliveries: VecDeque<Delivery>,
-    /// How many deliveries came together each time, and their bytes.
-    groups: VecDeque<(usize, usize)>,
+    /// Each with its bytes.
+    deliveries: VecDeque<(Delivery, usize)>,
     bytes: usize,
     /// Gaps that follow the deliveries, since the inbox is full.
     overflowed: BTreeSet<Topic>,
     reader: Option<Waker>,
-}
-
-impl Contents {
-    fn add(&mut self, bytes: usize, deliveries: impl Iterator<Item = Delivery>) {
-        let before = self.deliveries.len();
-        self.deliveries.extend(deliveries);
-        let count = self.deliveries.len() - before;
-        self.groups.extend((count > 0).then_some((count, bytes)));
-        self.bytes += bytes;
-    }
 }
 
 impl Inbox {
@@ -73,43 +62,41 @@ impl Inbox {
         if !overflowed.is_empty() {
             metrics::counter!("outrigger_topic_gaps_total").increment(overflowed.len() as u64);
         }
-        contents.add(0, overflowed.into_iter().map(Delivery::Gap));
-        let (mut count, mut weight) = (0, 0);
-        while weight < bytes
-            && let Some(group) = contents.groups.pop_front()
-        {
-            (count, weight) = (count + group.0, weight + group.1);
+        contents.deliveries.extend(overflowed.into_iter().map(|topic| (Delivery::Gap(topic), 0)));
+        let (mut taken, mut weight) = (Vec::new(), 0);
+        while let Some(next) = contents.deliveries.pop_front_if(|_| weight < bytes) {
+            taken.push(next.0);
+            weight += next.1;
         }
-        if contents.groups.is_empty() {
-            contents.bytes = 0;
-            contents.groups.shrink_to(4);
-            return std::mem::take(&mut contents.deliveries).into();
+        if contents.deliveries.is_empty() {
+            contents.deliveries.shrink_to(4);
         }
         contents.bytes -= weight;
-        contents.deliveries.drain(..count).collect()
+        taken
     }
 
     /// Returns whether there was room.
-    pub fn deliver(&self, topic: &Topic, from: &Arc<str>, messages: &[Bytes]) -> bool {
-        let message = |payload: &Bytes| Delivery::Message {
+    pub fn deliver(&self, topic: &Topic, from: &Arc<str>, messages: &Arc<[Bytes]>) -> bool {
+        let batch = Delivery::Batch {
             topic: topic.clone(),
             from: from.clone(),
-            payload: payload.clone(),
+            messages: messages.clone(),
         };
-        self.put(topic, crate::lane::weight(topic, messages), messages.iter().map(message))
+        self.put(topic, crate::lane::weight(topic, messages), batch)
     }
 
     pub fn gap(&self, topic: &Topic) {
-        if self.put(topic, size_of::<Delivery>(), [Delivery::Gap(topic.clone())].into_iter()) {
+        if self.put(topic, size_of::<Delivery>(), Delivery::Gap(topic.clone())) {
             metrics::counter!("outrigger_topic_gaps_total").increment(1);
         }
     }
 
-    fn put(&self, topic: &Topic, bytes: usize, deliveries: impl Iterator<Item = Delivery>) -> bool {
+    fn put(&self, topic: &Topic, bytes: usize, delivery: Delivery) -> bool {
         let mut contents = self.contents.lock();
         let has_room = contents.bytes < self.capacity.load(Ordering::Relaxed);
         if has_room {
-            contents.add(bytes, deliveries);
+            contents.deliveries.push_back((delivery, bytes));
+            contents.bytes += bytes;
         } else {
             contents.overflowed.insert(topic.clone());
         }

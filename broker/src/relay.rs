@@ -73,7 +73,8 @@ impl Relay {
             let inboxes = |topic: &Topic| self.inboxes.get(topic).into_iter().flatten();
             match event {
                 Event::Batch { topic, from, messages, published, was_read } => {
-                    let (from, count) = (Arc::from(from), messages.len() as u64);
+                    let (count, from, messages) =
+                        (messages.len() as u64, from.into(), messages.into());
                     for (inbox, _) in
                         inboxes(&topic).filter(|(it, since)| it.id != from && published >= *since)
                     {

@@ -83,10 +83,10 @@ fn unix_ms() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 
-/// A probe is its number, and when it was published.
+/// A probe is a batch of one message: its number, and when it was published.
 fn count(found: &mut pb::Inspection, delivery: Delivery) {
-    let Delivery::Message { from, payload, .. } = delivery else { return found.gaps += 1 };
-    let text = String::from_utf8_lossy(&payload);
+    let Delivery::Batch { from, messages, .. } = delivery else { return found.gaps += 1 };
+    let text = String::from_utf8_lossy(&messages[0]);
     let mut numbers = text.split(' ').flat_map(str::parse::<u64>);
     let number = numbers.next().unwrap_or_default();
     if let Some(published) = numbers.next() {
@@ -112,10 +112,10 @@ mod tests {
             for number in numbers.split(' ') {
                 count(
                     &mut found,
-                    Delivery::Message {
+                    Delivery::Batch {
                         topic: "t".into(),
                         from: "a".into(),
-                        payload: number.into(),
+                        messages: [number.into()].into(),
                     },
                 );
             }

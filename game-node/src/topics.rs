@@ -31,9 +31,7 @@ impl Topics {
         let has_any = !deliveries.is_empty();
         for delivery in deliveries {
             let input = match delivery {
-                Delivery::Message { topic, from, payload } => {
-                    Input::Topic { topic, json: payload, from }
-                }
+                Delivery::Batch { topic, from, messages } => Input::Topic { topic, messages, from },
                 Delivery::Gap(topic) => Input::Gap(topic),
             };
             core.handle(input, now);

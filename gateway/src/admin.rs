@@ -176,17 +176,19 @@ impl Admin for AdminService {
         endpoint.subscribe(topic.into());
         let batches =
             stream::unfold(endpoint, async |endpoint| Some((endpoint.next().await, endpoint)));
-        Ok(Response::new(batches.flat_map(stream::iter).map(event).map(Ok).boxed()))
+        Ok(Response::new(
+            batches.flat_map(stream::iter).map(events).flat_map(stream::iter).map(Ok).boxed(),
+        ))
     }
 }
 
-fn event(delivery: Delivery) -> pb::TopicEvent {
-    match delivery {
-        Delivery::Gap(_) => pb::TopicEvent { gap: true, ..Default::default() },
-        Delivery::Message { from, payload, .. } => pb::TopicEvent {
-            from: from.to_string(),
-            json: String::from_utf8_lossy(&payload).into_owned(),
-            gap: false,
-        },
-    }
+fn events(delivery: Delivery) -> Vec<pb::TopicEvent> {
+    let Delivery::Batch { from, messages, .. } = delivery else {
+        return vec![pb::TopicEvent { gap: true, ..Default::default() }];
+    };
+    Vec::from_iter(messages.iter().map(|message| pb::TopicEvent {
+        from: from.to_string(),
+        json: String::from_utf8_lossy(message).into_owned(),
+        gap: false,
+    }))
 }

@@ -113,7 +113,7 @@ fn topics_and_timers_that_do_not_fit_in_a_tick_wait_in_order() {
     let numbers = Vec::from_iter((1..=100).map(|number| ("t", number.to_string())));
     for messages in [numbers, vec![("go", "1".to_owned())]] {
         for (topic, json) in messages {
-            sim.server.hear(topic.into(), json.into(), "x".into());
+            sim.server.hear(topic.into(), [json.into()].into(), "x".into());
         }
         sim.run(2);
         assert!((1..100).contains(&sim.record.prints.len()));

@@ -62,7 +62,7 @@ fn other_servers_hear_exactly_what_was_published_and_from_whom() {
          end)"
     ));
     let json = &publisher.topics.published["t"][0];
-    listener.server.hear("t".into(), json.clone(), "server-2".into());
+    listener.server.hear("t".into(), [json.clone()].into(), "server-2".into());
     listener.step();
     listener.assert_no_errors();
     assert_eq!(listener.record.prints, ["-inf nil 1 server-2"]);
@@ -74,7 +74,11 @@ fn topics_carry_all_that_stores_hold() {
         in_fleet("messaging:publish('t', { [2] = '\\255', at = vec3(1, 2, 3), n = math.huge })");
     let mut listener =
         in_fleet("messaging:subscribe('t', function(it) print(it[2]:byte(), it.at, it.n) end)");
-    listener.server.hear("t".into(), publisher.topics.published["t"][0].clone(), "server-2".into());
+    listener.server.hear(
+        "t".into(),
+        publisher.topics.published["t"][..1].into(),
+        "server-2".into(),
+    );
     listener.step();
     assert_eq!(listener.record.prints, ["255 1, 2, 3 inf"]);
 }
@@ -84,7 +88,7 @@ fn a_gap_or_an_unreadable_message_fires_gap_for_subscribed_topics() {
     let mut sim = in_fleet("messaging:subscribe('t', error); messaging.gap:connect(print)");
     sim.server.gap("t".into());
     sim.server.gap("other".into());
-    sim.server.hear("t".into(), "{".into(), "server-2".into());
+    sim.server.hear("t".into(), ["{".into()].into(), "server-2".into());
     sim.step();
     sim.assert_no_errors();
     assert_eq!(sim.record.prints, ["t", "t"]);

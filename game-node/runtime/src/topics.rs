@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::{AnyUserData, Function, IntoLua, LuaString, Value};
+use mlua::{AnyUserData, Function, IntoLua, Value};
 use outrigger_storable::Size;
 
 use crate::Result;
@@ -37,8 +37,6 @@ pub(crate) struct Topics {
     last: RefCell<Source>,
     /// The `from` of this side's own messages.
     own_name: Value,
-    /// The `from` of the last message from another server.
-    last_sender: RefCell<LuaString>,
     gap: Source,
     changes: RefCell<TopicChanges>,
     /// With none, any amount may be published.
@@ -78,7 +76,6 @@ impl Topics {
     pub fn new(kernel: &Rc<Kernel>, side: &Rc<Side>, storable: &Rc<Storable>) -> Result<Rc<Self>> {
         let own_name =
             side.is_server().then_some(side.server_id.as_str()).into_lua(&kernel.lua())?;
-        let last_sender = kernel.lua().create_string("")?.into();
         let this = Rc::new_cyclic(|me| {
             let topic = kernel.signals.register_with(me);
             Self {
@@ -88,7 +85,6 @@ impl Topics {
                 topic,
                 last: topic.source().into(),
                 own_name,
-                last_sender,
                 gap: kernel.signals.register().source(),
                 changes: RefCell::default(),
                 room: Cell::new(None),
@@ -136,20 +132,17 @@ impl Topics {
         self.changes.take()
     }
 
-    /// Runs the handlers of a message from another server. One that cannot be read is a gap.
-    pub fn hear(&self, topic: &str, json: &[u8], from: &str) -> Result<()> {
-        let read = || {
-            if *self.last_sender.borrow() != from {
-                self.last_sender.replace(self.kernel.lua().create_string(from)?);
-            }
-            self.storable.decode(json)
-        };
-        match self.kernel.memory.beyond_limit(read) {
-            Ok(message) if (1..=Size::Message.max_bytes()).contains(&json.len()) => {
-                let from = self.last_sender.borrow().clone();
-                self.kernel.signals.fire_with(&self.source(topic), (&message, &from))
-            }
-            _ => self.report_gap(topic),
+    /// Runs the handlers of messages from another server. One that cannot be read is a gap.
+    pub fn hear<'a>(&self, topic: &str, messages: impl Iterator<Item = &'a Bytes>, from: &str) {
+        let Kernel { log, memory, signals, .. } = &*self.kernel;
+        let from = memory.beyond_limit(|| self.kernel.lua().create_string(from));
+        let source = self.source(topic);
+        for json in messages {
+            let fits = (1..=Size::Message.max_bytes()).contains(&json.len());
+            log.or_log(match (memory.beyond_limit(|| self.storable.decode(json)), &from) {
+                (Ok(message), Ok(from)) if fits => signals.fire_with(&source, (&message, from)),
+                _ => self.report_gap(topic),
+            });
         }
     }
 

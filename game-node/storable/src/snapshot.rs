@@ -106,10 +106,19 @@ impl Recorder {
     }
 
     /// A Luau string, which need not be UTF-8, and is never over 1 GiB.
-    #[inline]
+    #[inline(always)]
     pub fn text(&mut self, text: &[u8]) {
-        self.counted(TEXT, text.len() as u32);
-        self.0.extend_from_slice(text);
+        let (Some(first), Some(last), length @ ..=8) =
+            (text.first_chunk(), text.last_chunk(), text.len())
+        else {
+            self.counted(TEXT, text.len() as u32);
+            return self.0.extend_from_slice(text);
+        };
+        // Most strings are short keys. Joining their two ends, which overlap, saves a call to `memcpy`.
+        let [first, last] = [first, last].map(|end| u64::from(u32::from_le_bytes(*end)));
+        let [a, b, c, d, e, f, g, h] = (first | last << (8 * (length - 4))).to_le_bytes();
+        self.0.extend_from_slice(&[TEXT, length as u8, 0, 0, 0, a, b, c, d, e, f, g, h]);
+        self.0.truncate(self.0.len() - (8 - length));
     }
 
     pub fn buffer(&mut self, bytes: &[u8]) {
@@ -215,5 +224,20 @@ impl<'a> Iterator for Tokens<'a> {
                 Token::Math(kind, self.0.split_off(..8 * components)?)
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_of_each_length_comes_back_whole() {
+        for text in (0..12).map(|length| &"abcdefghijkl"[..length]) {
+            let mut recorder = Recorder::default();
+            recorder.text(text.as_bytes());
+            assert_eq!(recorder.position(), 5 + text.len());
+            assert_eq!(recorder.snapshot().to_json(), format!("{text:?}"));
+        }
     }
 }

@@ -16,11 +16,11 @@ async fn heard(endpoint: &Endpoint) -> Vec<String> {
     let mut lines = Vec::new();
     while !lines.last().is_some_and(|line: &String| line.ends_with(" end")) {
         let deliveries = tokio::time::timeout(PATIENCE, endpoint.next()).await.unwrap();
-        lines.extend(deliveries.into_iter().map(|delivery| match delivery {
-            Delivery::Message { topic, from, payload } => {
-                format!("{topic} {from} {}", String::from_utf8_lossy(&payload))
-            }
-            Delivery::Gap(topic) => format!("{topic} gap"),
+        lines.extend(deliveries.into_iter().flat_map(|delivery| match delivery {
+            Delivery::Batch { topic, from, messages } => Vec::from_iter(
+                messages.iter().map(|it| format!("{topic} {from} {}", String::from_utf8_lossy(it))),
+            ),
+            Delivery::Gap(topic) => vec![format!("{topic} gap")],
         }));
     }
     lines

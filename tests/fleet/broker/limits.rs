@@ -137,7 +137,7 @@ async fn a_small_inbox_is_taken_a_part_at_a_time_with_its_gap_in_its_place() {
     };
     let take = |bytes| {
         Vec::from_iter(listener.take_about(bytes).into_iter().map(|delivery| match delivery {
-            outrigger_broker::Delivery::Message { payload, .. } => Some(payload[0]),
+            outrigger_broker::Delivery::Batch { messages, .. } => Some(messages[0][0]),
             outrigger_broker::Delivery::Gap(_) => None,
         }))
     };

@@ -41,7 +41,9 @@ impl Tally {
     fn take(&mut self, endpoint: &Endpoint) {
         for delivery in endpoint.take() {
             match delivery {
-                Delivery::Message { topic, from, payload } => self.hear(&topic, &from, &payload),
+                Delivery::Batch { topic, from, messages } => {
+                    messages.iter().for_each(|it| self.hear(&topic, &from, it))
+                }
                 Delivery::Gap(topic) => self.gaps.push(topic.to_string()),
             }
         }

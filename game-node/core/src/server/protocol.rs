@@ -37,7 +37,7 @@ pub enum Input {
     Kick(VisitNumber, pb::Goodbye),
     Topic {
         topic: Arc<str>,
-        json: Bytes,
+        messages: Arc<[Bytes]>,
         from: Arc<str>,
     },
     Gap(Arc<str>),

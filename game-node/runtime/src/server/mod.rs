@@ -6,6 +6,7 @@ mod entrance;
 mod fullness;
 mod intake;
 mod turns;
+mod unheard;
 mod urgency;
 
 use std::rc::Rc;
@@ -19,7 +20,7 @@ use outrigger_tree::{InstanceId, TickFrames, Tree};
 
 use crate::features::Features;
 use crate::game::{Game, Place};
-use crate::kernel::{Clock, Machine, Profiler, TimeSlice};
+use crate::kernel::{Clock, Machine, Profiler};
 use crate::outside::{CallError, CallId, Reply, Request};
 use crate::players::{Arrival, LeaveReason};
 use crate::report::{DropReason, Report};
@@ -32,6 +33,7 @@ use entrance::Entrance;
 pub use entrance::StartUp;
 use fullness::Fullness;
 use turns::Turns;
+use unheard::Unheard;
 
 /// How long closing waits for writes to stores, which a script may never stop making.
 const SETTLING_TIME: Duration = Duration::from_secs(15);
@@ -85,10 +87,8 @@ pub struct Condition {
     pub wants_to_close: bool,
 }
 
-/// What has come from anywhere but a player.
+/// What has come from anywhere but a player or a topic.
 enum Input {
-    Message { topic: Arc<str>, json: Bytes, from: Arc<str> },
-    Gap(Arc<str>),
     Answer(CallId, Result<Reply, CallError>),
     CommitDelayed,
     LocksLost,
@@ -104,8 +104,7 @@ pub struct Server {
     departures: Departures,
     fullness: Fullness,
     inputs: Vec<Input>,
-    /// The time for topics, from one tick to the next.
-    topic_time: TimeSlice,
+    unheard: Unheard,
     /// How often answers have been taken since the last tick.
     answer_rounds: u32,
     delivery: Delivery,
@@ -139,7 +138,7 @@ impl Server {
         let features = Features::new(side, Tree::server(), machine, clock)?;
         Ok(Self {
             delivery,
-            topic_time: features.kernel.time.slice(),
+            unheard: Unheard::new(&features.kernel),
             features: features.into(),
             entrance: Entrance::new(place),
             turns: Turns::default(),
@@ -166,8 +165,7 @@ impl Server {
         }
         let features = &*self.features.clone();
         features.kernel.time.pass(clock);
-        let has_answers = self.answer_rounds < ANSWER_ROUNDS
-            && self.inputs.iter().any(|input| !input.is_on_topic());
+        let has_answers = self.answer_rounds < ANSWER_ROUNDS && !self.inputs.is_empty();
         self.answer_rounds += u32::from(has_answers);
         features.run_between_ticks(|| {
             self.run_messages(has_answers);
@@ -191,7 +189,8 @@ impl Server {
     /// Moves the time on, and lets players out and in.
     fn begin_tick(&mut self, clock: Clock) {
         let features = &self.features;
-        (self.topic_time, self.answer_rounds) = (features.kernel.time.slice(), 0);
+        self.unheard.begin_tick(&features.kernel);
+        self.answer_rounds = 0;
         features.begin_tick(clock);
         self.entrance.run_scripts(features);
         self.departures.remove_departed(features, &mut self.turns);
@@ -203,11 +202,11 @@ impl Server {
     /// Runs the handlers of players' messages, and then those of topics and answers.
     fn run_messages(&mut self, with_answers: bool) {
         self.turns.run(&self.features);
+        self.unheard.run(&self.features);
         // Answers are taken whatever the time, so that no flood on a topic holds up a save.
-        let has_turn = |input: &mut Input| {
-            if input.is_on_topic() { self.topic_time.has_time() } else { with_answers }
-        };
-        self.inputs.extract_if(.., has_turn).for_each(|input| input.run(&self.features));
+        if with_answers {
+            self.inputs.drain(..).for_each(|input| input.run(&self.features));
+        }
     }
 
     /// Runs what the passing of time brings: respawns, timers and `game.stepped`.
@@ -246,7 +245,7 @@ impl Server {
         kernel.time.advance(clock);
         outside.end_scripts();
         store.end();
-        let for_the_engine = |it: &Input| !it.is_on_topic() && !matches!(it, Input::Draining);
+        let for_the_engine = |it: &Input| !matches!(it, Input::Draining);
         self.inputs.drain(..).filter(for_the_engine).for_each(|input| input.run(&self.features));
         store.run();
         store.flush();
@@ -287,19 +286,19 @@ impl Server {
         }
     }
 
-    /// Takes a message that another server has published.
-    pub fn hear(&mut self, topic: Arc<str>, json: Bytes, from: Arc<str>) {
-        self.inputs.push(Input::Message { topic, json, from });
+    /// Takes messages that another server has published.
+    pub fn hear(&mut self, topic: Arc<str>, messages: Arc<[Bytes]>, from: Arc<str>) {
+        self.unheard.add_batch(topic, messages, from);
     }
 
     /// Whether there was no time for some of what it was given to [`Server::hear`].
     pub fn has_unheard(&self) -> bool {
-        self.inputs.iter().any(|input| matches!(input, Input::Message { .. }))
+        !self.unheard.is_empty()
     }
 
     /// Says that messages on a topic may have been lost.
     pub fn gap(&mut self, topic: Arc<str>) {
-        self.inputs.push(Input::Gap(topic));
+        self.unheard.add_gap(topic);
     }
 
     pub fn answer(&mut self, call: CallId, reply: Result<Reply, CallError>) {
@@ -394,19 +393,12 @@ impl Server {
 }
 
 impl Input {
-    fn is_on_topic(&self) -> bool {
-        matches!(self, Self::Message { .. } | Self::Gap(_))
-    }
-
     fn run(self, features: &Features) {
-        let ran = match self {
-            Self::Message { topic, json, from } => features.topics.hear(&topic, &json, &from),
-            Self::Gap(topic) => features.topics.report_gap(&topic),
-            Self::Draining => features.closing.announce_draining(),
-            Self::Answer(call, reply) => return features.outside.answer(call, reply),
-            Self::CommitDelayed => return features.store.report_delay(),
-            Self::LocksLost => return features.store.lose_locks(),
-        };
-        features.kernel.log.or_log(ran);
+        match self {
+            Self::Draining => _ = features.kernel.log.or_log(features.closing.announce_draining()),
+            Self::Answer(call, reply) => features.outside.answer(call, reply),
+            Self::CommitDelayed => features.store.report_delay(),
+            Self::LocksLost => features.store.lose_locks(),
+        }
     }
 }

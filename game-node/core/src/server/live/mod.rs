@@ -171,7 +171,7 @@ impl LiveServer {
                 self.runtime.leave(visit, why);
             }
             Input::Kick(visit, goodbye) => self.runtime.kick(visit, goodbye),
-            Input::Topic { topic, json, from } => self.runtime.hear(topic, json, from),
+            Input::Topic { topic, messages, from } => self.runtime.hear(topic, messages, from),
             Input::Gap(topic) => self.runtime.gap(topic),
             Input::PublishRoom(room) => self.runtime.set_publish_room(room),
             Input::Store(_, event) => self.runtime.hear_store(event),
