@@ -10,8 +10,8 @@ use outrigger_transport::{Authorized, Url, failure_of};
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use crate::flags;
 use crate::output::{line, plain, table};
+use crate::{flags, services};
 
 #[derive(Args)]
 pub struct FleetCommand {
@@ -63,6 +63,8 @@ enum Action {
     },
     /// Print what is published on a topic from now on
     Tail { topic: String },
+    #[command(flatten)]
+    Service(services::Action),
 }
 
 impl FleetCommand {
@@ -151,6 +153,7 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
                 (false, false) => "queued: it will be delivered once Redis takes it",
             });
         }
+        Action::Service(action) => return services::act(admin, action, as_json).await,
         Action::Tail { topic } => return tail(admin, topic, as_json).await,
     }
     Ok(())

@@ -61,6 +61,8 @@ game, start new nodes and send the old ones SIGTERM: their players move over."),
   outrigger fleet players ann
   outrigger fleet profile SERVER_ID --for 10s
   outrigger fleet publish news '{\"text\": \"back in five\"}'
+  outrigger fleet read guild red
+  outrigger fleet call guild red join '\"ann\"'
   outrigger fleet --admin 10.0.0.3:7771 drain NODE_ID
 
 It needs the fleet's OUTRIGGER_SECRET."),

@@ -13,6 +13,7 @@ mod pages;
 mod parts;
 mod process;
 mod serve;
+mod services;
 mod spool;
 mod store;
 mod test;

@@ -127,6 +127,16 @@ pub fn plain(text: &str) -> String {
     })
 }
 
+/// The same JSON, with nothing in it that a terminal would obey.
+pub fn inert(json: &str) -> String {
+    let escape = |c: char| match c {
+        '\r' => String::new(),
+        _ if c != '\n' && is_special(c) => format!("\\u{:04x}", c as u32),
+        _ => c.to_string(),
+    };
+    json.chars().map(escape).collect()
+}
+
 /// Columns of [`plain`] text.
 pub fn table<const N: usize>(
     heading: [&str; N],
@@ -146,7 +156,7 @@ pub fn table<const N: usize>(
     Vec::from_iter(rows.iter().map(show)).join("\n")
 }
 
-pub fn is_special(c: char) -> bool {
+fn is_special(c: char) -> bool {
     (c.is_control() && c != '\t') || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -9,7 +9,7 @@ use outrigger_store::{Database, StoreUrl};
 use outrigger_store_core::{Key, MailId};
 use serde_json::json;
 
-use crate::output::{line, plain};
+use crate::output::{inert, line, plain};
 
 /// Starts connecting, so that a mistake in the URL is logged now and not at the first call. It is
 /// parsed here, since clap would repeat a bad one, password and all.
@@ -141,14 +141,4 @@ impl StoreCommand {
         }
         Ok(())
     }
-}
-
-/// The same JSON, with nothing in it that a terminal would obey.
-fn inert(json: &str) -> String {
-    let escape = |c: char| match c {
-        '\r' => String::new(),
-        _ if c != '\n' && crate::output::is_special(c) => format!("\\u{:04x}", c as u32),
-        _ => c.to_string(),
-    };
-    json.chars().map(escape).collect()
 }

@@ -12,8 +12,9 @@ const KEPT_ENCODED: [&str; 2] = [".outrigger.v1.Values", ".outrigger.v1.Table"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=outrigger");
-    // This file imports all the others.
-    let mut descriptors = protox::compile(["outrigger/v1/node.proto"], ["."])?;
+    // These files import all the others.
+    let mut descriptors =
+        protox::compile(["outrigger/v1/node.proto", "outrigger/v1/exchange.proto"], ["."])?;
     let out = std::env::var("OUT_DIR")?;
     std::fs::write(Path::new(&out).join("descriptors.bin"), descriptors.encode_to_vec())?;
 

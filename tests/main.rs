@@ -4,4 +4,5 @@
 //! binary and real Redis servers as processes.
 
 mod fleet;
+mod history;
 mod sim;

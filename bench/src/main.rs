@@ -9,6 +9,7 @@ mod luau;
 mod peers;
 mod saves;
 mod scale;
+mod services;
 mod table;
 mod tenfold;
 mod topics;
@@ -40,6 +41,7 @@ enum Workload {
     Servers,
     Joins,
     Saves,
+    Services,
     Tenfold,
     Soak,
 }
@@ -118,6 +120,7 @@ async fn main() -> Result<()> {
             Workload::Servers => scale::servers(method).await,
             Workload::Joins => scale::joins(method).await,
             Workload::Saves => saves::all(method).await,
+            Workload::Services => services::all(method).await,
             Workload::Tenfold => tenfold::all(method).await,
             Workload::Soak => scale::soak(method).await,
         }?;

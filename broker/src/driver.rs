@@ -25,13 +25,11 @@ pub struct Driver {
     relay: Relay,
     commands: UnboundedReceiver<(Instant, Command)>,
     started: Instant,
-    /// Whether the connection has failed, and no request has been answered since.
-    is_down: bool,
 }
 
 impl Driver {
     pub fn new(relay: Relay, commands: UnboundedReceiver<(Instant, Command)>) -> Self {
-        Self { relay, commands, started: Instant::now(), is_down: false }
+        Self { relay, commands, started: Instant::now() }
     }
 
     pub async fn run(mut self, backend: Arc<dyn Lanes>, index: usize) {
@@ -44,7 +42,7 @@ impl Driver {
             };
             let Break(End::Lost(why)) = end else { return };
             tracing::debug!(lane = index, "reconnecting: {why}");
-            self.set_down(true);
+            self.relay.set_down(true);
             self.relay.lane.disconnected();
             if self.obey_during(sleep(RECONNECT_DELAY)).await.is_break() {
                 return;
@@ -88,7 +86,7 @@ impl Driver {
                 Ok(reply) => self.relay.handle_reply(now, reply),
                 Err(why) => return Break(End::Lost(why)),
             }
-            self.set_down(false);
+            self.relay.set_down(false);
         }
         Break(End::Done)
     }
@@ -116,12 +114,6 @@ impl Driver {
             Err(why) => return Break(End::Lost(why)),
         }
         Continue(())
-    }
-
-    fn set_down(&mut self, is_down: bool) {
-        if std::mem::replace(&mut self.is_down, is_down) != is_down {
-            metrics::gauge!("outrigger_topic_lanes_down").increment(if is_down { 1 } else { -1 });
-        }
     }
 
     fn now(&self) -> Micros {

@@ -25,11 +25,23 @@ pub struct Relay {
     inboxes: HashMap<Topic, Vec<(Arc<Inbox>, Micros)>>,
     /// The bytes that wait for Redis in all lanes.
     waiting: Arc<AtomicUsize>,
+    /// How many lanes are down, and whether this one is.
+    down: Arc<AtomicUsize>,
+    is_down: bool,
 }
 
 impl Relay {
-    pub fn new(lane: Lane, waiting: Arc<AtomicUsize>) -> Self {
-        Self { lane, inboxes: HashMap::new(), waiting }
+    pub fn new(lane: Lane, waiting: Arc<AtomicUsize>, down: Arc<AtomicUsize>) -> Self {
+        Self { lane, inboxes: HashMap::new(), waiting, down, is_down: false }
+    }
+
+    /// A lane is down once its connection has failed, and until a request is answered.
+    pub fn set_down(&mut self, is_down: bool) {
+        if std::mem::replace(&mut self.is_down, is_down) != is_down {
+            let change = if is_down { AtomicUsize::fetch_add } else { AtomicUsize::fetch_sub };
+            change(&self.down, 1, Ordering::Relaxed);
+            metrics::gauge!("outrigger_topic_lanes_down").increment(if is_down { 1 } else { -1 });
+        }
     }
 
     pub fn obey(&mut self, at: Micros, command: Command) {

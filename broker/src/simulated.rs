@@ -66,10 +66,19 @@ impl SimulatedRedis {
         self.is_cut = is_cut;
     }
 
+    /// Loses all that it has, as in a restart.
+    pub fn empty(&mut self) {
+        let was_cut = self.is_cut;
+        self.set_cut(true);
+        self.shard = Shard::default();
+        self.set_cut(was_cut);
+    }
+
     /// Does all that is due by `now`.
     pub fn advance(&mut self, now: Duration) {
         let now = now.as_micros() as Micros;
         self.members.retain_mut(|member| {
+            member.relay.set_down(self.is_cut);
             loop {
                 match member.commands.try_recv() {
                     Ok((_, command)) => member.relay.obey(now, command),

@@ -386,9 +386,31 @@ declare extern type Messaging with
 	function subscribe(self, topic: string, handler: Handler): Subscription
 	function publish(self, topic: string, message: any?): ()
 	function publishLocal(self, topic: string, message: any?): ()
+	-- Answers other servers' requests of this name. The handler gets the message, the sender, and the player
+	-- whom the request was for.
+	function handle(self, name: string, handler: Handler?): ()
+	-- Asks one server, and waits for what its handler returns. The timeout is 10 s by default.
+	function request(self, to: { serverId: string?, playerId: string? }, name: string, message: any?, timeout: number?): ...any
 end
 
 declare messaging: Messaging
+
+-- Services
+
+-- What each of a service's methods is given first.
+export type ServiceSelf<Data = any> = {
+	data: Data,
+	read key: string,
+	-- It is the same if the call has to be run again.
+	read callId: string,
+	-- Has a method of this key called later, and gives the timer's id.
+	after: (self: any, seconds: number, method: string, ...any) -> string,
+	cancelTimer: (self: any, timer: string) -> (),
+	[string]: any,
+}
+
+-- One key of the service in `services/NAME.luau`. Each of its methods waits for the answer.
+declare function service(name: string, key: string): { [string]: (...any) -> ...any }
 
 -- Events and resources
 
@@ -451,6 +473,7 @@ export type TestServer = {
 	isOpen: (self: TestServer) -> boolean,
 	drain: (self: TestServer) -> (),
 	crash: (self: TestServer) -> (),
+	pause: (self: TestServer, seconds: number) -> (),
 }
 
 export type TestPlayer = {
@@ -471,6 +494,8 @@ declare extern type TestFleet with
 	function servers(self): { TestServer }
 	function read(self, store: string, key: string): any
 	function write(self, store: string, key: string, value: any): ()
+	function readService(self, service: string, key: string): any
+	function emptyBroker(self): ()
 	function cutBroker(self): ()
 	function restoreBroker(self): ()
 	function deploy(self, files: { [string]: string }?): ()

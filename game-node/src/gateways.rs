@@ -8,6 +8,7 @@ use outrigger_node_core::Gateway;
 use outrigger_proto::{
     self as pb, PlayerId, ServerId, admin_client::AdminClient, membership_client::MembershipClient,
 };
+use outrigger_runtime::Addressee;
 use outrigger_transport::{Authorized, LinkError, Secret, Url};
 use tonic::{Response, Status};
 
@@ -97,7 +98,20 @@ impl Gateway for Gateways {
         let found = self
             .call(CALL_TIME, pb::FindPlayerRequest { player_id: player.to_string() }, call)
             .await?;
-        Ok(Some(found.server_id).filter(|id| !id.is_empty()).map(ServerId::new))
+        Ok(server_of(found))
+    }
+
+    async fn locate(&self, to: Addressee) -> Result<Option<ServerId>, Status> {
+        let request = match to {
+            Addressee::Server(id) => {
+                pb::LocateRequest { server_id: id.to_string(), ..Default::default() }
+            }
+            Addressee::Player(id) => {
+                pb::LocateRequest { player_id: id.to_string(), ..Default::default() }
+            }
+        };
+        let call = |it, request| async { MembershipClient::new(it).locate(request).await };
+        self.call(CALL_TIME, request, call).await.map(server_of)
     }
 
     async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
@@ -114,4 +128,8 @@ impl Gateway for Gateways {
         })
         .await
     }
+}
+
+fn server_of(found: pb::FindPlayerResponse) -> Option<ServerId> {
+    Some(found.server_id).filter(|id| !id.is_empty()).map(ServerId::new)
 }

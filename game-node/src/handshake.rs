@@ -42,7 +42,7 @@ pub async fn accept(servers: Arc<Servers>, mut link: Link, running: TaskTrackerT
         player.presence(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64);
     // The fleet ends the player's other visit. If it cannot say, the login goes ahead.
     let presence = tokio::select! {
-        recorded = servers.services.gateways.arrive(presence.clone()) => recorded.unwrap_or(presence),
+        recorded = servers.facilities.gateways.arrive(presence.clone()) => recorded.unwrap_or(presence),
         Ok(goodbye) = &mut evicted => {
             server.listing.release(Instant::now(), &PlayerId::new(identity.id));
             drop(player);

@@ -19,7 +19,7 @@ const MAX_MISSED_SECONDS: u64 = 15;
 
 /// Returns after it has saved once more, when `finish` is cancelled.
 pub async fn keep(servers: Arc<Servers>, directory: Arc<dyn Directory>, finish: CancellationToken) {
-    let recent = &servers.services.recent;
+    let recent = &servers.facilities.recent;
     let save = async || {
         let history = pb::NodeOverview {
             samples: recent.samples(0),
@@ -50,7 +50,7 @@ async fn count_players(servers: &Servers) {
         let now = unix_seconds();
         let players = servers.all().iter().map(|server| server.player_count()).sum();
         for second in counted.max(now.saturating_sub(MAX_MISSED_SECONDS)) + 1..=now {
-            servers.services.recent.add(&pb::Sample { second, players, ..Default::default() });
+            servers.facilities.recent.add(&pb::Sample { second, players, ..Default::default() });
         }
         counted = counted.max(now);
     }

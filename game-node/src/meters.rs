@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use outrigger_node_core::HostFigures;
 use outrigger_proto::goodbye::Reason;
 use outrigger_runtime::DropReason;
 
@@ -55,4 +56,37 @@ fn drops(reason: DropReason) -> Counter {
 pub fn goodbyes(reason: Reason) -> Counter {
     let reason = reason.as_str_name().trim_start_matches("REASON_").to_lowercase();
     counter!("outrigger_goodbyes_total", "reason" => reason)
+}
+
+/// One host's share of the process's figures.
+pub struct ServiceMeters {
+    /// Each with what this host has added to it.
+    gauges: [(Gauge, f64); 4],
+    commits: Counter,
+}
+
+impl ServiceMeters {
+    pub fn new() -> Self {
+        ["changed", "read", "failed", "busy"]
+            .into_iter()
+            .for_each(|it| service_calls(it).increment(0));
+        let gauge = |name| (gauge!(format!("outrigger_service_{name}")), 0.0);
+        let gauges = ["partitions", "keys", "calls_waiting", "memory_bytes"].map(gauge);
+        Self { gauges, commits: counter!("outrigger_service_commits_total") }
+    }
+
+    pub fn record(
+        &mut self,
+        HostFigures { partitions, keys, calls, memory, outcomes, commits }: HostFigures,
+    ) {
+        for ((gauge, added), now) in self.gauges.iter_mut().zip([partitions, keys, calls, memory]) {
+            gauge.increment(now as f64 - std::mem::replace(added, now as f64));
+        }
+        outcomes.into_iter().for_each(|(outcome, count)| service_calls(outcome).increment(count));
+        self.commits.increment(commits);
+    }
+}
+
+fn service_calls(outcome: &'static str) -> Counter {
+    counter!("outrigger_service_calls_total", "outcome" => outcome)
 }

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tonic::service::Routes;
 
+use crate::facilities::{Facilities, LogSink};
 use crate::gateways::Gateways;
 use crate::handshake;
 use crate::history;
@@ -23,7 +24,6 @@ use crate::memory::Memory;
 use crate::reporter::Reporter;
 use crate::rpc::NodeService;
 use crate::servers::Servers;
-use crate::services::{LogSink, Services};
 use crate::uplink::{Registration, Uplink};
 
 /// How long the last report and the last goodbyes may take.
@@ -90,7 +90,7 @@ impl Node {
     pub fn start(config: NodeConfig) -> Result<Arc<Self>, NodeError> {
         crate::meters::start();
         let gateways = Gateways::new(&config.gateways, &config.secret);
-        let services = Services {
+        let facilities = Facilities {
             broker: Broker::start(&config.backend),
             store: config.store.map(Store::new),
             gateways: gateways.map_err(|error| NodeError::Start(error.to_string()))?,
@@ -109,7 +109,7 @@ impl Node {
         let mut memory = Memory::new(memory);
         let has_memory = Box::new(move |limit, promised| memory.has_room(limit, promised));
         let capacity = outrigger_node_core::Capacity { standing_servers, max_servers, has_memory };
-        let servers = Servers::new(config.game, services, capacity);
+        let servers = Servers::new(config.game, facilities, capacity);
         let (report_registration, registration) = watch::channel(Registration::Waiting);
         let (tasks, finish, stop_listening) = Default::default();
         let node = Arc::new(Self {
@@ -150,7 +150,7 @@ impl Node {
 
     /// How many uncaught errors its scripts have raised.
     pub fn script_errors(&self) -> u64 {
-        self.servers.services.script_errors.load(Ordering::Relaxed)
+        self.servers.facilities.script_errors.load(Ordering::Relaxed)
     }
 
     /// Waits until the standing servers are open and a gateway routes players here.
@@ -186,16 +186,20 @@ impl Node {
             Some(why) = refusal => return Err(NodeError::Refused(why)),
             () = self.servers.running.wait() => {}
         }
+        self.servers.host.stop().await;
         self.finish.cancel();
         self.tasks.close();
-        let services = &self.servers.services;
-        let saved = OptionFuture::from(services.store.as_ref().map(Store::close));
-        let (flushed, saved, _) =
-            tokio::join!(services.broker.close(), saved, timeout(PARTING_TIME, self.tasks.wait()));
+        let facilities = &self.servers.facilities;
+        let saved = OptionFuture::from(facilities.store.as_ref().map(Store::close));
+        let (flushed, saved, _) = tokio::join!(
+            facilities.broker.close(),
+            saved,
+            timeout(PARTING_TIME, self.tasks.wait())
+        );
         self.stop_listening.cancel();
-        services.sum_up_repeats(None);
+        facilities.sum_up_repeats(None);
         saved.transpose()?;
-        if services.cut_short.load(Ordering::Relaxed) {
+        if facilities.cut_short.load(Ordering::Relaxed) {
             Err(NodeError::CutShort)
         } else {
             Ok(flushed?)

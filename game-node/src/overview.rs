@@ -7,7 +7,7 @@ use crate::servers::Servers;
 
 pub fn overview(servers: &Servers, request: &pb::OverviewRequest) -> pb::NodeOverview {
     let (all, recent, search) =
-        (servers.all(), &servers.services.recent, request.search.trim().to_lowercase());
+        (servers.all(), &servers.facilities.recent, request.search.trim().to_lowercase());
     let mut players: Vec<_> = all.iter().flat_map(|server| server.players()).collect();
     players
         .retain(|it| [&it.name, &it.id].iter().any(|text| text.to_lowercase().contains(&search)));

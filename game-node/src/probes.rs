@@ -20,7 +20,7 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
     if request.audit {
         all.iter().for_each(|server| server.send(Input::Audit));
     }
-    let found = servers.services.inspector.with_tests(|runs| {
+    let found = servers.facilities.inspector.with_tests(|runs| {
         let run = runs.entry(request.run.clone()).or_insert_with(|| start(servers, request.run));
         (run.asked, run.is_probing) = (Instant::now(), request.probe);
         pb::Inspection {
@@ -47,9 +47,9 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
 }
 
 fn start(servers: &Arc<Servers>, name: String) -> LoadTest {
-    let (services, topic) =
-        (servers.services.clone(), Arc::<str>::from(format!("outrigger probe {name}")));
-    let mut endpoint = services.broker.endpoint(servers.node_id.as_str());
+    let (facilities, topic) =
+        (servers.facilities.clone(), Arc::<str>::from(format!("outrigger probe {name}")));
+    let mut endpoint = facilities.broker.endpoint(servers.node_id.as_str());
     endpoint.subscribe(topic.clone());
     let running = servers.running.clone();
     let probe = move |runs: &mut HashMap<String, LoadTest>| {
@@ -67,7 +67,7 @@ fn start(servers: &Arc<Servers>, name: String) -> LoadTest {
         true
     };
     tokio::spawn(async move {
-        while services.inspector.with_tests(&probe) {
+        while facilities.inspector.with_tests(&probe) {
             tokio::time::sleep(PROBE_INTERVAL).await;
         }
     });

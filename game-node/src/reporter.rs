@@ -22,7 +22,7 @@ impl Reporter {
         public_url: Option<Url>,
     ) -> Self {
         let template = pb::NodeReport {
-            origin: servers.services.broker.origin(),
+            origin: servers.facilities.broker.origin(),
             fleet,
             admin_url: admin_url.to_string(),
             public_url: public_url.map(|url| url.to_string()).unwrap_or_default(),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use outrigger_node_core::Pace;
-use outrigger_proto::{self as pb, ServerId, VisitId, node_server};
+use outrigger_node_core::{Pace, StaffReply, StaffRequest};
+use outrigger_proto::{self as pb, PlayerId, ServerId, VisitId, node_server};
 use tonic::{Request, Response, Status};
 
 use crate::handle::Mail;
@@ -58,8 +58,15 @@ impl node_server::Node for NodeService {
         &self,
         request: Request<pb::FindRequest>,
     ) -> Result<Response<pb::FindResponse>, Status> {
-        let visit = VisitId::new(request.into_inner().visit);
-        let present = self.servers.get(&visit.server()).is_some_and(|server| server.has(&visit));
+        let pb::FindRequest { visit, server_id, player_id } = request.into_inner();
+        let present = match VisitId::new(visit) {
+            visit if visit != VisitId::default() => {
+                self.servers.get(&visit.server()).is_some_and(|it| it.has(&visit))
+            }
+            _ => (self.servers.get(&ServerId::new(server_id))).is_some_and(|it| {
+                player_id.is_empty() || it.listing.has_seat_for(&PlayerId::new(player_id))
+            }),
+        };
         Ok(Response::new(pb::FindResponse { present }))
     }
 
@@ -115,6 +122,36 @@ impl node_server::Node for NodeService {
         Ok(Response::new(self.reporter.describe()))
     }
 
+    async fn list_services(
+        &self,
+        request: Request<pb::ListServicesRequest>,
+    ) -> Result<Response<pb::ListServicesResponse>, Status> {
+        match self.servers.host.ask(StaffRequest::List(request.into_inner())).await? {
+            StaffReply::List(reply) => Ok(Response::new(reply)),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    async fn read_service(
+        &self,
+        request: Request<pb::ReadServiceRequest>,
+    ) -> Result<Response<pb::ReadServiceResponse>, Status> {
+        match self.servers.host.ask(StaffRequest::Read(request.into_inner())).await? {
+            StaffReply::Read(reply) => Ok(Response::new(reply)),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    async fn call_service(
+        &self,
+        request: Request<pb::CallServiceRequest>,
+    ) -> Result<Response<pb::CallServiceResponse>, Status> {
+        match self.servers.host.ask(StaffRequest::Call(request.into_inner())).await? {
+            StaffReply::Call(reply) => Ok(Response::new(reply)),
+            _ => Err(wrong_reply()),
+        }
+    }
+
     async fn drain(
         &self,
         request: Request<pb::DrainRequest>,
@@ -126,4 +163,8 @@ impl node_server::Node for NodeService {
         self.servers.drain(Pace::Graceful);
         Ok(Response::new(pb::DrainResponse {}))
     }
+}
+
+fn wrong_reply() -> Status {
+    Status::internal("the request was answered with the wrong kind of reply")
 }

@@ -17,14 +17,16 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tonic::Status;
 
+use crate::facilities::Facilities;
 use crate::handle::{Mail, STALL_TIME, ServerHandle};
+use crate::host::Host;
 use crate::meters::METERS;
-use crate::services::Services;
 use crate::thread;
 
 pub struct Servers {
     pub node_id: NodeId,
-    pub services: Arc<Services>,
+    pub facilities: Arc<Facilities>,
+    pub host: Host,
     /// It has a token for each server, and is closed once the node drains.
     pub running: TaskTracker,
     state: Mutex<(ServerTable, BTreeMap<ServerId, Entry>)>,
@@ -39,8 +41,10 @@ struct Entry {
 
 impl Servers {
     /// Opens the standing servers too.
-    pub fn new(game: Arc<LoadedGame>, services: Services, capacity: Capacity) -> Arc<Self> {
-        let (node_id, changes) = (NodeId::from_random(rand::random()), services.changes.clone());
+    pub fn new(game: Arc<LoadedGame>, facilities: Facilities, capacity: Capacity) -> Arc<Self> {
+        let (node_id, changes) = (NodeId::from_random(rand::random()), facilities.changes.clone());
+        let facilities = Arc::new(facilities);
+        let host = Host::new(node_id.clone(), facilities.clone(), game.clone());
         let table = ServerTable::new(
             node_id.clone(),
             game,
@@ -49,12 +53,8 @@ impl Servers {
             Instant::now(),
         );
         let state = Mutex::new((table, BTreeMap::new()));
-        let servers = Arc::new(Self {
-            node_id,
-            services: Arc::new(services),
-            running: TaskTracker::new(),
-            state,
-        });
+        let servers =
+            Arc::new(Self { node_id, facilities, host, running: TaskTracker::new(), state });
         servers.with_table(|_, _| ());
         tokio::spawn(servers.clone().keep_time());
         // Tokio's budget would end a round after 128 players.
@@ -98,7 +98,7 @@ impl Servers {
 
     /// Waits until `get` gives something. It is asked again whenever a server's phase changes.
     pub async fn until<T>(&self, mut get: impl FnMut() -> Option<T>) -> T {
-        let mut phases = self.services.changes.phases.subscribe();
+        let mut phases = self.facilities.changes.phases.subscribe();
         loop {
             if let Some(found) = get() {
                 return found;
@@ -118,7 +118,8 @@ impl Servers {
 
     /// It may be called again with a quicker pace.
     pub fn drain(self: &Arc<Self>, pace: Pace) {
-        self.services.store.iter().for_each(Store::begin_drain);
+        self.facilities.store.iter().for_each(Store::begin_drain);
+        self.host.drain();
         self.with_table(|table, _| table.drain());
         self.running.close();
         self.all().iter().for_each(|server| server.send(Input::Drain(pace)));
@@ -126,6 +127,7 @@ impl Servers {
 
     /// Has each server start over with `game`.
     pub fn reload(self: &Arc<Self>, game: Arc<LoadedGame>) {
+        self.host.reload(game.clone());
         let (table, entries) = &mut *self.state.lock();
         entries.values().for_each(|entry| entry.handle.send(Input::Reload(game.clone())));
         table.reload(Instant::now(), game);
@@ -133,7 +135,7 @@ impl Servers {
 
     /// Attends to the table when a server's phase changes and at its deadlines, until the node has drained.
     async fn keep_time(self: Arc<Self>) {
-        let mut phases = self.services.changes.phases.subscribe();
+        let mut phases = self.facilities.changes.phases.subscribe();
         while !(self.running.is_closed() && self.running.is_empty()) {
             self.with_table(|_, _| ());
             let deadline = self.state.lock().0.next_deadline();
@@ -156,7 +158,7 @@ impl Servers {
             TableOutput::Opened(listing) => {
                 let ((sender, mail), id) = (mpsc::unbounded_channel(), listing.id.clone());
                 let handle =
-                    Arc::new(ServerHandle::new(listing, sender, self.services.changes.clone()));
+                    Arc::new(ServerHandle::new(listing, sender, self.facilities.changes.clone()));
                 entries
                     .insert(id, Entry { handle, mail: Some(mail), _running: self.running.token() });
                 METERS.servers.increment(1);
@@ -165,7 +167,7 @@ impl Servers {
                 if let Some(Entry { handle, mail, .. }) = entries.get_mut(&listing.id)
                     && let Some(mail) = mail.take()
                 {
-                    let running = thread::run(handle.clone(), mail, self.services.clone(), game);
+                    let running = thread::run(handle.clone(), mail, self.facilities.clone(), game);
                     tokio::spawn(self.clone().see_out(listing, running));
                 }
             }

@@ -20,19 +20,21 @@ use tokio::task::AbortHandle;
 use tokio::time::{Sleep, sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::facilities::Facilities;
 use crate::handle::{Mail, Player, ServerHandle};
 use crate::links::Links;
 use crate::meters::{self, METERS};
+use crate::post::PostOffice;
 use crate::recent::SampleRecorder;
-use crate::services::Services;
 use crate::topics::Topics;
 
 struct Driver {
     core: ServerCore,
     handle: Arc<ServerHandle>,
-    services: Arc<Services>,
+    facilities: Arc<Facilities>,
     mail: UnboundedReceiver<Mail>,
     topics: Topics,
+    post: PostOffice,
     stores: BTreeMap<Run, StoreHandle>,
     players: HashMap<VisitNumber, Player>,
     links: Links,
@@ -52,7 +54,7 @@ struct Driver {
 pub async fn run(
     handle: Arc<ServerHandle>,
     mail: UnboundedReceiver<Mail>,
-    services: Arc<Services>,
+    facilities: Arc<Facilities>,
     game: Arc<LoadedGame>,
 ) -> Result<(), String> {
     let (ended, ending) = oneshot::channel();
@@ -71,9 +73,9 @@ pub async fn run(
         };
         let _inside = runtime.enter();
         let options = ServerOptions {
-            in_fleet: services.in_fleet,
-            shares_errors: services.shares_errors,
-            has_store: services.store.is_some(),
+            in_fleet: facilities.in_fleet,
+            shares_errors: facilities.shares_errors,
+            has_store: facilities.store.is_some(),
             machine: Machine::real(rand::random()),
         };
         let mut driver = Driver {
@@ -84,14 +86,15 @@ pub async fn run(
                 Instant::now(),
                 unix_time(),
             ),
-            topics: Topics::new(&services.broker, &handle.listing.id),
-            saving: services.store.as_ref().map(|store| store.hold_open()),
+            topics: Topics::new(&facilities.broker, &handle.listing.id),
+            post: PostOffice::new(&facilities.broker),
+            saving: facilities.store.as_ref().map(|store| store.hold_open()),
             tick_seconds: meters::tick_seconds(&handle.listing.place),
             links: Links::new(handle.clone()),
             timer: Box::pin(sleep(Duration::ZERO)),
             profiler: None,
             handle,
-            services,
+            facilities,
             mail,
             stores: BTreeMap::new(),
             players: HashMap::new(),
@@ -157,7 +160,8 @@ impl Driver {
                 hear(Input::Store(*run, event));
             }
         }
-        self.topics.feed(&mut self.core, now) || count > 0
+        let has_post = self.post.feed(cx, |input| self.core.handle(Input::Post(input), now));
+        self.topics.feed(&mut self.core, now) || has_post || count > 0
     }
 
     fn take_mail(&mut self, mail: Mail, now: Instant) {
@@ -197,12 +201,13 @@ impl Driver {
     }
 
     fn carry_out(&mut self, output: Output, cx: &Context) {
-        let (services, id) = (&self.services, &self.handle.listing.id);
+        let (facilities, id) = (&self.facilities, &self.handle.listing.id);
         match output {
             Output::Topics(changes) => self.topics.apply(changes),
-            Output::RunEnded => self.topics = Topics::new(&services.broker, id),
+            Output::Post(changes) => self.post.apply(changes),
+            Output::RunEnded => self.topics = Topics::new(&facilities.broker, id),
             Output::Store(run, requests) => {
-                if let Some(store) = &services.store {
+                if let Some(store) = &facilities.store {
                     let open = || {
                         // The next turn starts to listen to it.
                         cx.waker().wake_by_ref();
@@ -225,7 +230,7 @@ impl Driver {
                 }
             }
             Output::Ask(call, request) => {
-                let gateways = services.gateways.clone();
+                let gateways = facilities.gateways.clone();
                 let task = self.feed_back(async move {
                     Input::Answer(call, answer_fleet_call(&gateways, request).await)
                 });
@@ -235,20 +240,22 @@ impl Driver {
                 self.fleet_calls.remove(&call).iter().for_each(AbortHandle::abort)
             }
             Output::FindSeats(id, request) => {
-                let gateways = services.gateways.clone();
+                let gateways = facilities.gateways.clone();
                 self.feed_back(async move { Input::Seats(id, gateways.transfer(request).await) });
             }
             Output::Snippets(_) => {}
-            Output::Report(report) => services.report(&self.handle.listing, report),
+            Output::Report(report) => {
+                facilities.report(id.as_str(), &self.handle.listing.place, report)
+            }
             Output::Ticked(took) => {
-                services.sum_up_repeats(Some(Instant::now()));
+                facilities.sum_up_repeats(Some(Instant::now()));
                 self.tick_seconds.record(took);
-                services.inspector.record_tick(took);
-                self.samples.record(&services.recent, &self.handle.traffic, took);
+                facilities.inspector.record_tick(took);
+                self.samples.record(&facilities.recent, &self.handle.traffic, took);
             }
             Output::Condemned => METERS.sick_closes.increment(1),
             Output::CutShort { is_in_drain } => {
-                _ = services.cut_short.fetch_or(is_in_drain, Ordering::Relaxed)
+                _ = facilities.cut_short.fetch_or(is_in_drain, Ordering::Relaxed)
             }
             Output::Ended(ending) => {
                 self.mail.close();
@@ -264,10 +271,10 @@ impl Driver {
     /// Gives the core an input that takes a while to come.
     fn feed_back(&self, input: impl Future<Output = Input> + Send + 'static) -> AbortHandle {
         let handle = self.handle.clone();
-        self.services.tokio.spawn(async move { handle.send(input.await) }).abort_handle()
+        self.facilities.tokio.spawn(async move { handle.send(input.await) }).abort_handle()
     }
 }
 
-fn unix_time() -> Duration {
+pub fn unix_time() -> Duration {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

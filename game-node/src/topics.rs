@@ -1,8 +1,10 @@
 //! Carries topics between a server's core and the broker. Nothing here waits.
 
+use std::collections::BTreeMap;
 use std::task::Context;
 use std::time::Instant;
 
+use bytes::Bytes;
 use outrigger_broker::{Broker, Delivery, Endpoint};
 use outrigger_node_core::{Input, ServerCore};
 use outrigger_proto::ServerId;
@@ -45,14 +47,20 @@ impl Topics {
     }
 
     pub fn apply(&mut self, changes: TopicChanges) {
-        for (topic, is_subscribed) in changes.subscribed {
-            match is_subscribed {
-                true => self.endpoint.subscribe(topic.into()),
-                false => self.endpoint.unsubscribe(&topic),
-            }
-        }
-        for (topic, messages) in changes.published {
-            self.endpoint.publish(topic.into(), messages);
+        subscribe(&mut self.endpoint, changes.subscribed);
+        publish(&self.endpoint, changes.published);
+    }
+}
+
+pub fn subscribe(endpoint: &mut Endpoint, topics: BTreeMap<String, bool>) {
+    for (topic, is_subscribed) in topics {
+        match is_subscribed {
+            true => endpoint.subscribe(topic.into()),
+            false => endpoint.unsubscribe(&topic),
         }
     }
+}
+
+pub fn publish(endpoint: &Endpoint, batches: BTreeMap<String, Vec<Bytes>>) {
+    batches.into_iter().for_each(|(topic, messages)| endpoint.publish(topic.into(), messages));
 }

@@ -59,7 +59,7 @@ impl Uplink {
 
     /// Returns after the last report, or if the node is refused.
     pub async fn run(mut self) {
-        let gateways = self.servers.services.gateways.clone();
+        let gateways = self.servers.facilities.gateways.clone();
         loop {
             let (url, channel) = gateways.current();
             let status = match self.register(MembershipClient::new(channel)).await {
@@ -120,7 +120,7 @@ impl Uplink {
             }
             if ack.wants_players {
                 roster_due = Instant::now();
-                self.servers.services.changes.unreported.notify_one();
+                self.servers.facilities.changes.unreported.notify_one();
             }
             let is_unshared = ack.unshared && opened_at.elapsed() > ACK_TIME;
             self.acknowledged(ack);
@@ -130,13 +130,13 @@ impl Uplink {
             sleep(DEBOUNCE).await;
             let news = self
                 .finish
-                .run_until_cancelled(self.servers.services.changes.unreported.notified());
+                .run_until_cancelled(self.servers.facilities.changes.unreported.notified());
             let _ = timeout(HEARTBEAT - DEBOUNCE, news).await;
         }
     }
 
     fn report(&self, with_roster: bool) -> pb::NodeReport {
-        let changes = &self.servers.services.changes;
+        let changes = &self.servers.facilities.changes;
         // In this order, no departure is reported ahead of its arrival.
         let (departed, mut players) = (changes.take_departures(), changes.take_arrivals());
         if with_roster {

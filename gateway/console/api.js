@@ -11,6 +11,8 @@
  * @typedef {{ path: Entry[], children: Entry[], values: [string, string][], valueCount: number }} Browsed
  * @typedef {{ location: string, ms: number }} Cost
  * @typedef {{ totalMs: number, scriptsMs: number, engineMs: number, handlers: Cost[], lines: Cost[] }} Profile
+ * @typedef {{ names: string[], hasMore: boolean }} ServiceNames
+ * @typedef {{ data: unknown, timers: { method: string, arguments: unknown, dueMs: number, tries: number }[] }} ServiceKey
  * @typedef {{ from?: string, json?: string, gap?: boolean, refusal?: string }} TailFrame
  */
 
@@ -40,11 +42,11 @@ export const secret = {
  * @param {object} request
  * @returns {Promise<T>}
  */
-export async function call(action, request, key = secret.get() ?? "") {
+export async function call(action, request, key = secret.get() ?? "", time = CALL_TIME) {
   // A header holds bytes, and a secret may hold any character.
   const bytes = String.fromCharCode(...new TextEncoder().encode(key));
   const headers = { authorization: `Bearer ${bytes}`, "content-type": "application/json" };
-  const [body, signal] = [JSON.stringify(request), AbortSignal.timeout(CALL_TIME)];
+  const [body, signal] = [JSON.stringify(request), AbortSignal.timeout(time)];
   const response = await fetch(`/console/api/${action}`, { method: "POST", headers, body, signal }).catch(() => null);
   const isFromProxy = response && response.status > 500 && !response.headers.get("content-type")?.includes("plain");
   if (!response || isFromProxy || [502, 504].includes(response.status)) throw new Unanswered();

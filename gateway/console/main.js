@@ -3,9 +3,10 @@
 /** @import { Fleet } from "./api.js" */
 import { Unauthorized, call, secret } from "./api.js";
 import { showSamples, wantedSince } from "./charts.js";
-import { find } from "./dom.js";
+import { find, notify } from "./dom.js";
 import { showLists } from "./lists.js";
 import { askForSecret, takeKey } from "./login.js";
+import { refreshServices } from "./services.js";
 import { showSilence, showStatus } from "./status.js";
 import "./topics.js";
 import { refreshTree } from "./tree.js";
@@ -20,6 +21,7 @@ async function refresh() {
   showSamples(fleet);
   showLists(fleet, search);
   void refreshTree();
+  refreshServices().catch(notify);
 }
 
 await takeKey();

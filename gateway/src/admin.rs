@@ -7,8 +7,9 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use outrigger_broker::{Broker, Delivery, Endpoint};
 use outrigger_proto::{
     self as pb, NodeId, PlayerId, ServerId, admin_server::Admin, goodbye::Reason,
+    node_client::NodeClient,
 };
-use tonic::{Request, Response, Status};
+use tonic::{Code, Request, Response, Status};
 
 use crate::presence;
 use crate::router::Router;
@@ -17,6 +18,10 @@ use crate::seating::Nodes;
 /// The `from` of what the backend publishes.
 const PUBLISHER: &str = "gateway";
 const STORING_TIME: Duration = Duration::from_secs(2);
+/// How long a node waits for its database, and for a service.
+const QUERY_TIME: Duration = Duration::from_secs(6);
+const CALL_TIME: Duration = Duration::from_secs(30);
+const MAX_KEEP_SECONDS: u32 = 30 * 24 * 60 * 60;
 const MAX_PROFILE_SECONDS: u32 = 60;
 
 /// Says why scripts could not be handed a topic, or a message on it.
@@ -128,6 +133,50 @@ impl Admin for AdminService {
             .map(Response::new)
     }
 
+    async fn list_services(
+        &self,
+        request: Request<pb::ListServicesRequest>,
+    ) -> Result<Response<pb::ListServicesResponse>, Status> {
+        let request = request.get_ref();
+        let list =
+            |mut node: NodeClient<_>| async move { node.list_services(request.clone()).await };
+        self.router.call_any(QUERY_TIME, list).await.map(Response::new)
+    }
+
+    async fn read_service(
+        &self,
+        request: Request<pb::ReadServiceRequest>,
+    ) -> Result<Response<pb::ReadServiceResponse>, Status> {
+        let request = request.get_ref();
+        let read =
+            |mut node: NodeClient<_>| async move { node.read_service(request.clone()).await };
+        self.router.call_any(QUERY_TIME, read).await.map(Response::new)
+    }
+
+    async fn call_service(
+        &self,
+        request: Request<pb::CallServiceRequest>,
+    ) -> Result<Response<pb::CallServiceResponse>, Status> {
+        let request = &mut request.into_inner();
+        if request.keep_seconds > MAX_KEEP_SECONDS {
+            return Err(Status::invalid_argument("an answer is kept for 30 days at most"));
+        } else if request.id.is_empty() {
+            request.id = uuid::Uuid::new_v4().to_string();
+        }
+        let request = &*request;
+        let call =
+            |mut node: NodeClient<_>| async move { node.call_service(request.clone()).await };
+        self.router.call_any(CALL_TIME, call).await.map(Response::new).map_err(
+            |status| match status.code() {
+                Code::Unavailable => Status::deadline_exceeded(format!(
+                    "timeout: {}, so the call may or may not take effect",
+                    status.message()
+                )),
+                _ => status,
+            },
+        )
+    }
+
     async fn inspect(
         &self,
         request: Request<pb::InspectRequest>,
@@ -189,6 +238,6 @@ fn events(delivery: Delivery) -> Vec<pb::TopicEvent> {
     Vec::from_iter(messages.iter().map(|message| pb::TopicEvent {
         from: from.to_string(),
         json: String::from_utf8_lossy(message).into_owned(),
-        gap: false,
+        gap: message.is_empty(),
     }))
 }

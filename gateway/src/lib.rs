@@ -27,7 +27,7 @@ mod web;
 
 pub use admin::MessageCheck;
 pub use auth::{AuthConfig, AuthError, Guests, is_player_id, sign_token};
-pub use console::profile_json;
+pub use console::{profile_json, service_key_json};
 pub use gateway::{Gateway, GatewayConfig};
 pub use limit::JoinLimit;
 pub use members::Members;

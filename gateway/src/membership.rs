@@ -63,8 +63,20 @@ impl Membership for MembershipService {
         &self,
         request: Request<pb::TransferRequest>,
     ) -> Result<Response<pb::TransferResponse>, Status> {
+        let party = request.get_ref().seats.as_ref().map(|it| it.party.clone()).unwrap_or_default();
         let seats = Seating(&*self.router).transfer(request.into_inner()).await?;
+        presence::note_transfer(&self.router, &party, &seats).await;
         Ok(Response::new(pb::TransferResponse { seats }))
+    }
+
+    async fn locate(
+        &self,
+        request: Request<pb::LocateRequest>,
+    ) -> Result<Response<pb::FindPlayerResponse>, Status> {
+        let server = presence::locate(&self.router, request.into_inner()).await?;
+        Ok(Response::new(pb::FindPlayerResponse {
+            server_id: server.unwrap_or_default().to_string(),
+        }))
     }
 
     async fn open(

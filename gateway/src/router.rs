@@ -1,5 +1,6 @@
 //! Calls nodes, and asks those of which there is no news.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,9 +14,10 @@ use tonic::{Code, Response, Status};
 
 use crate::members::Members;
 use crate::seating::Nodes;
-use crate::view::{LEASE, View};
+use crate::view::{Known, LEASE, View};
 
 const ASK_INTERVAL: Duration = Duration::from_millis(250);
+const NODES_TRIED: usize = 3;
 const NODE_TIME: Duration = Duration::from_secs(2);
 
 pub struct Router {
@@ -79,6 +81,33 @@ impl Router {
             (report, answer)
         });
         futures_util::future::join_all(answers).await
+    }
+
+    /// Calls whichever node can answer for the whole fleet, and then another if that one fails. So the call
+    /// must be safe to repeat. Nodes that are staying come first, and of those the newest.
+    pub async fn call_any<T, F: Future<Output = Result<Response<T>, Status>>>(
+        &self,
+        time: Duration,
+        call: impl Fn(NodeClient<Authorized>) -> F,
+    ) -> Result<T, Status> {
+        let order = |it: &Known| {
+            ((it.suspect, it.report.draining, Reverse(it.report.started)), it.report.id())
+        };
+        let mut nodes = Vec::from_iter(self.members.view.lock().nodes().map(order));
+        nodes.sort();
+        let mut result = Err(Status::unavailable("no node is running"));
+        for (_, node) in nodes.iter().take(NODES_TRIED) {
+            result = self
+                .call_lasting(time, node, |node| call(node.max_decoding_message_size(usize::MAX)))
+                .await;
+            if !result
+                .as_ref()
+                .is_err_and(|it| matches!(it.code(), Code::Unavailable | Code::FailedPrecondition))
+            {
+                break;
+            }
+        }
+        result
     }
 
     /// Calls a node. What goes wrong on the way is told without addresses, since players may read it.
@@ -166,6 +195,8 @@ fn is_nodes_own(status: &Status) -> bool {
         Code::Aborted,
         Code::AlreadyExists,
         Code::Unavailable,
+        Code::InvalidArgument,
+        Code::DeadlineExceeded,
     ];
     codes.contains(&status.code()) && failure_of(status).is_none()
 }

@@ -4,12 +4,14 @@
 
 mod fleet;
 mod part;
+mod postgres;
 mod process;
 mod redis;
 mod waiting;
 
 pub use fleet::{Fleet, Setup};
 pub use part::{Part, http};
+pub use postgres::Postgres;
 pub use process::Process;
 pub use redis::Redis;
 pub use rustix::process::Signal;

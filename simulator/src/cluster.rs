@@ -116,6 +116,13 @@ impl Cluster {
         id
     }
 
+    /// Those of the servers that have not ended.
+    pub fn listings(&self) -> Vec<Arc<Listing>> {
+        let nodes = self.nodes.borrow();
+        let live = nodes.values().filter(|node| node.is_in(..Phase::Ended));
+        live.filter_map(|node| Some(node.server.as_ref()?.0.clone())).collect()
+    }
+
     /// The gateway goes on listing it until its lease runs out.
     pub fn crash(&self, node: &NodeId) {
         self.nodes.borrow_mut().remove(node);

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use outrigger_node_core::{Input, LoadedGame, Phase, open_private_server};
 use outrigger_proto::{self as pb, ServerId};
 use outrigger_runtime::{CallId, Snippet};
-use outrigger_store_core::{Failure, Key};
+use outrigger_store_core::{Failure, Key, ServiceKey};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -46,7 +46,12 @@ pub enum Command {
         key: String,
         value: Option<Value>,
     },
+    ReadService {
+        service: String,
+        key: String,
+    },
     CutBroker,
+    EmptyBroker,
     RestoreBroker,
     Deploy {
         files: Option<BTreeMap<String, String>>,
@@ -81,6 +86,10 @@ pub enum Command {
     },
     Crash {
         server: String,
+    },
+    Pause {
+        server: String,
+        seconds: f64,
     },
 
     RunOnClient {
@@ -156,6 +165,17 @@ impl Commands {
                 return Ok(value.unwrap_or("null".into()));
             }
             Command::Write { store, key, value } => self.write(Key::new(store, key)?, value)?,
+            Command::ReadService { service, key } => {
+                let data = fleet()
+                    .database
+                    .tables
+                    .services
+                    .data
+                    .get(&ServiceKey::new(service, key)?)
+                    .cloned();
+                return Ok(data.unwrap_or("null".into()));
+            }
+            Command::EmptyBroker => fleet().redis.empty(),
             Command::CutBroker => self.set_broker_cut(true),
             Command::RestoreBroker => self.set_broker_cut(false),
             Command::Deploy { files } => self.cluster.deploy(self.edit(files)?),
@@ -182,6 +202,13 @@ impl Commands {
                 until(|| (!fleet().servers.contains_key(&server)).then_some(())).await;
             }
             Command::Crash { server } => fleet().crash(&ServerId::new(server).node()),
+            Command::Pause { server, seconds } => {
+                let until = self.cluster.clock.elapsed() + duration(seconds)?;
+                fleet()
+                    .servers
+                    .entry(ServerId::new(server))
+                    .and_modify(|it| it.paused_until = until);
+            }
 
             Command::RunOnClient { player, code } => {
                 fleet().players[player].run(code.into_snippet(call));

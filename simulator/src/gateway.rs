@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use outrigger_gateway::{Nodes, Seating, View};
 use outrigger_node_core::{Gateway, START_WAIT};
 use outrigger_proto::{self as pb, NodeId, PlayerId, ServerId, VisitId, server_info::State};
+use outrigger_runtime::Addressee;
 use parking_lot::Mutex;
 use tonic::Status;
 
@@ -71,6 +72,28 @@ impl Gateway for Cluster {
         match self.is_redis_cut.get() {
             true => Err(Status::unavailable("Redis is away")),
             false => Ok(self.presence.borrow().get(&player).map(VisitId::server)),
+        }
+    }
+
+    async fn locate(&self, to: Addressee) -> Result<Option<ServerId>, Status> {
+        match to {
+            Addressee::Player(player) => match self.find(player.clone()).await? {
+                None => Ok(self
+                    .listings()
+                    .into_iter()
+                    .find(|it| it.has_seat_for(&player))
+                    .map(|it| it.id.clone())),
+                found => Ok(found),
+            },
+            Addressee::Server(server) if self.listings().iter().any(|it| it.id == server) => {
+                Ok(Some(server))
+            }
+            Addressee::Server(server) => {
+                match self.view.lock().servers("").iter().any(|it| it.id() == server) {
+                    true => Err(Status::unavailable("the node does not answer")),
+                    false => Ok(None),
+                }
+            }
         }
     }
 

@@ -20,6 +20,7 @@ mod proxies;
 mod public_keys;
 mod resume;
 mod routing;
+mod services;
 mod slow_links;
 mod starting;
 mod store;

@@ -20,7 +20,10 @@ fn main() {
             &std::fs::read_to_string(&file).unwrap(),
         ));
     }
-    for game in entries("examples").into_iter().chain(["tests/games/probe".into()]) {
+    for game in entries("examples")
+        .into_iter()
+        .chain(["tests/games/probe", "tests/games/services"].map(Into::into))
+    {
         trials.extend(tests_of(&game));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

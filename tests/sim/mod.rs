@@ -8,6 +8,7 @@ mod lifetimes;
 mod manual;
 mod rate;
 mod rig;
+mod services;
 mod starting;
 mod stock;
 pub mod store;

@@ -294,3 +294,24 @@ test("tails outlast their gateway, many do no harm, and an outage shows however 
   await tail(page, "news");
   assert.ok(page.url().startsWith("https:"));
 });
+
+test("an operator lists, reads and calls services, whose keys stay text", async (t) => {
+  const { link, admin } = await dev(t, "tests/games/services");
+  await fleetCommand(admin, "call", "log", MARKUP, "add", JSON.stringify(MARKUP));
+  const page = await open(t, link);
+  await page.getByLabel("Service").selectOption("log");
+  await page.locator("#keys").getByRole("button", { name: MARKUP }).click();
+  await sees(page, "#key-data", JSON.stringify(MARKUP));
+  for (const [method, outcome] of [
+    ["addAndFail", "failed: services/log.luau"],
+    ["add", "add gave [2]"],
+  ]) {
+    await page.getByLabel("Method").fill(method);
+    await page.getByLabel("Arguments").fill('["from the console"]');
+    await page.keyboard.press("Enter");
+    await page.locator("#confirm").getByRole("button", { name: "Call" }).click();
+    await sees(page, "#results", outcome);
+  }
+  await sees(page, "#key-data", "from the console");
+  await shoot(page, "services");
+});

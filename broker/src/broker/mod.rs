@@ -44,6 +44,7 @@ struct Shared {
     lanes: Vec<mpsc::UnboundedSender<(Instant, Command)>>,
     tasks: TaskTracker,
     waiting: Arc<AtomicUsize>,
+    lanes_down: Arc<AtomicUsize>,
 }
 
 impl Broker {
@@ -67,15 +68,22 @@ impl Broker {
 
     /// Gives the relay of each lane too, with its commands, for the caller to run.
     pub(crate) fn new(origin: Origin, count: usize) -> (Self, Vec<(Relay, Commands)>) {
-        let (tasks, waiting) = (TaskTracker::new(), Arc::new(AtomicUsize::new(0)));
+        let (tasks, waiting, lanes_down): (_, Arc<_>, Arc<_>) = Default::default();
         let lane = |_| {
             let (commands, receiver) = mpsc::unbounded_channel();
             let lane = Lane::new(origin, LANE_HISTORY_BYTES.max(HISTORY_BYTES / count));
-            (commands, (Relay::new(lane, waiting.clone()), receiver))
+            (commands, (Relay::new(lane, Arc::clone(&waiting), Arc::clone(&lanes_down)), receiver))
         };
         let (lanes, relays) = (0..count).map(lane).unzip();
         (
-            Self(Arc::new(Shared { origin, has_published: false.into(), lanes, tasks, waiting })),
+            Self(Arc::new(Shared {
+                origin,
+                has_published: false.into(),
+                lanes,
+                tasks,
+                waiting,
+                lanes_down,
+            })),
             relays,
         )
     }
@@ -99,6 +107,10 @@ impl Broker {
     /// How many more bytes may be published before the queue is full.
     pub fn room(&self) -> usize {
         QUEUE_BYTES.saturating_sub(self.0.waiting.load(Ordering::Relaxed))
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.0.lanes_down.load(Ordering::Relaxed) == 0
     }
 
     /// Whether Redis has stored everything that has been published.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use outrigger_proto::{self as pb, PlayerId, ServerId, server_info::State};
-use outrigger_runtime::{CallError, FleetRequest, Reply};
+use outrigger_runtime::{Addressee, CallError, FleetRequest, Reply};
 use tonic::{Code, Status};
 
 /// How long a private server has to open.
@@ -22,6 +22,8 @@ pub trait Gateway {
 
     fn find(&self, player: PlayerId) -> impl Future<Output = Result<Option<ServerId>, Status>>;
 
+    fn locate(&self, to: Addressee) -> impl Future<Output = Result<Option<ServerId>, Status>>;
+
     fn open(
         &self,
         request: pb::OpenRequest,
@@ -39,6 +41,7 @@ pub async fn answer_fleet_call(
         FleetRequest::Servers { place } => (gateway.servers(place.unwrap_or_default()).await)
             .map(|servers| Reply::Servers(servers.into_iter().filter(is_listed).collect())),
         FleetRequest::Find(player) => gateway.find(player).await.map(Reply::Server),
+        FleetRequest::Locate(to) => gateway.locate(to).await.map(Reply::Server),
         FleetRequest::Reserve(request) => {
             open_private_server(gateway, request).await.map(Some).map(Reply::Server)
         }

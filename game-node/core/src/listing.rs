@@ -98,6 +98,11 @@ impl Listing {
         self.health().has_opened
     }
 
+    /// Whether the player is on the server, or has a ticket for it.
+    pub fn has_seat_for(&self, player: &PlayerId) -> bool {
+        self.seats().has(player)
+    }
+
     /// Uses up a ticket. The seat is held until the server's core is given the player and sees them
     /// off, or until [`Listing::release`].
     pub fn redeem(&self, now: Instant, ticket: &Ticket) -> Option<Reservation> {

@@ -169,6 +169,10 @@ impl Seats {
         self.expire(now + TICKET_TIME);
     }
 
+    pub fn has(&self, player_id: &PlayerId) -> bool {
+        self.holders.contains_key(player_id)
+    }
+
     pub fn is_open(&self) -> bool {
         self.door == Door::Open
     }

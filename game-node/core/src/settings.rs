@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use outrigger_runtime::{Game, Place};
 
+use crate::schedule::Schedule;
+
 #[derive(Debug)]
 pub struct LoadedGame {
     pub name: String,
@@ -17,6 +19,7 @@ pub struct LoadedGame {
     pub configs: BTreeMap<String, String>,
     pub game: Arc<Game>,
     pub places: BTreeMap<String, PlaceSettings>,
+    pub schedules: BTreeMap<String, Schedule>,
 }
 
 impl LoadedGame {

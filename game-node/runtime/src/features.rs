@@ -18,13 +18,14 @@ use crate::outside::Outside;
 use crate::players::{self, Players, PlayersObject};
 use crate::remotes::{Remotes, To};
 use crate::report::{DropReason, Report};
+use crate::requests::Requests;
 use crate::scripts::Scripts;
 use crate::side::{Role, Side};
 use crate::snippets::Snippets;
 use crate::store::Store;
 use crate::topics::Topics;
 use crate::values::storable::Storable;
-use crate::{Result, logging, values};
+use crate::{Result, logging, services, values};
 
 /// Each feature uses only those that are listed before it.
 pub struct Features {
@@ -41,6 +42,7 @@ pub struct Features {
     pub chat: Rc<Chat>,
     pub admission: Rc<Admission>,
     pub topics: Rc<Topics>,
+    pub requests: Rc<Requests>,
     pub store: Rc<Store>,
     pub fleet: Rc<Fleet>,
     pub closing: Rc<Closing>,
@@ -51,6 +53,8 @@ pub struct Features {
 }
 
 struct GameObject;
+
+struct Messaging;
 
 impl Features {
     pub fn new(side: Side, tree: Tree, machine: Machine, clock: Clock) -> Result<Self> {
@@ -75,6 +79,7 @@ impl Features {
             chat: Chat::new(&kernel, &side, &instances, &events, &remotes.outbox)?,
             admission: Admission::new(&kernel, &side, &instances, &players, &remotes.outbox),
             topics: Topics::new(&kernel, &side, &storable)?,
+            requests: Requests::new(&kernel, &side, &outside, &storable, &instances, &players),
             store: Store::new(&kernel, &side, &outside, &storable, &instances)?,
             fleet: Fleet::new(&kernel, &side, &outside, &storable, &players)?,
             closing: Closing::new(&kernel, &side, &scripts.resources),
@@ -99,6 +104,8 @@ impl Features {
                 }
             });
         }
+        let Self { kernel, side, outside, storable, store, .. } = &features;
+        services::add_global(kernel, side, outside, storable, store)?;
         features.define_shared_objects().map(|()| features)
     }
 
@@ -193,6 +200,11 @@ impl Features {
             self.admission.add_members(registry);
             Ok(())
         })?;
+        kernel::define::<Messaging>(&lua, "messaging", |registry| {
+            self.topics.add_members(registry);
+            self.requests.add_members(registry)
+        })?;
+        self.kernel.globals.raw_set("messaging", AnyUserData::wrap(Messaging))?;
         kernel::define::<GameObject>(&lua, "game", |registry| {
             self.fleet.add_members(registry);
             self.closing.add_members(registry);

@@ -11,7 +11,7 @@ use outrigger_storable::Size;
 
 use crate::Result;
 use crate::kernel::{self, Kernel, Members, Text, refuse};
-use crate::outside::{CallError, FleetRequest, Outside, Reply, Request, Service, TransferRequest};
+use crate::outside::{CallError, Callee, FleetRequest, Outside, Reply, Request, TransferRequest};
 use crate::players::Players;
 use crate::side::Side;
 use crate::values::storable::Storable;
@@ -88,7 +88,7 @@ impl Fleet {
             }
             let (request, me) =
                 (request(this, A::from_lua_multi(args, &this.kernel.lua())?)?, me.clone());
-            this.outside.call(Service::Fleet, request, move |reply| {
+            this.outside.call(Callee::Fleet, request, move |reply| {
                 me.upgrade().map_or(Ok(MultiValue::new()), |this| this.read(reply))
             })
         })

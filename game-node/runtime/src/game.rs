@@ -10,6 +10,9 @@ use crate::code::Compiled;
 /// What a module's path may lack of its file's.
 pub(crate) const ENDINGS: [&str; 5] = ["", ".luau", ".lua", "/init.luau", "/init.lua"];
 
+/// The folder that has a module for each service.
+pub const SERVICES: &str = "services";
+
 /// The folders in which package managers keep what they have fetched.
 pub const PACKAGE_FOLDERS: [&str; 2] = [".pesde", "node_modules"];
 
@@ -77,6 +80,20 @@ impl Game {
             Some(pb::Alias { folder: folder.clone(), name: name.clone(), target: target.clone()? })
         });
         all.filter(|alias| is_known(&alias.folder) && is_known(&alias.target)).collect()
+    }
+
+    /// The file of the service with this name.
+    pub fn find_service(&self, name: &str) -> Option<&str> {
+        let paths = ENDINGS[1..].iter().map(|ending| format!("{SERVICES}/{name}{ending}"));
+        let mut found = paths.filter_map(|path| self.files.get_key_value(&path));
+        found.next().map(|(path, _)| path.as_str()).filter(|_| !name.contains('/'))
+    }
+
+    pub fn services(&self) -> BTreeSet<&str> {
+        let paths = self.files.keys().filter_map(|it| it.strip_prefix(SERVICES)?.strip_prefix('/'));
+        let names =
+            paths.filter_map(|path| Some(path.split_once('/').or(path.rsplit_once('.'))?.0));
+        names.filter(|name| self.find_service(name).is_some()).collect()
     }
 
     /// The folders under `resources/` that hold a script.

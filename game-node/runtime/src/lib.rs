@@ -1,4 +1,4 @@
-//! Runs a game's Luau scripts, as a [`Server`], as a [`Client`], or as a [`Tester`] of both.
+//! Runs a game's Luau scripts, as a [`Server`], as a [`Client`], as a [`ServiceRunner`], or as a [`Tester`] of them.
 //!
 //! Inputs and the time go in, and each tick's outputs come out: this crate does no I/O, and uses
 //! neither tokio nor tonic. It is the only one that knows mlua.
@@ -28,6 +28,7 @@ mod closing;
 mod fleet;
 mod logging;
 mod remotes;
+mod requests;
 mod snippets;
 mod topics;
 
@@ -36,20 +37,28 @@ mod chat;
 mod net;
 mod store;
 
+mod services;
+
 mod features;
 
 mod client;
+mod runner;
 mod server;
 mod tester;
 
 pub use client::{Client, ClientTick, Handover};
-pub use game::{Game, Limits, PACKAGE_FOLDERS, Place, is_for_clients, is_in_package};
+pub use game::{Game, Limits, PACKAGE_FOLDERS, Place, SERVICES, is_for_clients, is_in_package};
 pub use kernel::{Clock, Level, Log, Machine, Profiler, STACK_BYTES, Samples, thread_cpu_time};
-pub use outside::{CallError, CallId, FleetRequest, Reply, Request, TransferRequest};
+pub use outside::{
+    Addressee, CallError, CallId, FleetRequest, Reply, Request, SERVICE_TIME, ServerRequest,
+    ServiceCall, TransferRequest,
+};
 pub use paths::{CONFIG_NAMES, Remark, read_aliases, review_requires, uses_aliases};
 pub use players::{Arrival, LeaveReason};
 pub use report::{DropReason, Report};
+pub use runner::{Data, Effects, KeyNumber, MethodCall, MethodEnding, ServiceRunner};
 pub use server::{Condition, Server, ServerConfig, ServerTick, StartUp};
+pub use services::check_method;
 pub use side::Fault;
 pub use snippets::{Snippet, SnippetOutcome};
 pub use syntax::{SyntaxError, syntax_errors};

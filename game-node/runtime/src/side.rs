@@ -31,6 +31,8 @@ pub(crate) enum Role {
     Client {
         player: InstanceId,
     },
+    /// The services that a node hosts.
+    Services,
     /// A test, which stands outside the game and drives it.
     Test,
 }
@@ -39,6 +41,8 @@ pub(crate) enum Role {
 pub(crate) struct Side {
     pub role: Role,
     pub server_id: ServerId,
+    /// Tells this VM from the earlier ones with the same id.
+    pub run: u32,
     pub place: String,
     /// For `game.reservedData`, or empty.
     pub data_json: String,
@@ -48,7 +52,20 @@ pub(crate) struct Side {
 
 impl Side {
     pub fn is_server(&self) -> bool {
-        matches!(self.role, Role::Server { .. })
+        matches!(self.role, Role::Server { .. } | Role::Services)
+    }
+
+    /// Fails unless `what`, which keeps its data in the store, can be used here.
+    pub fn needs_store(&self, what: &str) -> Result<()> {
+        self.server_only(what)?;
+        match self.role {
+            Role::Server { has_store: false, .. } => {
+                refuse!(
+                    "this node has no store: start it with --store postgres://… or --store sqlite:FILE"
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn server_only(&self, what: &str) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::{AnyUserData, Function, IntoLua, Value};
+use mlua::{AnyUserData, Function, IntoLua, UserDataRegistry, Value};
 use outrigger_storable::Size;
 
 use crate::Result;
@@ -43,8 +43,6 @@ pub(crate) struct Topics {
     room: Cell<Option<PublishRoom>>,
 }
 
-struct Messaging;
-
 struct Subscription(ListenerId);
 
 /// What the broker can still queue.
@@ -56,7 +54,7 @@ pub struct PublishRoom {
 }
 
 /// Says what is wrong with a topic's name, if anything.
-fn check_topic(topic: &str) -> Result<(), String> {
+pub fn check_topic(topic: &str) -> Result<(), String> {
     if topic.is_empty() {
         return Err("a topic cannot be empty".to_owned());
     }
@@ -90,26 +88,6 @@ impl Topics {
                 room: Cell::new(None),
             }
         });
-        kernel::define::<Messaging>(&kernel.lua(), "messaging", |registry| {
-            let mut members = Members::new(&this, registry);
-            members.constant("gap", Signal(this.gap.clone()));
-            members.method("publish", |this, _, (topic, it)| {
-                this.publish(&topic, &it, this.is_in_fleet())
-            });
-            members.method("publishLocal", |this, _, (topic, it)| this.publish(&topic, &it, false));
-            members.method("subscribe", |this, _, (Text(topic), handler): (_, Function)| {
-                check_topic(&topic).map_err(mlua::Error::runtime)?;
-                let owner = this.kernel.threads.context().owner;
-                let listener = this.kernel.signals.connect(
-                    this.topic.named(topic),
-                    owner,
-                    handler,
-                    Mode::Always,
-                )?;
-                Ok(AnyUserData::wrap(Subscription(listener)))
-            });
-            Ok(())
-        })?;
         kernel::define(&kernel.lua(), "a subscription", |registry| {
             Members::new(&kernel.signals, registry).method(
                 "unsubscribe",
@@ -120,8 +98,23 @@ impl Topics {
             );
             Ok(())
         })?;
-        kernel.globals.raw_set("messaging", AnyUserData::wrap(Messaging))?;
         Ok(this)
+    }
+
+    /// Adds to the members of `messaging`.
+    pub fn add_members<T: 'static>(self: &Rc<Self>, registry: &mut UserDataRegistry<T>) {
+        let mut members = Members::new(self, registry);
+        members.constant("gap", Signal(self.gap.clone()));
+        members.method("publish", |this, _, (topic, it)| {
+            this.publish(&topic, &it, this.is_in_fleet())
+        });
+        members.method("publishLocal", |this, _, (topic, it)| this.publish(&topic, &it, false));
+        members.method("subscribe", |this, _, (Text(topic), handler): (_, Function)| {
+            check_topic(&topic).map_err(mlua::Error::runtime)?;
+            let (source, owner) = (this.topic.named(topic), this.kernel.threads.context().owner);
+            let listener = this.kernel.signals.connect(source, owner, handler, Mode::Always)?;
+            Ok(AnyUserData::wrap(Subscription(listener)))
+        });
     }
 
     pub fn set_room(&self, room: PublishRoom) {

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use outrigger_runtime::{is_for_clients, is_in_package};
+use outrigger_runtime::{SERVICES, is_for_clients, is_in_package};
 use regex::Regex;
 use walkdir::WalkDir;
 
@@ -49,11 +49,11 @@ impl Exposure {
         self.by_link(name).map(|what| LoadError::Exposure { link: name.to_owned(), what })
     }
 
-    /// The fault, if the server's whole folder is a link to where players can read it.
-    pub fn fault_of_server_folder(&self) -> Option<LoadError> {
-        let real = self.real_name(&self.root.join("server").canonicalize().ok()?);
+    /// The fault, if a whole folder of the server's is a link to where players can read it.
+    pub fn fault_of_private_folder(&self, folder: &str) -> Option<LoadError> {
+        let real = self.real_name(&self.root.join(folder).canonicalize().ok()?);
         is_public(&format!("{real}/")).then(|| LoadError::Exposure {
-            link: "server".to_owned(),
+            link: folder.to_owned(),
             what: format!("{SERVERS}, in {real}"),
         })
     }
@@ -115,7 +115,7 @@ impl Exposure {
             std::fs::read_dir(self.root.join("resources")).into_iter().flatten().flatten();
         let folders = resources
             .map(|it| it.path().join("server"))
-            .chain(["server", "tests"].map(|it| self.root.join(it)));
+            .chain(["server", SERVICES, "tests"].map(|it| self.root.join(it)));
         let servers = folders.flat_map(|it| WalkDir::new(it).follow_links(true)).flatten();
         // A server may link to what it shares with players.
         let is_own = |file: &walkdir::DirEntry| {

@@ -7,11 +7,12 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use humantime_serde::Serde;
 use outrigger_proto::MAIN_PLACE;
-use outrigger_runtime::{Game, Limits, Place, is_for_clients};
+use outrigger_runtime::{Game, Limits, Place, check_method, is_for_clients};
 use serde::Deserialize;
 use toml::Spanned;
 
-use outrigger_node_core::PlaceSettings;
+use outrigger_node_core::{PlaceSettings, Schedule};
+use outrigger_store_core::ServiceKey;
 
 use super::LoadError;
 
@@ -47,6 +48,8 @@ macro_rules! place_keys {
             memory_limit: Key<ByteSize>,
             #[serde(default)]
             places: BTreeMap<Spanned<String>, PlaceTable>,
+            #[serde(default)]
+            schedules: BTreeMap<Spanned<String>, ScheduleTable>,
             $($key: Key<$type>,)*
         }
 
@@ -77,10 +80,20 @@ place_keys! {
     resources: BTreeSet<String>,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScheduleTable {
+    cron: Spanned<String>,
+    service: Spanned<String>,
+    key: String,
+    method: Spanned<String>,
+}
+
 pub struct Settings {
     pub name: Option<String>,
     pub limits: Limits,
     pub places: BTreeMap<String, PlaceSettings>,
+    pub schedules: BTreeMap<String, Schedule>,
 }
 
 /// `game` is what the file's paths and resources are checked against.
@@ -127,7 +140,14 @@ pub fn read(text: &str, game: &Game) -> Result<Settings, LoadError> {
         script_timeout: timeout.unwrap_or(defaults.script_timeout),
         memory: memory.map_or(defaults.memory, |memory| memory.0 as usize),
     };
-    Ok(Settings { name: manifest.name, limits, places })
+    let schedules =
+        manifest.schedules.into_iter().map(|(name, table)| reader.schedule(name, table));
+    Ok(Settings {
+        name: manifest.name,
+        limits,
+        places,
+        schedules: schedules.collect::<Result<_, _>>()?,
+    })
 }
 
 struct Reader<'a> {
@@ -163,6 +183,27 @@ impl Reader<'_> {
             spread: table.routing.is_some_and(|routing| *routing.get_ref() == Routing::Spread),
             drain_grace: grace.unwrap_or(if public { PUBLIC_GRACE } else { PRIVATE_GRACE }),
         })
+    }
+
+    fn schedule(
+        &self,
+        name: Spanned<String>,
+        table: ScheduleTable,
+    ) -> Result<(String, Schedule), LoadError> {
+        let ScheduleTable { cron, service, key, method } = table;
+        let at = |value: &Spanned<String>, why: String| self.fault(value.span().start, &why);
+        if self.game.find_service(service.get_ref()).is_none() {
+            return Err(at(&service, format!("there is no service {:?}", service.get_ref())));
+        }
+        check_method(method.get_ref()).map_err(|why| at(&method, why))?;
+        let to = ServiceKey::new(String::new(), name.get_ref().clone())
+            .and_then(|_| ServiceKey::new(service.into_inner(), key))
+            .map_err(|why| at(&name, why))?;
+        let schedule = Schedule::new(cron.get_ref(), to, method.into_inner());
+        let form = "it takes a minute, an hour, a day, a month and a weekday, as in \"0 4 * * *\"";
+        let schedule = schedule
+            .map_err(|why| at(&cron, format!("cron = {:?}: {why}; {form}", cron.get_ref())))?;
+        Ok((name.into_inner(), schedule))
     }
 
     /// With no path given, the file named after the place, or else `main`.

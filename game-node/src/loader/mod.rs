@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use outrigger_node_core::LoadedGame;
 use outrigger_runtime::{
-    Game, Place, Remark, is_for_clients, is_in_package, read_aliases, review_requires,
+    Game, Place, Remark, SERVICES, is_for_clients, is_in_package, read_aliases, review_requires,
     syntax_errors, uses_aliases,
 };
 use sha2::{Digest, Sha256};
@@ -97,7 +97,9 @@ impl Sources {
         }
         let (exposure, names) = (Exposure::of(folder), sources.game.files.keys());
         faults.extend(names.filter(|it| is_for_clients(it)).filter_map(|it| exposure.fault(it)));
-        faults.extend(exposure.fault_of_server_folder());
+        faults.extend(
+            ["server", SERVICES].into_iter().filter_map(|it| exposure.fault_of_private_folder(it)),
+        );
         sources
     }
 }
@@ -137,7 +139,7 @@ fn assemble(
     let runs_nothing = |Place { server_script, client_script, resources, .. }: &Place| {
         server_script.is_none() && client_script.is_none() && resources.is_empty()
     };
-    if settings.places.values().all(|it| runs_nothing(&it.place)) {
+    if settings.places.values().all(|it| runs_nothing(&it.place)) && game.services().is_empty() {
         return Err(vec![LoadError::NoScripts(folder.to_owned())]);
     }
     game.limits = settings.limits;
@@ -155,6 +157,7 @@ fn assemble(
         configs,
         game: Arc::new(game),
         places: settings.places,
+        schedules: settings.schedules,
     })
 }
 

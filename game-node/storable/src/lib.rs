@@ -18,11 +18,13 @@
 //!
 //! The last form is for a session's data when it is too deep or too large to write out in full.
 
+mod lists;
 mod numbers;
 mod read;
 mod snapshot;
 mod write;
 
+pub use lists::{MAX_LISTED, check_list, split_list};
 pub use numbers::{check_numbers, quote_inexact_numbers};
 pub use read::{Builder, Item, check, read};
 pub use snapshot::{Recorder, Snapshot};

@@ -60,6 +60,11 @@ impl Snapshot {
         self.0.len()
     }
 
+    /// Its JSON is no longer than this. The most that a byte takes is six, as an escape or as `false,`.
+    pub fn most_json_bytes(&self) -> usize {
+        6 * self.0.len()
+    }
+
     pub fn is_nil(&self) -> bool {
         matches!(self.root(), Token::Nil)
     }

@@ -6,13 +6,22 @@
 
 mod keeper;
 mod memory;
+mod names;
 mod operations;
+mod queries;
 mod requests;
+mod services;
 
 pub use keeper::{HandleId, Input, JobId, Keeper, Output};
 pub use memory::{LeaseRow, MemoryDatabase};
+pub use names::{Fence, Key, Lease};
 pub use operations::{Fault, Grants, KeeperId, LEASE_TIME, Operation, Outcome, Turn};
+pub use queries::{Found, PAGE, Query, SHOWN_TIMERS};
 pub use requests::{
-    Answer, Call, Commit, Event, Expected, Failure, Fence, Key, Lease, Letter, MAILBOX_SIZE,
-    MailId, MailQuery, Obstacle, OutgoingLetter, Refusal, Request, Write,
+    Answer, Call, Commit, Event, Expected, Failure, Letter, MAILBOX_SIZE, MailId, MailQuery,
+    Obstacle, OutgoingLetter, Refusal, Request, Write,
+};
+pub use services::{
+    KeyChanges, PARTITIONS, Partition, Recalled, Recorded, ServiceCallId, ServiceChanges,
+    ServiceKey, Standing, Survey, Timer, TimerPosition, Willingness,
 };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{Commit, Fence, Key, Letter, MailQuery, Obstacle, Refusal};
+use crate::{Commit, Fence, Found, Key, KeyChanges, Letter, MailQuery, Obstacle, Query, Refusal};
 
 /// How long a node's leases last after a renewal, by the database's clock. With the keeper's grace,
 /// it is short enough for `onAdmit` to outwait a dead server.
@@ -49,6 +49,8 @@ pub enum Operation {
     Commit(Turn, Arc<Commit>),
     /// Gives [`Outcome::Mail`].
     FindMail(Vec<MailQuery>),
+    /// Gives [`Outcome::Found`]. The fence is that of the asker's lease, or 0.
+    Query(Fence, Vec<Query>),
 }
 
 impl Operation {
@@ -58,7 +60,8 @@ impl Operation {
             Self::Read(keys) | Self::Lock { take: keys, .. } => (keys.len(), 0),
             Self::Commit(_, commit) => {
                 let mail = commit.mail.iter().map(|letter| letter.json.len());
-                let sizes = commit.sizes().map(|(_, size)| size).chain(mail);
+                let services = commit.services.keys.values().flat_map(KeyChanges::sizes);
+                let sizes = commit.sizes().map(|(_, size)| size).chain(mail).chain(services);
                 (sizes.clone().count() + commit.released.len(), sizes.sum())
             }
             _ => (0, 0),
@@ -89,6 +92,8 @@ pub enum Outcome {
     Revoked,
     /// For each query, its oldest letters in order. The rest are left for the next time.
     Mail(Vec<Vec<Letter>>),
+    /// One for each query.
+    Found(Vec<Found>),
 }
 
 /// After either of these, the operation may or may not have taken effect.

@@ -1,50 +1,18 @@
 //! What a server asks of its store, and what it is told. A value is JSON, or `None` if there is none.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use bytes::Bytes;
 use outrigger_storable::Snapshot;
 
-/// Together they fit in one of PostgreSQL's index entries, however they are spelt.
-const MAX_NAME_CHARS: usize = 128;
-const MAX_KEY_CHARS: usize = 512;
+use crate::{Fence, Found, Key, Lease, Query, ServiceChanges, ServiceKey};
 
 /// How many letters may wait for one key.
 pub const MAILBOX_SIZE: usize = 1000;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    pub store: String,
-    pub key: String,
-}
-
-impl Key {
-    pub fn new(store: String, key: String) -> Result<Self, String> {
-        for (what, text, limit) in
-            [("a store's name", &store, MAX_NAME_CHARS), ("a key", &key, MAX_KEY_CHARS)]
-        {
-            if text.chars().nth(limit).is_some() {
-                return Err(format!("{what} is too long: the limit is {limit} characters"));
-            }
-        }
-        Ok(Self { store, key })
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:?} in the store {:?}", self.key, self.store)
-    }
-}
-
 /// Pairs a request with its answer, within one server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Call(pub u64);
-
-/// The number of a lease, under which one server holds all its locks. It is never used again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Fence(pub i64);
 
 /// A later letter from the same sender has a greater id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,6 +30,8 @@ pub enum Request {
     Commit(Commit),
     /// Gives [`Answer::Mail`] once there is some.
     Mail(MailQuery),
+    /// Gives [`Answer::Found`].
+    Query(Query),
     /// Withdraws the [`Request::Mail`] that was made with the same call.
     Cancel,
 }
@@ -80,6 +50,7 @@ pub struct Commit {
     pub writes: BTreeMap<Key, Write>,
     /// In the order in which they were sent.
     pub mail: Vec<OutgoingLetter>,
+    pub services: ServiceChanges,
 }
 
 impl Commit {
@@ -155,6 +126,7 @@ pub enum Answer {
     Refused(Refusal),
     /// The oldest letters, in order.
     Mail(Vec<Letter>),
+    Found(Found),
 }
 
 /// What stood in a commit's way. It may name nothing, if that had passed by the time it was looked for.
@@ -165,6 +137,8 @@ pub struct Refusal {
     pub full: BTreeMap<Key, usize>,
     /// The keys for which the database raised an error at mail.
     pub rejected_mail: BTreeSet<Key>,
+    /// Likewise for the changes to services' keys.
+    pub rejected_services: BTreeSet<ServiceKey>,
 }
 
 /// Why a key could not be locked or written.
@@ -177,13 +151,6 @@ pub enum Obstacle {
     Changed(Option<Bytes>),
     /// The database raised an error at this row alone.
     Rejected,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lease {
-    pub fence: Fence,
-    /// Whether its node has failed to renew it. The keeper that finds it so will soon revoke it.
-    pub has_lapsed: bool,
 }
 
 #[derive(Debug)]

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use outrigger_store_core::{Commit, Expected, Key, Obstacle, Outcome, Refusal, Turn};
+use outrigger_store_core::{
+    Commit, Expected, Key, Obstacle, Outcome, Refusal, ServiceChanges, ServiceKey, Turn,
+};
 
 use crate::connection::QueryError;
 use crate::culprits::{self, may_be_one_row};
@@ -38,6 +40,7 @@ pub struct Committing<'a> {
 enum Change<'a> {
     Write(&'a Key),
     Mail(&'a Key),
+    Service(&'a ServiceKey),
 }
 
 impl Committing<'_> {
@@ -121,11 +124,12 @@ impl Committing<'_> {
         self.pool.run(Use::General, &off_thread(script).await?, allowance).await
     }
 
-    /// The writes and the mail that the database refuses.
+    /// The writes, the mail and the services' keys that the database refuses.
     async fn find_refused(&self, overflow: &Overflow) -> Result<Refusal, QueryError> {
         let commit = &*self.commit;
         let mut changes = BTreeSet::from_iter(commit.writes.keys().map(Change::Write));
         changes.extend(commit.mail.iter().map(|letter| Change::Mail(&letter.to)));
+        changes.extend(commit.services.keys.keys().map(Change::Service));
         let rehearsal = |some: &[Change]| {
             commits::commit(
                 self.pool.dialect,
@@ -144,7 +148,10 @@ impl Committing<'_> {
                 (Change::Mail(key), Obstacle::Rejected) => {
                     _ = refusal.rejected_mail.insert(key.clone())
                 }
-                (Change::Mail(_), _) => {}
+                (Change::Service(key), Obstacle::Rejected) => {
+                    _ = refusal.rejected_services.insert(key.clone())
+                }
+                (Change::Mail(_) | Change::Service(_), _) => {}
             }
         }
         Ok(refusal)
@@ -202,7 +209,10 @@ fn too_much_to_compare(commit: &Commit) -> Refusal {
 fn only(commit: &Commit, changes: &[Change]) -> Commit {
     let has = |change| changes.binary_search(&change).is_ok();
     let writes = commit.writes.iter().filter(|(key, _)| has(Change::Write(key)));
+    let keys = commit.services.keys.iter().filter(|(key, _)| has(Change::Service(key)));
+    let keys = keys.map(|(key, changes)| (key.clone(), changes.clone())).collect();
     Commit {
+        services: ServiceChanges { keys, ..ServiceChanges::default() },
         writes: writes.map(|(key, write)| (key.clone(), write.clone())).collect(),
         mail: commit.mail.iter().filter(|it| has(Change::Mail(&it.to))).cloned().collect(),
         ..Commit::default()

@@ -11,7 +11,7 @@ use crate::committing::Committing;
 use crate::connection::QueryError;
 use crate::culprits::{self, may_be_one_row};
 use crate::pool::{Pool, Use};
-use crate::queries::{Ending, entries, leases, locks, mail};
+use crate::queries::{Ending, entries, finding, leases, locks, mail};
 use crate::script::{Dialect, Rows, Script};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -108,6 +108,9 @@ impl Database {
                 &run(mail::find(dialect, queries)).await?,
                 queries.len(),
             )),
+            Operation::Query(asker, queries) => {
+                finding::outcome(run(finding::script(dialect, *asker, queries)).await?, queries)
+            }
             Operation::Lock { turn, take, free } => self.lock(*turn, take, free, allowance).await?,
             Operation::Commit(turn, commit) => {
                 let (pool, progress) = (&self.pool, &self.progress);

@@ -9,7 +9,7 @@ use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use outrigger_store_core::Key;
+use outrigger_store_core::{Key, ServiceKey};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -23,6 +23,14 @@ pub enum Literal<'a> {
     Bytes(Option<&'a [u8]>),
     /// Two columns: the store and the key.
     Key(&'a Key),
+    /// Two columns: the service and the key.
+    ServiceKey(&'a ServiceKey),
+}
+
+impl<'a> Literal<'a> {
+    pub fn text(text: &'a str) -> Self {
+        Self::Bytes(Some(text.as_bytes()))
+    }
 }
 
 #[derive(Clone)]
@@ -102,10 +110,14 @@ impl Script {
     fn literal(&mut self, literal: Literal) {
         match (literal, self.dialect) {
             (Literal::Number(number), _) => _ = write!(self.sql, "{number}"),
-            (Literal::Key(key), _) => {
-                self.literal(Literal::Bytes(Some(key.store.as_bytes())));
+            (
+                Literal::Key(Key { store: name, key })
+                | Literal::ServiceKey(ServiceKey { service: name, key }),
+                _,
+            ) => {
+                self.literal(Literal::text(name));
                 self.sql.push_str(", ");
-                self.literal(Literal::Bytes(Some(key.key.as_bytes())));
+                self.literal(Literal::text(key));
             }
             (Literal::Bytes(None), Dialect::Sqlite) => self.sql.push_str("NULL"),
             (Literal::Bytes(None), Dialect::Postgres) => self.sql.push_str("NULL::bytea"),
@@ -146,13 +158,17 @@ impl Row {
     pub fn bytes(&self, column: usize) -> Option<Bytes> {
         if let Cell::Bytes(bytes) = self.0.get(column)? { Some(bytes.clone()) } else { None }
     }
+
+    pub fn text(&self, column: usize) -> Option<String> {
+        self.bytes(column).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
 }
 
 pub struct Rows(pub Vec<Row>);
 
 impl Rows {
     pub fn labelled(&self, label: &str) -> impl Iterator<Item = &Row> {
-        self.0.iter().filter(move |row| row.bytes(0).is_some_and(|it| it == label))
+        self.0.iter().filter(move |row| matches!(&row.0[..], [Cell::Bytes(it), ..] if it == label))
     }
 
     /// For rows whose second column counts through `items`: each row with its item.

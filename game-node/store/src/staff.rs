@@ -108,6 +108,5 @@ async fn commit_through(mut handle: StoreHandle, commit: Commit) -> Result<(), F
 }
 
 fn names(rows: &Rows) -> Vec<String> {
-    let names = rows.labelled("name").filter_map(|row| row.bytes(1));
-    names.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+    rows.labelled("name").filter_map(|row| row.text(1)).collect()
 }

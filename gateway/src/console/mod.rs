@@ -3,6 +3,7 @@
 mod clock;
 mod departed;
 mod overview;
+mod services;
 mod tail;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use tonic::Status;
 
 use crate::admin::AdminService;
 use crate::router::Router;
+pub use services::service_key_json;
 
 /// Should a player's text ever be taken for markup, this keeps it from running or calling out.
 const POLICY: &str =
@@ -34,10 +36,10 @@ macro_rules! files {
     };
 }
 
-const FILES: [(&str, &str, &str); 13] = files! {
+const FILES: [(&str, &str, &str); 14] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
-    "text/javascript": "api.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "status.js", "topics.js", "tree.js";
+    "text/javascript": "api.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "services.js", "status.js", "topics.js", "tree.js";
 };
 
 struct Console {
@@ -63,6 +65,9 @@ struct Arguments {
     reason: String,
     topic: String,
     json: String,
+    service: String,
+    key: String,
+    method: String,
 }
 
 type Shared = State<Arc<Console>>;
@@ -102,6 +107,9 @@ pub fn routes(
         .route("/kick", post(kick))
         .route("/publish", post(publish))
         .route("/profile", post(profile))
+        .route("/services", post(services::list))
+        .route("/read", post(services::read))
+        .route("/call", post(services::call))
         .route_layer(from_fn_with_state(keys, require_secret))
         .route("/tail", get(tail));
     let routes = axum::Router::new().nest("/console/api", calls.with_state(Arc::new(console)));

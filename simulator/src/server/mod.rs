@@ -1,16 +1,18 @@
-//! Drives one server's core, with the broker and the keeper that its node would have.
+//! Drives one server's core, with the broker, the keeper and the services that its node would have.
 
+mod services;
 mod visits;
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use outrigger_broker::Broker;
 use outrigger_gateway::Seating;
-use outrigger_node::Topics;
+use outrigger_node::{PostOffice, Topics};
 use outrigger_node_core::{
-    CLOSING_TIME, CallKey, Input, Launch, Listing, Output, ServerCore, ServerOptions,
+    CLOSING_TIME, CallKey, HostInput, Input, Launch, Listing, Output, ServerCore, ServerOptions,
     answer_fleet_call,
 };
 use outrigger_proto::server_info::State;
@@ -20,7 +22,8 @@ use outrigger_store_core::KeeperId;
 use crate::clock::Tasks;
 use crate::cluster::Cluster;
 use crate::journal::Journal;
-use crate::saving::{Database, Saving};
+use crate::saving::{Database, Holder, Saving};
+use services::Services;
 pub use visits::{Visits, refuse};
 
 /// As on a real node that drains: how long it waits for the store to make progress, and for Redis.
@@ -34,9 +37,13 @@ pub struct Server {
     pub visits: Visits,
     /// Whether its scripts are ending for a reload.
     pub is_reloading: bool,
+    /// Until then, nothing on its node runs.
+    pub paused_until: Duration,
     cluster: Rc<Cluster>,
     core: ServerCore,
     topics: Topics,
+    post: PostOffice,
+    services: Option<Services>,
     saving: Saving,
     calls: Tasks<Option<CallKey>, Input>,
     snippets: Vec<CallId>,
@@ -59,6 +66,9 @@ impl Server {
                 cluster.clock.unix(),
             ),
             topics: Topics::new(&broker, &listing.id),
+            post: PostOffice::new(&broker),
+            services: Services::new(&cluster, &listing.id.node(), &game, &broker),
+            paused_until: Duration::ZERO,
             saving: Saving::new(KeeperId(cluster.random() as i64)),
             visits: Visits::new(cluster.clone(), listing.clone()),
             calls: Tasks::new(),
@@ -75,8 +85,16 @@ impl Server {
     pub fn handle(&mut self, input: Input) {
         match &input {
             Input::Snippet(Snippet { call, .. }) => self.snippets.push(*call),
-            Input::Drain(_) => self.is_draining = true,
+            Input::Drain(_) => {
+                self.is_draining = true;
+                self.tell_services(HostInput::Drain);
+            }
             Input::Reload(game) => {
+                self.tell_services(HostInput::Reload(game.clone()));
+                if self.services.is_none() && self.ended.is_none() {
+                    self.services =
+                        Services::new(&self.cluster, &self.listing.id.node(), game, &self.broker);
+                }
                 let is_closing =
                     self.listing.describe(self.cluster.clock.now()).state() == State::Draining;
                 self.is_reloading |= !is_closing && game.places.contains_key(&self.listing.place);
@@ -107,7 +125,13 @@ impl Server {
     }
 
     fn has_saved(&self) -> bool {
-        self.core.next_deadline().is_none() && self.saving.is_finished()
+        self.core.next_deadline().is_none() && self.services.is_none() && self.saving.is_finished()
+    }
+
+    fn tell_services(&mut self, input: HostInput) {
+        if let Some(services) = &mut self.services {
+            services.core.handle(input);
+        }
     }
 
     pub fn crash(mut self, journal: &mut Journal) {
@@ -116,9 +140,16 @@ impl Server {
 
     pub fn step(&mut self, journal: &mut Journal, database: &mut Database) {
         let (now, elapsed) = (self.cluster.clock.now(), self.cluster.clock.elapsed());
+        if elapsed < self.paused_until {
+            return;
+        }
+        self.services.take_if(|it| !it.step(journal, &mut self.saving, database));
         self.visits.read(&mut self.core);
         self.calls.poll().into_iter().for_each(|answer| self.core.handle(answer, now));
         self.topics.feed(&mut self.core, now);
+        self.post.feed(&Context::from_waker(Waker::noop()), |input| {
+            self.core.handle(Input::Post(input), now)
+        });
         // What has come runs ahead of the tick, as most of it does on a real node.
         self.core.run_inputs(now, self.cluster.clock.unix());
         if self.core.is_tick_due(now) {
@@ -127,7 +158,7 @@ impl Server {
         while let Some(output) = self.core.poll_output(now) {
             self.carry_out(output, journal);
         }
-        while let Some(event) = self.saving.poll(database, elapsed) {
+        for event in self.saving.take_for_server(database, elapsed) {
             self.core.handle(event, now);
         }
         self.ended = self.ended.map(|(ended, _)| (ended, ended.max(self.saving.answered)));
@@ -136,16 +167,19 @@ impl Server {
 
     fn carry_out(&mut self, output: Output, journal: &mut Journal) {
         let (cluster, id, elapsed) =
-            (self.cluster.clone(), &self.listing.id, self.cluster.clock.elapsed());
+            (self.cluster.clone(), &self.listing.id.clone(), self.cluster.clock.elapsed());
         match output {
             Output::Topics(changes) => self.topics.apply(changes),
+            Output::Post(changes) => self.post.apply(changes),
             Output::RunEnded => {
                 self.topics = Topics::new(&self.broker, id);
                 self.is_reloading = false;
                 journal.abandon(&mut self.snippets, "the server's scripts have ended");
             }
-            Output::Store(run, requests) => self.saving.request(run, requests, elapsed),
-            Output::StoreClosed(run) => self.saving.close(run, elapsed),
+            Output::Store(run, requests) => {
+                self.saving.request(Holder::Server(run), requests, elapsed)
+            }
+            Output::StoreClosed(run) => self.saving.close(Holder::Server(run), elapsed),
             Output::Frames(all) => {
                 all.into_iter().for_each(|(visit, frames)| self.visits.push(visit, frames))
             }
@@ -175,6 +209,7 @@ impl Server {
             Output::Ended(ending) => {
                 self.ended = Some((elapsed, elapsed));
                 self.visits.close();
+                self.tell_services(HostInput::Stop);
                 let _ = cluster.with_table(&id.node(), |table, now| {
                     table.end(now, id, ending.is_err());
                     Ok(())

@@ -10,14 +10,14 @@ mod redis;
 use std::time::Duration;
 
 use outrigger_gateway::{AuthConfig, sign_token};
-pub use outrigger_harness::{Fleet, PATIENCE, Part, Process, Redis};
+pub use outrigger_harness::{Fleet, PATIENCE, Part, Postgres, Process, Redis};
 use outrigger_proto::{self as pb, join_request::Login};
 use tempfile::TempDir;
 
 pub use self::redis::{Cluster, Sentinels, TestRedis};
 pub use bot::{Bot, Raw, net_frame, text};
 pub use fleet::{TestFleet, TestPart};
-pub use postgres::{Database, Postgres, psql};
+pub use postgres::{Database, TestPostgres, psql};
 pub use process::{TestProcess, outrigger};
 pub use proxy::{Line, Proxy};
 

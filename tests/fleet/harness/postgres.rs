@@ -1,53 +1,29 @@
 //! A real PostgreSQL, and a database of either kind.
 
 use std::os::unix::fs::{MetadataExt, chown};
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use tempfile::TempDir;
+use super::{Postgres, Process, TestProcess, free_port, outrigger};
 
-use super::{Process, TestProcess, free_port, outrigger};
-
-const NOBODY: u32 = 65534;
-
-pub struct Postgres {
-    pub port: u16,
-    process: Option<Process>,
-    folder: TempDir,
-}
-
-impl Postgres {
-    pub async fn start() -> Self {
-        let mut postgres =
-            Self { port: free_port(), process: None, folder: tempfile::tempdir().unwrap() };
-        if postgres.folder.path().metadata().unwrap().uid() == 0 {
-            chown(postgres.folder.path(), Some(NOBODY), None).unwrap();
-        }
-        let (made, code) = Process::run(postgres.command("initdb").args([
-            "--no-sync",
-            "--auth=trust",
-            "--username=game",
-        ]))
-        .await;
-        assert_eq!(code, 0, "{}", made.stderr());
-        postgres.restart().await;
-        postgres
-    }
-
-    /// Starts it again after [`Postgres::crash`], with its data.
-    pub async fn restart(&mut self) {
-        let port = format!("--port={}", self.port);
-        let process = Process::start(self.command("postgres").args([
-            &port,
-            "--listen_addresses=127.0.0.1",
-            "--unix_socket_directories=",
-        ]));
-        process.line("ready to accept connections").await;
-        self.process = Some(process);
+pub trait TestPostgres {
+    async fn start() -> Postgres {
+        Postgres::launch().await.unwrap()
     }
 
     /// Restarts it with this certificate and key, both in PEM.
-    pub async fn secure(&mut self, certificate: &str, key: &str) {
+    async fn secure(&mut self, certificate: &str, key: &str);
+
+    async fn crash(&mut self);
+
+    /// What `psql` prints for these statements, which must succeed.
+    async fn sql(&self, statements: &str) -> String;
+
+    /// Starts PgBouncer in front of it, in transaction mode with one connection for all its clients.
+    async fn pooler(&self) -> (Process, String);
+}
+
+impl TestPostgres for Postgres {
+    async fn secure(&mut self, certificate: &str, key: &str) {
         let owner = self.folder.path().metadata().unwrap().uid();
         for (name, text) in [("server.crt", certificate), ("server.key", key)] {
             let path = self.folder.path().join(name);
@@ -58,33 +34,22 @@ impl Postgres {
         }
         self.sql("ALTER SYSTEM SET ssl = on").await;
         self.crash().await;
-        self.restart().await;
+        self.relaunch().await.unwrap();
     }
 
-    pub async fn crash(&mut self) {
+    async fn crash(&mut self) {
         let mut process = self.process.take().unwrap();
         process.signal("QUIT");
         process.exit_code().await;
     }
 
-    /// With a password, which it does not check, so that tests can look for that in logs.
-    pub fn url_at(port: u16) -> String {
-        format!("postgres://game:hunter2@127.0.0.1:{port}/postgres")
-    }
-
-    pub fn url(&self) -> String {
-        Self::url_at(self.port)
-    }
-
-    /// What `psql` prints for these statements, which must succeed.
-    pub async fn sql(&self, statements: &str) -> String {
+    async fn sql(&self, statements: &str) -> String {
         let (process, code) = Process::run(psql(&self.url()).args(["--command", statements])).await;
         assert_eq!(code, 0, "{}", process.stderr());
         process.stdout()
     }
 
-    /// Starts PgBouncer in front of it, in transaction mode with one connection for all its clients.
-    pub async fn pooler(&self) -> (Process, String) {
+    async fn pooler(&self) -> (Process, String) {
         let (port, folder) = (free_port(), self.folder.path());
         let settings = format!(
             "[databases]\npostgres = host=127.0.0.1 port={} user=game\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
@@ -95,16 +60,6 @@ impl Postgres {
         let process = Process::start(self.command("pgbouncer").arg(folder.join("pgbouncer.ini")));
         process.line("process up").await;
         (process, Self::url_at(port))
-    }
-
-    /// It refuses to run as root.
-    fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
-        command.env("PGDATA", self.folder.path()).env("LC_ALL", "C").current_dir("/");
-        if self.folder.path().metadata().unwrap().uid() == NOBODY {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        command
     }
 }
 
@@ -120,13 +75,6 @@ pub fn psql(url: &str) -> Command {
         url,
     ]);
     command
-}
-
-impl Drop for Postgres {
-    /// SIGKILL would leave its shared memory behind.
-    fn drop(&mut self) {
-        self.process.iter_mut().for_each(|process| process.stop(outrigger_harness::Signal::QUIT));
-    }
 }
 
 pub struct Database {

@@ -83,7 +83,7 @@ async fn while_the_database_is_away_calls_fail_and_play_goes_on_and_sessions_sav
                     .await
                     .contains("not loaded trader-2 unreachable")
             );
-            postgres.restart().await;
+            postgres.relaunch().await.unwrap();
         }
         proxy.set(Line::Working);
         until("the save", async || {

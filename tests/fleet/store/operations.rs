@@ -21,6 +21,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 struct Dealer {
     random: StdRng,
     last_turn: i64,
+    /// The partitions that no lease has.
+    free: Vec<(Partition, Fence, Option<String>)>,
 }
 
 impl Dealer {
@@ -63,6 +65,79 @@ impl Dealer {
             taken: self.letters(model).iter().skip(1).map(|letter| letter.id).collect(),
             writes: self.some(write),
             mail: self.some(letter),
+            services: self.service_changes(),
+        }
+    }
+
+    fn service_key(&mut self) -> ServiceKey {
+        let Key { store, key } = self.key();
+        ServiceKey { service: store, key }
+    }
+
+    fn call_id(&mut self, key: &ServiceKey) -> ServiceCallId {
+        ServiceCallId(format!("{} {}", key.key, self.random.random_range(0..6)))
+    }
+
+    fn time(&mut self) -> Duration {
+        Duration::from_secs(self.random.random_range(1..4))
+    }
+
+    fn service_changes(&mut self) -> ServiceChanges {
+        let changes = |it: &mut Self| {
+            let (key, mut recorder) = (it.service_key(), Recorder::default());
+            if it.random.random() {
+                recorder.nil()
+            } else {
+                recorder.number(1.0)
+            }
+            let answer = |it: &mut Self| {
+                let recorded = Recorded {
+                    answer: vec![it.random.random()].into(),
+                    keep: HOUR,
+                    root: it.call_id(&key),
+                };
+                (it.call_id(&key), recorded)
+            };
+            let timer = |it: &mut Self| {
+                let (method, arguments, due) = ("m".to_owned(), "[]".into(), it.time());
+                let timer =
+                    Timer { method, arguments, due, tries: 2, is_saved_call: it.random.random() };
+                (it.call_id(&key), it.random.random_bool(0.6).then_some(timer))
+            };
+            let data = it.random.random_bool(0.7).then(|| recorder.snapshot());
+            let changes = KeyChanges { data, answers: it.some(answer), timers: it.some(timer) };
+            (key, changes)
+        };
+        let version = |it: &mut Self| ["a", "b"].choose(&mut it.random).unwrap().to_string();
+        let willingness = *[Willingness::Gone, Willingness::Reluctant, Willingness::Willing]
+            .choose(&mut self.random)
+            .unwrap();
+        ServiceChanges {
+            standing: Some(Standing { version: version(self), willingness })
+                .filter(|_| self.random.random()),
+            take: self.some(|it| {
+                let wanted = it.service_key().partition();
+                (wanted, it.free.iter().find(|it| it.0 == wanted).map_or(Fence(0), |it| it.1))
+            }),
+            free: self.some(|it| {
+                (it.service_key().partition(), Some(version(it)).filter(|_| it.random.random()))
+            }),
+            keys: self.some(changes),
+        }
+    }
+
+    fn query(&mut self) -> Query {
+        let key = self.service_key();
+        match self.random.random_range(0..6) {
+            0 => Query::Survey,
+            1 => Query::Due {
+                after: TimerPosition(self.time() / 2, self.call_id(&key)),
+                until: self.time(),
+            },
+            2 => Query::Data(self.some(Self::service_key)),
+            3 => Query::Recall(self.some(|it| it.call_id(&key))),
+            4 => Query::ServiceKeys(key),
+            _ => Query::Timers(key),
         }
     }
 
@@ -79,7 +154,7 @@ impl Dealer {
         let fence = Fence((latest - self.random.random_range(0..3)).max(1));
         self.last_turn += 1;
         let turn = Turn { fence, number: self.last_turn };
-        match self.random.random_range(0..20) {
+        match self.random.random_range(0..26) {
             0 => Operation::Open(node, self.random.random_range(1..3)),
             1 | 2 => {
                 Operation::Renew(node, if self.random.random() { HOUR } else { Duration::ZERO })
@@ -95,16 +170,29 @@ impl Dealer {
                 taken: self.letters(model).iter().map(|letter| letter.id).collect(),
                 held_senders: self.letters(model).iter().map(|letter| letter.sender).collect(),
             }]),
+            12..=17 => Operation::Query(fence, self.some(Self::query)),
             _ => Operation::Commit(turn, Arc::new(self.commit(model))),
         }
     }
+}
+
+/// The two clocks agree only to the hour.
+fn roughly(mut outcome: Outcome) -> Outcome {
+    if let Outcome::Found(all) = &mut outcome {
+        for found in all {
+            if let Found::Survey(Survey { time_left, .. }) = found {
+                *time_left = HOUR * time_left.div_duration_f64(HOUR).round() as u32;
+            }
+        }
+    }
+    outcome
 }
 
 async fn a_database_agrees_with_the_model(database: Database) {
     let real = outrigger_store::Database::new(database.url.parse().unwrap());
     let (mut model, mut now, mut kinds) =
         (MemoryDatabase::default(), Duration::ZERO, BTreeMap::new());
-    let mut dealer = Dealer { random: StdRng::seed_from_u64(1), last_turn: 0 };
+    let mut dealer = Dealer { random: StdRng::seed_from_u64(1), last_turn: 0, free: Vec::new() };
     let letter = OutgoingLetter { to: key("s", "a"), json: "0".into(), can_be_refused: true };
     let nearly_full = Commit { mail: vec![letter; MAILBOX_SIZE], ..Commit::default() };
     let mut history = vec![
@@ -114,8 +202,12 @@ async fn a_database_agrees_with_the_model(database: Database) {
     ];
     for step in 0..1500 {
         let operation = history[step].clone();
-        let outcome = model.execute(&operation, now);
-        assert_eq!(real.execute(&operation).await.unwrap(), outcome, "step {step}: {operation:?}");
+        let outcome = roughly(model.execute(&operation, now));
+        assert_eq!(
+            roughly(real.execute(&operation).await.unwrap()),
+            outcome,
+            "step {step}: {operation:?}"
+        );
         let text = format!("{outcome:?}");
         for kind in [
             "Revoked",
@@ -125,10 +217,21 @@ async fn a_database_agrees_with_the_model(database: Database) {
             "Busy",
             "full: {Key",
             "Letter",
+            "own: [P",
+            "lapsed: [L",
+            "Due([(",
+            "answer: Some",
+            "Timers([(",
         ] {
             *kinds.entry(kind).or_insert(0) += usize::from(text.contains(kind));
         }
         now += Duration::from_millis(1);
+        if let Outcome::Found(found) =
+            model.execute(&Operation::Query(Fence(0), vec![Query::Survey]), now)
+            && let [Found::Survey(survey)] = &found[..]
+        {
+            dealer.free.clone_from(&survey.free);
+        }
         let next = match operation {
             Operation::Open(node, _) => Operation::Renew(node, HOUR),
             // A repeat, or one that arrives late.

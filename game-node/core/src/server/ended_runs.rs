@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 use outrigger_runtime::{Clock, Server};
 use outrigger_store_core::Event;
 
-use super::protocol::{Output, Run};
+use super::protocol::Output;
+use crate::calls::Run;
 
 #[derive(Default)]
 pub struct EndedRuns(BTreeMap<Run, Server>);

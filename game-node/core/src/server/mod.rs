@@ -14,7 +14,7 @@ use outrigger_proto as pb;
 use outrigger_runtime::{Clock, Profiler};
 
 pub use live::ServerOptions;
-pub use protocol::{CallKey, Input, MoveId, Output, Run};
+pub use protocol::{Input, MoveId, Output};
 
 use crate::listing::Listing;
 use crate::settings::LoadedGame;
@@ -83,6 +83,8 @@ impl ServerCore {
         let run = self.live.as_ref().and_then(|live| live.runtime.next_run());
         let due = run
             .map_or(self.due, |at| self.due.min(self.started + at.saturating_sub(self.period())));
+        let due =
+            self.live.as_ref().and_then(LiveServer::next_deadline).map_or(due, |at| at.min(due));
         (self.live.is_some() || !ended_runs.is_empty() || !outputs.is_empty()).then_some(due)
     }
 
@@ -94,8 +96,9 @@ impl ServerCore {
         let clock = self.clock(self.due, unix);
         self.ticking = Some((clock, now, (self.cpu_time)()));
         if let Some(live) = &mut self.live {
+            live.advance_exchange(now, &mut self.effects);
             let tick = live.runtime.tick(clock);
-            live.give_out(now, tick, &mut self.effects);
+            live.give_out(now, unix, tick, &mut self.effects);
         }
         self.effects.ended_runs.advance(clock, &mut self.effects.outputs);
     }
@@ -104,8 +107,9 @@ impl ServerCore {
     pub fn run_inputs(&mut self, now: Instant, unix: Duration) {
         let clock = self.clock(now.min(self.due), unix);
         if let Some(live) = &mut self.live {
+            live.advance_exchange(now, &mut self.effects);
             let run = live.runtime.run_inputs(clock);
-            live.give_out(now, run, &mut self.effects);
+            live.give_out(now, unix, run, &mut self.effects);
         }
     }
 

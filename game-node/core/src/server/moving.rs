@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use outrigger_proto::{self as pb, VisitNumber};
 use tonic::{Code, Status};
 
-use super::protocol::{CallKey, MoveId};
+use super::protocol::MoveId;
+use crate::calls::CallKey;
 
 /// How long a drain waits before it looks again for seats that it did not find.
 const RETRY_DELAY: Duration = Duration::from_secs(1);

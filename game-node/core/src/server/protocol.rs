@@ -6,24 +6,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use outrigger_proto::{self as pb, VisitNumber};
 use outrigger_runtime::{
-    Arrival, CallError, CallId, FleetRequest, LeaveReason, PublishRoom, Reply, Report, Snippet,
+    Arrival, CallError, FleetRequest, LeaveReason, PublishRoom, Reply, Report, Snippet,
     SnippetOutcome, TopicChanges,
 };
 use outrigger_store_core as store;
 use outrigger_tree::TickFrames;
 use tonic::Status;
 
+use crate::calls::{CallKey, Run};
+use crate::exchange::PostInput;
 use crate::lifecycle::Pace;
 use crate::settings::LoadedGame;
 use crate::visit::Stamped;
-
-/// Counts a server's reloads. Each run has scripts, and locks in the store, of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Run(pub u32);
-
-/// A call of one run's scripts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CallKey(pub(super) Run, pub(super) CallId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct MoveId(pub(super) u64);
@@ -42,6 +36,7 @@ pub enum Input {
     },
     Gap(Arc<str>),
     PublishRoom(PublishRoom),
+    Post(PostInput),
     Store(Run, store::Event),
     Answer(CallKey, Result<Reply, CallError>),
     Seats(MoveId, Result<Vec<pb::JoinResponse>, Status>),
@@ -55,6 +50,8 @@ pub enum Input {
 
 pub enum Output {
     Topics(TopicChanges),
+    /// For the exchange's own endpoint, which lasts as long as the server.
+    Post(TopicChanges),
     /// A run of the scripts has ended. Its subscriptions are to be dropped, with what has come for them.
     RunEnded,
     /// For the keeper, which answers with [`Input::Store`].

@@ -66,6 +66,7 @@ impl Client {
             .map(|it| ((it.folder.clone(), it.name.clone()), Some(it.target.clone())))
             .collect();
         let side = Side {
+            run: 0,
             role: Role::Client { player: InstanceId(welcome.player) },
             server_id: ServerId::new(&welcome.server_id),
             place: welcome.place.clone(),

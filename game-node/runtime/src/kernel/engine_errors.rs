@@ -5,8 +5,19 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
 
 /// The codes that scripts may act on. An error that has one is `code: sentence`.
-const CODES: [&str; 9] =
-    ["busy", "failed", "full", "locked", "lost", "refused", "undone", "unknown", "unreachable"];
+const CODES: [&str; 11] = [
+    "busy",
+    "failed",
+    "full",
+    "locked",
+    "lost",
+    "refused",
+    "ring",
+    "timeout",
+    "undone",
+    "unknown",
+    "unreachable",
+];
 const REMEMBERED: usize = 1024;
 /// No more than this of an error is remembered, which is over what the other side is ever told.
 const REMEMBERED_BYTES: usize = 2048;

@@ -105,6 +105,13 @@ impl Failure {
         }
     }
 
+    /// As [`Failure::for_script`], cut to a size that can be sent to a script elsewhere.
+    pub fn for_caller(&self) -> String {
+        let mut text = self.for_script();
+        text.truncate(text.floor_char_boundary(4 * MAX_TOLD_BYTES));
+        text
+    }
+
     /// As [`Failure::with_location`], and the traceback.
     pub fn for_log(&self) -> String {
         let mut text = self.with_location();

@@ -7,6 +7,7 @@
 mod bind;
 mod budget;
 mod cpu;
+mod endings;
 mod engine_errors;
 mod errors;
 mod hook;

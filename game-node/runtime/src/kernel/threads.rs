@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mlua::{Function, IntoLuaMulti, Lua, MultiValue, RegistryKey, Table, Thread, Value, WeakLua};
+use mlua::{Function, IntoLuaMulti, Lua, MultiValue, RegistryKey, Thread, Value, WeakLua};
 
+use super::endings::Endings;
 use super::engine_errors::{EngineErrors, code_of};
-use super::errors::{Failure, message, note_origin};
+use super::errors::{Failure, message};
 use super::lineage::Lineages;
 use super::log::Logger;
 use super::memory::Memory;
@@ -19,7 +20,6 @@ use super::pool::ThreadPool;
 use super::time::Time;
 use super::waits::{Awaited, Context, Due, ThreadId, Wait, WaitId, Waits};
 use super::watchdog::Watchdog;
-use super::{show, wrappers};
 use crate::Result;
 
 /// About how many bytes a wait takes outside the VM.
@@ -68,9 +68,7 @@ pub struct Threads {
     lineages: Rc<Lineages>,
     pub(super) pool: ThreadPool,
     pub(super) engine_errors: Rc<EngineErrors>,
-    /// Luau's own `coroutine.close` and `debug.traceback`.
-    close: Function,
-    traceback: Function,
+    pub endings: Endings,
     state: RefCell<State>,
 }
 
@@ -84,7 +82,7 @@ impl Threads {
         owners: &Rc<Owners>,
         lineages: &Rc<Lineages>,
     ) -> Result<Self> {
-        let library = |name| lua.globals().get::<Table>(name);
+        let engine_errors = Rc::default();
         Ok(Self {
             lua: lua.weak(),
             time: time.clone(),
@@ -94,9 +92,8 @@ impl Threads {
             owners: owners.clone(),
             lineages: lineages.clone(),
             pool: ThreadPool::default(),
-            engine_errors: Rc::default(),
-            close: library("coroutine")?.get("close")?,
-            traceback: library("debug")?.get("traceback")?,
+            endings: Endings::new(lua, memory, &engine_errors)?,
+            engine_errors,
             state: RefCell::default(),
         })
     }
@@ -288,6 +285,10 @@ impl Threads {
         (result, begun.map(|(id, _)| id).collect())
     }
 
+    pub fn has_waits(&self, owner: Owner) -> bool {
+        !self.state.borrow_mut().waits.of_owner(owner).is_empty()
+    }
+
     pub fn is_parked(&self, id: WaitId) -> bool {
         self.state.borrow_mut().waits.get_mut(id).is_some()
     }
@@ -307,11 +308,6 @@ impl Threads {
         let id = waits.of_thread(thread)?;
         let has_come = waits.is_deferred(id);
         waits.get_mut(id).map(|wait| (wait.awaited, has_come, wait.context.owner))
-    }
-
-    /// A failure with this message, at the line where a thread is waiting.
-    pub fn failure_at(&self, thread: &Thread, message: &str) -> Failure {
-        Failure::new(&mlua::Error::runtime(message)).with_traceback(&self.traceback_of(thread))
     }
 
     pub fn run_due(&self) {
@@ -417,8 +413,7 @@ impl Threads {
 
     fn close(&self, thread: &Thread) {
         self.unpark_thread(ThreadId::of(thread));
-        // If this fails for want of memory, the thread is still never resumed.
-        let _ = self.close.call::<()>(thread);
+        self.endings.close(thread);
     }
 
     /// Those that there is no time for stay due.
@@ -487,7 +482,7 @@ impl Threads {
         match result {
             Ok(results) if thread.is_finished() => self.finish(id, Outcome::Returned(results)),
             Ok(_) => {}
-            Err(error) => self.finish(id, Outcome::Failed(self.failure_of(thread, &error))),
+            Err(error) => self.finish(id, Outcome::Failed(self.endings.failure_of(thread, &error))),
         }
         if outermost && !self.state.borrow().doomed.is_empty() {
             let doomed = std::mem::take(&mut self.state.borrow_mut().doomed);
@@ -505,28 +500,6 @@ impl Threads {
             (None, Outcome::Failed(failure)) => self.log.error(failure.for_log()),
             (None, _) => {}
         }
-    }
-
-    /// The error that `thread` has ended with. After a memory error this frees what the thread held.
-    fn failure_of(&self, thread: &Thread, error: &mlua::Error) -> Failure {
-        note_origin(error, &self.engine_errors);
-        let mut failure = Failure::of_thread(error, || self.traceback_of(thread));
-        if failure.message.contains(": 0x")
-            && let Ok(Some(table)) = self
-                .memory
-                .beyond_limit(|| wrappers::take_raised_table(&self.lua(), &failure.message))
-        {
-            failure.contents = Some(self.memory.beyond_limit(|| show::contents(&table)));
-        }
-        if failure.is_out_of_memory() {
-            let _ = self.memory.beyond_limit(|| self.close.call::<()>(thread));
-            self.memory.collect();
-        }
-        failure
-    }
-
-    fn traceback_of(&self, thread: &Thread) -> String {
-        self.memory.beyond_limit(|| self.traceback.call(thread)).unwrap_or_default()
     }
 
     fn lua(&self) -> Lua {

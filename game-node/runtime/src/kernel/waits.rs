@@ -64,7 +64,7 @@ pub enum Due {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Awaited {
-    /// An answer from a service outside the server.
+    /// An answer from outside the server.
     Outside,
     /// A module that is loading.
     Module,

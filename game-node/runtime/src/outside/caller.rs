@@ -7,7 +7,7 @@ use mlua::{IntoLuaMulti, MultiValue, Value};
 
 use crate::kernel::{self, Kernel, WaitId};
 
-/// It counts against its service's limit until it is dropped.
+/// It counts against its callee's limit until it is dropped.
 pub struct Caller {
     pub(super) kernel: Rc<Kernel>,
     pub(super) have_scripts_ended: Rc<Cell<bool>>,

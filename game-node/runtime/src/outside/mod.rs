@@ -1,8 +1,8 @@
 //! The one table of calls that wait for something outside the VM.
 //!
-//! A call has an id, a [`Service`] that sets its limit and its deadline, and a continuation. Its
+//! A call has an id, a [`Callee`] that sets its limit and its deadline, and a continuation. Its
 //! [`Request`] leaves once the scripts that are running have waited, and its [`Reply`] comes back through [`Outside::answer`]. Whoever
-//! drives the VM does the work in between, so a test can stand in for any service.
+//! drives the VM does the work in between, so a test can stand in for any callee.
 
 mod caller;
 mod requests;
@@ -16,22 +16,30 @@ use mlua::MultiValue;
 use outrigger_tree::InstanceId;
 
 pub use caller::Caller;
-pub use requests::{CallError, CallId, FleetRequest, Reply, Request, TransferRequest};
+pub use requests::{
+    Addressee, CallError, CallId, FleetRequest, Reply, Request, SERVICE_TIME, ServerRequest,
+    ServiceCall, TransferRequest,
+};
 
 use crate::Result;
-use crate::kernel::{self, Awaited, Due, Kernel, Seconds, WaitId, refuse, weakly};
+use crate::kernel::{self, Awaited, Due, Kernel, Owner, Seconds, WaitId, refuse, weakly};
 
 const MAX_STORE_CALLERS: usize = 4096;
 const MAX_FLEET_CALLERS: usize = 1024;
+const MAX_REQUESTERS: usize = 4096;
+const MAX_SERVICE_CALLERS: usize = 4096;
 /// It is longer than a node waits for its gateways, so it passes only if the node never answers.
 const FLEET_TIME: Duration = Duration::from_secs(60);
 
 /// Who is to answer a call.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Service {
+pub enum Callee {
     /// It has no deadline here, since a write that is given up could split a trade.
     Store,
     Fleet,
+    /// Another server. Its deadline is kept outside the VM, where it is known whether the request has left.
+    Server,
+    Service,
     /// A remote function on the other side: a player's, or with `None` the server's.
     Peer {
         remote: InstanceId,
@@ -44,9 +52,10 @@ pub enum Service {
 type Continuation = Box<dyn FnOnce(Result<Reply, CallError>)>;
 
 struct Pending {
-    service: Service,
+    callee: Callee,
     /// The script's thread, if the call ends with it.
     wait: Option<WaitId>,
+    owner: Owner,
     then: Continuation,
 }
 
@@ -56,16 +65,18 @@ pub struct Outside {
     last_id: Cell<u64>,
     pending: RefCell<BTreeMap<CallId, Pending>>,
     requests: RefCell<Vec<(CallId, Request)>>,
-    /// Each [`Caller`] of the service has a clone, which counts them.
+    /// Each [`Caller`] of the callee has a clone, which counts them.
     store_callers: Rc<()>,
     fleet_callers: Rc<()>,
+    requesters: Rc<()>,
+    service_callers: Rc<()>,
     have_scripts_ended: Rc<Cell<bool>>,
 }
 
 impl Outside {
     pub fn new(kernel: &Rc<Kernel>) -> Rc<Self> {
-        let (last_id, pending, requests, store_callers, fleet_callers, have_scripts_ended) =
-            Default::default();
+        let (last_id, pending, requests, have_scripts_ended) = Default::default();
+        let (store_callers, fleet_callers, requesters, service_callers) = Default::default();
         Rc::new_cyclic(|me| Self {
             me: me.clone(),
             kernel: kernel.clone(),
@@ -74,6 +85,8 @@ impl Outside {
             requests,
             store_callers,
             fleet_callers,
+            requesters,
+            service_callers,
             have_scripts_ended,
         })
     }
@@ -82,12 +95,12 @@ impl Outside {
     /// the thread ends or the deadline passes first, the call is cancelled.
     pub fn call(
         &self,
-        service: Service,
+        callee: Callee,
         request: Request,
         read: impl FnOnce(Reply) -> Result<MultiValue> + 'static,
     ) -> Result<MultiValue> {
         let id = self.next_id();
-        self.await_reply(id, service, read)?;
+        self.await_reply(id, callee, read)?;
         self.requests.borrow_mut().push((id, request));
         Ok(kernel::parked())
     }
@@ -96,55 +109,87 @@ impl Outside {
     pub fn await_reply(
         &self,
         id: CallId,
-        service: Service,
+        callee: Callee,
         read: impl FnOnce(Reply) -> Result<MultiValue> + 'static,
     ) -> Result<()> {
-        let caller = self.park(service)?;
-        let Some(wait) = caller.wait else { return Ok(()) };
+        self.park(callee).map(|caller| self.expect(id, callee, caller, read))
+    }
+
+    /// As [`Outside::call`], for a thread that was parked earlier. If it waits no more, nothing is asked.
+    pub fn call_for(
+        &self,
+        caller: Caller,
+        callee: Callee,
+        request: Request,
+        read: impl FnOnce(Reply) -> Result<MultiValue> + 'static,
+    ) {
+        if caller.is_waiting() {
+            let id = self.next_id();
+            self.expect(id, callee, caller, read);
+            self.requests.borrow_mut().push((id, request));
+        }
+    }
+
+    fn expect(
+        &self,
+        id: CallId,
+        callee: Callee,
+        caller: Caller,
+        read: impl FnOnce(Reply) -> Result<MultiValue> + 'static,
+    ) {
+        let Some(wait) = caller.wait else { return };
         let then = Box::new(move |reply: Result<Reply, CallError>| {
             let reply = reply.map_err(|error| error.to_string());
             let values = reply.and_then(|reply| read(reply).map_err(|it| kernel::message(&it)));
-            match service {
+            match callee {
                 // An answer keeps its order among the other side's messages.
-                Service::Peer { .. } => caller.tell_at_once(values),
+                Callee::Peer { .. } => caller.tell_at_once(values),
                 _ => caller.tell(values),
             }
         });
-        self.pending.borrow_mut().insert(id, Pending { service, wait: Some(wait), then });
+        let owner = self.kernel.threads.context().owner;
+        self.pending.borrow_mut().insert(id, Pending { callee, wait: Some(wait), owner, then });
         self.kernel.threads.on_unpark(wait, weakly(&self.me, move |this, ()| this.cancel(id)));
-        Ok(())
     }
 
     /// Makes a call for the engine, which goes on whatever becomes of any script.
     pub fn ask(
         &self,
-        service: Service,
+        callee: Callee,
         request: Request,
         then: impl FnOnce(Result<Reply, CallError>) + 'static,
     ) -> CallId {
         let id = self.next_id();
-        self.pending.borrow_mut().insert(id, Pending { service, wait: None, then: Box::new(then) });
+        self.pending
+            .borrow_mut()
+            .insert(id, Pending { callee, wait: None, owner: Owner::ENGINE, then: Box::new(then) });
         self.requests.borrow_mut().push((id, request));
         id
     }
 
-    /// Parks the calling thread, unless the service has too many waiting already.
-    pub fn park(&self, service: Service) -> Result<Caller> {
+    /// Parks the calling thread, unless the callee has too many waiting already.
+    pub fn park(&self, callee: Callee) -> Result<Caller> {
         let count =
             |callers: &Rc<()>, limit: usize, what: &str| match Rc::strong_count(callers) > limit {
                 true => refuse!("busy: too many calls to {what} are waiting: the limit is {limit}"),
                 false => Ok(Some(callers.clone())),
             };
-        let (_counted, awaited) = match service {
-            Service::Store => {
+        let (_counted, awaited) = match callee {
+            Callee::Store => {
                 (count(&self.store_callers, MAX_STORE_CALLERS, "stores")?, Awaited::Outside)
             }
-            Service::Fleet => {
+            Callee::Fleet => {
                 (count(&self.fleet_callers, MAX_FLEET_CALLERS, "game.fleet")?, Awaited::Outside)
             }
-            Service::Peer { .. } | Service::Test => (None, Awaited::Play),
+            Callee::Server => {
+                (count(&self.requesters, MAX_REQUESTERS, "other servers")?, Awaited::Outside)
+            }
+            Callee::Service => {
+                (count(&self.service_callers, MAX_SERVICE_CALLERS, "services")?, Awaited::Outside)
+            }
+            Callee::Peer { .. } | Callee::Test => (None, Awaited::Play),
         };
-        let deadline = service.deadline().map(|(after, why)| (after, Due::Error(why)));
+        let deadline = callee.deadline().map(|(after, why)| (after, Due::Error(why)));
         let wait = self.kernel.threads.park_for(awaited, deadline)?;
         let (kernel, have_scripts_ended) = (self.kernel.clone(), self.have_scripts_ended.clone());
         Ok(Caller { kernel, have_scripts_ended, wait, _counted })
@@ -166,7 +211,7 @@ impl Outside {
     /// Its reply is ignored, if it has one.
     pub fn cancel(&self, id: CallId) {
         let pending = self.pending.borrow_mut().remove(&id);
-        if pending.is_some_and(|it| !matches!(it.service, Service::Peer { .. })) {
+        if pending.is_some_and(|it| !matches!(it.callee, Callee::Peer { .. })) {
             self.requests.borrow_mut().push((id, Request::Cancel));
         }
     }
@@ -179,19 +224,24 @@ impl Outside {
     }
 
     /// Who is to answer the call, if it is pending.
-    pub fn service_of(&self, id: CallId) -> Option<Service> {
-        self.pending.borrow().get(&id).map(|pending| pending.service)
+    pub fn callee_of(&self, id: CallId) -> Option<Callee> {
+        self.pending.borrow().get(&id).map(|pending| pending.callee)
+    }
+
+    /// The script that was running when the call was made, if the call is pending.
+    pub fn owner_of(&self, id: CallId) -> Option<Owner> {
+        self.pending.borrow().get(&id).map(|pending| pending.owner)
     }
 
     pub fn was_made(&self, id: CallId) -> bool {
         (1..=self.last_id.get()).contains(&id.0)
     }
 
-    pub fn pending_calls(&self, matches: impl Fn(Service) -> bool) -> Vec<CallId> {
+    pub fn pending_calls(&self, matches: impl Fn(Callee) -> bool) -> Vec<CallId> {
         self.pending
             .borrow()
             .iter()
-            .filter(|(_, it)| matches(it.service))
+            .filter(|(_, it)| matches(it.callee))
             .map(|(id, _)| *id)
             .collect()
     }
@@ -210,7 +260,7 @@ impl Outside {
     }
 }
 
-impl Service {
+impl Callee {
     /// How long a script waits, and the error that it then gets.
     fn deadline(self) -> Option<(Duration, String)> {
         match self {
@@ -218,6 +268,7 @@ impl Service {
                 let error = CallError::Unreachable("the fleet does not answer".to_owned());
                 Some((FLEET_TIME, error.to_string()))
             }
+            Self::Service => Some((SERVICE_TIME, CallError::in_doubt().to_string())),
             Self::Peer { timeout_seconds: seconds, .. } if seconds > 0.0 => {
                 let why = format!("the call timed out: no answer in {seconds} seconds");
                 Some((Seconds::duration(seconds), why))

@@ -1,9 +1,14 @@
 //! What scripts can ask of the world outside their VM, and what they can be told.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use outrigger_proto::{self as pb, PlayerId, ServerId, VisitNumber};
-use outrigger_store_core as store;
+use outrigger_store_core::{self as store, ServiceCallId, ServiceKey};
 use outrigger_tree::Value;
+
+/// How long a call of a service may take.
+pub const SERVICE_TIME: Duration = Duration::from_secs(30);
 
 /// Pairs a request with its reply, within one VM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,6 +19,8 @@ pub enum Request {
     Store(store::Request),
     Fleet(FleetRequest),
     Transfer(TransferRequest),
+    Server(ServerRequest),
+    Service(ServiceCall),
     /// What a test asks of its simulated fleet, as JSON.
     Test(Bytes),
     /// Nobody waits for the reply to this call any more.
@@ -29,6 +36,35 @@ pub enum FleetRequest {
     Find(PlayerId),
     /// Gives [`Reply::Server`].
     Reserve(pb::OpenRequest),
+    /// Gives [`Reply::Server`]. Unlike `Find`, it follows a player who is being transferred.
+    Locate(Addressee),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Addressee {
+    Server(ServerId),
+    Player(PlayerId),
+}
+
+/// `messaging:request`. It gives [`Reply::Json`], with a list.
+#[derive(Debug)]
+pub struct ServerRequest {
+    pub to: Addressee,
+    pub name: String,
+    pub json: Bytes,
+    pub timeout: Duration,
+}
+
+/// Gives [`Reply::Json`], with a list.
+#[derive(Clone, Debug)]
+pub struct ServiceCall {
+    pub id: ServiceCallId,
+    pub to: ServiceKey,
+    pub method: String,
+    /// A JSON list.
+    pub arguments: Bytes,
+    /// Whether it was in a commit of the caller's sessions, so that it runs even if the caller dies.
+    pub is_saved: bool,
 }
 
 /// Gives [`Reply::Moved`], once the party has seats and is being sent to them.
@@ -49,7 +85,7 @@ pub enum Reply {
     Moved,
     /// The results of the other side's remote function.
     Values(Vec<Value>),
-    /// A storable value.
+    /// A storable value, or a list of them.
     Json(Bytes),
 }
 
@@ -71,6 +107,16 @@ impl Reply {
     }
 }
 
+impl CallError {
+    /// For a call of a service that has had no answer within [`SERVICE_TIME`].
+    pub fn in_doubt() -> Self {
+        let seconds = SERVICE_TIME.as_secs();
+        Self::Timeout(format!(
+            "the service gave no answer in {seconds} s, so the call may or may not take effect"
+        ))
+    }
+}
+
 /// Why a call has failed. The variant is the code that a script may act on.
 ///
 /// Scripts may pass the text on to players, so it must hold no address or credential.
@@ -88,6 +134,14 @@ pub enum CallError {
     Failed(String),
     #[error("unreachable: {0}")]
     Unreachable(String),
+    #[error("timeout: {0}")]
+    Timeout(String),
+    #[error("busy: {0}")]
+    Busy(String),
+    #[error("ring: {0}")]
+    Ring(String),
+    #[error("lost: {0}")]
+    Lost(String),
     /// The script that was asked has raised this error, which crosses as it is.
     #[error("{0}")]
     Raised(String),

@@ -15,7 +15,7 @@ use crate::Result;
 use crate::instances::capture::Captured;
 use crate::instances::{Fresh, Instances};
 use crate::kernel::{self, Context, Kernel, Outcome, weakly};
-use crate::outside::{CallError, CallId, Outside, Reply, Service};
+use crate::outside::{CallError, CallId, Callee, Outside, Reply};
 use crate::report::DropReason;
 use crate::side::Side;
 
@@ -78,15 +78,15 @@ impl Calls {
             Reply::Values(values) => Fresh::all(&instances, &values),
             other => Err(other.unexpected()),
         };
-        self.outside.await_reply(id, Service::Peer { remote, player, timeout_seconds }, read)?;
+        self.outside.await_reply(id, Callee::Peer { remote, player, timeout_seconds }, read)?;
         Ok(kernel::parked())
     }
 
     /// Resumes the thread that asked. An answer counts only from whoever was asked.
     pub fn on_answer(&self, from: Option<InstanceId>, answer: pb::Answer) {
         let id = CallId(answer.call);
-        let remote = match self.outside.service_of(id) {
-            Some(Service::Peer { remote, player, .. }) if player == from => remote,
+        let remote = match self.outside.callee_of(id) {
+            Some(Callee::Peer { remote, player, .. }) if player == from => remote,
             None if self.outside.was_made(id) => {
                 return self.side.drops.count(DropReason::Gone);
             }
@@ -125,18 +125,18 @@ impl Calls {
     pub fn fail_on_player(&self, left: InstanceId) {
         self.fail_where(
             PLAYER_LEFT,
-            |it| matches!(it, Service::Peer { player, .. } if player == Some(left)),
+            |it| matches!(it, Callee::Peer { player, .. } if player == Some(left)),
         );
     }
 
     pub(super) fn fail_on_remote(&self, gone: InstanceId) {
         self.fail_where(
             REMOTE_DESTROYED,
-            |it| matches!(it, Service::Peer { remote, .. } if remote == gone),
+            |it| matches!(it, Callee::Peer { remote, .. } if remote == gone),
         );
     }
 
-    fn fail_where(&self, why: &str, matches: impl Fn(Service) -> bool) {
+    fn fail_where(&self, why: &str, matches: impl Fn(Callee) -> bool) {
         self.outside
             .pending_calls(matches)
             .into_iter()

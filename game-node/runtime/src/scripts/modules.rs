@@ -103,7 +103,7 @@ impl Modules {
         let require = move |this: &Self, Text(request)| this.require(owner.run, &path, &request);
         globals.raw_set("require", self.kernel.waiting(&this, require)?)?;
         globals.raw_set("script", script.itself)?;
-        if self.side.role != Role::Test {
+        if !matches!(self.side.role, Role::Test | Role::Services) {
             let resource =
                 lua.create_table_from([("Name", self.kernel.owners.name_of(owner.run))])?;
             resource.set_readonly(true);
@@ -124,6 +124,16 @@ impl Modules {
             game.compiled.get_or_make(path, || Code::compile(&compiler, source))
         } else {
             Code::compile(&compiler, source)
+        }
+    }
+
+    /// What one of the game's own files returns, which is run if it has not been. It is `None` while
+    /// its top level waits.
+    pub fn value_of(&self, path: &str) -> Result<Option<Value>, Failure> {
+        self.run_file(Run::MAIN, path)?;
+        match self.all.borrow().get(&(Run::MAIN, path.to_owned())) {
+            Some(Module::Loaded(value)) => Ok(self.kernel.lua().registry_value(value).ok()),
+            _ => Ok(None),
         }
     }
 

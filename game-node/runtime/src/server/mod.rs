@@ -21,7 +21,7 @@ use outrigger_tree::{InstanceId, TickFrames, Tree};
 use crate::features::Features;
 use crate::game::{Game, Place};
 use crate::kernel::{Clock, Machine, Profiler};
-use crate::outside::{CallError, CallId, Reply, Request};
+use crate::outside::{CallError, CallId, Callee, Reply, Request};
 use crate::players::{Arrival, LeaveReason};
 use crate::report::{DropReason, Report};
 use crate::side::{Fault, Role, Side};
@@ -33,9 +33,9 @@ use entrance::Entrance;
 pub use entrance::StartUp;
 use fullness::Fullness;
 use turns::Turns;
-use unheard::Unheard;
+use unheard::{Item, Unheard};
 
-/// How long closing waits for writes to stores, which a script may never stop making.
+/// How long closing waits for calls of services, and for writes to stores, which a script may never stop making.
 const SETTLING_TIME: Duration = Duration::from_secs(15);
 
 /// Answers are taken at most so often between two ticks, which paces a script that asks in a loop.
@@ -70,6 +70,8 @@ pub struct ServerTick {
     /// The JSON that `game.fleet:setInfo` was given.
     pub info: Option<String>,
     pub topics: TopicChanges,
+    /// How other servers' requests have ended.
+    pub outcomes: Vec<(u64, pb::outcome::Kind)>,
     pub snippets: Vec<SnippetOutcome>,
     pub report: Report,
 }
@@ -104,12 +106,14 @@ pub struct Server {
     departures: Departures,
     fullness: Fullness,
     inputs: Vec<Input>,
-    unheard: Unheard,
+    on_topics: Unheard,
+    /// Requests, and the answers of servers and services. No flood on a topic holds these up.
+    exchanged: Unheard,
     /// How often answers have been taken since the last tick.
     answer_rounds: u32,
     delivery: Delivery,
-    /// When [`Server::close`] was first called.
-    closing_since: Option<Duration>,
+    /// When [`Server::close`] was first called, and a call that is later than all those made by then.
+    closing_since: Option<(Duration, CallId)>,
 }
 
 impl Server {
@@ -129,6 +133,7 @@ impl Server {
         let side = Side {
             role,
             server_id,
+            run,
             place: place.name.clone(),
             data_json,
             drops: Default::default(),
@@ -138,7 +143,8 @@ impl Server {
         let features = Features::new(side, Tree::server(), machine, clock)?;
         Ok(Self {
             delivery,
-            unheard: Unheard::new(&features.kernel),
+            on_topics: Unheard::new(&features.kernel),
+            exchanged: Unheard::new(&features.kernel),
             features: features.into(),
             entrance: Entrance::new(place),
             turns: Turns::default(),
@@ -178,7 +184,8 @@ impl Server {
             features.store.flush();
         }
         let (requests, topics) = (features.outside.take_requests(), features.topics.take_changes());
-        ServerTick { frames, requests, topics, ..ServerTick::default() }
+        let outcomes = features.requests.take_outcomes();
+        ServerTick { frames, requests, topics, outcomes, ..ServerTick::default() }
     }
 
     /// The time by which to call [`Server::run_inputs`] again, even if nothing has come.
@@ -189,7 +196,8 @@ impl Server {
     /// Moves the time on, and lets players out and in.
     fn begin_tick(&mut self, clock: Clock) {
         let features = &self.features;
-        self.unheard.begin_tick(&features.kernel);
+        self.on_topics.begin_tick(&features.kernel);
+        self.exchanged.begin_tick(&features.kernel);
         self.answer_rounds = 0;
         features.begin_tick(clock);
         self.entrance.run_scripts(features);
@@ -202,7 +210,9 @@ impl Server {
     /// Runs the handlers of players' messages, and then those of topics and answers.
     fn run_messages(&mut self, with_answers: bool) {
         self.turns.run(&self.features);
-        self.unheard.run(&self.features);
+        let is_starting = self.entrance.start_up == StartUp::Pending;
+        self.on_topics.run(&self.features, is_starting);
+        self.exchanged.run(&self.features, is_starting);
         // Answers are taken whatever the time, so that no flood on a topic holds up a save.
         if with_answers {
             self.inputs.drain(..).for_each(|input| input.run(&self.features));
@@ -233,6 +243,7 @@ impl Server {
             departures: self.departures.take(features),
             info: features.fleet.take_info(),
             topics: features.topics.take_changes(),
+            outcomes: features.requests.take_outcomes(),
             snippets: features.snippets.take_outcomes(),
             report: features.take_report(),
         }
@@ -288,21 +299,29 @@ impl Server {
 
     /// Takes messages that another server has published.
     pub fn hear(&mut self, topic: Arc<str>, messages: Arc<[Bytes]>, from: Arc<str>) {
-        self.unheard.add_batch(topic, messages, from);
+        self.on_topics.add(Item::Batch { topic, messages, from });
     }
 
     /// Whether there was no time for some of what it was given to [`Server::hear`].
     pub fn has_unheard(&self) -> bool {
-        !self.unheard.is_empty()
+        !self.on_topics.is_empty()
     }
 
     /// Says that messages on a topic may have been lost.
     pub fn gap(&mut self, topic: Arc<str>) {
-        self.unheard.add_gap(topic);
+        self.on_topics.add(Item::Gap(topic));
     }
 
     pub fn answer(&mut self, call: CallId, reply: Result<Reply, CallError>) {
-        self.inputs.push(Input::Answer(call, reply));
+        match self.features.outside.callee_of(call) {
+            Some(Callee::Server | Callee::Service) => self.exchanged.add(Item::Answer(call, reply)),
+            _ => self.inputs.push(Input::Answer(call, reply)),
+        }
+    }
+
+    /// Takes another server's request. `number` comes back in [`ServerTick::outcomes`].
+    pub fn hear_request(&mut self, number: u64, request: pb::envelope::Request) {
+        self.exchanged.add(Item::Request(number, request));
     }
 
     /// Takes what the keeper says, which is an answer or news of the server's locks.
@@ -358,12 +377,17 @@ impl Server {
 
     /// Runs what was given to `game:bindToClose`. Tick on until [`Server::is_closed`].
     pub fn close(&mut self) {
-        self.closing_since.get_or_insert(self.features.kernel.time.now());
+        let Features { kernel, outside, .. } = &*self.features;
+        self.closing_since.get_or_insert_with(|| (kernel.time.now(), outside.next_id()));
     }
 
     pub fn is_closed(&self) -> bool {
-        let Features { kernel, store, closing, .. } = &*self.features;
-        let has_settled = |since| store.is_settled() || kernel.time.now() > since + SETTLING_TIME;
+        let Features { kernel, outside, store, closing, .. } = &*self.features;
+        let has_settled = |(since, later)| {
+            let calls = outside.pending_calls(|callee| callee == Callee::Service);
+            (store.is_settled() && calls.iter().all(|call| *call > later))
+                || kernel.time.now() > since + SETTLING_TIME
+        };
         self.closing_since.is_some_and(has_settled) && self.entrance.has_run() && closing.is_done()
     }
 

@@ -1,23 +1,27 @@
-//! What has come on topics, until a tick has time for it. A batch stays whole, as the broker gave it.
+//! What has come from other servers, until a tick has time for it. A batch stays whole, as the broker gave it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use outrigger_proto::envelope;
 
 use crate::features::Features;
 use crate::kernel::{Kernel, TimeSlice};
+use crate::outside::{CallError, CallId, Reply};
 
-enum Item {
+pub enum Item {
     Batch { topic: Arc<str>, messages: Arc<[Bytes]>, from: Arc<str> },
     Gap(Arc<str>),
+    Request(u64, envelope::Request),
+    Answer(CallId, Result<Reply, CallError>),
 }
 
 pub struct Unheard {
     items: VecDeque<Item>,
     /// How many messages of the first batch have been heard.
     heard: usize,
-    /// The time for topics, from one tick to the next.
+    /// The time for these, from one tick to the next.
     time: TimeSlice,
 }
 
@@ -30,33 +34,30 @@ impl Unheard {
         self.items.is_empty()
     }
 
-    pub fn add_batch(&mut self, topic: Arc<str>, messages: Arc<[Bytes]>, from: Arc<str>) {
-        self.items.push_back(Item::Batch { topic, messages, from });
-    }
-
-    pub fn add_gap(&mut self, topic: Arc<str>) {
-        self.items.push_back(Item::Gap(topic));
+    pub fn add(&mut self, item: Item) {
+        self.items.push_back(item);
     }
 
     pub fn begin_tick(&mut self, kernel: &Kernel) {
         self.time = kernel.time.slice();
     }
 
-    pub fn run(&mut self, Features { kernel, topics, .. }: &Features) {
-        while let Some(item) = self.items.front() {
+    pub fn run(&mut self, features: &Features, is_starting: bool) {
+        let Features { kernel, outside, topics, requests, .. } = features;
+        while let Some(item) = self.items.pop_front_if(|_| self.time.has_time()) {
             match item {
-                Item::Gap(_) if !self.time.has_time() => return,
-                Item::Gap(topic) => _ = kernel.log.or_log(topics.report_gap(topic)),
-                Item::Batch { topic, messages, from } => {
+                Item::Batch { ref topic, ref messages, ref from } => {
                     let rest = messages[self.heard..].iter().take_while(|_| self.time.has_time());
                     topics.hear(topic, rest.inspect(|_| self.heard += 1), from);
                     if self.heard < messages.len() {
-                        return;
+                        return self.items.push_front(item);
                     }
+                    self.heard = 0;
                 }
+                Item::Gap(topic) => _ = kernel.log.or_log(topics.report_gap(&topic)),
+                Item::Request(number, request) => requests.hear(number, request, is_starting),
+                Item::Answer(call, reply) => outside.answer(call, reply),
             }
-            self.items.pop_front();
-            self.heard = 0;
         }
     }
 }

@@ -8,6 +8,7 @@
 //! | `callbacks` | Running a script's function where it cannot wait |
 //! | `sessions` | The data of the keys that this server has locked, and the handles on it |
 //! | `openings` | Waiting for a key's lock |
+//! | `calls` | Calls of services, which are saved with the sessions |
 //! | `writes` | `set`, `update` and `send`, until they are committed or refused |
 //! | `saves` | When a commit is made, and what is in it |
 //! | `undo`, `mail` | Taking back a failed handler's changes, and `onMail` |
@@ -15,6 +16,7 @@
 //! | `objects` | The Luau API |
 
 mod callbacks;
+mod calls;
 mod departures;
 mod mail;
 mod objects;
@@ -33,9 +35,10 @@ use outrigger_store_core::Failure;
 use crate::Result;
 use crate::instances::{Instances, Player};
 use crate::kernel::Kernel;
-use crate::outside::Outside;
+use crate::outside::{Outside, ServiceCall};
 use crate::side::Side;
 use crate::values::storable::Storable;
+use calls::HeldCall;
 use departures::Departures;
 use mail::Mail;
 use openings::Openings;
@@ -94,6 +97,16 @@ impl Store {
         registry: &mut UserDataRegistry<Player>,
     ) -> Result<()> {
         objects::add_player_members(self, registry)
+    }
+
+    /// Parks the calling thread, and makes the call once the sessions' changes so far are saved.
+    pub fn call_service(&self, call: ServiceCall) -> Result<()> {
+        let call = HeldCall::new(&self.kernel, &self.requests, call)?;
+        match self.sessions.is_empty() {
+            true => call.send(&self.requests, false),
+            false => self.writes.push_call(call),
+        }
+        Ok(())
     }
 
     /// Hears that the commit under way has met with a failure or with silence.

@@ -16,11 +16,8 @@ use crate::Result;
 use crate::instances::Player;
 use crate::kernel::{self, Members, Signal, Text, refuse};
 use crate::remotes::PLAYER_LEFT;
-use crate::side::Role;
 use crate::values::storable;
 
-const NO_STORE: &str =
-    "this node has no store: start it with --store postgres://… or --store sqlite:FILE";
 const ENDED: &str = "the session has been released or lost";
 
 /// What `store(name)` gives.
@@ -80,11 +77,8 @@ pub fn add_player_members(
 }
 
 fn key_in(Store { side, .. }: &Store, what: &str, name: String, key: String) -> Result<Key> {
-    side.server_only(what)?;
-    match side.role {
-        Role::Server { has_store: true, .. } => Key::new(name, key).map_err(mlua::Error::runtime),
-        _ => refuse!("{NO_STORE}"),
-    }
+    side.needs_store(what)?;
+    Key::new(name, key).map_err(mlua::Error::runtime)
 }
 
 fn receiver<T: 'static>(value: &Value) -> Result<UserDataRef<T>> {

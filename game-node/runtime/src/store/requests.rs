@@ -7,7 +7,7 @@ use mlua::Value;
 use outrigger_storable::Size;
 use outrigger_store_core::{self as core, Answer, Failure, Key};
 
-use crate::outside::{CallError, CallId, Caller, Outside, Reply, Request, Service};
+use crate::outside::{CallError, CallId, Callee, Caller, Outside, Reply, Request};
 use crate::values::storable::Storable;
 use crate::{Result, kernel};
 
@@ -20,7 +20,7 @@ impl Requests {
     /// Parks the calling thread. The caller counts against the limit until it is dropped, since a write
     /// goes on after its script has been told that the database does not answer.
     pub fn park(&self) -> Result<Caller> {
-        self.outside.park(Service::Store)
+        self.outside.park(Callee::Store)
     }
 
     pub fn ask(
@@ -28,7 +28,7 @@ impl Requests {
         request: core::Request,
         then: impl FnOnce(Result<Answer, Failure>) + 'static,
     ) -> CallId {
-        self.outside.ask(Service::Store, Request::Store(request), |reply| {
+        self.outside.ask(Callee::Store, Request::Store(request), |reply| {
             then(match reply {
                 Ok(Reply::Store(answer)) => Ok(answer),
                 Err(CallError::Store(failure)) => Err(failure),

@@ -165,6 +165,8 @@ impl Saves {
         {
             self.state.borrow_mut().current = Some(Attempt::default());
             self.take_in(checkpoint);
+            // The next call of a service need not wait for a commit that has nothing to do.
+            self.state.borrow_mut().current.take_if(|it| it.is_empty() && it.waiters.is_empty());
         }
         self.send();
     }
@@ -224,11 +226,13 @@ impl Saves {
     /// was paid for it is not saved. It runs no script.
     pub fn abandon(&self) -> Waiting {
         let Waiting { waiters, mut callers } = self.take_all_waiting();
-        drop(self.writes.withdraw(0));
+        callers.extend(self.writes.withdraw(0));
         let mut saves = self.state.borrow_mut();
         saves.losses += 1;
         if let Some(attempt) = saves.current.take() {
             attempt.sent.into_iter().for_each(|call| self.requests.outside.cancel(call));
+            // Their commit may have been made in time.
+            attempt.writes.calls.into_iter().for_each(|call| call.send(&self.requests, true));
             callers.extend(attempt.unmade.into_iter().map(Unmade::into_caller));
         }
         Waiting { waiters, callers }
@@ -271,6 +275,9 @@ impl Saves {
         let Some(attempt) = &mut saves.current else { return };
         attempt.checkpoint = checkpoint;
         attempt.writes.take_queued(&self.writes);
+        if !attempt.checkpoint.has_changes() {
+            attempt.writes.calls.drain(..).for_each(|call| call.send(&self.requests, false));
+        }
         attempt.waiters.append(&mut saves.waiters);
         (saves.last_save, saves.is_asked_for) = (self.kernel.time.now(), false);
     }

@@ -16,6 +16,7 @@ use outrigger_store_core::{
 };
 
 use super::callbacks;
+use super::calls::HeldCall;
 use super::requests::Requests;
 use crate::Result;
 use crate::kernel::{self, Charge, Context, Kernel};
@@ -50,7 +51,12 @@ struct Write {
 pub struct WriteQueue {
     kernel: Rc<Kernel>,
     requests: Rc<Requests>,
-    queued: RefCell<Vec<Write>>,
+    queued: RefCell<Vec<Queued>>,
+}
+
+enum Queued {
+    Write(Write),
+    Call(HeldCall),
 }
 
 #[derive(Default)]
@@ -67,11 +73,15 @@ struct Line {
 pub struct Writes {
     lines: BTreeMap<Key, Line>,
     letters: Vec<Write>,
+    pub calls: Vec<HeldCall>,
 }
 
 /// A write that will not be made. With no error, it is an update whose function returned `nil`.
 pub struct Unmade {
-    write: Write,
+    /// What was to be changed.
+    key: String,
+    caller: Caller,
+    has_raised: bool,
     error: Option<String>,
 }
 
@@ -102,8 +112,12 @@ impl WriteQueue {
             has_raised: false,
             _charge,
         };
-        self.queued.borrow_mut().push(write);
+        self.queued.borrow_mut().push(Queued::Write(write));
         Ok(())
+    }
+
+    pub fn push_call(&self, call: HeldCall) {
+        self.queued.borrow_mut().push(Queued::Call(call));
     }
 
     pub fn len(&self) -> usize {
@@ -112,27 +126,40 @@ impl WriteQueue {
 
     /// Takes back the calls that have been made since the queue had this length.
     pub fn withdraw(&self, length: usize) -> Vec<Caller> {
-        self.queued.borrow_mut().drain(length..).map(|write| write.caller).collect()
+        let caller = |queued| match queued {
+            Queued::Write(write) => write.caller,
+            Queued::Call(call) => call.into_caller(),
+        };
+        self.queued.borrow_mut().drain(length..).map(caller).collect()
     }
 
-    /// The scripts that wait for what is queued. The writes go on without them.
+    /// The scripts that wait for the writes that are queued, which go on without them.
     pub fn hand_over(&self) -> Vec<Caller> {
-        self.queued.borrow_mut().iter_mut().map(|write| write.caller.hand_over()).collect()
+        let caller = |queued: &mut Queued| match queued {
+            Queued::Write(write) => Some(write.caller.hand_over()),
+            Queued::Call(_) => None,
+        };
+        self.queued.borrow_mut().iter_mut().filter_map(caller).collect()
     }
 }
 
 impl Writes {
     pub fn take_queued(&mut self, queue: &WriteQueue) {
-        for write in queue.queued.take() {
-            match write.change {
-                Change::Send(_) => self.letters.push(write),
-                _ => self.lines.entry(write.key.clone()).or_default().writes.push(write),
+        for queued in queue.queued.take() {
+            match queued {
+                Queued::Call(call) => self.calls.push(call),
+                Queued::Write(letter @ Write { change: Change::Send(_), .. }) => {
+                    self.letters.push(letter)
+                }
+                Queued::Write(write) => {
+                    self.lines.entry(write.key.clone()).or_default().writes.push(write)
+                }
             }
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lines.is_empty() && self.letters.is_empty()
+        self.lines.is_empty() && self.letters.is_empty() && self.calls.is_empty()
     }
 
     pub fn has_line(&self, key: &Key) -> bool {
@@ -188,7 +215,7 @@ impl Writes {
                         value = new;
                         line.writes.push(write);
                     }
-                    Err(error) => unmade.push(Unmade { write, error }),
+                    Err(error) => unmade.push(write.unmade(error)),
                 }
             }
         }
@@ -203,6 +230,7 @@ impl Writes {
             let value = line.writes.last().and_then(Write::value);
             commit.writes.insert(key.clone(), core::Write { expected, value });
         }
+        self.calls.iter().for_each(|call| call.add_to(commit));
         commit.mail.extend(self.letters.iter().map(|letter| OutgoingLetter {
             to: letter.key.clone(),
             json: letter.value().unwrap_or_default(),
@@ -213,11 +241,14 @@ impl Writes {
     /// Takes out the writes that cannot be made, and readies the rest to be tried again. `delay`
     /// is how long refusals have held up the server's other saves.
     pub fn hear_refusal(&mut self, refusal: Refusal, delay: Duration) -> Vec<Unmade> {
-        let mut unmade = Vec::new();
+        let refused =
+            self.calls.extract_if(.., |call| refusal.rejected_services.contains(call.to()));
+        let mut unmade = Vec::from_iter(refused.map(|call| {
+            let (key, error) = (call.to().to_string(), Some(call.refusal().to_string()));
+            Unmade { key, caller: call.into_caller(), has_raised: false, error }
+        }));
         let mut fail = |writes: Vec<Write>, failure: Failure| {
-            unmade.extend(
-                writes.into_iter().map(|write| Unmade { write, error: Some(failure.to_string()) }),
-            );
+            unmade.extend(writes.into_iter().map(|write| write.unmade(Some(failure.to_string()))));
         };
         for (key, obstacle) in refusal.writes {
             let Some(mut line) = self.lines.remove(&key) else { continue };
@@ -263,6 +294,7 @@ impl Writes {
     }
 
     pub fn report_made(self, kernel: &Kernel, requests: &Requests) {
+        self.calls.into_iter().for_each(|call| call.send(requests, true));
         for write in self.lines.into_values().flat_map(|line| line.writes).chain(self.letters) {
             drop(write._charge);
             match write.result.filter(|_| write.caller.is_waiting()) {
@@ -288,6 +320,15 @@ impl Line {
 }
 
 impl Write {
+    fn unmade(self, error: Option<String>) -> Unmade {
+        Unmade {
+            key: self.key.to_string(),
+            caller: self.caller,
+            has_raised: self.has_raised,
+            error,
+        }
+    }
+
     fn value(&self) -> Option<Bytes> {
         match &self.change {
             Change::Set(value) => value.clone(),
@@ -320,15 +361,15 @@ impl Write {
 
 impl Unmade {
     pub fn is_awaited(&self) -> bool {
-        self.write.caller.is_waiting()
+        self.caller.is_waiting()
     }
 
     pub fn into_caller(self) -> Caller {
-        self.write.caller
+        self.caller
     }
 
     pub fn report(self, kernel: &Kernel) {
-        let Self { write: Write { key, caller, has_raised, .. }, error } = self;
+        let Self { key, caller, has_raised, error } = self;
         match error {
             Some(why) if !caller.is_waiting() => kernel.log.error(format!(
                 "a write to {key} was not made, and its script had stopped waiting for it: {why}"

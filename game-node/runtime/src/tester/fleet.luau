@@ -54,6 +54,9 @@ local function serverOf(found: { id: string, place: string }?): any
 			crash = function()
 				ask({ verb = "crash", server = id })
 			end,
+			pause = function(_: any, seconds: number)
+				ask({ verb = "pause", server = id, seconds = expect("number", "the time", seconds) })
+			end,
 		})
 	return servers[id]
 end
@@ -111,6 +114,14 @@ end
 
 function fleet.write(_: any, store: string, key: string, value: any)
 	ask({ verb = "write", store = store, key = key, value = value })
+end
+
+function fleet.readService(_: any, service: string, key: string): any
+	return ask({ verb = "readService", service = service, key = key })
+end
+
+function fleet.emptyBroker()
+	ask({ verb = "emptyBroker" })
 end
 
 function fleet.cutBroker()

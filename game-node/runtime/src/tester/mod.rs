@@ -15,14 +15,14 @@ use crate::Result;
 use crate::features::Features;
 use crate::game::Game;
 use crate::kernel::{self, Clock, Context, Machine, Outcome, Run};
-use crate::outside::{CallError, CallId, Outside, Reply, Request, Service};
+use crate::outside::{CallError, CallId, Callee, Outside, Reply, Request};
 use crate::report::Report;
 use crate::scripts::Script;
 use crate::side::{Fault, Role, Side};
 
 /// These would be of an empty game of the test's own, so using one there is a slip.
-const GAME_GLOBALS: [&str; 7] =
-    ["game", "world", "store", "messaging", "Chat", "Resources", "World"];
+const GAME_GLOBALS: [&str; 8] =
+    ["game", "world", "store", "service", "messaging", "Chat", "Resources", "World"];
 
 pub struct Tester {
     features: Features,
@@ -46,8 +46,15 @@ impl Tester {
             .cloned()
             .ok_or_else(|| Fault(format!("there is no test {path}")))?;
         let (server_id, place, data_json) = (ServerId::default(), String::new(), String::new());
-        let side =
-            Side { role: Role::Test, server_id, place, data_json, game, drops: Default::default() };
+        let side = Side {
+            role: Role::Test,
+            run: 0,
+            server_id,
+            place,
+            data_json,
+            game,
+            drops: Default::default(),
+        };
         let features = Features::new(side, Tree::mirror(&[]), machine, clock)?;
         let (kernel, outcome) = (&features.kernel, Rc::new(RefCell::new(None)));
         GAME_GLOBALS.into_iter().try_for_each(|name| kernel.globals.raw_remove(name))?;
@@ -96,7 +103,8 @@ impl Tester {
         if has_line(&failure) {
             return failure;
         }
-        let here = self.features.kernel.threads.failure_at(&self.thread, &failure).for_log();
+        let here =
+            self.features.kernel.threads.endings.failure_at(&self.thread, &failure).for_log();
         if has_line(&here) { here } else { format!("{}: {failure}", self.path) }
     }
 }
@@ -107,7 +115,7 @@ fn library(Features { kernel, side, outside, storable, .. }: &Features) -> Resul
     let ask = move |outside: &Outside, command: Value| {
         let (json, storable) =
             (storable.encode(&command, "the arguments", Size::Stored)?, storable.clone());
-        outside.call(Service::Test, Request::Test(json), move |reply| match reply {
+        outside.call(Callee::Test, Request::Test(json), move |reply| match reply {
             Reply::Json(json) => Ok(MultiValue::from_iter([storable.decode_stored(&json)?])),
             other => Err(other.unexpected()),
         })

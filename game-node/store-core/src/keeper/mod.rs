@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use crate::{
-    Answer, Call, Event, Fault, Fence, KeeperId, LEASE_TIME, Obstacle, Operation, Outcome, Request,
+    Answer, Call, Event, Fault, Fence, Found, KeeperId, LEASE_TIME, Lease, Obstacle, Operation,
+    Outcome, Request,
 };
 use lapses::Lapses;
 use server::{Server, Work};
@@ -252,6 +253,7 @@ impl Keeper {
                 let Some(server) = self.servers.get_mut(&handle) else { return };
                 match outcome {
                     Outcome::Values(values) => server.finish_read(&values),
+                    Outcome::Found(found) => server.finish_query(found, now),
                     Outcome::Grants { grants, still_locked } => {
                         server.finish_lock(grants, still_locked, now)
                     }
@@ -304,6 +306,16 @@ impl Keeper {
                 grants.values_mut().filter_map(|it| it.as_mut().err()).collect()
             }
             Outcome::Refused(refusal) => refusal.writes.values_mut().collect(),
+            Outcome::Found(all) => {
+                let surveys = all
+                    .iter()
+                    .filter_map(|it| if let Found::Survey(it) = it { Some(it) } else { None });
+                for lease in surveys.flat_map(|survey| &survey.lapsed) {
+                    let has_lapsed = !self.fences().contains(&lease.fence);
+                    self.lapses.note(Lease { has_lapsed, ..*lease }, now);
+                }
+                return;
+            }
             _ => return,
         };
         let own = if obstacles.is_empty() { BTreeSet::new() } else { self.fences() };
@@ -349,7 +361,7 @@ impl Keeper {
                 && let Some(server) = self.servers.get_mut(&handle)
             {
                 let held_up: &[Work] =
-                    if work == Work::Read { &[Work::Read] } else { &[Work::Lock, Work::Commit] };
+                    if work.uses_lease() { &[Work::Lock, Work::Commit] } else { &[work] };
                 held_up.iter().for_each(|work| server.report_unreachable(*work));
             }
         }
@@ -373,7 +385,7 @@ impl Keeper {
         self.lapses.clear();
         if now >= self.last_answer + PATIENCE {
             for server in self.servers.values_mut().filter(|it| it.has_work()) {
-                for work in [Work::Read, Work::Lock, Work::Commit] {
+                for work in [Work::Read, Work::Query, Work::Lock, Work::Commit] {
                     server.report_unreachable(work);
                 }
             }

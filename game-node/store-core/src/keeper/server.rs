@@ -8,8 +8,8 @@ use bytes::Bytes;
 
 use super::RETRY;
 use crate::{
-    Answer, Call, Commit, Event, Failure, Fence, Grants, Key, MailQuery, Obstacle, Operation,
-    Refusal, Request, Turn,
+    Answer, Call, Commit, Event, Failure, Fence, Found, Grants, Key, MailQuery, Obstacle,
+    Operation, Query, Refusal, Request, Turn,
 };
 
 /// How long a lock that another server has is asked for.
@@ -17,13 +17,23 @@ const LOCK_WAIT: Duration = Duration::from_secs(20);
 /// How soon a row that would not be unlocked is tried again.
 const UNLOCK_RETRY: Duration = Duration::from_secs(2);
 
+/// How many queries one operation takes.
+const MAX_QUERIES: usize = 64;
+
 /// A server has at most one operation of each kind under way, and never a locking beside a commit,
 /// since one would only wait for the other in the database.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Work {
     Read,
+    Query,
     Lock,
     Commit,
+}
+
+impl Work {
+    pub fn uses_lease(self) -> bool {
+        matches!(self, Self::Lock | Self::Commit)
+    }
 }
 
 struct PendingCommit {
@@ -51,6 +61,8 @@ pub struct Server {
     running: BTreeSet<Work>,
     unread: Vec<(Call, Key)>,
     being_read: Vec<(Call, Key)>,
+    unasked: Vec<(Call, Query)>,
+    being_asked: Vec<Call>,
     /// Each key that is wanted, by whom, and until when.
     wanted: BTreeMap<Key, (Call, Duration)>,
     /// Keys that may be locked, though the server has not been told that they are or has let go of them.
@@ -64,6 +76,10 @@ impl Server {
             Request::Read(key) => {
                 self.unread.push((call, key));
                 Work::Read
+            }
+            Request::Query(query) => {
+                self.unasked.push((call, query));
+                Work::Query
             }
             Request::Lock(key) => {
                 self.wanted.insert(key, (call, now + LOCK_WAIT));
@@ -96,17 +112,17 @@ impl Server {
     }
 
     pub fn needs_lease(&self) -> bool {
-        self.fence.is_none() && self.due.keys().any(|work| *work != Work::Read)
+        self.fence.is_none() && self.due.keys().any(|work| work.uses_lease())
     }
 
     pub fn is_using_lease(&self) -> bool {
-        self.running.iter().any(|work| *work != Work::Read)
+        self.running.iter().any(|work| work.uses_lease())
     }
 
     /// The work that has been due for longest, of what nothing but the time keeps from starting.
     pub fn next_work(&self) -> Option<(Duration, Work)> {
         let can_start = |work: &Work| match work {
-            Work::Read => !self.running.contains(work),
+            Work::Read | Work::Query => !self.running.contains(work),
             Work::Lock | Work::Commit => self.fence.is_some() && !self.is_using_lease(),
         };
         self.due.iter().filter(|(work, _)| can_start(work)).map(|(work, due)| (*due, *work)).min()
@@ -120,6 +136,12 @@ impl Server {
                 self.being_read = std::mem::take(&mut self.unread);
                 Operation::Read(self.being_read.iter().map(|(_, key)| key.clone()).collect())
             }
+            Work::Query if !self.unasked.is_empty() => {
+                let queries;
+                (self.being_asked, queries) =
+                    self.unasked.drain(..self.unasked.len().min(MAX_QUERIES)).unzip();
+                Operation::Query(self.fence.unwrap_or(Fence(0)), queries)
+            }
             Work::Lock if self.has_keys_to_settle() => {
                 let take = BTreeSet::from_iter(self.wanted.keys().cloned());
                 let free = &self.unclaimed - &take;
@@ -131,7 +153,7 @@ impl Server {
                 let PendingCommit { number, commit, .. } = self.commit.as_ref()?;
                 Operation::Commit(Turn { fence: self.fence?, number: *number }, commit.clone())
             }
-            Work::Read | Work::Lock => return None,
+            Work::Read | Work::Query | Work::Lock => return None,
         };
         self.running.insert(work);
         Some(operation)
@@ -141,6 +163,15 @@ impl Server {
         self.running.remove(&Work::Read);
         for (call, key) in self.being_read.drain(..) {
             self.events.push(Event::Answered(call, Ok(Answer::Value(values.get(&key).cloned()))));
+        }
+    }
+
+    pub fn finish_query(&mut self, found: Vec<Found>, now: Duration) {
+        self.running.remove(&Work::Query);
+        let answers = self.being_asked.drain(..).zip(found);
+        self.events.extend(answers.map(|(call, it)| Event::Answered(call, Ok(Answer::Found(it)))));
+        if !self.unasked.is_empty() {
+            self.schedule(Work::Query, now);
         }
     }
 
@@ -195,6 +226,9 @@ impl Server {
             Work::Read => {
                 self.being_read.drain(..).chain(self.unread.drain(..)).map(|it| it.0).collect()
             }
+            Work::Query => {
+                self.being_asked.drain(..).chain(self.unasked.drain(..).map(|it| it.0)).collect()
+            }
             Work::Lock => std::mem::take(&mut self.wanted).into_values().map(|it| it.0).collect(),
             Work::Commit => {
                 return self.events.extend(self.commit.as_ref().map(|_| Event::CommitDelayed));
@@ -209,8 +243,8 @@ impl Server {
     pub fn lose(&mut self, now: Duration) -> usize {
         (self.fence, self.commit) = (None, None);
         self.losses += 1;
-        self.running.retain(|work| *work == Work::Read);
-        self.due.retain(|work, _| *work == Work::Read);
+        self.running.retain(|work| !work.uses_lease());
+        self.due.retain(|work, _| !work.uses_lease());
         self.unclaimed.clear();
         self.mail.clear();
         self.events.push(Event::Lost);

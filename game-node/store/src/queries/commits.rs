@@ -11,7 +11,7 @@ use outrigger_store_core::{
 };
 
 use super::overflow::{self, Overflow, Piece};
-use super::{Ending, entries, mail};
+use super::{Ending, entries, mail, services};
 use crate::script::{Dialect, Literal, Rows, Script, numbered};
 
 const LETTERS_WAITING: &str =
@@ -43,6 +43,7 @@ pub fn commit(
     let is_accepted =
         format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {own_row} AND accepted = 1)");
     apply(&mut script, fence, commit, overflow, &is_accepted);
+    services::apply(&mut script, turn.fence, &commit.services, &is_accepted);
     if route == Route::Beside {
         mail::hide(&mut script, &commit.taken, &is_accepted);
     } else {

@@ -7,7 +7,7 @@ use outrigger_store_core::{Fence, KeeperId, LEASE_TIME, Outcome};
 use crate::script::{Dialect, Literal, Rows, Script, list};
 
 /// In Unix milliseconds, by the database's clock.
-const NOW: &str = "(SELECT now FROM outrigger_clock)";
+pub const NOW: &str = "(SELECT now FROM outrigger_clock)";
 /// A dead node's leases are revoked when their keys are wanted. The rest are cleared away after this.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 

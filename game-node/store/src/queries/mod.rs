@@ -7,10 +7,12 @@
 
 pub mod commits;
 pub mod entries;
+pub mod finding;
 pub mod leases;
 pub mod locks;
 pub mod mail;
 pub mod overflow;
+pub mod services;
 
 use crate::script::{Dialect, Script};
 

@@ -1,5 +1,6 @@
 //! A server whose scripts are running: what goes to them, and what comes from them.
 
+mod exchanging;
 mod notes;
 mod phases;
 mod reload;
@@ -17,12 +18,15 @@ use outrigger_runtime::{
 
 use super::ended_runs::EndedRuns;
 use super::moving::Moves;
-use super::protocol::{CallKey, Input, Output, Run};
+use super::protocol::{Input, Output};
+use crate::calls::{CallKey, Run};
+use crate::exchange::message_for;
 use crate::lifecycle::{Lifecycle, Pace};
 use crate::listing::{Listing, Purpose};
 use crate::settings::LoadedGame;
 use crate::slow_ticks::SlowTicks;
 use crate::vitals::{Cost, Vitals};
+use exchanging::Exchanging;
 
 #[derive(Clone, Copy)]
 pub struct ServerOptions {
@@ -70,7 +74,10 @@ pub struct LiveServer {
     pub runtime: Server,
     /// What the runtime was started with.
     config: ServerConfig,
+    /// Of the game that it runs.
+    version: String,
     listing: Arc<Listing>,
+    exchanging: Exchanging,
     players: BTreeMap<VisitNumber, Player>,
     moves: Moves,
     started: Instant,
@@ -112,6 +119,8 @@ impl LiveServer {
         Ok(Self {
             runtime: Server::new(config.clone(), clock)?,
             config,
+            version: game.version.clone(),
+            exchanging: Exchanging::new(&listing.id),
             lifecycle: Lifecycle::new(now, listing.is_standing(), settings.drain_grace),
             listing,
             players: BTreeMap::new(),
@@ -174,6 +183,10 @@ impl LiveServer {
             Input::Topic { topic, messages, from } => self.runtime.hear(topic, messages, from),
             Input::Gap(topic) => self.runtime.gap(topic),
             Input::PublishRoom(room) => self.runtime.set_publish_room(room),
+            Input::Post(input) => self.exchanging.hear(input, now, &mut self.runtime),
+            Input::Answer(call, reply) if self.exchanging.asking.is_locating(call) => {
+                self.exchanging.asking.hear_location(call, reply, now)
+            }
             Input::Store(_, event) => self.runtime.hear_store(event),
             Input::Answer(call, reply) => self.answer(call, reply),
             Input::Seats(id, seats) => self.send_to_seats(now, id, seats, effects),
@@ -190,9 +203,19 @@ impl LiveServer {
         }
     }
 
+    /// When a request or a call next needs attention.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.exchanging.asking.next_deadline()
+    }
+
+    pub fn advance_exchange(&mut self, now: Instant, effects: &mut Effects) {
+        self.exchanging.advance(now, self.run(), &mut self.runtime, &mut effects.outputs);
+    }
+
     pub fn give_out(
         &mut self,
         now: Instant,
+        unix: Duration,
         tick: ServerTick,
         Effects { outputs, .. }: &mut Effects,
     ) {
@@ -205,15 +228,25 @@ impl LiveServer {
                     outputs.push_back(Output::Ask(CallKey(run, call), request))
                 }
                 Request::Transfer(request) => self.transfer(CallKey(run, call), request),
+                Request::Server(request) => {
+                    self.exchanging.asking.request(CallKey(run, call), request, now)
+                }
+                Request::Service(it) => self.exchanging.asking.call(
+                    CallKey(run, call),
+                    message_for(it, &self.version, unix),
+                    now,
+                ),
                 other => {
-                    outputs.extend(
-                        matches!(other, Request::Cancel)
-                            .then_some(Output::Cancel(CallKey(run, call))),
-                    );
+                    if let Request::Cancel = other {
+                        self.exchanging.asking.cancel(CallKey(run, call));
+                        outputs.push_back(Output::Cancel(CallKey(run, call)));
+                    }
                     for_store.extend(other.for_store(call));
                 }
             }
         }
+        self.exchanging.answer(tick.outcomes);
+        self.exchanging.advance(now, run, &mut self.runtime, outputs);
         outputs.extend(
             (self.config.has_store && !for_store.is_empty())
                 .then_some(Output::Store(run, for_store)),
@@ -242,6 +275,7 @@ impl LiveServer {
         effects: &mut Effects,
     ) -> Option<Result<(), String>> {
         effects.outputs.push_back(Output::Ticked(cost.took));
+        self.exchanging.sweep(now);
         // After a reload, the players wait here for the next.
         if self.runtime.condition().start_up == StartUp::Failed && self.config.run == 0 {
             return Some(Err("its scripts have failed to start".to_owned()));
@@ -266,8 +300,9 @@ impl LiveServer {
         let left = |player: &Player| notes::left(&player.arrival.identity, None, player.hang_up);
         effects.outputs.extend(self.players.values().map(left));
         effects.outputs.push_back(Output::RunEnded);
+        effects.outputs.extend(self.exchanging.close());
         if self.config.has_store {
-            effects.ended_runs.add(self.run(), self.runtime);
+            effects.ended_runs.add(Run(self.config.run), self.runtime);
         }
     }
 

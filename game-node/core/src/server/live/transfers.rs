@@ -7,8 +7,9 @@ use outrigger_runtime::{CallError, Reply, TransferRequest};
 use tonic::Status;
 
 use super::{Effects, LiveServer, Retirement, notes};
+use crate::calls::CallKey;
 use crate::fleet::for_scripts;
-use crate::server::protocol::{CallKey, MoveId};
+use crate::server::protocol::MoveId;
 
 impl LiveServer {
     pub(super) fn transfer(

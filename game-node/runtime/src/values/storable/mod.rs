@@ -10,11 +10,12 @@ mod walk;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::{Table, Value};
-use outrigger_storable::{Recorder, Size, TOO_DEEP};
+use mlua::{MultiValue, Table, Value};
+use outrigger_storable::{MAX_LISTED, Recorder, Size, Snapshot, TOO_DEEP};
 
 use crate::Result;
-use crate::kernel::{self, Kernel, refuse};
+use crate::kernel::{self, Charge, Kernel, refuse};
+use crate::outside::Reply;
 use build::{Noted, TableBuilder};
 pub use restore::restore;
 use walk::{Stop, Walk};
@@ -59,18 +60,72 @@ impl Storable {
 
     /// Refuses a value unless all of it is storable and within the limits. `name` starts the path in an error.
     pub fn encode(&self, value: &Value, name: &str, size: Size) -> Result<Bytes> {
+        within(self.record_whole(value, name, size)?.to_json(), name, size)
+    }
+
+    /// As [`Storable::encode`], but it leaves the writing of JSON for later unless the value may be too large.
+    pub fn snapshot(&self, value: &Value, name: &str, size: Size) -> Result<Snapshot> {
+        let snapshot = self.record_whole(value, name, size)?;
+        if snapshot.most_json_bytes() > size.max_bytes() {
+            within(snapshot.to_json(), name, size)?;
+        }
+        Ok(snapshot)
+    }
+
+    /// Arguments or results, as a JSON list in which `null` is `nil`. `name` is what one is called.
+    pub fn encode_list(&self, values: &MultiValue, name: &str) -> Result<Bytes> {
+        if values.len() > MAX_LISTED {
+            return refuse!("too many {name}s: the limit is {MAX_LISTED}");
+        }
+        let mut list = vec![b'['];
+        for (number, value) in (1..).zip(values) {
+            list.extend((number > 1).then_some(b','));
+            list.extend_from_slice(&self.encode(
+                value,
+                &format!("{name} #{number}"),
+                Size::Message,
+            )?);
+            if list.len() >= Size::Message.max_bytes() {
+                return refuse!("the {name}s are {}", Size::Message.refusal());
+            }
+        }
+        list.push(b']');
+        Ok(list.into())
+    }
+
+    pub fn decode_list(&self, json: &[u8]) -> Result<MultiValue> {
+        let items =
+            outrigger_storable::split_list(str::from_utf8(json)?).map_err(mlua::Error::runtime)?;
+        items.into_iter().map(|item| self.read(item, Noted::Empty)).collect()
+    }
+
+    /// Makes what reads the reply to a call, if that is a list. `charge` is for what the call has sent.
+    pub fn reading_results(
+        self: &Rc<Self>,
+        charge: Charge,
+    ) -> impl FnOnce(Reply) -> Result<MultiValue> + use<> {
+        let this = self.clone();
+        move |reply| {
+            drop(charge);
+            if let Reply::Json(list) = reply {
+                this.decode_list(&list)
+            } else {
+                Err(reply.unexpected())
+            }
+        }
+    }
+
+    fn record_whole(&self, value: &Value, name: &str, size: Size) -> Result<Snapshot> {
         let mut recorder = Recorder::default();
         let walk =
             Walk { objects: &self.objects, max_bytes: size.max_snapshot_bytes(), is_strict: true };
-        let json = match walk.record(&self.kernel.lua(), value, &mut recorder) {
-            Ok(None) => Some(recorder.snapshot().to_json()),
-            Ok(Some(entry)) => return refuse!("{}", entry.describe(name)),
-            Err(Stop::TooDeep(path)) => return refuse!("{name}{path}: {TOO_DEEP}"),
-            Err(Stop::TooLarge) => None,
-            Err(Stop::Failed(error)) => return Err(error),
-        };
-        let json = json.filter(|json| json.len() <= size.max_bytes());
-        json.map_or_else(|| refuse!("{name}: {}", size.refusal()), Ok)
+        match walk.record(&self.kernel.lua(), value, &mut recorder) {
+            Ok(None) => Ok(recorder.snapshot()),
+            Ok(Some(entry)) => refuse!("{}", entry.describe(name)),
+            Err(Stop::TooDeep(path)) => refuse!("{name}{path}: {TOO_DEEP}"),
+            Err(Stop::TooLarge) => refuse!("{name}: {}", size.refusal()),
+            Err(Stop::Failed(error)) => Err(error),
+        }
     }
 
     /// Records a value of any depth and size in place of what `recorder` held. Entries that cannot be
@@ -129,6 +184,10 @@ impl Storable {
     fn read(&self, json: &str, noted: Noted) -> Result<Value> {
         TableBuilder { lua: &self.kernel.lua(), objects: &self.objects, noted }.read(json)
     }
+}
+
+fn within(json: Bytes, name: &str, size: Size) -> Result<Bytes> {
+    if json.len() <= size.max_bytes() { Ok(json) } else { refuse!("{name}: {}", size.refusal()) }
 }
 
 /// Fails if nothing at all could be stored of this value.

@@ -1,5 +1,7 @@
 //! A database in memory, for simulations. Tests check that the real ones do just as it does.
 
+mod services;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -9,12 +11,14 @@ use crate::{
     Commit, Expected, Fence, KeeperId, Key, LEASE_TIME, Lease, Letter, MAILBOX_SIZE, MailId,
     MailQuery, Obstacle, Operation, Outcome, Refusal, Turn,
 };
+use services::ServiceTables;
 
 #[derive(Default)]
 pub struct MemoryDatabase {
     pub values: BTreeMap<Key, Bytes>,
     pub mail: Vec<(Key, Letter)>,
     pub leases: BTreeMap<Fence, LeaseRow>,
+    pub services: ServiceTables,
     holders: BTreeMap<Key, Fence>,
     nodes: BTreeMap<KeeperId, Duration>,
     last_fence: i64,
@@ -74,6 +78,12 @@ impl MemoryDatabase {
                         .collect()
                 };
                 Outcome::Mail(queries.iter().map(find).collect())
+            }
+            Operation::Query(fence, queries) => {
+                let expiry = |fence| self.leases.get(&fence).map(|lease| self.nodes[&lease.node]);
+                Outcome::Found(
+                    queries.iter().map(|it| self.services.find(it, *fence, &expiry, now)).collect(),
+                )
             }
         }
     }
@@ -167,6 +177,7 @@ impl MemoryDatabase {
             .mail
             .iter()
             .for_each(|letter| self.post(&letter.to, turn.fence, letter.json.clone()));
+        self.services.apply(&commit.services, turn.fence, now);
         Outcome::Committed { still_locked: BTreeSet::new() }
     }
 

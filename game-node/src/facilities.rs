@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use outrigger_broker::Broker;
-use outrigger_node_core::Listing;
 use outrigger_runtime::{Level, Log, Report};
 use outrigger_store::Store;
 use parking_lot::Mutex;
@@ -25,7 +24,7 @@ pub struct LogSource {
 
 pub type LogSink = Arc<dyn Fn(&LogSource, Log) + Send + Sync>;
 
-pub struct Services {
+pub struct Facilities {
     pub broker: Broker,
     pub store: Option<Store>,
     pub gateways: Gateways,
@@ -42,9 +41,9 @@ pub struct Services {
     pub cut_short: AtomicBool,
 }
 
-impl Services {
+impl Facilities {
     /// Passes on what a server has logged and counted: to the metrics, the console and the output.
-    pub fn report(&self, server: &Listing, report: Report) {
+    pub fn report(&self, server: &str, place: &str, report: Report) {
         if report.errors > 0 {
             METERS.script_errors.increment(report.errors);
             self.script_errors.fetch_add(report.errors, Ordering::Relaxed);
@@ -53,7 +52,7 @@ impl Services {
         report.dropped.into_iter().for_each(|(why, count)| meters::count_dropped(why, count));
         let now = Instant::now();
         for log in report.logs {
-            let source = LogSource { server: server.id.to_string(), place: server.place.clone() };
+            let source = LogSource { server: server.to_owned(), place: place.to_owned() };
             if log.level == Level::Error {
                 self.recent.add_error(&source.server, &log.text);
                 if !self.repeats.lock().admit(now, source.clone(), &log.text) {

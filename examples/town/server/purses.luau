@@ -1,0 +1,46 @@
+--!strict
+-- Each player's coins and items. Services pay into a purse by mail.
+
+type Parcel = { coins: number?, item: string? }
+
+local purses = {}
+
+-- It waits if the purse is still being opened, and raises an error if it cannot be used.
+function purses.of(player: Player): any
+	local session = player:session("purses", { coins = 100, items = {}, day = 0 })
+	assert(session.active, "your purse is in use elsewhere")
+	session.onMail = function(parcel: Parcel)
+		session.data.coins += parcel.coins or 0
+		if parcel.item then
+			table.insert(session.data.items, parcel.item)
+		end
+	end
+	return session.data
+end
+
+function purses.isAmount(coins: number): boolean
+	return coins >= 1 and coins % 1 == 0
+end
+
+-- Makes a call that has been paid for, with no wait since. The two are saved together.
+function purses.afterPaying(payBack: () -> (), call: () -> any): any
+	local ok, result = pcall(call)
+	-- After "timeout:" the call still goes through. After any other error it has not run.
+	if not ok and not string.find(result, "^timeout:") then
+		payBack()
+	end
+	return ok and result
+end
+
+function purses.pay(player: Player, coins: number, call: () -> any): any
+	local purse = purses.of(player)
+	if not purses.isAmount(coins) or coins > purse.coins then
+		return false
+	end
+	purse.coins -= coins
+	return purses.afterPaying(function()
+		purse.coins += coins
+	end, call)
+end
+
+return purses

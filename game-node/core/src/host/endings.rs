@@ -1,0 +1,105 @@
+//! What the end of a call leaves to be saved, logged and answered.
+
+use std::time::{Duration, Instant};
+
+use outrigger_proto::outcome::Kind;
+use outrigger_runtime::{Effects, Level, Log};
+use outrigger_store_core::{KeyChanges, ServiceCallId, ServiceKey};
+
+use super::calls::{Call, Origin};
+use super::timers;
+use super::unsaved::Share;
+
+pub struct Ending {
+    pub outcome: Kind,
+    pub effects: Effects,
+    /// A schedule's timer, which is on another key.
+    pub other: Option<(ServiceKey, KeyChanges)>,
+    /// If the method has failed, its error with the traceback.
+    pub for_log: Option<String>,
+}
+
+impl From<Kind> for Ending {
+    fn from(outcome: Kind) -> Self {
+        Self { outcome, effects: Effects::default(), other: None, for_log: None }
+    }
+}
+
+impl Ending {
+    pub fn failed(why: String) -> Self {
+        Self { for_log: Some(why.clone()), ..Kind::Failed(why).into() }
+    }
+
+    /// For the metrics.
+    pub fn label(&self) -> &'static str {
+        match self.outcome {
+            Kind::Results(_) if self.effects.is_empty() => "read",
+            Kind::Results(_) => "changed",
+            Kind::Busy(_) => "busy",
+            _ => "failed",
+        }
+    }
+
+    /// Also gives the line for the log, if it has failed and no caller is there to hear that.
+    pub fn into_share(
+        self,
+        id: &ServiceCallId,
+        call: &Call,
+        now: Instant,
+        unix: Duration,
+    ) -> (Share, Option<Log>) {
+        let Self { outcome, effects, other, for_log } = self;
+        let has_effects = !effects.is_empty();
+        let Effects { data, mail, published, timers } = effects;
+        let mut changes = KeyChanges { data, timers, ..KeyChanges::default() };
+        let unheard = for_log.filter(|_| !call.is_awaited(now));
+        let recorded_as = match &call.timer {
+            // A saved call that raises has been refused. One whose method is missing may meet it after a deploy.
+            Some(timer)
+                if unheard.is_some()
+                    && (!timer.is_saved_call || matches!(outcome, Kind::Unknown(_))) =>
+            {
+                changes.timers.insert(id.clone(), Some(timers::put_off(timer, unix)));
+                let why = unheard.map(|why| {
+                    Log::new(
+                        Level::Error,
+                        format!("{why}\nThe timer {} of {} will run again.", id.0, call.to),
+                    )
+                });
+                let outcome = Kind::Timeout("the call will be run later".to_owned());
+                return (
+                    Share { changes, answers: vec![(id.clone(), outcome)], ..Share::default() },
+                    why,
+                );
+            }
+            Some(timer) => {
+                changes.timers.insert(id.clone(), None);
+                timer.is_saved_call.then(|| id.clone())
+            }
+            None if has_effects => (call.origin == Origin::Sent).then(|| id.clone()),
+            None => call
+                .id_of_try(id)
+                .filter(|_| call.parent.as_ref().is_some_and(|it| it.may_have_run)),
+        };
+        changes
+            .answers
+            .extend(recorded_as.map(|recorded_as| (recorded_as, call.record(id, &outcome))));
+        // A caller that is only slow will still be told, so this is no error.
+        let unheard = unheard.map(|why| {
+            Log::new(
+                Level::Warn,
+                format!("a call of {} has failed with no caller waiting: {why}", call.to),
+            )
+        });
+        (
+            Share {
+                changes,
+                mail,
+                published,
+                answers: vec![(id.clone(), outcome)],
+                others: Vec::from_iter(other),
+            },
+            unheard,
+        )
+    }
+}

@@ -1,0 +1,105 @@
+//! `service(name, key)`, through which a script calls a service's methods.
+
+use std::rc::Rc;
+
+use mlua::{
+    AnyUserData, Function, LuaString, MetaMethod, MultiValue, Table, UserDataFields,
+    UserDataMethods, Value,
+};
+use outrigger_store_core::{ServiceCallId, ServiceKey};
+
+use crate::Result;
+use crate::kernel::{self, Kernel, Text, refuse};
+use crate::outside::{CallError, Outside, ServiceCall};
+use crate::side::Side;
+use crate::store::Store;
+use crate::values::storable::Storable;
+
+const MAX_METHOD_BYTES: usize = 128;
+
+struct Services {
+    kernel: Rc<Kernel>,
+    side: Rc<Side>,
+    outside: Rc<Outside>,
+    storable: Rc<Storable>,
+    store: Rc<Store>,
+    /// The function for each name that has lately been used as a method.
+    methods: Table,
+}
+
+struct ServiceObject(ServiceKey);
+
+pub fn add_global(
+    kernel: &Rc<Kernel>,
+    side: &Rc<Side>,
+    outside: &Rc<Outside>,
+    storable: &Rc<Storable>,
+    store: &Rc<Store>,
+) -> Result<()> {
+    let (lua, methods) = (kernel.lua(), kernel.lua().create_table()?);
+    methods.set_metatable(Some(lua.create_table_from([("__mode", "v")])?))?;
+    let this = Rc::new(Services {
+        kernel: kernel.clone(),
+        side: side.clone(),
+        outside: outside.clone(),
+        storable: storable.clone(),
+        store: store.clone(),
+        methods,
+    });
+    kernel.globals.raw_set("service", kernel.function(&this, Services::object)?)?;
+    lua.register_userdata_type::<ServiceObject>(|registry| {
+        registry.add_meta_field(MetaMethod::Type, "Service");
+        registry.add_meta_function(MetaMethod::Index, move |_, (_, name): (Value, _)| {
+            this.method(name)
+        });
+    })
+}
+
+pub fn check_method(name: &str) -> Result<(), String> {
+    match name.len() {
+        ..=MAX_METHOD_BYTES => Ok(()),
+        _ => Err(format!("a method's name is too long: the limit is {MAX_METHOD_BYTES} bytes")),
+    }
+}
+
+impl Services {
+    fn object(&self, (Text(name), Text(key)): (Text, Text)) -> Result<impl mlua::IntoLua + use<>> {
+        self.side.needs_store("service")?;
+        let key = ServiceKey::new(name, key).map_err(mlua::Error::runtime)?;
+        if self.side.game.find_service(&key.service).is_none() {
+            return refuse!(
+                "{}",
+                CallError::Unknown(format!("there is no service {:?}", key.service))
+            );
+        }
+        Ok(AnyUserData::wrap(ServiceObject(key)))
+    }
+
+    fn method(self: &Rc<Self>, name: LuaString) -> Result<Function> {
+        if let Some(known) = self.methods.raw_get(&name)? {
+            return Ok(known);
+        }
+        let Text(method) = self.kernel.lua().convert(&name)?;
+        check_method(&method).map_err(mlua::Error::runtime)?;
+        let made = self
+            .kernel
+            .waiting(self, move |this, (object, args)| this.call(&object, &method, &args))?;
+        self.methods.raw_set(name, &made).map(|()| made)
+    }
+
+    fn call(&self, object: &Value, method: &str, args: &MultiValue) -> Result<MultiValue> {
+        let Some(object) = object.as_userdata().and_then(|it| it.borrow::<ServiceObject>().ok())
+        else {
+            return refuse!("call a service's methods with a colon");
+        };
+        let Side { server_id, run, .. } = &*self.side;
+        self.store.call_service(ServiceCall {
+            id: ServiceCallId(format!("{server_id}.{run}.{}", self.outside.next_id().0)),
+            to: object.0.clone(),
+            method: method.to_owned(),
+            arguments: self.storable.encode_list(args, "argument")?,
+            is_saved: false,
+        })?;
+        Ok(kernel::parked())
+    }
+}

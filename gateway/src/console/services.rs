@@ -1,0 +1,51 @@
+//! The console's calls about services.
+
+use axum::Json;
+use axum::extract::State;
+use outrigger_proto::{self as pb, admin_server::Admin};
+use serde_json::{Value, json};
+use tonic::Request;
+
+use super::{Arguments, Failure, Shared};
+
+pub async fn list(
+    State(console): Shared,
+    Json(args): Json<Arguments>,
+) -> Result<Json<Value>, Failure> {
+    let request = Request::new(pb::ListServicesRequest { service: args.service, from: args.key });
+    let pb::ListServicesResponse { names, has_more } =
+        console.admin.list_services(request).await?.into_inner();
+    Ok(Json(json!({ "names": names, "hasMore": has_more })))
+}
+
+pub async fn read(
+    State(console): Shared,
+    Json(args): Json<Arguments>,
+) -> Result<Json<Value>, Failure> {
+    let request = Request::new(pb::ReadServiceRequest { service: args.service, key: args.key });
+    Ok(Json(service_key_json(console.admin.read_service(request).await?.get_ref())))
+}
+
+pub async fn call(
+    State(console): Shared,
+    Json(args): Json<Arguments>,
+) -> Result<Json<String>, Failure> {
+    let Arguments { service, key, method, json: arguments_json, .. } = args;
+    let request = Request::new(pb::CallServiceRequest {
+        service,
+        key,
+        method,
+        arguments_json,
+        ..Default::default()
+    });
+    Ok(Json(console.admin.call_service(request).await?.into_inner().results_json))
+}
+
+/// A key as the page and `fleet read --json` get it.
+pub fn service_key_json(read: &pb::ReadServiceResponse) -> Value {
+    let parse = |json: &str| serde_json::from_str(json).unwrap_or(Value::Null);
+    let timers = read.timers.iter().map(|it| {
+        json!({ "id": it.id, "method": it.method, "arguments": parse(&it.arguments_json), "dueMs": it.due_ms, "tries": it.tries })
+    });
+    json!({ "data": parse(&read.data_json), "timers": Vec::from_iter(timers) })
+}
