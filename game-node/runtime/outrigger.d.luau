@@ -388,7 +388,7 @@ declare extern type Messaging with
 	function publishLocal(self, topic: string, message: any?): ()
 	-- Answers other servers' requests of this name. The handler gets the message, the sender, and the player
 	-- whom the request was for.
-	function handle(self, name: string, handler: Handler?): ()
+	function handle(self, name: string, handler: any): ()
 	-- Asks one server, and waits for what its handler returns. The timeout is 10 s by default.
 	function request(self, to: { serverId: string?, playerId: string? }, name: string, message: any?, timeout: number?): ...any
 end

@@ -8,11 +8,12 @@ use std::path::Path;
 use super::config;
 use super::store::World;
 
-fn run_page(page: &str) {
+/// Each heading that has examples, with their files.
+fn games_of(page: &str) -> Vec<(&str, Vec<(&str, &str)>)> {
     let sections: Vec<_> =
         page.split("\n#").filter(|section| section.contains("```luau")).collect();
     assert!(!sections.is_empty());
-    for section in sections {
+    Vec::from_iter(sections.into_iter().map(|section| {
         let blocks =
             section.split("```luau\n-- ").skip(1).map(|block| block.split("```").next().unwrap());
         let files = blocks.map(|block| match block.split_once('\n').unwrap() {
@@ -22,21 +23,48 @@ fn run_page(page: &str) {
         });
         let (files, heading): (Vec<_>, _) = (files.collect(), section.lines().next().unwrap());
         assert_eq!(files.len(), section.matches("```luau").count(), "{heading}");
+        (heading, files)
+    }))
+}
 
+fn assert_prints(heading: &str, files: &[(&str, &str)], side: &str, mut printed: Vec<String>) {
+    let lines = files.iter().filter(|(path, _)| path.contains(side)).flat_map(|(_, it)| it.lines());
+    let mut expected: Vec<_> =
+        lines.flat_map(|line| line.split("--> ").skip(1)).map(str::trim).collect();
+    expected.sort_unstable();
+    printed.sort_unstable();
+    assert_eq!(printed, expected, "{heading}");
+}
+
+/// For a page whose examples need a whole fleet. Only what servers print is checked.
+fn run_on_a_fleet(page: &str, manifest: &str) {
+    for (heading, files) in games_of(page) {
+        let folder =
+            crate::fleet::harness::folder_with(&[&files[..], &[("game.toml", manifest)]].concat());
+        let (game, path) =
+            (outrigger_node::load(folder.path()).unwrap().into(), "tests/a.test.luau");
+        let tests = [(path.into(), "fleet:join('ann') task.wait(5)".into())].into();
+        let verdict = outrigger_simulator::run_test(&game, &tests, path, 1);
+        assert_eq!(verdict.outcome, Ok(()), "{heading}");
+        let printed = verdict.lines.iter().map(|line| line.split_once("] ").unwrap().1.to_owned());
+        assert_prints(heading, &files, "server/", printed.collect());
+    }
+}
+
+#[test]
+fn services() {
+    run_on_a_fleet(include_str!("../../docs/services.md"), "");
+}
+
+fn run_page(page: &str) {
+    for (heading, files) in games_of(page) {
         let mut world = World::with(config(&files));
         world.server(0).join("ann");
         world.run(5.0);
         let sim = world.server(0);
         sim.assert_no_errors();
         for (side, record) in [("server/", &sim.record), ("client/", &sim.players[0].record)] {
-            let lines =
-                files.iter().filter(|(path, _)| path.contains(side)).flat_map(|(_, it)| it.lines());
-            let mut expected: Vec<_> =
-                lines.flat_map(|line| line.split("--> ").skip(1)).map(str::trim).collect();
-            let mut printed = record.prints.clone();
-            expected.sort_unstable();
-            printed.sort_unstable();
-            assert_eq!(printed, expected, "{heading}");
+            assert_prints(heading, &files, side, record.prints.clone());
         }
     }
 }
