@@ -47,7 +47,9 @@ impl Unheard {
         while let Some(item) = self.items.pop_front_if(|_| self.time.has_time()) {
             match item {
                 Item::Batch { ref topic, ref messages, ref from } => {
-                    let rest = messages[self.heard..].iter().take_while(|_| self.time.has_time());
+                    let (first, rest) =
+                        messages[self.heard..].split_at_checked(1).unwrap_or_default();
+                    let rest = first.iter().chain(rest.iter().take_while(|_| self.time.has_time()));
                     topics.hear(topic, rest.inspect(|_| self.heard += 1), from);
                     if self.heard < messages.len() {
                         return self.items.push_front(item);
