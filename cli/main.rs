@@ -1,5 +1,6 @@
 //! The `outrigger` command. It reads flags and wires the libraries together.
 
+mod boards;
 mod bots;
 mod client;
 mod deploy;

@@ -9,6 +9,7 @@ use outrigger_store::{Database, StoreUrl};
 use outrigger_store_core::{Key, MailId};
 use serde_json::json;
 
+use crate::boards::BoardCommand;
 use crate::output::{inert, line, plain};
 
 /// Starts connecting, so that a mistake in the URL is logged now and not at the first call. It is
@@ -25,7 +26,7 @@ pub struct StoreCommand {
     /// postgres://… or sqlite:FILE; `serve` and `dev` use sqlite:GAME/.outrigger/store.db
     #[arg(long, global = true, value_name = "URL")]
     store: Option<String>,
-    /// List each name or letter as a line of JSON
+    /// List each name, letter or row as a line of JSON
     #[arg(long, global = true)]
     json: bool,
     #[command(subcommand)]
@@ -48,6 +49,8 @@ enum Action {
     Remove(Entry),
     /// List a store's keys, or the stores
     List { name: Option<String> },
+    /// List the leaderboards, print the rows of one, or remove a row
+    Board(BoardCommand),
     /// Print the letters that wait for a key, oldest first, each after its number
     Mail {
         #[command(flatten)]
@@ -127,6 +130,7 @@ impl StoreCommand {
                 ensure!(is_there, "no letter numbered {number} waits for {key}");
                 database.discard_letter(id).await?;
             }
+            Action::Board(command) => command.run(database, self.json).await?,
             Action::List { name: None } => database.stores().await?.iter().for_each(show),
             Action::List { name: Some(store) } => {
                 let mut from = Key { store, key: String::new() };

@@ -67,6 +67,10 @@ pub fn check(log: &str, lists: &BTreeMap<&str, Vec<String>>) -> Result<(usize, u
     let is_unexpected = |call: &&Call| {
         call.result.is_err() && (call.method, call.result) != ("addAndFail", Err("failed"))
     };
+    let is_wrong = |call: &&Call| !matches!(call.result, Err("timeout" | "lost"));
+    if let Some(call) = calls.iter().filter(is_unexpected).find(is_wrong) {
+        return Err(format!("no fault should fail a call in this way: {call:?}"));
+    }
     let in_doubt = calls.iter().filter(is_unexpected).count();
     Ok((calls.len() - in_doubt, in_doubt))
 }

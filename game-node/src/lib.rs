@@ -4,6 +4,7 @@
 //! have another, in `host`. Gateways reserve seats through `rpc`, and `uplink` keeps them told. What is to be
 //! done is decided in `outrigger-node-core`. A node knows gateways only through `proto`.
 
+mod boards;
 mod changes;
 mod facilities;
 mod gateways;

@@ -7,6 +7,7 @@ use outrigger_node_core::{Pace, StaffReply, StaffRequest};
 use outrigger_proto::{self as pb, PlayerId, ServerId, VisitId, node_server};
 use tonic::{Request, Response, Status};
 
+use crate::boards;
 use crate::handle::Mail;
 use crate::reporter::Reporter;
 use crate::servers::Servers;
@@ -150,6 +151,27 @@ impl node_server::Node for NodeService {
             StaffReply::Call(reply) => Ok(Response::new(reply)),
             _ => Err(wrong_reply()),
         }
+    }
+
+    async fn list_boards(
+        &self,
+        request: Request<pb::ListBoardsRequest>,
+    ) -> Result<Response<pb::ListBoardsResponse>, Status> {
+        boards::list(&self.servers.facilities, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn read_board(
+        &self,
+        request: Request<pb::ReadBoardRequest>,
+    ) -> Result<Response<pb::ReadBoardResponse>, Status> {
+        boards::read(&self.servers.facilities, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn remove_score(
+        &self,
+        request: Request<pb::RemoveScoreRequest>,
+    ) -> Result<Response<pb::RemoveScoreResponse>, Status> {
+        boards::remove(&self.servers.facilities, request.into_inner()).await.map(Response::new)
     }
 
     async fn drain(

@@ -13,6 +13,8 @@
  * @typedef {{ totalMs: number, scriptsMs: number, engineMs: number, handlers: Cost[], lines: Cost[] }} Profile
  * @typedef {{ names: string[], hasMore: boolean }} ServiceNames
  * @typedef {{ data: unknown, timers: { method: string, arguments: unknown, dueMs: number, tries: number }[] }} ServiceKey
+ * @typedef {{ name: string, rows: number }} BoardListing
+ * @typedef {{ key: string, score: number, rank: number, data: string }} ScoreRow
  * @typedef {{ from?: string, json?: string, gap?: boolean, refusal?: string }} TailFrame
  */
 

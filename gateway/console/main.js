@@ -6,6 +6,7 @@ import { showSamples, wantedSince } from "./charts.js";
 import { find, notify } from "./dom.js";
 import { showLists } from "./lists.js";
 import { askForSecret, takeKey } from "./login.js";
+import { refreshBoards } from "./boards.js";
 import { refreshServices } from "./services.js";
 import { showSilence, showStatus } from "./status.js";
 import "./topics.js";
@@ -22,6 +23,7 @@ async function refresh() {
   showLists(fleet, search);
   void refreshTree();
   refreshServices().catch(notify);
+  refreshBoards().catch(notify);
 }
 
 await takeKey();

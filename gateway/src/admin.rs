@@ -153,6 +153,33 @@ impl Admin for AdminService {
         self.router.call_any(QUERY_TIME, read).await.map(Response::new)
     }
 
+    async fn list_boards(
+        &self,
+        request: Request<pb::ListBoardsRequest>,
+    ) -> Result<Response<pb::ListBoardsResponse>, Status> {
+        let request = request.get_ref();
+        let ask = |mut node: NodeClient<_>| async move { node.list_boards(request.clone()).await };
+        self.router.call_any(QUERY_TIME, ask).await.map(Response::new)
+    }
+
+    async fn read_board(
+        &self,
+        request: Request<pb::ReadBoardRequest>,
+    ) -> Result<Response<pb::ReadBoardResponse>, Status> {
+        let request = request.get_ref();
+        let ask = |mut node: NodeClient<_>| async move { node.read_board(request.clone()).await };
+        self.router.call_any(QUERY_TIME, ask).await.map(Response::new)
+    }
+
+    async fn remove_score(
+        &self,
+        request: Request<pb::RemoveScoreRequest>,
+    ) -> Result<Response<pb::RemoveScoreResponse>, Status> {
+        let request = request.get_ref();
+        let ask = |mut node: NodeClient<_>| async move { node.remove_score(request.clone()).await };
+        self.router.call_any(QUERY_TIME, ask).await.map(Response::new)
+    }
+
     async fn call_service(
         &self,
         request: Request<pb::CallServiceRequest>,

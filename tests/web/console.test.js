@@ -315,3 +315,17 @@ test("an operator lists, reads and calls services, whose keys stay text", async 
   await sees(page, "#key-data", "from the console");
   await shoot(page, "services");
 });
+
+test("an operator reads a board, whose keys stay text, and removes a cheat", async (t) => {
+  const { link, admin } = await dev(t, "tests/games/services");
+  for (const key of ["ann", MARKUP, MARKUP]) await fleetCommand(admin, "call", "bank", "wins", "award", JSON.stringify(key));
+  const page = await open(t, link);
+  await sees(page, "#scores .row:first-child", MARKUP);
+  await page.getByLabel("Key on the board").fill("ann");
+  await page.keyboard.press("Enter");
+  await sees(page, "#scores [aria-current] [data-field=rank]", "2");
+  await shoot(page, "boards");
+  await page.locator("#scores").getByRole("button", { name: "Remove" }).first().click();
+  await page.locator("#confirm").getByRole("button", { name: "Remove" }).click();
+  await sees(page, "#scores [aria-current] [data-field=rank]", "1");
+});

@@ -52,20 +52,16 @@ impl Schedule {
         }
         let mut recorder = Recorder::default();
         recorder.text(format!("{now} {}", self.cron.as_str()).as_bytes());
-        let run = due.map(|due| {
-            let id = ServiceCallId::default().derive(&["schedule", name, &due.to_string()]);
-            let (method, arguments) = (self.method.clone(), "[]".into());
-            let timer = Timer {
-                method,
-                arguments,
-                due: Duration::from_secs(due),
-                tries: 0,
-                is_saved_call: false,
+        let run = due.zip(last).map(|(due, last)| {
+            let id = |checked: u64| {
+                ServiceCallId::default().derive(&["schedule", name, &checked.to_string()])
             };
-            (
-                self.to.clone(),
-                KeyChanges { timers: [(id, Some(timer))].into(), ..KeyChanges::default() },
-            )
+            let (method, arguments, due) =
+                (self.method.clone(), "[]".into(), Duration::from_secs(due));
+            let timer = Timer { method, arguments, due, tries: 0, is_saved_call: false };
+            // A run that is still failing gives way, so that runs do not pile up.
+            let timers = [(id(last), None), (id(now), Some(timer))].into();
+            (self.to.clone(), KeyChanges { timers, ..KeyChanges::default() })
         });
         (Effects { data: Some(recorder.snapshot()), ..Effects::default() }, run)
     }

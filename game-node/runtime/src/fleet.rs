@@ -10,7 +10,7 @@ use outrigger_proto::{self as pb, PlayerId, ServerId};
 use outrigger_storable::Size;
 
 use crate::Result;
-use crate::kernel::{self, Kernel, Members, Text, refuse};
+use crate::kernel::{self, Kernel, Members, Text, read_options, refuse};
 use crate::outside::{CallError, Callee, FleetRequest, Outside, Reply, Request, TransferRequest};
 use crate::players::Players;
 use crate::side::Side;
@@ -190,19 +190,4 @@ impl Fleet {
         table.raw_set("info", self.storable.decode_table(&server.info_json)?)?;
         Ok(table)
     }
-}
-
-/// The values of the named options. Any other is an error, since it is likely a slip.
-fn read_options<const N: usize>(options: Option<Table>, names: [&str; N]) -> Result<[Value; N]> {
-    let mut values = [const { Value::Nil }; N];
-    for pair in options.iter().flat_map(Table::pairs) {
-        let (Text(name), value) = pair?;
-        match names.iter().position(|known| *known == name) {
-            Some(index) => values[index] = value,
-            None => {
-                return refuse!("there is no option \"{name}\"; there are {}", names.join(", "));
-            }
-        }
-    }
-    Ok(values)
 }

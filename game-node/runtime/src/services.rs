@@ -9,13 +9,13 @@ use mlua::{
 use outrigger_store_core::{ServiceCallId, ServiceKey};
 
 use crate::Result;
-use crate::kernel::{self, Kernel, Text, refuse};
+use crate::kernel::{self, Kernel, Text, read_options, refuse};
 use crate::outside::{CallError, Outside, ServiceCall};
 use crate::side::Side;
 use crate::store::Store;
 use crate::values::storable::Storable;
 
-const MAX_METHOD_BYTES: usize = 128;
+const MAX_METHOD_CHARS: usize = 128;
 
 struct Services {
     kernel: Rc<Kernel>,
@@ -27,7 +27,10 @@ struct Services {
     methods: Table,
 }
 
-struct ServiceObject(ServiceKey);
+struct ServiceObject {
+    key: ServiceKey,
+    may_be_paid: bool,
+}
 
 pub fn add_global(
     kernel: &Rc<Kernel>,
@@ -56,14 +59,19 @@ pub fn add_global(
 }
 
 pub fn check_method(name: &str) -> Result<(), String> {
-    match name.len() {
-        ..=MAX_METHOD_BYTES => Ok(()),
-        _ => Err(format!("a method's name is too long: the limit is {MAX_METHOD_BYTES} bytes")),
+    match name.chars().count() {
+        ..=MAX_METHOD_CHARS => Ok(()),
+        _ => {
+            Err(format!("a method's name is too long: the limit is {MAX_METHOD_CHARS} characters"))
+        }
     }
 }
 
 impl Services {
-    fn object(&self, (Text(name), Text(key)): (Text, Text)) -> Result<impl mlua::IntoLua + use<>> {
+    fn object(
+        &self,
+        (Text(name), Text(key), options): (Text, Text, Option<Table>),
+    ) -> Result<impl mlua::IntoLua + use<>> {
         self.side.needs_store("service")?;
         let key = ServiceKey::new(name, key).map_err(mlua::Error::runtime)?;
         if self.side.game.find_service(&key.service).is_none() {
@@ -72,7 +80,11 @@ impl Services {
                 CallError::Unknown(format!("there is no service {:?}", key.service))
             );
         }
-        Ok(AnyUserData::wrap(ServiceObject(key)))
+        let [save_first] = read_options(options, ["saveFirst"])?;
+        Ok(AnyUserData::wrap(ServiceObject {
+            key,
+            may_be_paid: save_first != Value::Boolean(false),
+        }))
     }
 
     fn method(self: &Rc<Self>, name: LuaString) -> Result<Function> {
@@ -93,13 +105,16 @@ impl Services {
             return refuse!("call a service's methods with a colon");
         };
         let Side { server_id, run, .. } = &*self.side;
-        self.store.call_service(ServiceCall {
-            id: ServiceCallId(format!("{server_id}.{run}.{}", self.outside.next_id().0)),
-            to: object.0.clone(),
-            method: method.to_owned(),
-            arguments: self.storable.encode_list(args, "argument")?,
-            is_saved: false,
-        })?;
+        self.store.call_service(
+            ServiceCall {
+                id: ServiceCallId(format!("{server_id}.{run}.{}", self.outside.next_id().0)),
+                to: object.key.clone(),
+                method: method.to_owned(),
+                arguments: self.storable.encode_list(args, "argument")?,
+                is_saved: false,
+            },
+            object.may_be_paid,
+        )?;
         Ok(kernel::parked())
     }
 }

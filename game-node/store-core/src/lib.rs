@@ -4,6 +4,7 @@
 //! [`Operation`]s, each of which is one round trip to the database, and keeps the node's leases.
 //! Of the project, this crate depends only on `storable`.
 
+mod boards;
 mod keeper;
 mod memory;
 mod names;
@@ -12,6 +13,10 @@ mod queries;
 mod requests;
 mod services;
 
+pub use boards::{
+    Board, BoardChange, BoardEdit, BoardPlan, BoardSummary, MAX_SCORE, Mode, Order, RankedRow,
+    Submission, Window,
+};
 pub use keeper::{HandleId, Input, JobId, Keeper, Output};
 pub use memory::{LeaseRow, MemoryDatabase};
 pub use names::{Fence, Key, Lease};

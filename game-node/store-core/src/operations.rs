@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{Commit, Fence, Found, Key, KeyChanges, Letter, MailQuery, Obstacle, Query, Refusal};
+use crate::{
+    BoardChange, Commit, Fence, Found, Key, KeyChanges, Letter, MailQuery, Obstacle, Query, Refusal,
+};
 
 /// How long a node's leases last after a renewal, by the database's clock. With the keeper's grace,
 /// it is short enough for `onAdmit` to outwait a dead server.
@@ -61,7 +63,9 @@ impl Operation {
             Self::Commit(_, commit) => {
                 let mail = commit.mail.iter().map(|letter| letter.json.len());
                 let services = commit.services.keys.values().flat_map(KeyChanges::sizes);
-                let sizes = commit.sizes().map(|(_, size)| size).chain(mail).chain(services);
+                let others =
+                    mail.chain(services).chain(commit.boards.iter().map(BoardChange::size));
+                let sizes = commit.sizes().map(|(_, size)| size).chain(others);
                 (sizes.clone().count() + commit.released.len(), sizes.sum())
             }
             _ => (0, 0),

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::{Recalled, ServiceCallId, ServiceKey, Survey, Timer, TimerPosition};
+use crate::{
+    BoardSummary, Key, RankedRow, Recalled, ServiceCallId, ServiceKey, Survey, Timer,
+    TimerPosition, Window,
+};
 
 /// The most rows that a query gives, where it takes no limit of its own.
 pub const PAGE: usize = 1000;
@@ -25,6 +28,12 @@ pub enum Query {
     ServiceKeys(ServiceKey),
     /// Gives [`Found::Timers`], with the key's next ones.
     Timers(ServiceKey),
+    /// Gives [`Found::Names`], with the store's keys that have a value, from this one on.
+    Keys { from: Key, prefix: String, limit: u32 },
+    /// Gives [`Found::Boards`], with a page of those from this name on.
+    Boards(String),
+    /// Gives [`Found::Rows`], of the board with this name.
+    Rows(String, Window),
 }
 
 /// Where a query names several things, there is an item for each.
@@ -36,4 +45,6 @@ pub enum Found {
     Recalled(Vec<Recalled>),
     Names(Vec<String>),
     Timers(Vec<(ServiceCallId, Timer)>),
+    Boards(Vec<BoardSummary>),
+    Rows(Vec<RankedRow>),
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use outrigger_storable::Snapshot;
 
-use crate::{Fence, Found, Key, Lease, Query, ServiceChanges, ServiceKey};
+use crate::{Board, BoardChange, Fence, Found, Key, Lease, Query, ServiceChanges, ServiceKey};
 
 /// How many letters may wait for one key.
 pub const MAILBOX_SIZE: usize = 1000;
@@ -51,6 +51,8 @@ pub struct Commit {
     /// In the order in which they were sent.
     pub mail: Vec<OutgoingLetter>,
     pub services: ServiceChanges,
+    /// In the order in which they were asked for.
+    pub boards: Vec<BoardChange>,
 }
 
 impl Commit {
@@ -123,7 +125,7 @@ pub enum Answer {
     Value(Option<Bytes>),
     Committed,
     /// Nothing of the commit has taken effect, or ever will.
-    Refused(Refusal),
+    Refused(Box<Refusal>),
     /// The oldest letters, in order.
     Mail(Vec<Letter>),
     Found(Found),
@@ -139,6 +141,20 @@ pub struct Refusal {
     pub rejected_mail: BTreeSet<Key>,
     /// Likewise for the changes to services' keys.
     pub rejected_services: BTreeSet<ServiceKey>,
+    /// Likewise for boards, by name. They may also have been locked for too long.
+    pub rejected_boards: BTreeSet<String>,
+    /// Boards as a submission has named them, which have the other order.
+    pub misordered: BTreeSet<Board>,
+}
+
+impl Refusal {
+    /// Why a change to this board is not to be tried again, if it is not.
+    pub fn of_board(&self, board: &Board) -> Option<Failure> {
+        if self.misordered.contains(board) {
+            return Some(Failure::OtherOrder(board.name.clone()));
+        }
+        self.rejected_boards.get(&board.name).cloned().map(Failure::RejectedBoard)
+    }
 }
 
 /// Why a key could not be locked or written.
@@ -178,4 +194,8 @@ pub enum Failure {
     Full(Key),
     #[error("failed: the database refuses to change {0}")]
     Rejected(Key),
+    #[error("failed: the database refuses to change the board {0:?}")]
+    RejectedBoard(String),
+    #[error("failed: the board {0:?} has rows in the other order")]
+    OtherOrder(String),
 }

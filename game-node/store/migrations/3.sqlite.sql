@@ -48,3 +48,34 @@ CREATE TABLE outrigger_answers (
     answer BLOB NOT NULL
 );
 CREATE INDEX outrigger_answers_by_expiry ON outrigger_answers (expires);
+
+-- A leaderboard's sign is -1 if its highest score ranks first, and else 1. One with no name has been
+-- deleted, and its rows are being removed.
+CREATE TABLE outrigger_boards (
+    id INTEGER PRIMARY KEY,
+    name BLOB UNIQUE,
+    sign BIGINT NOT NULL,
+    last_seq BIGINT NOT NULL
+);
+
+-- Rows rank by their place, which is the score times the board's sign, and then by `seq`, which counts
+-- the board's changes. The data is JSON. Change them only through Outrigger, which keeps the bands true.
+CREATE TABLE outrigger_scores (
+    key BLOB NOT NULL,
+    board BIGINT NOT NULL,
+    place REAL NOT NULL,
+    seq BIGINT NOT NULL,
+    data BLOB,
+    PRIMARY KEY (key, board)
+);
+CREATE INDEX outrigger_scores_by_rank ON outrigger_scores (board, place, seq);
+
+-- How many rows there are from this place and `seq` up to the next band's. A board's first has the `seq` 0.
+CREATE TABLE outrigger_bands (
+    id INTEGER PRIMARY KEY,
+    board BIGINT NOT NULL,
+    place REAL NOT NULL,
+    seq BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    UNIQUE (board, place, seq)
+);

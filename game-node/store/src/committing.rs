@@ -18,8 +18,8 @@ use crate::culprits::{self, may_be_one_row};
 use crate::pool::{Pool, Use};
 use crate::queries::commits::{self, Route};
 use crate::queries::entries::{EXPECTED_BYTES, INLINE_BYTES, LARGEST_ENTRY, LARGEST_INLINE};
-use crate::queries::mail;
 use crate::queries::overflow::{self, Overflow, PIECE_BYTES, Piece};
+use crate::queries::{boards, mail};
 use crate::script::{Rows, Script};
 
 /// How much longer than usual a message of pieces may take.
@@ -41,6 +41,7 @@ enum Change<'a> {
     Write(&'a Key),
     Mail(&'a Key),
     Service(&'a ServiceKey),
+    Board(&'a str),
 }
 
 impl Committing<'_> {
@@ -80,6 +81,12 @@ impl Committing<'_> {
             // Letters that cannot be deleted yet stay hidden, so a failure here costs nothing.
             let _ =
                 self.pool.run(Use::General, &mail::sweep(self.pool.dialect), Duration::ZERO).await;
+        }
+        if boards::is_sweep_due(&rows) {
+            let _ = self
+                .pool
+                .run(Use::General, &boards::sweep(self.pool.dialect), Duration::ZERO)
+                .await;
         }
         commits::outcome(&rows, &self.commit)
     }
@@ -124,12 +131,13 @@ impl Committing<'_> {
         self.pool.run(Use::General, &off_thread(script).await?, allowance).await
     }
 
-    /// The writes, the mail and the services' keys that the database refuses.
+    /// The writes, the mail, the services' keys and the boards that the database refuses.
     async fn find_refused(&self, overflow: &Overflow) -> Result<Refusal, QueryError> {
         let commit = &*self.commit;
         let mut changes = BTreeSet::from_iter(commit.writes.keys().map(Change::Write));
         changes.extend(commit.mail.iter().map(|letter| Change::Mail(&letter.to)));
         changes.extend(commit.services.keys.keys().map(Change::Service));
+        changes.extend(commit.boards.iter().map(|it| Change::Board(&it.board.name)));
         let rehearsal = |some: &[Change]| {
             commits::commit(
                 self.pool.dialect,
@@ -151,6 +159,7 @@ impl Committing<'_> {
                 (Change::Service(key), Obstacle::Rejected) => {
                     _ = refusal.rejected_services.insert(key.clone())
                 }
+                (Change::Board(name), _) => _ = refusal.rejected_boards.insert(name.to_owned()),
                 (Change::Mail(_) | Change::Service(_), _) => {}
             }
         }
@@ -215,6 +224,12 @@ fn only(commit: &Commit, changes: &[Change]) -> Commit {
         services: ServiceChanges { keys, ..ServiceChanges::default() },
         writes: writes.map(|(key, write)| (key.clone(), write.clone())).collect(),
         mail: commit.mail.iter().filter(|it| has(Change::Mail(&it.to))).cloned().collect(),
+        boards: commit
+            .boards
+            .iter()
+            .filter(|it| has(Change::Board(&it.board.name)))
+            .cloned()
+            .collect(),
         ..Commit::default()
     }
 }

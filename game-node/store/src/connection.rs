@@ -45,7 +45,7 @@ impl Connection {
         let connect = async {
             match url {
                 StoreUrl::Postgres(options) => {
-                    // PgBouncer refuses this setting by default, and no query here has a float.
+                    // PgBouncer refuses this setting by default, so a query with floats makes it for itself.
                     let options = options.clone().extra_float_digits(None);
                     options.disable_statement_logging().connect().await.map(Self::Postgres)
                 }
@@ -137,6 +137,7 @@ fn postgres_row(row: &PgRow) -> sqlx::Result<Row> {
             _ if value.is_null() => Cell::Null,
             "INT8" => Cell::Number(row.try_get(column)?),
             "INT4" => Cell::Number(row.try_get::<i32, _>(column)?.into()),
+            "FLOAT8" => Cell::Real(row.try_get(column)?),
             "BYTEA" => Cell::Bytes(row.try_get::<Vec<u8>, _>(column)?.into()),
             _ => Cell::Bytes(row.try_get_unchecked::<String, _>(column)?.into()),
         })
@@ -150,6 +151,7 @@ fn sqlite_row(row: &SqliteRow) -> sqlx::Result<Row> {
         Ok(match value.type_info().name() {
             _ if value.is_null() => Cell::Null,
             "INTEGER" => Cell::Number(row.try_get(column)?),
+            "REAL" => Cell::Real(row.try_get(column)?),
             _ => Cell::Bytes(row.try_get_unchecked::<Vec<u8>, _>(column)?.into()),
         })
     };

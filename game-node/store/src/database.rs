@@ -109,7 +109,8 @@ impl Database {
                 queries.len(),
             )),
             Operation::Query(asker, queries) => {
-                finding::outcome(run(finding::script(dialect, *asker, queries)).await?, queries)
+                let Rows(rows) = run(finding::script(dialect, *asker, queries)).await?;
+                Outcome::Found(finding::all_found(&rows, queries))
             }
             Operation::Lock { turn, take, free } => self.lock(*turn, take, free, allowance).await?,
             Operation::Commit(turn, commit) => {

@@ -40,7 +40,7 @@ enum Message {
 }
 
 pub struct Store {
-    database: Arc<Database>,
+    pub database: Arc<Database>,
     messages: UnboundedSender<Message>,
     last_handle: AtomicU64,
     handles: TaskTracker,

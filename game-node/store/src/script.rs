@@ -3,7 +3,7 @@
 //! One message is one round trip. It also leaves no transaction open while a node stalls, and needs no
 //! prepared statement or session setting, which a pooler such as PgBouncer would mix up between its
 //! clients. The price is that there are no parameters. So the only values that a script can be given
-//! are [`Literal`]s: whole numbers, and bytes that are written in base 16 or 64.
+//! are [`Literal`]s: numbers, and bytes that are written in base 16 or 64.
 
 use std::fmt::Write;
 
@@ -20,6 +20,8 @@ pub enum Dialect {
 #[derive(Clone, Copy)]
 pub enum Literal<'a> {
     Number(i64),
+    /// It must be no greater than 2^53, either way.
+    Real(f64),
     Bytes(Option<&'a [u8]>),
     /// Two columns: the store and the key.
     Key(&'a Key),
@@ -107,9 +109,22 @@ impl Script {
         self.add(statement);
     }
 
+    /// SQLite may misread a decimal's last digit. A whole number and powers of two are exact.
+    fn real(&mut self, mut number: f64) {
+        let mut halvings = 0;
+        while number.fract() != 0.0 {
+            (number, halvings) = (number * 2.0, halvings + 1);
+        }
+        _ = write!(self.sql, "CAST({} AS DOUBLE PRECISION)", number as i64);
+        for done in (0..halvings).step_by(62) {
+            _ = write!(self.sql, " / {}", 1i64 << (halvings - done).min(62));
+        }
+    }
+
     fn literal(&mut self, literal: Literal) {
         match (literal, self.dialect) {
             (Literal::Number(number), _) => _ = write!(self.sql, "{number}"),
+            (Literal::Real(number), _) => self.real(number),
             (
                 Literal::Key(Key { store: name, key })
                 | Literal::ServiceKey(ServiceKey { service: name, key }),
@@ -144,6 +159,7 @@ pub fn list(numbers: impl IntoIterator<Item = i64>) -> String {
 pub enum Cell {
     Null,
     Number(i64),
+    Real(f64),
     Bytes(Bytes),
 }
 
@@ -153,6 +169,10 @@ pub struct Row(pub Vec<Cell>);
 impl Row {
     pub fn number(&self, column: usize) -> Option<i64> {
         if let Cell::Number(number) = self.0.get(column)? { Some(*number) } else { None }
+    }
+
+    pub fn real(&self, column: usize) -> Option<f64> {
+        if let Cell::Real(number) = self.0.get(column)? { Some(*number) } else { None }
     }
 
     pub fn bytes(&self, column: usize) -> Option<Bytes> {

@@ -1,25 +1,26 @@
-//! What the `store` command does to a database, for support staff.
+//! What the `store` command and the console do to a database, for support staff.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_store_core::{
-    Answer, Call, Commit, Event, Expected, Failure, Key, Letter, MailId, MailQuery, Obstacle,
-    Request, Write,
+    Answer, Board, BoardChange, BoardEdit, BoardSummary, Call, Commit, Event, Expected, Failure,
+    Fence, Found, Key, Letter, MailId, MailQuery, Obstacle, PAGE, Query, RankedRow, Request,
+    Window, Write,
 };
 use tokio::time::{Instant, sleep};
 
 use crate::queries::overflow::HAS_VALUE;
-use crate::queries::{entries, mail};
-use crate::script::{Literal, Rows, Script};
+use crate::queries::{boards, entries, finding, mail};
+use crate::script::{Rows, Script};
 use crate::{Database, Store, StoreError, StoreHandle};
 
-const PAGE: usize = 1000;
 /// Listing the stores reads every row.
 const SCAN_TIME: Duration = Duration::from_secs(120);
 /// How long a write is tried while its row is busy, or its key is locked by a dead node.
 const WRITE_TIME: Duration = Duration::from_secs(10);
+const SWEEP_PAUSE: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_millis(250);
 
 impl Database {
@@ -38,17 +39,46 @@ impl Database {
 
     /// Some of a store's keys, in order, starting at `from`. There are no more once it gives none.
     pub async fn keys(&self, from: &Key) -> Result<Vec<String>, StoreError> {
-        let mut script = Script::reading(self.dialect());
-        script.add_with(
-            "start (store, key)",
-            [[Literal::Key(from)]],
-            &format!(
-                "SELECT 'name', key FROM outrigger_entries e WHERE store = (SELECT store FROM start)
-                AND key >= (SELECT key FROM start) AND {HAS_VALUE}
-                ORDER BY key LIMIT {PAGE}"
-            ),
-        );
-        self.query(&script, Duration::ZERO).await.map(|rows| names(&rows))
+        let query = Query::Keys { from: from.clone(), prefix: String::new(), limit: PAGE as u32 };
+        Ok(if let Found::Names(names) = self.find(query).await? { names } else { Vec::new() })
+    }
+
+    /// A page of the boards, from this name on.
+    pub async fn boards(&self, from: String) -> Result<Vec<BoardSummary>, StoreError> {
+        Ok(if let Found::Boards(all) = self.find(Query::Boards(from)).await? {
+            all
+        } else {
+            Vec::new()
+        })
+    }
+
+    pub async fn rows(&self, board: String, window: Window) -> Result<Vec<RankedRow>, StoreError> {
+        let found = self.find(Query::Rows(board, window)).await?;
+        Ok(if let Found::Rows(rows) = found { rows } else { Vec::new() })
+    }
+
+    /// Returns whether the key had a row.
+    pub async fn remove_row(
+        self: Arc<Self>,
+        name: String,
+        key: String,
+    ) -> Result<bool, StoreError> {
+        if self.rows(name.clone(), Window::At(key.clone())).await?.is_empty() {
+            return Ok(false);
+        }
+        self.edit_board(name, BoardEdit::Row(key, None)).await.map(|()| true)
+    }
+
+    /// Unlike a script's `delete`, it waits until the rows are gone from the database.
+    pub async fn delete_board(self: Arc<Self>, name: String) -> Result<(), StoreError> {
+        self.clone().edit_board(name, BoardEdit::Delete).await?;
+        while boards::is_sweep_due(
+            &self.query(&boards::sweep(self.dialect()), Duration::ZERO).await?,
+        ) {
+            // SQLite lets a waiting save in only if it finds the file free.
+            sleep(SWEEP_PAUSE).await;
+        }
+        Ok(())
     }
 
     /// All the letters that wait for a key, oldest first.
@@ -75,6 +105,17 @@ impl Database {
         self.commit_alone(Commit { taken: vec![id], ..Commit::default() }).await
     }
 
+    async fn find(&self, query: Query) -> Result<Found, StoreError> {
+        let script = finding::script(self.dialect(), Fence(0), std::slice::from_ref(&query));
+        let Rows(rows) = self.query(&script, Duration::ZERO).await?;
+        Ok(finding::all_found(&rows, &[query]).remove(0))
+    }
+
+    async fn edit_board(self: Arc<Self>, name: String, edit: BoardEdit) -> Result<(), StoreError> {
+        let boards = vec![BoardChange { board: Board { name, order: None }, edit }];
+        self.commit_alone(Commit { boards, ..Commit::default() }).await
+    }
+
     /// Makes a commit as a server would, under a lease of its own.
     async fn commit_alone(self: Arc<Self>, commit: Commit) -> Result<(), StoreError> {
         // Unlike the keeper, this says what is wrong.
@@ -95,6 +136,9 @@ async fn commit_through(mut handle: StoreHandle, commit: Commit) -> Result<(), F
             Some(Event::Answered(_, Ok(Answer::Refused(refusal)))) => refusal,
             _ => return Err(Failure::Unreachable),
         };
+        if let Some(failure) = commit.boards.iter().find_map(|it| refusal.of_board(&it.board)) {
+            return Err(failure);
+        }
         for (key, obstacle) in refusal.writes {
             match obstacle {
                 Obstacle::Held(lease) if !lease.has_lapsed => return Err(Failure::Locked(key)),

@@ -1,5 +1,6 @@
 //! The console: its pages, which anyone may load, and its JSON calls, which need the secret.
 
+mod boards;
 mod clock;
 mod departed;
 mod overview;
@@ -36,10 +37,10 @@ macro_rules! files {
     };
 }
 
-const FILES: [(&str, &str, &str); 14] = files! {
+const FILES: [(&str, &str, &str); 15] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
-    "text/javascript": "api.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "services.js", "status.js", "topics.js", "tree.js";
+    "text/javascript": "api.js", "boards.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "services.js", "status.js", "topics.js", "tree.js";
 };
 
 struct Console {
@@ -65,6 +66,7 @@ struct Arguments {
     reason: String,
     topic: String,
     json: String,
+    board: String,
     service: String,
     key: String,
     method: String,
@@ -110,6 +112,9 @@ pub fn routes(
         .route("/services", post(services::list))
         .route("/read", post(services::read))
         .route("/call", post(services::call))
+        .route("/boards", post(boards::list))
+        .route("/scores", post(boards::read))
+        .route("/remove-score", post(boards::remove))
         .route_layer(from_fn_with_state(keys, require_secret))
         .route("/tail", get(tail));
     let routes = axum::Router::new().nest("/console/api", calls.with_state(Arc::new(console)));

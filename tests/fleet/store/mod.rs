@@ -1,5 +1,6 @@
 //! Saved data, on real databases.
 
+mod boards;
 mod faults;
 mod formats;
 mod operations;

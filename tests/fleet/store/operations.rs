@@ -66,7 +66,24 @@ impl Dealer {
             writes: self.some(write),
             mail: self.some(letter),
             services: self.service_changes(),
+            boards: self.some(Self::board_change),
         }
+    }
+
+    fn board_change(&mut self) -> BoardChange {
+        let order = *[None, None, Some(Order::Highest), Some(Order::Lowest)]
+            .choose(&mut self.random)
+            .unwrap();
+        let mode = *[Mode::Best, Mode::Set, Mode::Add].choose(&mut self.random).unwrap();
+        let score = *[0.0, 1.0, -1.0, 0.1, 5e-324, MAX_SCORE].choose(&mut self.random).unwrap();
+        let submission = Some(Submission { mode, score, data: self.value() })
+            .filter(|_| self.random.random_bool(0.8));
+        let edit = if self.random.random_bool(0.05) {
+            BoardEdit::Delete
+        } else {
+            BoardEdit::Row(self.key().key, submission)
+        };
+        BoardChange { board: Board { name: self.key().key, order }, edit }
     }
 
     fn service_key(&mut self) -> ServiceKey {
@@ -128,8 +145,21 @@ impl Dealer {
 
     fn query(&mut self) -> Query {
         let key = self.service_key();
-        match self.random.random_range(0..6) {
+        match self.random.random_range(0..11) {
             0 => Query::Survey,
+            6 => Query::Keys {
+                from: self.key(),
+                prefix: ["", "b"].choose(&mut self.random).unwrap().to_string(),
+                limit: 2,
+            },
+            7 => Query::Boards(key.key),
+            8 => {
+                Query::Rows(key.key, Window::Top { skip: self.random.random_range(0..3), count: 2 })
+            }
+            9 => Query::Rows(key.key, Window::At(self.key().key)),
+            10 => {
+                Query::Rows(key.key, Window::Around(self.key().key, self.random.random_range(0..4)))
+            }
             1 => Query::Due {
                 after: TimerPosition(self.time() / 2, self.call_id(&key)),
                 until: self.time(),
@@ -200,7 +230,7 @@ async fn a_database_agrees_with_the_model(database: Database) {
         Operation::Renew(KeeperId(1), HOUR),
         Operation::Commit(Turn { fence: Fence(1), number: 1 }, Arc::new(nearly_full)),
     ];
-    for step in 0..1500 {
+    for step in 0..2000 {
         let operation = history[step].clone();
         let outcome = roughly(model.execute(&operation, now));
         assert_eq!(
@@ -222,6 +252,9 @@ async fn a_database_agrees_with_the_model(database: Database) {
             "Due([(",
             "answer: Some",
             "Timers([(",
+            "misordered: {B",
+            "rank: 3",
+            "order: Lowest",
         ] {
             *kinds.entry(kind).or_insert(0) += usize::from(text.contains(kind));
         }

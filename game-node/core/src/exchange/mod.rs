@@ -55,8 +55,9 @@ impl<C: Copy + Ord> Exchange<C> {
     }
 
     pub fn call(&mut self, asker: C, call: pb::envelope::Call, now: Instant) {
-        // One that is saved will run whatever its caller is told, so it cannot be refused.
-        if call.is_saved || self.admit(asker, call.arguments.len(), now) {
+        // A refusal says that it has taken no effect, which is not known of these.
+        let may_run_anyway = call.is_saved || call.is_repeat || call.parent.is_some();
+        if may_run_anyway || self.admit(asker, call.arguments.len(), now) {
             self.next_sweep.get_or_insert(now + SWEEP_INTERVAL);
             self.calls.begin(asker, call, now, &mut self.post);
         }

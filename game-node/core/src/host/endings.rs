@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_proto::outcome::Kind;
 use outrigger_runtime::{Effects, Level, Log};
-use outrigger_store_core::{KeyChanges, ServiceCallId, ServiceKey};
+use outrigger_store_core::{KeyChanges, ServiceCallId, ServiceKey, Timer};
 
 use super::calls::{Call, Origin};
 use super::timers;
@@ -17,17 +17,19 @@ pub struct Ending {
     pub other: Option<(ServiceKey, KeyChanges)>,
     /// If the method has failed, its error with the traceback.
     pub for_log: Option<String>,
+    /// Whether it has failed through no decision of the method's.
+    pub is_mishap: bool,
 }
 
 impl From<Kind> for Ending {
     fn from(outcome: Kind) -> Self {
-        Self { outcome, effects: Effects::default(), other: None, for_log: None }
+        Self { outcome, effects: Effects::default(), other: None, for_log: None, is_mishap: false }
     }
 }
 
 impl Ending {
-    pub fn failed(why: String) -> Self {
-        Self { for_log: Some(why.clone()), ..Kind::Failed(why).into() }
+    pub fn mishap(why: String) -> Self {
+        Self { for_log: Some(why.clone()), is_mishap: true, ..Kind::Failed(why).into() }
     }
 
     /// For the metrics.
@@ -48,25 +50,27 @@ impl Ending {
         now: Instant,
         unix: Duration,
     ) -> (Share, Option<Log>) {
-        let Self { outcome, effects, other, for_log } = self;
+        let Self { outcome, effects, other, for_log, is_mishap } = self;
         let has_effects = !effects.is_empty();
-        let Effects { data, mail, published, timers } = effects;
+        let Effects { data, mail, boards, published, timers } = effects;
         let mut changes = KeyChanges { data, timers, ..KeyChanges::default() };
-        let unheard = for_log.filter(|_| !call.is_awaited(now));
+        let is_awaited = call.is_awaited(now);
+        let is_put_off = |timer: &Timer| match &outcome {
+            Kind::Results(_) => false,
+            _ if !timer.is_saved_call => !is_awaited,
+            // A missing method may come with a deploy, but a caller that is still there should hear of its slip.
+            Kind::Unknown(_) => !is_awaited,
+            // What was paid for a saved call is saved too, so only its method may refuse it.
+            outcome => is_mishap || matches!(outcome, Kind::Busy(_)),
+        };
         let recorded_as = match &call.timer {
-            // A saved call that raises has been refused. One whose method is missing may meet it after a deploy.
-            Some(timer)
-                if unheard.is_some()
-                    && (!timer.is_saved_call || matches!(outcome, Kind::Unknown(_))) =>
-            {
+            Some(timer) if is_put_off(timer) => {
                 changes.timers.insert(id.clone(), Some(timers::put_off(timer, unix)));
-                let why = unheard.map(|why| {
-                    Log::new(
-                        Level::Error,
-                        format!("{why}\nThe timer {} of {} will run again.", id.0, call.to),
-                    )
-                });
-                let outcome = Kind::Timeout("the call will be run later".to_owned());
+                let again =
+                    |why| format!("{why}\nThe timer {} of {} will run again.", id.0, call.to);
+                let why = for_log.map(|why| Log::new(Level::Error, again(why)));
+                let outcome =
+                    Kind::Timeout("the call cannot be run now, and will be later".to_owned());
                 return (
                     Share { changes, answers: vec![(id.clone(), outcome)], ..Share::default() },
                     why,
@@ -76,7 +80,12 @@ impl Ending {
                 changes.timers.insert(id.clone(), None);
                 timer.is_saved_call.then(|| id.clone())
             }
-            None if has_effects => (call.origin == Origin::Sent).then(|| id.clone()),
+            // A caller that has given the call an id of its own may repeat it long after.
+            None if has_effects
+                || (call.keep_seconds > 0 && matches!(outcome, Kind::Results(_))) =>
+            {
+                (call.origin == Origin::Sent).then(|| id.clone())
+            }
             None => call
                 .id_of_try(id)
                 .filter(|_| call.parent.as_ref().is_some_and(|it| it.may_have_run)),
@@ -85,7 +94,7 @@ impl Ending {
             .answers
             .extend(recorded_as.map(|recorded_as| (recorded_as, call.record(id, &outcome))));
         // A caller that is only slow will still be told, so this is no error.
-        let unheard = unheard.map(|why| {
+        let unheard = for_log.filter(|_| !is_awaited).map(|why| {
             Log::new(
                 Level::Warn,
                 format!("a call of {} has failed with no caller waiting: {why}", call.to),
@@ -95,6 +104,7 @@ impl Ending {
             Share {
                 changes,
                 mail,
+                boards,
                 published,
                 answers: vec![(id.clone(), outcome)],
                 others: Vec::from_iter(other),

@@ -36,6 +36,12 @@ pub struct Keys {
     unloaded: Vec<KeyNumber>,
 }
 
+impl Key {
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_empty() && self.running.is_none()
+    }
+}
+
 impl Keys {
     pub fn len(&self) -> usize {
         self.all.len()
@@ -135,7 +141,7 @@ impl Keys {
 
     /// The keys with no call, longest unused first, each with when it last had one.
     pub fn idle(&self) -> Vec<(Instant, KeyNumber)> {
-        let idle = self.all.iter().filter(|(_, key)| key.queue.is_empty() && key.running.is_none());
+        let idle = self.all.iter().filter(|(_, key)| key.is_idle());
         let mut idle = Vec::from_iter(idle.map(|(number, key)| (key.used, *number)));
         idle.sort();
         idle

@@ -85,7 +85,7 @@ impl Methods {
                     method: &call.method,
                     arguments: &call.arguments,
                 };
-                self.scripts.start(call, clock).err().map(|fault| Ending::failed(fault.to_string()))
+                self.scripts.start(call, clock).err().map(|fault| Ending::mishap(fault.to_string()))
             };
             ending
                 .into_iter()
@@ -96,15 +96,28 @@ impl Methods {
     }
 
     pub fn take_endings(&mut self, owner: &mut Owner, now: Now, post: &mut Post) {
-        for MethodEnding { number, outcome, effects, for_log } in self.scripts.take_endings() {
+        for MethodEnding { number, outcome, effects, for_log, is_mishap } in
+            self.scripts.take_endings()
+        {
             self.nested.remove(&number);
+            let has_failed = for_log.is_some();
             owner.end_turn(
                 number,
-                Ending { outcome, effects, other: None, for_log },
+                Ending { outcome, effects, other: None, for_log, is_mishap },
                 &self.game.version,
                 now,
                 post,
             );
+            // The VM has dropped the key, so its data would no longer count against the memory limit.
+            if has_failed
+                && owner
+                    .keys
+                    .get(number)
+                    .is_some_and(|it| it.is_idle() && !owner.unsaved.has(&it.name))
+            {
+                owner.keys.remove(number);
+                self.forget(number, false);
+            }
         }
     }
 
@@ -173,7 +186,7 @@ impl Methods {
         let why = "the services have stayed at the memory_limit, and have been started over";
         owner.log_error(why.to_owned());
         for key in self.restart(owner) {
-            owner.end_turn(key, Ending::failed(why.to_owned()), &self.game.version, now, post);
+            owner.end_turn(key, Ending::mishap(why.to_owned()), &self.game.version, now, post);
         }
     }
 

@@ -219,7 +219,7 @@ impl HostCore {
             }
             (Purpose::Commit(moves), Ok(Answer::Refused(refusal))) => {
                 owner
-                    .hear_refusal(&refusal, post)
+                    .hear_refusal(&refusal, now, post)
                     .into_iter()
                     .for_each(|key| self.methods.forget(key, true));
                 return self.commit(moves.clone());

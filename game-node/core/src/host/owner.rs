@@ -21,6 +21,7 @@ use crate::exchange::{Post, address_topic};
 const STRAY_TIME: Duration = Duration::from_secs(2);
 /// A timer that was due this soon after its partition was taken may have been begun by the last owner.
 const OVERLAP: Duration = Duration::from_secs(5);
+const MAX_UNREAD_TIMERS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Now {
@@ -36,6 +37,8 @@ pub struct Owner {
     pub timers: Timers,
     /// Calls of another version's methods, which are tried again after the next survey.
     strays: Vec<ServiceCallId>,
+    /// The timers that have been begun, and whose arguments have yet to come and be counted.
+    unread_timers: BTreeSet<ServiceCallId>,
     /// These three are for the host to give out.
     pub published: TopicChanges,
     pub report: Report,
@@ -44,7 +47,8 @@ pub struct Owner {
 
 impl Owner {
     pub fn new(partitions: Partitions, now: Instant) -> Self {
-        let (calls, keys, unsaved, strays, published, report, outcomes) = Default::default();
+        let (calls, keys, unsaved, strays, unread_timers, published, report, outcomes) =
+            Default::default();
         Self {
             partitions,
             calls,
@@ -52,6 +56,7 @@ impl Owner {
             unsaved,
             timers: Timers::new(now),
             strays,
+            unread_timers,
             published,
             report,
             outcomes,
@@ -78,12 +83,14 @@ impl Owner {
     /// Begins the calls of the timers that are due.
     pub fn begin_timers(&mut self, now: Now) {
         while !self.calls.is_full()
+            && self.unread_timers.len() < MAX_UNREAD_TIMERS
             && let Some((id, key)) = self.timers.pop_due(now.unix)
         {
             let may_begin = self.partitions.tenure(key.partition()).is_some()
                 && self.keys.queued(&key) < MAX_QUEUED;
             if may_begin && self.calls.get(&id).is_none() && !self.unsaved.cancels(&key, &id) {
                 self.calls.add(id.clone(), Call::new(key, Origin::Stored, now.instant));
+                self.unread_timers.insert(id.clone());
                 self.calls.recall(id);
             }
         }
@@ -107,6 +114,7 @@ impl Owner {
         post: &mut Post,
     ) {
         for id in ids {
+            found.is_some().then(|| self.unread_timers.remove(&id));
             match found.as_ref().map(|found| self.calls.hear_recalled(&id, found)) {
                 Some(Some(Recollection::Answered(outcome))) => {
                     self.calls.answer(&id, &outcome, post)
@@ -175,15 +183,20 @@ impl Owner {
     }
 
     /// Fails the calls whose changes the database refuses. Gives their keys, whose data is to be read again.
-    pub fn hear_refusal(&mut self, refusal: &Refusal, post: &mut Post) -> Vec<KeyNumber> {
+    pub fn hear_refusal(&mut self, refusal: &Refusal, now: Now, post: &mut Post) -> Vec<KeyNumber> {
         let mut forgotten = Vec::new();
         for (key, share) in self.unsaved.hear_refusal(refusal) {
-            let why = format!("the database refuses the changes to {key}");
+            let of_board = share.boards.iter().find_map(|it| refusal.of_board(&it.board));
+            let cause = of_board.map(|failure| format!(" ({failure})")).unwrap_or_default();
+            let why = format!("the database refuses the changes to {key}{cause}");
             for (id, _) in share.answers {
                 // A saved call is still a timer, and will be run again.
-                let is_stored =
-                    self.calls.get(&id).is_some_and(|call| call.origin == Origin::Stored);
-                let outcome = if is_stored {
+                let outcome = if let Some(timer) =
+                    self.calls.get(&id).and_then(|call| call.timer.as_ref())
+                {
+                    let mut later = Share::default();
+                    later.changes.timers.insert(id.clone(), Some(timers::put_off(timer, now.unix)));
+                    self.unsaved.add(&key, later, false);
                     Kind::Timeout(format!("{why}; the call will be run later"))
                 } else {
                     Kind::Failed(why.clone())
@@ -220,6 +233,7 @@ impl Owner {
     pub fn drop_partitions(&mut self, partitions: &BTreeSet<Partition>) -> Vec<(KeyNumber, bool)> {
         self.calls.drop_partitions(partitions);
         self.strays.retain(|id| self.calls.get(id).is_some());
+        self.unread_timers.retain(|id| self.calls.get(id).is_some());
         let numbers = self.keys.of_partitions(partitions).into_iter();
         numbers.filter_map(|it| Some((it, self.keys.remove(it)?.running.is_some()))).collect()
     }

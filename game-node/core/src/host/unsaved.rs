@@ -4,11 +4,12 @@
 //! database is, the more calls share a commit.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use bytes::Bytes;
 use outrigger_proto::outcome::Kind;
 use outrigger_store_core::{
-    Commit, KeyChanges, OutgoingLetter, Refusal, ServiceCallId, ServiceKey,
+    BoardChange, Commit, KeyChanges, OutgoingLetter, Refusal, ServiceCallId, ServiceKey,
 };
 
 /// A commit takes no more keys once it has this many bytes, and no call begins while so many wait.
@@ -21,6 +22,7 @@ pub struct Share {
     /// A schedule's timer, which is on another key.
     pub others: Vec<(ServiceKey, KeyChanges)>,
     pub mail: Vec<OutgoingLetter>,
+    pub boards: Vec<BoardChange>,
     /// These go out once the commit is made.
     pub published: Vec<(String, Bytes)>,
     pub answers: Vec<(ServiceCallId, Kind)>,
@@ -31,6 +33,8 @@ pub struct Unsaved {
     waiting: BTreeMap<ServiceKey, Share>,
     waiting_bytes: usize,
     committing: BTreeMap<ServiceKey, Share>,
+    /// A commit begins where the last left off, so that a backlog starves no key.
+    last_taken: Option<ServiceKey>,
 }
 
 impl Share {
@@ -41,7 +45,9 @@ impl Share {
     fn bytes(&self) -> usize {
         let mail = self.mail.iter().map(|letter| letter.json.len());
         let published = self.published.iter().map(|(_, json)| json.len());
-        self.changes.sizes().chain(mail).chain(published).sum()
+        let boards = self.boards.iter().map(BoardChange::size);
+        let answers = self.answers.iter().map(|(_, outcome)| outcome.encoded_len());
+        self.changes.sizes().chain(mail).chain(published).chain(boards).chain(answers).sum()
     }
 
     fn append(&mut self, mut later: Self) {
@@ -50,6 +56,7 @@ impl Share {
         self.changes.timers.extend(later.changes.timers);
         self.others.append(&mut later.others);
         self.mail.append(&mut later.mail);
+        self.boards.append(&mut later.boards);
         self.published.append(&mut later.published);
         self.answers.append(&mut later.answers);
     }
@@ -82,6 +89,7 @@ impl Unsaved {
     pub fn add(&mut self, key: &ServiceKey, share: Share, is_sure: bool) -> Option<Share> {
         if is_sure && !share.has_changes() && !self.waiting.contains_key(key) {
             let Some(earlier) = self.committing.get_mut(key) else { return Some(share) };
+            self.waiting_bytes += share.bytes();
             earlier.append(share);
             return None;
         }
@@ -97,7 +105,7 @@ impl Unsaved {
     pub fn begin_commit(&mut self, commit: &mut Commit) -> bool {
         let mut bytes = 0;
         while bytes < COMMIT_BYTES
-            && let Some((key, share)) = self.waiting.pop_first()
+            && let Some((key, share)) = self.take_next()
         {
             bytes += share.bytes();
             for (key, changes) in
@@ -109,6 +117,7 @@ impl Unsaved {
                 all.timers.extend(changes.timers.clone());
             }
             commit.mail.extend_from_slice(&share.mail);
+            commit.boards.extend_from_slice(&share.boards);
             self.committing.insert(key, share);
         }
         self.waiting_bytes = self.waiting.values().map(Share::bytes).sum();
@@ -125,6 +134,7 @@ impl Unsaved {
         for (key, mut share) in self.end_commit() {
             let is_refused = refusal.rejected_services.contains(&key)
                 || share.others.iter().any(|(key, _)| refusal.rejected_services.contains(key))
+                || share.boards.iter().any(|it| refusal.of_board(&it.board).is_some())
                 || share.mail.iter().any(|letter| refusal.rejected_mail.contains(&letter.to));
             self.waiting.remove(&key).into_iter().for_each(|later| share.append(later));
             match is_refused {
@@ -140,6 +150,15 @@ impl Unsaved {
     pub fn abandon(&mut self) -> Vec<String> {
         let shares = std::mem::take(self).committing.into_values();
         shares.flat_map(|share| share.published).map(|(topic, _)| topic).collect()
+    }
+
+    fn take_next(&mut self) -> Option<(ServiceKey, Share)> {
+        let later = self
+            .last_taken
+            .as_ref()
+            .and_then(|last| self.waiting.range((Excluded(last), Unbounded)).next());
+        self.last_taken = Some(later.or(self.waiting.first_key_value())?.0.clone());
+        self.waiting.remove_entry(self.last_taken.as_ref()?)
     }
 
     fn shares_of(&self, key: &ServiceKey) -> impl Iterator<Item = &Share> {

@@ -155,3 +155,21 @@ pub fn type_name(value: &Value) -> String {
         other => other.type_name().to_owned(),
     }
 }
+
+/// The values of the named options. Any other is an error, since it is likely a slip.
+pub fn read_options<const N: usize>(
+    options: Option<Table>,
+    names: [&str; N],
+) -> Result<[Value; N]> {
+    let mut values = [const { Value::Nil }; N];
+    for pair in options.iter().flat_map(Table::pairs) {
+        let (Text(name), value) = pair?;
+        match names.iter().position(|known| *known == name) {
+            Some(index) => values[index] = value,
+            None => {
+                return refuse!("there is no option \"{name}\"; there are {}", names.join(", "));
+            }
+        }
+    }
+    Ok(values)
+}

@@ -112,6 +112,7 @@ impl Outside {
         callee: Callee,
         read: impl FnOnce(Reply) -> Result<MultiValue> + 'static,
     ) -> Result<()> {
+        let read = |reply: Result<_, CallError>| read(reply.map_err(mlua::Error::runtime)?);
         self.park(callee).map(|caller| self.expect(id, callee, caller, read))
     }
 
@@ -121,7 +122,7 @@ impl Outside {
         caller: Caller,
         callee: Callee,
         request: Request,
-        read: impl FnOnce(Reply) -> Result<MultiValue> + 'static,
+        read: impl FnOnce(Result<Reply, CallError>) -> Result<MultiValue> + 'static,
     ) {
         if caller.is_waiting() {
             let id = self.next_id();
@@ -135,12 +136,11 @@ impl Outside {
         id: CallId,
         callee: Callee,
         caller: Caller,
-        read: impl FnOnce(Reply) -> Result<MultiValue> + 'static,
+        read: impl FnOnce(Result<Reply, CallError>) -> Result<MultiValue> + 'static,
     ) {
         let Some(wait) = caller.wait else { return };
         let then = Box::new(move |reply: Result<Reply, CallError>| {
-            let reply = reply.map_err(|error| error.to_string());
-            let values = reply.and_then(|reply| read(reply).map_err(|it| kernel::message(&it)));
+            let values = read(reply).map_err(|it| kernel::message(&it));
             match callee {
                 // An answer keeps its order among the other side's messages.
                 Callee::Peer { .. } => caller.tell_at_once(values),

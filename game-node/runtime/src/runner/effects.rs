@@ -9,14 +9,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use mlua::{MultiValue, Table, Value};
 use outrigger_storable::{Size, Snapshot};
-use outrigger_store_core::{Key, OutgoingLetter, ServiceCallId, Timer};
+use outrigger_store_core::{BoardChange, Key, OutgoingLetter, ServiceCallId, Timer};
 
 use crate::Result;
 use crate::kernel::{self, Charge, Kernel, Owner, Text, refuse};
 use crate::topics::check_topic;
 use crate::values::storable::Storable;
 
-/// What one call may publish, mail, and do to timers, in all.
+/// What one call may publish, mail, and do to timers and boards, in all.
 const MAX_EFFECTS: usize = 10_000;
 const MAX_BYTES: usize = 4 << 20;
 const MAX_DELAY_SECONDS: f64 = 10.0 * 366.0 * 86_400.0;
@@ -26,6 +26,7 @@ pub struct Effects {
     /// The key's data, if it has changed.
     pub data: Option<Snapshot>,
     pub mail: Vec<OutgoingLetter>,
+    pub boards: Vec<BoardChange>,
     /// Each message with its topic.
     pub published: Vec<(String, Bytes)>,
     /// `None` cancels a timer.
@@ -36,6 +37,7 @@ impl Effects {
     pub fn is_empty(&self) -> bool {
         self.data.is_none()
             && self.mail.is_empty()
+            && self.boards.is_empty()
             && self.published.is_empty()
             && self.timers.is_empty()
     }
@@ -81,6 +83,10 @@ impl PendingEffects {
 
     pub fn end(&self, owner: Owner) -> Effects {
         self.calls.borrow_mut().remove(&owner).map(|it| it.effects).unwrap_or_default()
+    }
+
+    pub fn change_board(&self, change: BoardChange) -> Result<()> {
+        self.add(change.size(), |it| it.effects.boards.push(change))
     }
 
     fn publish(&self, (Text(topic), message): (Text, Value)) -> Result<()> {
@@ -130,7 +136,7 @@ impl PendingEffects {
         if pending.charges.len() == MAX_EFFECTS || pending.bytes + bytes > MAX_BYTES {
             let most = MAX_BYTES >> 20;
             return refuse!(
-                "a call may make {MAX_EFFECTS} messages, letters and timers, of {most} MB in all"
+                "a call may make {MAX_EFFECTS} messages, letters, scores and timers, of {most} MB in all"
             );
         }
         pending.bytes += bytes;

@@ -31,6 +31,7 @@ globals.messaging = only("messaging", {
 globals.store = function(name: string): unknown
 	return only("a store", {
 		get = passOn(servers.store(name), "get"),
+		list = passOn(servers.store(name), "list"),
 		send = function(_: any, key: string, message: any)
 			native.send(name, key, message)
 		end,

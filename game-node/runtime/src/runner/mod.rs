@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mlua::{Function, RegistryKey, Table, Value};
+use mlua::{Function, MultiValue, RegistryKey, Table, Value};
 use outrigger_proto::{ServerId, outcome::Kind};
 use outrigger_storable::{Size, Snapshot};
 use outrigger_store_core::{ServiceCallId, ServiceKey};
@@ -26,6 +26,7 @@ use crate::kernel::{self, Charge, Clock, Context, Failure, Machine, Outcome, Own
 use crate::outside::{CallError, CallId, Reply, Request};
 use crate::report::Report;
 use crate::side::{Fault, Role, Side};
+use crate::store::{self, Store};
 pub use effects::Effects;
 use effects::PendingEffects;
 
@@ -73,6 +74,8 @@ pub struct MethodEnding {
     pub effects: Effects,
     /// If it has failed, the error with its traceback.
     pub for_log: Option<String>,
+    /// Whether it has failed through no decision of the method's: its module is broken, or it waited too long.
+    pub is_mishap: bool,
 }
 
 struct Module {
@@ -123,6 +126,10 @@ impl ServiceRunner {
             kernel::engine_script(&kernel.lua(), include_str!("globals.luau"))
                 .call((effects.natives()?, servers))?;
         globals.for_each(|name: Value, value: Value| kernel.globals.raw_set(name, value))?;
+        let pending = effects.clone();
+        let write =
+            move |_: &Store, change| pending.change_board(change).map(|()| MultiValue::new());
+        store::set_leaderboard(&features.store, Rc::new(write))?;
         SERVER_GLOBALS.into_iter().try_for_each(|name| kernel.globals.raw_remove(name))?;
         features.begin_tick(clock);
         let (modules, awake, running, ended, endings) = Default::default();
@@ -152,11 +159,18 @@ impl ServiceRunner {
             Ok(None) => return self.conclude_ended(),
             Ok(Some(lack)) => (Kind::Unknown(lack.clone()), lack),
             Err(error) => {
+                self.put_away(call.number);
                 (Kind::Failed(Failure::new(&error).for_caller()), Failure::new(&error).for_log())
             }
         };
         let (number, for_log) = (call.number, Some(for_log));
-        self.endings.push(MethodEnding { number, outcome, effects: Effects::default(), for_log });
+        self.endings.push(MethodEnding {
+            number,
+            outcome,
+            effects: Effects::default(),
+            for_log,
+            is_mishap: true,
+        });
     }
 
     pub fn answer(&mut self, call: CallId, reply: Result<Reply, CallError>) {
@@ -270,7 +284,7 @@ impl ServiceRunner {
 
     fn conclude_ended(&mut self) {
         for (owner, outcome) in self.ended.take() {
-            let Some((number, _)) = self.running.remove(&owner) else { continue };
+            let Some((number, began)) = self.running.remove(&owner) else { continue };
             let (kernel, mut effects) = (self.features.kernel.clone(), self.effects.end(owner));
             let results = match outcome {
                 Outcome::Returned(_) if kernel.threads.has_waits(owner) => {
@@ -289,7 +303,13 @@ impl ServiceRunner {
             self.endings.push(match changed {
                 Ok((results, data)) => {
                     effects.data = data;
-                    MethodEnding { number, outcome: Kind::Results(results), effects, for_log: None }
+                    MethodEnding {
+                        number,
+                        outcome: Kind::Results(results),
+                        effects,
+                        for_log: None,
+                        is_mishap: false,
+                    }
                 }
                 Err(error) => {
                     // The next call wakes it again, with the data that it had before this one.
@@ -297,7 +317,8 @@ impl ServiceRunner {
                     let (failure, effects) = (Failure::new(&error), Effects::default());
                     let (outcome, for_log) =
                         (Kind::Failed(failure.for_caller()), Some(failure.for_log()));
-                    MethodEnding { number, outcome, effects, for_log }
+                    let is_mishap = self.features.kernel.time.now() >= began + METHOD_TIME;
+                    MethodEnding { number, outcome, effects, for_log, is_mishap }
                 }
             });
         }

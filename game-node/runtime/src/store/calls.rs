@@ -53,8 +53,12 @@ impl HeldCall {
     /// If it `is_saved` and its commit was not made after all, the service says so.
     pub fn send(self, requests: &Requests, is_saved: bool) {
         let request = Request::Service(ServiceCall { is_saved, ..self.call });
-        let read = requests.storable.reading_results(self.charge);
-        requests.outside.call_for(self.caller, Callee::Service, request, read);
+        let (read, may_hide_payment) =
+            (requests.storable.reading_results(self.charge), requests.may_hide_payment.clone());
+        requests.outside.call_for(self.caller, Callee::Service, request, move |reply| {
+            may_hide_payment.update(|may| may || (is_saved && reply.is_err()));
+            read(reply.map_err(mlua::Error::runtime)?)
+        });
     }
 
     pub fn refusal(&self) -> CallError {

@@ -8,13 +8,14 @@
 //! | `callbacks` | Running a script's function where it cannot wait |
 //! | `sessions` | The data of the keys that this server has locked, and the handles on it |
 //! | `openings` | Waiting for a key's lock |
-//! | `calls` | Calls of services, which are saved with the sessions |
+//! | `calls`, `scores` | Calls of services and changes to leaderboards, which are saved with the sessions |
 //! | `writes` | `set`, `update` and `send`, until they are committed or refused |
 //! | `saves` | When a commit is made, and what is in it |
 //! | `undo`, `mail` | Taking back a failed handler's changes, and `onMail` |
 //! | `departures` | The sessions of a player who leaves |
-//! | `objects` | The Luau API |
+//! | `objects`, `boards` | The Luau API |
 
+mod boards;
 mod callbacks;
 mod calls;
 mod departures;
@@ -23,6 +24,7 @@ mod objects;
 mod openings;
 mod requests;
 mod saves;
+mod scores;
 mod sessions;
 mod undo;
 mod writes;
@@ -38,6 +40,7 @@ use crate::kernel::Kernel;
 use crate::outside::{Outside, ServiceCall};
 use crate::side::Side;
 use crate::values::storable::Storable;
+pub use boards::set_global as set_leaderboard;
 use calls::HeldCall;
 use departures::Departures;
 use mail::Mail;
@@ -70,7 +73,11 @@ impl Store {
         storable: &Rc<Storable>,
         instances: &Rc<Instances>,
     ) -> Result<Rc<Self>> {
-        let requests = Rc::new(Requests { outside: outside.clone(), storable: storable.clone() });
+        let requests = Rc::new(Requests {
+            outside: outside.clone(),
+            storable: storable.clone(),
+            may_hide_payment: Rc::default(),
+        });
         let (sessions, writes) =
             (Sessions::new(kernel, &requests), WriteQueue::new(kernel, &requests));
         let openings = Openings::new(kernel, &requests, &sessions);
@@ -89,7 +96,8 @@ impl Store {
             saves,
             undo,
         });
-        objects::define(&this).map(|()| this)
+        objects::define(&this)?;
+        boards::define(&this).map(|()| this)
     }
 
     pub fn add_player_members(
@@ -99,10 +107,10 @@ impl Store {
         objects::add_player_members(self, registry)
     }
 
-    /// Parks the calling thread, and makes the call once the sessions' changes so far are saved.
-    pub fn call_service(&self, call: ServiceCall) -> Result<()> {
+    /// Parks the calling thread. A call that `may_be_paid` for is made once the sessions' changes so far are saved.
+    pub fn call_service(&self, call: ServiceCall, may_be_paid: bool) -> Result<()> {
         let call = HeldCall::new(&self.kernel, &self.requests, call)?;
-        match self.sessions.is_empty() {
+        match self.sessions.is_empty() || !may_be_paid {
             true => call.send(&self.requests, false),
             false => self.writes.push_call(call),
         }

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use mlua::{
-    AnyUserData, FromLuaMulti, Function, MetaMethod, MultiValue, UserDataFields, UserDataRef,
-    UserDataRegistry, Value,
+    AnyUserData, FromLuaMulti, Function, IntoLuaMulti, MetaMethod, MultiValue, UserDataFields,
+    UserDataRef, UserDataRegistry, Value,
 };
 use outrigger_storable::Size;
-use outrigger_store_core::{Failure, Key, Request};
+use outrigger_store_core::{Failure, Found, Key, PAGE, Query, Request};
 
 use super::Store;
 use super::sessions::{Handle, HandleObject, Holder};
@@ -19,6 +19,7 @@ use crate::remotes::PLAYER_LEFT;
 use crate::values::storable;
 
 const ENDED: &str = "the session has been released or lost";
+const LIST_LIMIT: u32 = 100;
 
 /// What `store(name)` gives.
 struct StoreObject(String);
@@ -34,6 +35,7 @@ pub fn define(store: &Rc<Store>) -> Result<()> {
         registry
             .add_field("update", on_key(store, |it, key, f| write(it, key, Change::Update(f)))?);
         registry.add_field("send", on_key(store, send)?);
+        registry.add_field("list", store.kernel.waiting(store, list)?);
         registry.add_field("session", on_key(store, open_for_script)?);
         Ok(())
     })?;
@@ -54,6 +56,7 @@ pub fn define(store: &Rc<Store>) -> Result<()> {
             check_active(store, handle)?;
             storable::check_kind(&data, "data")?;
             store.undo.protect(&handle.session.cell)?;
+            store.requests.may_hide_payment.set(true);
             handle.session.cell.raw_set(1, data)
         });
         members.getter("onMail", |store, HandleObject(handle)| Ok(store.mail.handler(handle)));
@@ -81,7 +84,7 @@ fn key_in(Store { side, .. }: &Store, what: &str, name: String, key: String) -> 
     Key::new(name, key).map_err(mlua::Error::runtime)
 }
 
-fn receiver<T: 'static>(value: &Value) -> Result<UserDataRef<T>> {
+pub fn receiver<T: 'static>(value: &Value) -> Result<UserDataRef<T>> {
     let found = value.as_userdata().and_then(|data| data.borrow().ok());
     found.map_or_else(|| refuse!("a method must be called with a colon, as in object:method()"), Ok)
 }
@@ -110,6 +113,33 @@ fn get(store: &Store, key: Key, (): ()) -> Result<MultiValue> {
         }
     });
     Ok(kernel::parked())
+}
+
+fn list(
+    store: &Store,
+    (object, prefix, after, limit): (Value, Option<Text>, Option<Text>, Option<f64>),
+) -> Result<MultiValue> {
+    let name = receiver::<StoreObject>(&object)?.0.clone();
+    let key = |text: Text| key_in(store, "store", name.clone(), text.0).map(|it| it.key);
+    let prefix = prefix.map(key).transpose()?.unwrap_or_default();
+    let start = after.map(key).transpose()?.map(|after| after + "\0").unwrap_or_default();
+    let limit = limit.map_or(Ok(LIST_LIMIT), |it| page_size("limit", it))?;
+    let (from, kernel) = (Key { store: name, key: start }, store.kernel.clone());
+    store.requests.query(Query::Keys { from, prefix, limit }, move |found| {
+        let names = if let Found::Names(names) = found { names } else { Vec::new() };
+        names.into_lua_multi(&kernel.lua())
+    })
+}
+
+pub fn page_size(name: &str, number: f64) -> Result<u32> {
+    whole(name, number, PAGE as u64).map(|it| it as u32)
+}
+
+pub fn whole(name: &str, number: f64, most: u64) -> Result<u64> {
+    match number.fract() == 0.0 && (0.0..=most as f64).contains(&number) {
+        true => Ok(number as u64),
+        false => refuse!("{name} must be a whole number from 0 to {most}"),
+    }
 }
 
 fn set(store: &Store, key: Key, value: Value) -> Result<MultiValue> {

@@ -1,11 +1,12 @@
 //! Requests to the node's keeper, and the stored values that they carry.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use mlua::Value;
+use mlua::{MultiValue, Value};
 use outrigger_storable::Size;
-use outrigger_store_core::{self as core, Answer, Failure, Key};
+use outrigger_store_core::{self as core, Answer, Failure, Found, Key, Query};
 
 use crate::outside::{CallError, CallId, Callee, Caller, Outside, Reply, Request};
 use crate::values::storable::Storable;
@@ -14,6 +15,9 @@ use crate::{Result, kernel};
 pub struct Requests {
     pub outside: Rc<Outside>,
     pub storable: Rc<Storable>,
+    /// Whether a session may have gained since the last checkpoint, as by a refund. A payment of the
+    /// same amount would then not show as a change.
+    pub may_hide_payment: Rc<Cell<bool>>,
 }
 
 impl Requests {
@@ -34,6 +38,20 @@ impl Requests {
                 Err(CallError::Store(failure)) => Err(failure),
                 _ => Err(Failure::Unreachable),
             })
+        })
+    }
+
+    /// Parks the calling thread, which then gets what `read` makes of the answer.
+    pub fn query(
+        &self,
+        query: Query,
+        read: impl FnOnce(Found) -> Result<MultiValue> + 'static,
+    ) -> Result<MultiValue> {
+        self.outside.call(Callee::Store, Request::Store(core::Request::Query(query)), |reply| {
+            match reply {
+                Reply::Store(Answer::Found(found)) => read(found),
+                other => Err(other.unexpected()),
+            }
         })
     }
 

@@ -275,7 +275,7 @@ impl Saves {
         let Some(attempt) = &mut saves.current else { return };
         attempt.checkpoint = checkpoint;
         attempt.writes.take_queued(&self.writes);
-        if !attempt.checkpoint.has_changes() {
+        if !self.requests.may_hide_payment.take() && !attempt.checkpoint.has_changes() {
             attempt.writes.calls.drain(..).for_each(|call| call.send(&self.requests, false));
         }
         attempt.waiters.append(&mut saves.waiters);
@@ -344,7 +344,7 @@ impl Saves {
     fn hear_outcome(&self, answer: Result<Answer, Failure>) {
         let refusal = match answer {
             Ok(Answer::Committed) => return self.finish(),
-            Ok(Answer::Refused(refusal)) => refusal,
+            Ok(Answer::Refused(refusal)) => *refusal,
             _ => Default::default(),
         };
         let now = self.kernel.time.now();

@@ -12,12 +12,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use mlua::Function;
 use outrigger_store_core::{
-    self as core, Commit, Expected, Failure, Key, Obstacle, OutgoingLetter, Refusal,
+    self as core, BoardChange, Commit, Expected, Failure, Key, Obstacle, OutgoingLetter, Refusal,
 };
 
 use super::callbacks;
 use super::calls::HeldCall;
 use super::requests::Requests;
+use super::scores::HeldScore;
 use crate::Result;
 use crate::kernel::{self, Charge, Context, Kernel};
 use crate::outside::Caller;
@@ -57,6 +58,7 @@ pub struct WriteQueue {
 enum Queued {
     Write(Write),
     Call(HeldCall),
+    Score(HeldScore),
 }
 
 #[derive(Default)]
@@ -74,6 +76,7 @@ pub struct Writes {
     lines: BTreeMap<Key, Line>,
     letters: Vec<Write>,
     pub calls: Vec<HeldCall>,
+    scores: Vec<HeldScore>,
 }
 
 /// A write that will not be made. With no error, it is an update whose function returned `nil`.
@@ -120,6 +123,13 @@ impl WriteQueue {
         self.queued.borrow_mut().push(Queued::Call(call));
     }
 
+    /// Parks the calling thread until the change is durable.
+    pub fn push_score(&self, change: BoardChange) -> Result<()> {
+        let score = HeldScore::new(&self.kernel, &self.requests, change)?;
+        self.queued.borrow_mut().push(Queued::Score(score));
+        Ok(())
+    }
+
     pub fn len(&self) -> usize {
         self.queued.borrow().len()
     }
@@ -129,6 +139,7 @@ impl WriteQueue {
         let caller = |queued| match queued {
             Queued::Write(write) => write.caller,
             Queued::Call(call) => call.into_caller(),
+            Queued::Score(score) => score.caller,
         };
         self.queued.borrow_mut().drain(length..).map(caller).collect()
     }
@@ -137,6 +148,7 @@ impl WriteQueue {
     pub fn hand_over(&self) -> Vec<Caller> {
         let caller = |queued: &mut Queued| match queued {
             Queued::Write(write) => Some(write.caller.hand_over()),
+            Queued::Score(score) => Some(score.caller.hand_over()),
             Queued::Call(_) => None,
         };
         self.queued.borrow_mut().iter_mut().filter_map(caller).collect()
@@ -148,6 +160,7 @@ impl Writes {
         for queued in queue.queued.take() {
             match queued {
                 Queued::Call(call) => self.calls.push(call),
+                Queued::Score(score) => self.scores.push(score),
                 Queued::Write(letter @ Write { change: Change::Send(_), .. }) => {
                     self.letters.push(letter)
                 }
@@ -159,7 +172,10 @@ impl Writes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lines.is_empty() && self.letters.is_empty() && self.calls.is_empty()
+        self.lines.is_empty()
+            && self.letters.is_empty()
+            && self.calls.is_empty()
+            && self.scores.is_empty()
     }
 
     pub fn has_line(&self, key: &Key) -> bool {
@@ -168,7 +184,7 @@ impl Writes {
 
     /// Whether there is anything but the writes to one key.
     pub fn has_other_writes(&self) -> bool {
-        self.lines.len() + self.letters.len() > 1
+        self.lines.len() + self.letters.len() + self.scores.len() > 1
     }
 
     /// The keys whose values are needed and have not been asked for. They now count as asked for.
@@ -231,6 +247,7 @@ impl Writes {
             commit.writes.insert(key.clone(), core::Write { expected, value });
         }
         self.calls.iter().for_each(|call| call.add_to(commit));
+        commit.boards.extend(self.scores.iter().map(|it| it.change.clone()));
         commit.mail.extend(self.letters.iter().map(|letter| OutgoingLetter {
             to: letter.key.clone(),
             json: letter.value().unwrap_or_default(),
@@ -247,6 +264,17 @@ impl Writes {
             let (key, error) = (call.to().to_string(), Some(call.refusal().to_string()));
             Unmade { key, caller: call.into_caller(), has_raised: false, error }
         }));
+        for score in std::mem::take(&mut self.scores) {
+            match refusal.of_board(&score.change.board) {
+                None => self.scores.push(score),
+                Some(failure) => unmade.push(Unmade {
+                    key: format!("the board {:?}", score.change.board.name),
+                    caller: score.caller,
+                    has_raised: false,
+                    error: Some(failure.to_string()),
+                }),
+            }
+        }
         let mut fail = |writes: Vec<Write>, failure: Failure| {
             unmade.extend(writes.into_iter().map(|write| write.unmade(Some(failure.to_string()))));
         };
@@ -290,11 +318,13 @@ impl Writes {
     /// The scripts that wait for these writes, which go on without them.
     pub fn hand_over(&mut self) -> impl Iterator<Item = Caller> {
         let in_lines = self.lines.values_mut().flat_map(|line| &mut line.writes);
-        in_lines.chain(&mut self.letters).map(|write| write.caller.hand_over())
+        let writers = in_lines.chain(&mut self.letters).map(|write| &mut write.caller);
+        writers.chain(self.scores.iter_mut().map(|score| &mut score.caller)).map(Caller::hand_over)
     }
 
     pub fn report_made(self, kernel: &Kernel, requests: &Requests) {
         self.calls.into_iter().for_each(|call| call.send(requests, true));
+        self.scores.into_iter().for_each(|score| score.caller.tell(Ok::<_, String>(())));
         for write in self.lines.into_values().flat_map(|line| line.writes).chain(self.letters) {
             drop(write._charge);
             match write.result.filter(|_| write.caller.is_waiting()) {

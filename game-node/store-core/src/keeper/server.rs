@@ -203,11 +203,14 @@ impl Server {
     pub fn finish_commit(&mut self, outcome: Result<BTreeSet<Key>, Refusal>, now: Duration) {
         self.running.remove(&Work::Commit);
         let Some(PendingCommit { call, commit, .. }) = self.commit.take() else { return };
-        let answer = outcome.map_or_else(Answer::Refused, |still_locked| {
-            self.held = self.held.saturating_sub(commit.released.len());
-            self.unlock_later(still_locked, now);
-            Answer::Committed
-        });
+        let answer = outcome.map_or_else(
+            |it| Answer::Refused(it.into()),
+            |still_locked| {
+                self.held = self.held.saturating_sub(commit.released.len());
+                self.unlock_later(still_locked, now);
+                Answer::Committed
+            },
+        );
         self.events.push(Event::Answered(call, Ok(answer)));
     }
 

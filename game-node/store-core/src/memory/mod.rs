@@ -1,5 +1,6 @@
 //! A database in memory, for simulations. Tests check that the real ones do just as it does.
 
+mod boards;
 mod services;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,9 +9,10 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::{
-    Commit, Expected, Fence, KeeperId, Key, LEASE_TIME, Lease, Letter, MAILBOX_SIZE, MailId,
-    MailQuery, Obstacle, Operation, Outcome, Refusal, Turn,
+    Commit, Expected, Fence, Found, KeeperId, Key, LEASE_TIME, Lease, Letter, MAILBOX_SIZE, MailId,
+    MailQuery, Obstacle, Operation, Outcome, Query, Refusal, Turn,
 };
+use boards::Boards;
 use services::ServiceTables;
 
 #[derive(Default)]
@@ -19,6 +21,7 @@ pub struct MemoryDatabase {
     pub mail: Vec<(Key, Letter)>,
     pub leases: BTreeMap<Fence, LeaseRow>,
     pub services: ServiceTables,
+    boards: Boards,
     holders: BTreeMap<Key, Fence>,
     nodes: BTreeMap<KeeperId, Duration>,
     last_fence: i64,
@@ -80,10 +83,7 @@ impl MemoryDatabase {
                 Outcome::Mail(queries.iter().map(find).collect())
             }
             Operation::Query(fence, queries) => {
-                let expiry = |fence| self.leases.get(&fence).map(|lease| self.nodes[&lease.node]);
-                Outcome::Found(
-                    queries.iter().map(|it| self.services.find(it, *fence, &expiry, now)).collect(),
-                )
+                Outcome::Found(queries.iter().map(|it| self.find(it, *fence, now)).collect())
             }
         }
     }
@@ -142,7 +142,8 @@ impl MemoryDatabase {
         if is_repeat && lease.was_accepted {
             return Outcome::Committed { still_locked: self.held_of(&commit.released, turn.fence) };
         }
-        let mut refusal = Refusal::default();
+        let mut refusal =
+            Refusal { misordered: self.boards.misordered(&commit.boards), ..Refusal::default() };
         for (key, write) in &commit.writes {
             let value = self.values.get(key).cloned();
             let obstacle = match (self.holder(key, now), &write.expected) {
@@ -178,7 +179,34 @@ impl MemoryDatabase {
             .iter()
             .for_each(|letter| self.post(&letter.to, turn.fence, letter.json.clone()));
         self.services.apply(&commit.services, turn.fence, now);
+        self.boards.apply(&commit.boards);
         Outcome::Committed { still_locked: BTreeSet::new() }
+    }
+
+    fn find(&self, query: &Query, asker: Fence, now: Duration) -> Found {
+        let services = &self.services;
+        match query {
+            Query::Survey => {
+                let expiry = |fence| self.leases.get(&fence).map(|lease| self.nodes[&lease.node]);
+                Found::Survey(services.survey(asker, &expiry, now))
+            }
+            Query::Due { after, until } => Found::Due(services.due(after, *until, asker)),
+            Query::Data(keys) => {
+                Found::Data(keys.iter().map(|it| services.data.get(it).cloned()).collect())
+            }
+            Query::Recall(ids) => {
+                Found::Recalled(ids.iter().map(|id| services.recall(id)).collect())
+            }
+            Query::ServiceKeys(from) => Found::Names(services.keys(from)),
+            Query::Timers(key) => Found::Timers(services.timers_of(key)),
+            Query::Keys { from, prefix, limit } => {
+                let later = self.values.range(from..).map(|(key, _)| key);
+                let keys = later.filter(|it| it.store == from.store && it.key.starts_with(prefix));
+                Found::Names(keys.take(*limit as usize).map(|it| it.key.clone()).collect())
+            }
+            Query::Boards(from) => Found::Boards(self.boards.list(from)),
+            Query::Rows(name, window) => Found::Rows(self.boards.read(name, window)),
+        }
     }
 
     fn held_of(&self, keys: &BTreeSet<Key>, fence: Fence) -> BTreeSet<Key> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::{
-    Fence, Found, Lease, PAGE, PARTITIONS, Partition, Query, Recalled, Recorded, SHOWN_TIMERS,
-    ServiceCallId, ServiceChanges, ServiceKey, Standing, Survey, Timer, TimerPosition, Willingness,
+    Fence, Lease, PAGE, PARTITIONS, Partition, Recalled, Recorded, SHOWN_TIMERS, ServiceCallId,
+    ServiceChanges, ServiceKey, Standing, Survey, Timer, TimerPosition, Willingness,
 };
 
 #[derive(Default)]
@@ -60,34 +60,34 @@ impl ServiceTables {
         Vec::from_iter(expired).iter().for_each(|(_, id)| drop(self.answers.remove(id)));
     }
 
-    pub(super) fn find(&self, query: &Query, asker: Fence, expiry: Expiry, now: Duration) -> Found {
-        match query {
-            Query::Survey => Found::Survey(self.survey(asker, expiry, now)),
-            Query::Due { after, until } => {
-                let later = self.by_due.range((Bound::Excluded(after), Bound::Unbounded));
-                let due = later.take_while(|it| it.0 <= *until);
-                let due = due.map(|it| (it.clone(), self.timers[&it.1].0.clone()));
-                Found::Due(
-                    due.filter(|it| self.holder(it.1.partition()) == asker).take(PAGE).collect(),
-                )
-            }
-            Query::Data(keys) => {
-                Found::Data(keys.iter().map(|it| self.data.get(it).cloned()).collect())
-            }
-            Query::Recall(ids) => Found::Recalled(Vec::from_iter(ids.iter().map(|id| Recalled {
-                answer: self.answers.get(id).map(|it| it.0.answer.clone()),
-                timer: self.timers.get(id).map(|it| it.1.clone()),
-            }))),
-            Query::ServiceKeys(from) => {
-                let keys = self.data.range(from..).take_while(|(it, _)| it.service == from.service);
-                Found::Names(keys.take(PAGE).map(|(it, _)| it.key.clone()).collect())
-            }
-            Query::Timers(key) => {
-                let all = self.by_due.iter().map(|TimerPosition(_, id)| (id, &self.timers[id]));
-                let own = all.filter(|(_, (to, _))| to == key).take(SHOWN_TIMERS);
-                Found::Timers(own.map(|(id, (_, timer))| (id.clone(), timer.clone())).collect())
-            }
+    pub(super) fn due(
+        &self,
+        after: &TimerPosition,
+        until: Duration,
+        asker: Fence,
+    ) -> Vec<(TimerPosition, ServiceKey)> {
+        let later = self.by_due.range((Bound::Excluded(after), Bound::Unbounded));
+        let due = later.take_while(|it| it.0 <= until);
+        let due = due.map(|it| (it.clone(), self.timers[&it.1].0.clone()));
+        due.filter(|it| self.holder(it.1.partition()) == asker).take(PAGE).collect()
+    }
+
+    pub(super) fn recall(&self, id: &ServiceCallId) -> Recalled {
+        Recalled {
+            answer: self.answers.get(id).map(|it| it.0.answer.clone()),
+            timer: self.timers.get(id).map(|it| it.1.clone()),
         }
+    }
+
+    pub(super) fn keys(&self, from: &ServiceKey) -> Vec<String> {
+        let keys = self.data.range(from..).take_while(|(it, _)| it.service == from.service);
+        keys.take(PAGE).map(|(it, _)| it.key.clone()).collect()
+    }
+
+    pub(super) fn timers_of(&self, key: &ServiceKey) -> Vec<(ServiceCallId, Timer)> {
+        let all = self.by_due.iter().map(|TimerPosition(_, id)| (id, &self.timers[id]));
+        let own = all.filter(|(_, (to, _))| to == key).take(SHOWN_TIMERS);
+        own.map(|(id, (_, timer))| (id.clone(), timer.clone())).collect()
     }
 
     fn holder(&self, partition: Partition) -> Fence {
@@ -108,7 +108,7 @@ impl ServiceTables {
         }
     }
 
-    fn survey(&self, asker: Fence, expiry: Expiry, now: Duration) -> Survey {
+    pub(super) fn survey(&self, asker: Fence, expiry: Expiry, now: Duration) -> Survey {
         let time_left = expiry(asker).unwrap_or_default().saturating_sub(now);
         let (mut survey, mut lapsed) = (Survey { time_left, ..Survey::default() }, BTreeSet::new());
         for (&fence, standing) in &self.hosts {

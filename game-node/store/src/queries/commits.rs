@@ -1,4 +1,4 @@
-//! A commit: sessions, writes and mail in one transaction.
+//! A commit: sessions, writes, mail and scores in one transaction.
 //!
 //! It first finds out whether all of it can be made, and notes that as `accepted` in its lease's row.
 //! Every change depends on that note, and a repeat reads its outcome there. The keys to be written are
@@ -11,7 +11,7 @@ use outrigger_store_core::{
 };
 
 use super::overflow::{self, Overflow, Piece};
-use super::{Ending, entries, mail, services};
+use super::{Ending, boards, entries, mail, services};
 use crate::script::{Dialect, Literal, Rows, Script, numbered};
 
 const LETTERS_WAITING: &str =
@@ -39,11 +39,13 @@ pub fn commit(
     let (mut script, Fence(fence)) = (Script::writing(dialect), turn.fence);
     let own_row = own_row(turn);
     script.add(&format!("UPDATE outrigger_leases SET accepted = 1 WHERE {own_row}"));
-    decide(&mut script, turn, commit);
+    let boards = boards::Changes::new(&commit.boards);
+    decide(&mut script, turn, commit, &boards);
     let is_accepted =
         format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {own_row} AND accepted = 1)");
     apply(&mut script, fence, commit, overflow, &is_accepted);
     services::apply(&mut script, turn.fence, &commit.services, &is_accepted);
+    boards.apply(&mut script, &is_accepted);
     if route == Route::Beside {
         mail::hide(&mut script, &commit.taken, &is_accepted);
     } else {
@@ -102,7 +104,7 @@ fn is_turn(turn: Turn) -> String {
     format!("EXISTS (SELECT 1 FROM outrigger_leases WHERE {})", own_row(turn))
 }
 
-fn decide(script: &mut Script, turn: Turn, commit: &Commit) {
+fn decide(script: &mut Script, turn: Turn, commit: &Commit, boards: &boards::Changes) {
     let (own_row, claim) = (own_row(turn), -turn.fence.0);
     let writes = commit.writes.iter().map(|(key, write)| (key, &write.expected));
     entries::claim(script, claim, writes, &is_turn(turn));
@@ -125,6 +127,7 @@ fn decide(script: &mut Script, turn: Turn, commit: &Commit) {
         boxes.map(|(key, needed)| [Literal::Key(key), Literal::Number(needed as i64)]),
         &refuse_if(&format!("boxes WHERE needed + {LETTERS_WAITING} > {MAILBOX_SIZE}")),
     );
+    boards.decide(script, &is_turn(turn), refuse_if);
 }
 
 fn apply(script: &mut Script, fence: i64, commit: &Commit, overflow: &Overflow, is_accepted: &str) {
@@ -184,5 +187,6 @@ fn refusal(rows: &Rows, commit: &Commit) -> Refusal {
         let room = MAILBOX_SIZE.saturating_sub(row.number(2)? as usize);
         (needed > room).then(|| (key.clone(), room))
     });
-    Refusal { writes: writes.collect(), full: full.collect(), ..Refusal::default() }
+    let misordered = boards::Changes::new(&commit.boards).misordered(rows);
+    Refusal { writes: writes.collect(), full: full.collect(), misordered, ..Refusal::default() }
 }

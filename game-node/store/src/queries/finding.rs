@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use outrigger_store_core::{
-    Fence, Found, Lease, Outcome, PAGE, Partition, Query, Recalled, SHOWN_TIMERS, ServiceCallId,
-    ServiceKey, Standing, Survey, Timer, TimerPosition, Willingness,
+    Fence, Found, Lease, PAGE, Partition, Query, Recalled, SHOWN_TIMERS, ServiceCallId, ServiceKey,
+    Standing, Survey, Timer, TimerPosition, Willingness,
 };
 
 use super::leases::{NOW, has_lapsed};
+use super::overflow::HAS_VALUE;
+use super::ranks;
 use super::services::micros;
-use crate::script::{Dialect, Literal, Row, Rows, Script};
+use crate::script::{Dialect, Literal, Row, Script};
 
 /// The label of the row that follows each query's own.
 const END: &str = "end";
@@ -63,15 +65,31 @@ pub fn script(dialect: Dialect, Fence(asker): Fence, queries: &[Query]) -> Scrip
                     ORDER BY due, id LIMIT {SHOWN_TIMERS}"
                 ),
             ),
+            Query::Keys { from, prefix, limit } => {
+                // No UTF-8 has this byte.
+                let end = [prefix.as_bytes(), &[0xff]].concat();
+                let start = [&from.store, prefix.max(&from.key)].map(|it| Literal::text(it));
+                script.add_with(
+                    "span (store, first, past)",
+                    [[start[0], start[1], Literal::Bytes(Some(&end))]],
+                    &format!(
+                        "SELECT 'name', key FROM outrigger_entries e WHERE store = (SELECT store FROM span)
+                        AND key >= (SELECT first FROM span) AND key < (SELECT past FROM span) AND {HAS_VALUE}
+                        ORDER BY key LIMIT {limit}"
+                    ),
+                );
+            }
+            Query::Boards(from) => ranks::ask_list(&mut script, from),
+            Query::Rows(name, window) => ranks::ask_rows(&mut script, name, window),
         }
         script.add(&format!("SELECT '{END}'"));
     }
     script
 }
 
-pub fn outcome(Rows(rows): Rows, queries: &[Query]) -> Outcome {
+pub fn all_found(rows: &[Row], queries: &[Query]) -> Vec<Found> {
     let groups = rows.split(|row| row.bytes(0).is_some_and(|label| label == END));
-    Outcome::Found(queries.iter().zip(groups).map(|(query, rows)| found(query, rows)).collect())
+    queries.iter().zip(groups).map(|(query, rows)| found(query, rows)).collect()
 }
 
 fn found(query: &Query, rows: &[Row]) -> Found {
@@ -89,7 +107,11 @@ fn found(query: &Query, rows: &[Row]) -> Found {
         Query::Recall(_) => Found::Recalled(
             rows.map(|row| Recalled { answer: row.bytes(1), timer: timer(row) }).collect(),
         ),
-        Query::ServiceKeys(_) => Found::Names(rows.filter_map(|row| row.text(1)).collect()),
+        Query::Boards(_) => Found::Boards(rows.filter_map(ranks::summary).collect()),
+        Query::Rows(..) => Found::Rows(rows.enumerate().filter_map(ranks::ranked).collect()),
+        Query::ServiceKeys(_) | Query::Keys { .. } => {
+            Found::Names(rows.filter_map(|row| row.text(1)).collect())
+        }
         Query::Timers(_) => Found::Timers(
             rows.filter_map(|row| Some((ServiceCallId(row.text(1)?), timer(row)?))).collect(),
         ),

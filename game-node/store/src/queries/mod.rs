@@ -5,6 +5,7 @@
 //! until it ends. Values are read after the transaction, so that a node which stalls while they are
 //! sent holds up nobody.
 
+pub mod boards;
 pub mod commits;
 pub mod entries;
 pub mod finding;
@@ -12,6 +13,7 @@ pub mod leases;
 pub mod locks;
 pub mod mail;
 pub mod overflow;
+pub mod ranks;
 pub mod services;
 
 use crate::script::{Dialect, Script};

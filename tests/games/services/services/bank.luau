@@ -4,6 +4,16 @@ function bank.deposit(self, coins)
 	self.data.coins += coins
 end
 
+function bank.depositSlowly(self, coins, seconds)
+	task.wait(if store("settings"):get("stuck") then 1000 else seconds)
+	self:deposit(coins)
+end
+
+function bank.award(self, key, shouldFail)
+	leaderboard(self.key):submit(key, 1, "add")
+	assert(not shouldFail, "changed its mind")
+end
+
 function bank.withdraw(self, to, coins)
 	assert(self.data.coins >= coins, "too poor")
 	self.data.coins -= coins

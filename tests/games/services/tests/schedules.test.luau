@@ -29,3 +29,11 @@ task.wait(20)
 expect("01 00:05,01 00:10,01 00:27")
 task.wait(200)
 expect("01 00:05,01 00:10,01 00:27,01 00:30")
+
+-- Runs that fail do not pile up.
+fleet:allowError("has no method")
+fleet:reload({ ["game.toml"] = [[schedules.often = { cron = "* * * * *", service = "log", key = "slip", method = "late" }]] })
+task.wait(240 - os.time() % 60 + 5)
+fleet:reload({ ["services/log.luau"] = "return { late = function(self) table.insert(self.data, 1) end }" })
+task.wait(45)
+assert(#fleet:readService("log", "slip") == 1)

@@ -1,0 +1,46 @@
+local calling = require("./calling")
+
+local keeper = fleet:start()
+local function coins(name)
+	return fleet:read("purses", name) + (fleet:readService("bank", name) or { coins = 0 }).coins
+end
+
+-- A refund and a second payment cancel out, and the second call is saved all the same.
+fleet:write("purses", "ann", { coins = 100 })
+local payer = fleet:start()
+task.wait(2)
+fleet:setStoreDelay(0.02)
+payer:run(function()
+	local purse = store("purses"):session("ann").data
+	purse.coins -= 30
+	assert(not pcall(function()
+		service("bank", "ann"):withdraw("nobody", 1)
+	end))
+	purse.coins += 30
+	purse.coins -= 30
+	task.spawn(function()
+		service("bank", "ann"):depositSlowly(30, 2)
+	end)
+end)
+task.wait(1)
+payer:crash()
+fleet:setStoreDelay(0)
+task.wait(20)
+assert(fleet:read("purses", "ann").coins == 70 and fleet:readService("bank", "ann").coins == 30)
+
+-- A paid call that the engine gives up on is not refused. It runs again.
+fleet:allowError("still waiting after 20 s")
+fleet:write("purses", "bob", 100)
+fleet:write("settings", "stuck", true)
+calling.has(
+	keeper:run(function()
+		store("purses"):session("bob").data -= 30
+		return select(2, pcall(function()
+			service("bank", "bob"):depositSlowly(30, 0)
+		end))
+	end),
+	"^timeout:"
+)
+fleet:write("settings", "stuck", false)
+task.wait(5)
+assert(fleet:read("purses", "bob") == 70 and coins("bob") == 100)
