@@ -76,6 +76,9 @@ pub struct LoadCommand {
     /// Fail if more bots than this have to join again. A resume or a transfer does not count
     #[arg(long, value_name = "N")]
     max_drops: Option<u64>,
+    /// Fail if a ticket waits longer than this in a queue
+    #[arg(long, value_name = "DURATION", default_value = "60s")]
+    max_wait: humantime::Duration,
     /// Run no test, and make one of the --json files of generators that ran at the same time
     #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["spawn", "bots", "duration"])]
     merge: Vec<PathBuf>,
@@ -177,6 +180,7 @@ impl LoadCommand {
             login(auth, self.prefix, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
 
         let plan = Plan {
+            max_wait: self.max_wait.into(),
             about: about.clone(),
             bots,
             ramp,

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics_exporter_prometheus::PrometheusBuilder;
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
 use outrigger_transport::Metrics;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// In seconds. They are for tick times.
+const WAIT_BUCKETS: [f64; 9] = [1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0];
 const BUCKETS: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
 
 /// SIGTERM and SIGINT, from when this is made.
@@ -34,7 +35,10 @@ impl Signals {
 
 /// Starts recording metrics, and returns what renders them.
 pub fn record_metrics() -> anyhow::Result<Metrics> {
-    let handle = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
+    let handle = PrometheusBuilder::new()
+        .set_buckets(&BUCKETS)?
+        .set_buckets_for_metric(Matcher::Suffix("_wait_seconds".to_owned()), &WAIT_BUCKETS)?
+        .install_recorder()?;
     metrics::counter!(crate::spool::DROPPED).increment(0);
     let kept = handle.clone();
     tokio::spawn(async move {

@@ -1,5 +1,6 @@
 //! Runs each workload on Outrigger and on its peers, and prints a table. `bench/run` starts it.
 
+mod boards;
 mod clients;
 mod cost;
 mod directory;
@@ -7,6 +8,7 @@ mod fleet;
 mod floors;
 mod luau;
 mod peers;
+mod queues;
 mod saves;
 mod scale;
 mod services;
@@ -42,6 +44,8 @@ enum Workload {
     Joins,
     Saves,
     Services,
+    Queues,
+    Boards,
     Tenfold,
     Soak,
 }
@@ -121,6 +125,8 @@ async fn main() -> Result<()> {
             Workload::Joins => scale::joins(method).await,
             Workload::Saves => saves::all(method).await,
             Workload::Services => services::all(method).await,
+            Workload::Queues => queues::all(method).await,
+            Workload::Boards => boards::all(method).await,
             Workload::Tenfold => tenfold::all(method).await,
             Workload::Soak => scale::soak(method).await,
         }?;

@@ -297,9 +297,27 @@ declare extern type Store with
 	function remove(self, key: string): ()
 	function send(self, key: string, message: any): ()
 	function session(self, key: string, default: any?): Session
+	-- The keys that start with `prefix` and come after `after`, in order. It gives 100 by default.
+	function list(self, prefix: string, after: string?, limit: number?): { string }
 end
 
 declare function store(name: string): Store
+
+export type ScoreRow = { key: string, score: number, rank: number, data: any }
+
+declare extern type Leaderboard with
+	-- Waits until the score is durable. The mode is "best" by default.
+	function submit(self, key: string, score: number, mode: ("best" | "set" | "add")?, data: any?): ()
+	function top(self, count: number, skip: number?): { ScoreRow }
+	-- Ranks count from 1. It gives nothing if the key has no row.
+	function rank(self, key: string): (number?, ScoreRow?)
+	function around(self, key: string, count: number): { ScoreRow }
+	function remove(self, key: string): ()
+	-- Removes every row.
+	function delete(self): ()
+end
+
+declare function leaderboard(name: string, options: { order: ("highest" | "lowest")? }?): Leaderboard
 
 -- Players
 
@@ -346,7 +364,33 @@ export type ServerListing = {
 
 export type TransferOptions = { place: string?, serverId: string?, data: any? }
 
+export type TicketStatus = "waiting" | "matched" | "cancelled" | "left" | "moved" | "timeout"
+export type TicketOptions = { skill: number?, pool: string?, data: any? }
+export type QueueStats = { tickets: number, players: number, vacancies: number, longestWait: number, typicalWait: number? }
+
+declare extern type Ticket with
+	id: string
+	status: TicketStatus
+	-- Why it has ended, or what last kept its match from starting.
+	reason: string?
+	-- The match's server.
+	serverId: string?
+	-- Waits until it has ended, and gives the status and the reason.
+	function wait(self): (TicketStatus, string)
+	-- Gives false if it is too late, and its players have gone to a match.
+	function cancel(self): boolean
+end
+
+declare extern type Queue with
+	-- Takes a player or an id, or a list of them for a party.
+	function join(self, players: any, options: TicketOptions?): Ticket
+	-- Asks for players to be sent to this server, ahead of any new match.
+	function backfill(self, team: number, seats: number, options: TicketOptions?): Ticket
+	function stats(self): QueueStats
+end
+
 declare extern type Fleet with
+	function queue(self, name: string): Queue
 	function servers(self, place: string?): { ServerListing }
 	function setInfo(self, info: { [string]: any }): ()
 	function find(self, playerId: string): string?
@@ -410,7 +454,7 @@ export type ServiceSelf<Data = any> = {
 }
 
 -- One key of the service in `services/NAME.luau`. Each of its methods waits for the answer.
-declare function service(name: string, key: string): { [string]: (...any) -> ...any }
+declare function service(name: string, key: string, options: { saveFirst: boolean? }?): { [string]: (...any) -> ...any }
 
 -- Events and resources
 

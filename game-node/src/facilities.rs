@@ -13,6 +13,7 @@ use crate::changes::Changes;
 use crate::gateways::Gateways;
 use crate::inspector::Inspector;
 use crate::meters::{self, METERS};
+use crate::queues::QueueMeters;
 use crate::recent::Recent;
 use crate::repeats::Repeats;
 
@@ -30,6 +31,7 @@ pub struct Facilities {
     pub gateways: Gateways,
     pub changes: Arc<Changes>,
     pub inspector: Inspector,
+    pub queues: Mutex<QueueMeters>,
     pub recent: Recent,
     pub output: LogSink,
     pub repeats: Mutex<Repeats<LogSource>>,
@@ -51,6 +53,10 @@ impl Facilities {
         }
         report.dropped.into_iter().for_each(|(why, count)| meters::count_dropped(why, count));
         let now = Instant::now();
+        for news in report.queues {
+            self.inspector.record_queue(&news);
+            self.queues.lock().record(server, news, now);
+        }
         for log in report.logs {
             let source = LogSource { server: server.to_owned(), place: place.to_owned() };
             if log.level == Level::Error {

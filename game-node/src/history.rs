@@ -2,7 +2,7 @@
 //! can show that after the node has gone.
 
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use outrigger_broker::Directory;
 use outrigger_proto::{self as pb, HISTORY_TIME};
@@ -41,7 +41,8 @@ pub async fn keep(servers: Arc<Servers>, directory: Arc<dyn Directory>, finish: 
     save().await;
 }
 
-/// All nodes count as a second begins, so that a player who moves is seldom counted twice.
+/// All nodes count as a second begins, so that a player who moves is seldom counted twice. Those in
+/// queues are counted then too.
 async fn count_players(servers: &Servers) {
     let mut counted = unix_seconds();
     loop {
@@ -53,5 +54,6 @@ async fn count_players(servers: &Servers) {
             servers.facilities.recent.add(&pb::Sample { second, players, ..Default::default() });
         }
         counted = counted.max(now);
+        servers.facilities.queues.lock().publish(Instant::now());
     }
 }

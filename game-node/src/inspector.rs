@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Endpoint;
 use outrigger_proto as pb;
+use outrigger_runtime::QueueNews;
 use parking_lot::Mutex;
 
 #[derive(Default)]
@@ -43,6 +44,22 @@ impl Inspector {
     pub fn record_tick(&self, took: Duration) {
         self.record(|found| {
             found.tick_micros.push(took.as_micros().try_into().unwrap_or(u32::MAX))
+        });
+    }
+
+    pub fn record_queue(&self, news: &QueueNews) {
+        self.record(|found| match news {
+            QueueNews::Waiting { longest: waited, .. } | QueueNews::Ended { waited, .. } => {
+                found.longest_wait_ms = found.longest_wait_ms.max(Some(waited.as_millis() as u64));
+            }
+            QueueNews::Matched { players, server, since, at } => {
+                found.matched.push(pb::MatchedTicket {
+                    player_ids: players.clone(),
+                    server_id: server.clone(),
+                    made_ms: since.as_millis() as u64,
+                    matched_ms: at.as_millis() as u64,
+                })
+            }
         });
     }
 

@@ -21,6 +21,7 @@ mod node;
 mod overview;
 mod post;
 mod probes;
+mod queues;
 mod recent;
 mod repeats;
 mod reporter;

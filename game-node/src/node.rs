@@ -99,6 +99,7 @@ impl Node {
             recent: Default::default(),
             output: config.output,
             repeats: Default::default(),
+            queues: Default::default(),
             in_fleet: config.in_fleet,
             shares_errors: config.shares_errors,
             tokio: tokio::runtime::Handle::current(),

@@ -25,6 +25,7 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
         (run.asked, run.is_probing) = (Instant::now(), request.probe);
         pb::Inspection {
             tick_micros: std::mem::take(&mut run.found.tick_micros),
+            matched: std::mem::take(&mut run.found.matched),
             probe_delay_ms: std::mem::take(&mut run.found.probe_delay_ms),
             ..run.found.clone()
         }

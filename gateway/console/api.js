@@ -15,6 +15,7 @@
  * @typedef {{ data: unknown, timers: { method: string, arguments: unknown, dueMs: number, tries: number }[] }} ServiceKey
  * @typedef {{ name: string, rows: number }} BoardListing
  * @typedef {{ key: string, score: number, rank: number, data: string }} ScoreRow
+ * @typedef {{ name: string, stats: { players: number, vacancies: number, longestWait: number, typicalWait?: number } }} Queue
  * @typedef {{ from?: string, json?: string, gap?: boolean, refusal?: string }} TailFrame
  */
 

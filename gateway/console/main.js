@@ -7,6 +7,7 @@ import { find, notify } from "./dom.js";
 import { showLists } from "./lists.js";
 import { askForSecret, takeKey } from "./login.js";
 import { refreshBoards } from "./boards.js";
+import { refreshQueues } from "./queues.js";
 import { refreshServices } from "./services.js";
 import { showSilence, showStatus } from "./status.js";
 import "./topics.js";
@@ -22,6 +23,7 @@ async function refresh() {
   showSamples(fleet);
   showLists(fleet, search);
   void refreshTree();
+  refreshQueues().catch(notify);
   refreshServices().catch(notify);
   refreshBoards().catch(notify);
 }

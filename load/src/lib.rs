@@ -13,6 +13,7 @@ mod limits;
 mod merge;
 mod peaks;
 mod plan;
+mod queues;
 mod run;
 mod spawn;
 mod summary;

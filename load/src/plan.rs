@@ -22,4 +22,6 @@ pub struct Plan {
     pub login: Login,
     pub protocol: Protocol,
     pub limits: Limits,
+    /// How long a ticket may wait in a queue.
+    pub max_wait: Duration,
 }

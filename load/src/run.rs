@@ -267,6 +267,7 @@ fn checks(watch: &Watch, swarm: &Swarm, fleet_checks: Vec<Check>) -> Vec<Check> 
         format!("{joined} got in, and there were {drops} drops on the way"),
     )];
     checks.extend(watch.checks(&tally));
+    checks.extend(watch.queues.checks(swarm.plan.max_wait));
     checks.extend(fleet_checks);
     checks
 }

@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use crate::bots::Swarm;
 use crate::checks::{Check, FLEET_CHECKS, Judge, Verdict};
 use crate::peaks::Peaks;
+use crate::queues::QueueJudge;
 use crate::tally::Tally;
 use crate::times::Times;
 
@@ -23,6 +24,7 @@ pub struct Watch {
     run: String,
     started: Instant,
     pub judge: Judge,
+    pub queues: QueueJudge,
     pub tick_times: BTreeMap<String, Times>,
     /// How late probes have been, by when they were published.
     pub probe_delays: Peaks,
@@ -40,6 +42,7 @@ impl Watch {
             run: format!("{:x}", rand::random::<u64>()),
             started: Instant::now(),
             judge: Judge::default(),
+            queues: QueueJudge::default(),
             tick_times: BTreeMap::new(),
             probe_delays: Peaks::default(),
             has_answered: false,
@@ -58,6 +61,7 @@ impl Watch {
             let (mut nodes, mut recent) = (answer.into_inner().nodes, Times::default());
             for node in &mut nodes {
                 self.note_delays(node);
+                self.queues.take(node);
                 let times = self.tick_times.entry(node.node_id.clone()).or_default();
                 for took in
                     node.tick_micros.drain(..).map(|micros| Duration::from_micros(micros.into()))

@@ -24,6 +24,8 @@ pub const MAX_FRAME_MESSAGES: usize = 1024;
 
 /// The place that players join unless they name another.
 pub const MAIN_PLACE: &str = "main";
+/// The matchmaker's service. No game's own has this name, since hidden folders are not loaded.
+pub const QUEUE_SERVICE: &str = ".queues";
 
 /// The most bytes in a [`ServerFrame::piece`].
 pub const MAX_PIECE: usize = 8 << 10;

@@ -220,12 +220,17 @@ async fn a_servers_errors_are_shown_and_only_those_of_the_test_are_counted() {
 
 #[tokio::test]
 async fn the_market_and_the_duels_pass_with_parts_that_are_slow_or_buggy() {
-    let play = async |game| {
+    let play = async |game, checks| {
         let faults = "pause-node,slow-store,runaway-script,broken-build";
         let flags = format!("--spawn examples/{game} --bots 8 --for 30s --faults {faults}");
         let (figures, code, _) = load(&flags, "").await;
-        assert_eq!((code, with_verdict(&figures, "passed").len()), (0, 7), "{}", figures["checks"]);
+        assert_eq!(
+            (code, with_verdict(&figures, "passed").len()),
+            (0, checks),
+            "{}",
+            figures["checks"]
+        );
         assert!(figures["serverScriptErrors"].as_u64() > Some(1), "nothing ran away");
     };
-    tokio::join!(play("market"), play("duels"));
+    tokio::join!(play("market", 7), play("duels", 9));
 }

@@ -22,7 +22,7 @@ fn main() {
     }
     for game in entries("examples")
         .into_iter()
-        .chain(["tests/games/probe", "tests/games/services"].map(Into::into))
+        .chain(["tests/games/probe", "tests/games/queues", "tests/games/services"].map(Into::into))
     {
         trials.extend(tests_of(&game));
     }

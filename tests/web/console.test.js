@@ -318,7 +318,8 @@ test("an operator lists, reads and calls services, whose keys stay text", async 
 
 test("an operator reads a board, whose keys stay text, and removes a cheat", async (t) => {
   const { link, admin } = await dev(t, "tests/games/services");
-  for (const key of ["ann", MARKUP, MARKUP]) await fleetCommand(admin, "call", "bank", "wins", "award", JSON.stringify(key));
+  for (const key of ["ann", MARKUP, MARKUP])
+    await fleetCommand(admin, "call", "bank", "wins", "award", JSON.stringify(key));
   const page = await open(t, link);
   await sees(page, "#scores .row:first-child", MARKUP);
   await page.getByLabel("Key on the board").fill("ann");
@@ -328,4 +329,16 @@ test("an operator reads a board, whose keys stay text, and removes a cheat", asy
   await page.locator("#scores").getByRole("button", { name: "Remove" }).first().click();
   await page.locator("#confirm").getByRole("button", { name: "Remove" }).click();
   await sees(page, "#scores [aria-current] [data-field=rank]", "1");
+});
+
+test("the console and the metrics show a queue", async (t) => {
+  const { link } = await dev(t, "examples/duels", "--bots", "5");
+  const page = await open(t, link);
+  await sees(page, "#queues", "typically");
+  await sees(page, "#queues", "doubles");
+  const metrics = await (await fetch(new URL("/metrics", link))).text();
+  assert.match(metrics, /outrigger_queue_tickets_total\{queue="doubles",status="matched"\} [1-9]/);
+  assert.match(metrics, /outrigger_queue_wait_seconds_bucket\{queue="doubles",le="60"\} [1-9]/);
+  assert.match(metrics, /outrigger_queue_players\{queue="doubles"\} \d/);
+  await shoot(page, "queues");
 });

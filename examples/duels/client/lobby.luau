@@ -1,9 +1,9 @@
 --!strict
--- Catches its breath, and asks for a duel.
+-- Catches its breath, and asks for a duel: most often with a partner.
 
 local function askSoon()
 	task.wait(1)
-	world.duel:fireServer()
+	world.duel:fireServer(math.random() < 0.75)
 end
 
 Net.AddEvent("noMatch", function(why: string)

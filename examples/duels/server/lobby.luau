@@ -1,43 +1,44 @@
 --!strict
--- Pairs up the players who ask for a duel, and sends each pair to a private server.
+-- Queues the players who ask for a duel, alone or in pairs. Those with like numbers of wins meet.
 
-local PARTY_SIZE = 2
+local PARTNER_TIME = 1
 
-local queue: { Player } = {}
+local doubles, wins = game.fleet:queue("doubles"), leaderboard("wins")
+-- A player who wants a partner, and has none yet.
+local single: Player? = nil
 
-local function startMatch(party: { Player })
-	local serverId = game.fleet:reserve("match", { data = { target = math.random(3, 6) } })
-	game.fleet:transfer(party, { serverId = serverId, data = { lobby = game.serverId } })
-end
-
-local function enqueue(player: Player)
-	if table.find(queue, player) then
-		return
-	end
-	table.insert(queue, player)
-	if #queue < PARTY_SIZE then
-		return
-	end
-	local party = queue
-	queue = {}
-	local ok, problem = pcall(startMatch, party)
-	if not ok then
-		-- Nobody has moved, so they can all ask again.
-		Net.SendToPlayers(party, "noMatch", problem)
+local function play(party: { Player })
+	local _, reason = pcall(function(): string
+		local _, row = wins:rank(party[1].id)
+		local status, reason = doubles:join(party, { skill = if row then row.score else 0 }):wait()
+		return if status == "matched" then "" else reason
+	end)
+	for _, player in party do
+		if reason ~= "" and game.players:byId(player.id) then
+			Net.SendToPlayer(player, "noMatch", reason)
+		end
 	end
 end
 
-world:add("Remote", { name = "duel" }).onServerPlayer:connect(enqueue)
-
-game.players.joined:connect(function(player: Player)
-	if player.transferData then
-		print(`{player.name} is back from a match that {player.transferData.winner} won`)
+world:add("Remote", { name = "duel", accepts = "bool" }).onServerPlayer:connect(function(player: Player, wantsPartner: boolean)
+	local partner = single
+	if not wantsPartner then
+		play({ player })
+	elseif partner and partner ~= player then
+		single = nil
+		play({ partner, player })
+	else
+		single = player
+		task.wait(PARTNER_TIME)
+		if single == player then
+			single = nil
+			play({ player })
+		end
 	end
 end)
 
-game.players.leaving:connect(function(player: Player)
-	local position = table.find(queue, player)
-	if position then
-		table.remove(queue, position)
+game.players.joined:connect(function(player: Player)
+	if player.transferData then
+		print(`{player.name} is back from a match that team {player.transferData.winner} won`)
 	end
 end)

@@ -1,26 +1,30 @@
 --!strict
--- Two players meet in a private match, and both get back even though their lobby has crashed.
+-- Four players of two lobbies meet in a private match. The winners get on the board, and all get back.
 
-local lobby = fleet:start()
-local players = { fleet:join("ann"), fleet:join("bob") }
+local lobbies = { fleet:start(), fleet:start() }
+local players: { TestPlayer } = {}
+for index, id in { "ann", "bob", "cat", "dan" } do
+	players[index] = fleet:join(id, { server = lobbies[index % 2 + 1] })
+end
 
-local function leave(from: TestServer): TestServer
-	repeat
-		task.wait()
-	until players[1]:server() ~= from and players[2]:server() ~= from
-	assert(players[1]:server() == players[2]:server(), "the pair was split")
+local function gatherIn(place: string): TestServer
+	for _, player in players do
+		repeat
+			task.wait()
+			local server = player:server()
+		until server and server.place == place
+	end
 	return (assert(players[1]:server()))
 end
 
-local match = leave(lobby)
-assert(match.place == "match")
-lobby:crash()
+local match = gatherIn("match")
+assert(match:run(function()
+	return #game.reservedData.teams[1] + #game.reservedData.teams[2]
+end) == 4)
 
-local newLobby = leave(match)
-assert(newLobby.place == "main")
-local winner = newLobby:run(function()
-	return game.players:list()[1].transferData.winner
-end)
-assert(winner == "ann" or winner == "bob")
-task.wait(1)
+local lobby = gatherIn("main")
+assert(lobby:run(function()
+	task.wait(0.5)
+	return #leaderboard("wins"):top(10)
+end) == 2)
 assert(not match:isOpen(), "the match has kept its slot")

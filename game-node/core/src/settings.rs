@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use outrigger_runtime::{Game, Place};
+use outrigger_runtime::{Game, Place, is_matchmaker};
 
 use crate::schedule::Schedule;
 
@@ -26,7 +26,8 @@ impl LoadedGame {
     /// Every file that the game was loaded from, by its path.
     pub fn sources(&self) -> BTreeMap<String, String> {
         let manifest = ("game.toml".to_owned(), self.manifest.clone());
-        self.game.files.clone().into_iter().chain(self.configs.clone()).chain([manifest]).collect()
+        let own = self.game.files.clone().into_iter().filter(|(path, _)| !is_matchmaker(path));
+        own.chain(self.configs.clone()).chain([manifest]).collect()
     }
 }
 

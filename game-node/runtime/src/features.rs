@@ -16,6 +16,7 @@ use crate::kernel::{self, Clock, Context, Kernel, Machine, Members, Signal, Sour
 use crate::net::Net;
 use crate::outside::Outside;
 use crate::players::{self, Players, PlayersObject};
+use crate::queues::Queues;
 use crate::remotes::{Remotes, To};
 use crate::report::{DropReason, Report};
 use crate::requests::Requests;
@@ -44,6 +45,7 @@ pub struct Features {
     pub topics: Rc<Topics>,
     pub requests: Rc<Requests>,
     pub store: Rc<Store>,
+    pub queues: Rc<Queues>,
     pub fleet: Rc<Fleet>,
     pub closing: Rc<Closing>,
     pub snippets: Rc<Snippets>,
@@ -66,6 +68,7 @@ impl Features {
         let scripts = Scripts::new(&kernel, &side, &instances, &events)?;
         let players = Players::new(&kernel, &side, &storable, &instances, &events)?;
         let remotes = Remotes::new(&kernel, &side, &outside, &instances, &players)?;
+        let queues = Queues::new(&kernel, &side, &storable, &scripts.modules);
         let features = Self {
             net: Net::new(
                 &kernel,
@@ -81,7 +84,7 @@ impl Features {
             topics: Topics::new(&kernel, &side, &storable)?,
             requests: Requests::new(&kernel, &side, &outside, &storable, &instances, &players),
             store: Store::new(&kernel, &side, &outside, &storable, &instances)?,
-            fleet: Fleet::new(&kernel, &side, &outside, &storable, &players)?,
+            fleet: Fleet::new(&kernel, &side, &outside, &storable, &players, &queues)?,
             closing: Closing::new(&kernel, &side, &scripts.resources),
             snippets: Snippets::new(&kernel, &storable, &scripts.modules),
             stepped: kernel.signals.register().source(),
@@ -94,6 +97,7 @@ impl Features {
             scripts,
             players,
             remotes,
+            queues,
             _lua: lua,
         };
         if let Role::Server { shares_errors: true, .. } = features.side.role {
@@ -111,7 +115,7 @@ impl Features {
 
     pub fn take_report(&self) -> Report {
         let (logs, errors) = self.kernel.log.take();
-        Report { logs, errors, dropped: self.side.drops.take() }
+        Report { logs, errors, dropped: self.side.drops.take(), queues: self.queues.take_news() }
     }
 
     pub fn begin_tick(&self, clock: Clock) {

@@ -13,6 +13,7 @@ use crate::Result;
 use crate::kernel::{self, Kernel, Members, Text, read_options, refuse};
 use crate::outside::{CallError, Callee, FleetRequest, Outside, Reply, Request, TransferRequest};
 use crate::players::Players;
+use crate::queues::Queues;
 use crate::side::Side;
 use crate::values::storable::Storable;
 
@@ -38,6 +39,7 @@ impl Fleet {
         outside: &Rc<Outside>,
         storable: &Rc<Storable>,
         players: &Rc<Players>,
+        queues: &Rc<Queues>,
     ) -> Result<Rc<Self>> {
         let this = Rc::new(Self {
             kernel: kernel.clone(),
@@ -54,6 +56,8 @@ impl Fleet {
             members.constant("reserve", this.asking(Self::reserve)?);
             members.constant("transfer", this.asking(Self::transfer)?);
             members.method("setInfo", |this, _, info| this.set_info(info));
+            Members::new(queues, registry)
+                .method("queue", |queues, _, Text(name)| queues.named(&name));
             Ok(())
         })?;
         Ok(this)

@@ -27,6 +27,7 @@ mod scripts;
 mod closing;
 mod fleet;
 mod logging;
+mod queues;
 mod remotes;
 mod requests;
 mod snippets;
@@ -55,7 +56,8 @@ pub use outside::{
 };
 pub use paths::{CONFIG_NAMES, Remark, read_aliases, review_requires, uses_aliases};
 pub use players::{Arrival, LeaveReason};
-pub use report::{DropReason, Report};
+pub use queues::{QueueRules, add_matchmaker, is_matchmaker};
+pub use report::{DropReason, QueueNews, Report};
 pub use runner::{Data, Effects, KeyNumber, MethodCall, MethodEnding, ServiceRunner};
 pub use server::{Condition, Server, ServerConfig, ServerTick, StartUp};
 pub use services::check_method;

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::kernel::{Level, Log};
 
@@ -34,12 +35,36 @@ impl DropReason {
     }
 }
 
+/// What the matchmaker has seen on one server.
+#[derive(Debug)]
+pub enum QueueNews {
+    Waiting {
+        queue: String,
+        tickets: u32,
+        players: u32,
+        longest: Duration,
+    },
+    Ended {
+        queue: String,
+        status: String,
+        waited: Duration,
+    },
+    /// A ticket that was made at `since` has been sent to a match `at` this time. Both are Unix times.
+    Matched {
+        players: Vec<String>,
+        server: String,
+        since: Duration,
+        at: Duration,
+    },
+}
+
 #[derive(Debug, Default)]
 pub struct Report {
     pub logs: Vec<Log>,
     /// Uncaught errors, whether or not `logs` had room for them.
     pub errors: u64,
     pub dropped: BTreeMap<DropReason, u64>,
+    pub queues: Vec<QueueNews>,
 }
 
 impl From<Log> for Report {
@@ -50,7 +75,10 @@ impl From<Log> for Report {
 
 impl Report {
     pub fn is_empty(&self) -> bool {
-        self.logs.is_empty() && self.errors == 0 && self.dropped.is_empty()
+        self.logs.is_empty()
+            && self.errors == 0
+            && self.dropped.is_empty()
+            && self.queues.is_empty()
     }
 
     pub fn first_error(&self) -> Option<&str> {

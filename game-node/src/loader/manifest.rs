@@ -1,13 +1,12 @@
 //! `game.toml`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use humantime_serde::Serde;
 use outrigger_proto::MAIN_PLACE;
-use outrigger_runtime::{Game, Limits, Place, check_method, is_for_clients};
+use outrigger_runtime::{Game, Limits, Place, QueueRules, check_method, is_for_clients};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -15,12 +14,11 @@ use outrigger_node_core::{PlaceSettings, Schedule};
 use outrigger_store_core::ServiceKey;
 
 use super::LoadError;
+use super::queues::{self, QueueTable};
+use super::reader::{DAY, Key, Reader};
 
 const PUBLIC_GRACE: Duration = Duration::from_secs(30);
 const PRIVATE_GRACE: Duration = Duration::from_secs(5 * 60);
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
-type Key<T> = Option<Spanned<T>>;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +48,8 @@ macro_rules! place_keys {
             places: BTreeMap<Spanned<String>, PlaceTable>,
             #[serde(default)]
             schedules: BTreeMap<Spanned<String>, ScheduleTable>,
+            #[serde(default)]
+            queues: BTreeMap<Spanned<String>, QueueTable>,
             $($key: Key<$type>,)*
         }
 
@@ -94,6 +94,7 @@ pub struct Settings {
     pub limits: Limits,
     pub places: BTreeMap<String, PlaceSettings>,
     pub schedules: BTreeMap<String, Schedule>,
+    pub queues: BTreeMap<String, QueueRules>,
 }
 
 /// `game` is what the file's paths and resources are checked against.
@@ -142,17 +143,14 @@ pub fn read(text: &str, game: &Game) -> Result<Settings, LoadError> {
     };
     let schedules =
         manifest.schedules.into_iter().map(|(name, table)| reader.schedule(name, table));
+    let queues = manifest.queues.into_iter().map(|it| queues::read(&reader, it, &places));
     Ok(Settings {
+        queues: queues.collect::<Result<_, _>>()?,
         name: manifest.name,
         limits,
         places,
         schedules: schedules.collect::<Result<_, _>>()?,
     })
-}
-
-struct Reader<'a> {
-    text: &'a str,
-    game: &'a Game,
 }
 
 impl Reader<'_> {
@@ -219,15 +217,13 @@ impl Reader<'_> {
                 .find_map(|name| self.game.find(&format!("{side}/{name}")));
             return Ok(found.map(str::to_owned));
         };
-        let written = path.get_ref().replace('\\', "/");
-        let why = match self.game.find(written.trim_start_matches("./")) {
-            None => "there is no such script",
-            Some(found) if side == "client" && !is_for_clients(found) => {
-                "it must be in a client or shared folder"
-            }
-            Some(found) => return Ok(Some(found.to_owned())),
-        };
-        Err(self.fault(path.span().start, &format!("{side} = {:?}: {why}", path.get_ref())))
+        let found = self.file(side, &path)?;
+        if side == "client" && !is_for_clients(found) {
+            let why =
+                format!("client = {:?}: it must be in a client or shared folder", path.get_ref());
+            return Err(self.fault(path.span().start, &why));
+        }
+        Ok(Some(found.to_owned()))
     }
 
     fn resources(&self, chosen: Key<BTreeSet<String>>) -> Result<BTreeSet<String>, LoadError> {
@@ -239,25 +235,5 @@ impl Reader<'_> {
             }
             None => Ok(chosen.into_inner()),
         }
-    }
-
-    fn within<T, V: PartialOrd>(
-        &self,
-        key: Key<T>,
-        value: fn(T) -> V,
-        range: RangeInclusive<V>,
-        rule: &str,
-    ) -> Result<Option<V>, LoadError> {
-        let Some(key) = key else { return Ok(None) };
-        let (offset, value) = (key.span().start, value(key.into_inner()));
-        if range.contains(&value) { Ok(Some(value)) } else { Err(self.fault(offset, rule)) }
-    }
-
-    fn fault(&self, offset: usize, why: &str) -> LoadError {
-        LoadError::Manifest { line: self.line_at(offset), why: why.to_owned() }
-    }
-
-    fn line_at(&self, offset: usize) -> usize {
-        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
     }
 }

@@ -4,6 +4,8 @@ mod error;
 mod exposure;
 mod files;
 mod manifest;
+mod queues;
+mod reader;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,8 +13,8 @@ use std::sync::Arc;
 
 use outrigger_node_core::LoadedGame;
 use outrigger_runtime::{
-    Game, Place, Remark, SERVICES, is_for_clients, is_in_package, read_aliases, review_requires,
-    syntax_errors, uses_aliases,
+    Game, Place, Remark, SERVICES, add_matchmaker, is_for_clients, is_in_package, read_aliases,
+    review_requires, syntax_errors, uses_aliases,
 };
 use sha2::{Digest, Sha256};
 
@@ -148,6 +150,7 @@ fn assemble(
     for (path, source) in game.files.iter().chain(&configs) {
         hash.update(format!("\0{path}\0{source}"));
     }
+    add_matchmaker(&mut game, &settings.queues);
     let folder_name =
         || Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
     Ok(LoadedGame {

@@ -74,6 +74,25 @@ fn the_manifest_sets_limits_and_places() {
 fn a_fault_in_the_manifest_gives_its_line_and_cause() {
     for (manifest, cause) in [
         ("max_player = 5", "unknown field `max_player`"),
+        ("queues.q = { place = 'a', teams = 2, team_size = 1 }", "there is no place \"a\""),
+        (
+            "queues.q = { place = 'main', teams = 2, team_size = 51 }",
+            "the max_players of \"main\" is 100",
+        ),
+        ("queues.q = { place = 'main', teams = 0, team_size = 1 }", "must be 1 to 128"),
+        (
+            "queues.q = { place = 'main', teams = 2, team_size = 1, skill_range = nan }",
+            "skill_range must be",
+        ),
+        (
+            "queues.q = { place = 'main', teams = 2, team_size = 1, widen_per_second = 1 }",
+            "needs a skill_range",
+        ),
+        (
+            "queues.q = { place = 'main', teams = 2, team_size = 1, min_players = 3 }",
+            "must be 1 to 2",
+        ),
+        ("queues.q = { place = 'main', teams = 2, team_size = 1, accept = 'a' }", "no such script"),
         ("tick_rate = 129", "tick_rate must be 1 to 128"),
         ("tick_rate = \"fast\"", "invalid type"),
         ("max_players = 0", "at least 1"),

@@ -179,7 +179,9 @@ async fn keep(
                                 StoreError::Refused(_) => Fault::Failed,
                             });
                         let finished = Message::Input(Input::Finished(job, result));
-                        drop(address.upgrade().map(|address| address.send(finished)));
+                        if let Some(address) = address.upgrade() {
+                            let _ = address.send(finished);
+                        }
                     });
                 }
             }

@@ -37,10 +37,10 @@ macro_rules! files {
     };
 }
 
-const FILES: [(&str, &str, &str); 15] = files! {
+const FILES: [(&str, &str, &str); 16] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
-    "text/javascript": "api.js", "boards.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "services.js", "status.js", "topics.js", "tree.js";
+    "text/javascript": "api.js", "boards.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "queues.js", "services.js", "status.js", "topics.js", "tree.js";
 };
 
 struct Console {
@@ -112,6 +112,7 @@ pub fn routes(
         .route("/services", post(services::list))
         .route("/read", post(services::read))
         .route("/call", post(services::call))
+        .route("/queues", post(services::queues))
         .route("/boards", post(boards::list))
         .route("/scores", post(boards::read))
         .route("/remove-score", post(boards::remove))

@@ -1,10 +1,10 @@
-//! The console's calls about services.
+//! The console's calls about services, of which the matchmaker is one.
 
 use axum::Json;
 use axum::extract::State;
 use outrigger_proto::{self as pb, admin_server::Admin};
 use serde_json::{Value, json};
-use tonic::Request;
+use tonic::{Code, Request};
 
 use super::{Arguments, Failure, Shared};
 
@@ -39,6 +39,18 @@ pub async fn call(
         ..Default::default()
     });
     Ok(Json(console.admin.call_service(request).await?.into_inner().results_json))
+}
+
+pub async fn queues(State(console): Shared) -> Result<Json<Value>, Failure> {
+    let (service, method) = (pb::QUEUE_SERVICE.to_owned(), "all".to_owned());
+    let request = Request::new(pb::CallServiceRequest { service, method, ..Default::default() });
+    let results = match console.admin.call_service(request).await {
+        Err(status) if matches!(status.code(), Code::NotFound | Code::FailedPrecondition) => {
+            return Ok(Json(json!([])));
+        }
+        results => results?.into_inner().results_json,
+    };
+    Ok(Json(serde_json::from_str::<Value>(&results).unwrap_or_default()[0].clone()))
 }
 
 /// A key as the page and `fleet read --json` get it.

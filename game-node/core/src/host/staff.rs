@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use outrigger_proto::{self as pb, envelope, read_service_response};
+use outrigger_proto::{self as pb, QUEUE_SERVICE, envelope, read_service_response};
 use outrigger_runtime::{CallError, ServiceCall, check_method};
 use outrigger_store_core::{Found, PAGE, Query, ServiceCallId, ServiceKey};
 use tonic::Status;
@@ -49,7 +49,8 @@ impl Staff {
         }
         let errand = match request {
             StaffRequest::List(request) if request.service.is_empty() => {
-                let names = game.game.services().into_iter().map(str::to_owned).collect();
+                let own = game.game.services().into_iter().filter(|name| *name != QUEUE_SERVICE);
+                let names = own.map(str::to_owned).collect();
                 return Ok(Errand::Done(StaffReply::List(pb::ListServicesResponse {
                     names,
                     has_more: false,

@@ -132,6 +132,7 @@ impl ServiceRunner {
         store::set_leaderboard(&features.store, Rc::new(write))?;
         SERVER_GLOBALS.into_iter().try_for_each(|name| kernel.globals.raw_remove(name))?;
         features.begin_tick(clock);
+        features.queues.connect()?;
         let (modules, awake, running, ended, endings) = Default::default();
         Ok(Self { effects, metatable_for, modules, awake, running, ended, endings, features })
     }

@@ -61,6 +61,7 @@ impl Entrance {
             return;
         }
         self.since = features.kernel.time.now();
+        features.kernel.log.or_log(features.queues.start());
         features.scripts.modules.run_main(self.place.server_script.as_deref());
         if !self.has_failed(features) {
             // A failure has been logged, and the rest still start.

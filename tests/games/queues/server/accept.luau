@@ -1,0 +1,5 @@
+return function(match)
+	local one, other = match.teams[1][1], match.teams[2][1]
+	assert(one.data.clan ~= "bad" and other.data.clan ~= "bad", "a bad clan")
+	return one.data.clan ~= other.data.clan
+end

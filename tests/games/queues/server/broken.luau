@@ -1,0 +1,1 @@
+assert(store("settings"):get("isMended"), "this place is broken")
