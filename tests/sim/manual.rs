@@ -56,6 +56,12 @@ fn services() {
     run_on_a_fleet(include_str!("../../docs/services.md"), "");
 }
 
+#[test]
+fn matchmaking() {
+    let page = include_str!("../../docs/matchmaking.md");
+    run_on_a_fleet(page, page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+}
+
 fn run_page(page: &str) {
     for (heading, files) in games_of(page) {
         let mut world = World::with(config(&files));
