@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use outrigger_proto as pb;
 
-use crate::checks::Check;
+use crate::checks::{Check, Verdict};
 
 /// A ticket may seem this much older than it is, since nodes' clocks differ.
 const CLOCK_DOUBT_MS: u64 = 250;
@@ -47,14 +47,18 @@ impl QueueJudge {
         let Some(longest) = self.longest else { return Vec::new() };
         let waited = format!("the longest wait was {:.1} s", longest.as_secs_f64());
         let too_long = (longest > max_wait).then(|| format!("{waited}, which is over --max-wait"));
-        vec![
+        let mut checks = vec![
             Check::new(
                 "nobody is matched twice",
                 self.doubled.clone(),
                 format!("{} tickets matched", self.matched),
             ),
             Check::new("no ticket waits for ever", too_long, waited),
-        ]
+        ];
+        if self.matched == 0 {
+            checks[0].verdict = Verdict::Skipped;
+        }
+        checks
     }
 }
 

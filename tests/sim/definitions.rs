@@ -19,6 +19,7 @@ local samples = {
 	UDim2 = udim2(1, 2, 3, 4), Quat = quat.identity(), CFrame = cframe.identity(),
 	Signal = game.stepped, Connection = game.stepped:connect(type), Instance = world:add("Folder"),
 	Player = player, Players = game.players, Fleet = game.fleet, Game = game, Messaging = messaging,
+	Leaderboard = leaderboard("b"), Queue = game.fleet:queue("q"), Ticket = game.fleet:queue("q"):join(player),
 	Store = store("s"), Session = store("s"):session("k"), Subscription = messaging:subscribe("t", type), ResourceHandle = Resources.GetAll()[1],
 }
 for class in string.gmatch(CLASSES, "%w+") do
@@ -101,8 +102,12 @@ fn the_definitions_declare_all_that_scripts_have_and_nothing_else() {
     let classes =
         Vec::from_iter(Class::all().filter(|it| it.is_creatable()).map(Class::name)).join(" ");
     let probe = format!("local WORDS, CLASSES = '{words}', '{classes}'\n{PROBE}");
-    let mut world =
-        World::with(config(&[("server/main.luau", &probe), ("resources/r/server/a.luau", "")]));
+    let files = [("server/main.luau", &*probe), ("resources/r/server/a.luau", "")];
+    let manifest = ("game.toml", "queues.q = { place = 'main', teams = 2, team_size = 1 }");
+    let folder = crate::fleet::harness::folder_with(&[files[0], files[1], manifest]);
+    let mut config = config(&files);
+    config.game = outrigger_node::load(folder.path()).unwrap().game;
+    let mut world = World::with(config);
     world.server(0).join("ann");
     world.run(0.2);
     let sim = world.server(0);

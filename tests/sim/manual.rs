@@ -38,9 +38,9 @@ fn assert_prints(heading: &str, files: &[(&str, &str)], side: &str, mut printed:
 
 /// For a page whose examples need a whole fleet. Only what servers print is checked.
 fn run_on_a_fleet(page: &str, manifest: &str) {
+    let others = [("game.toml", manifest), ("server/main.luau", "")];
     for (heading, files) in games_of(page) {
-        let folder =
-            crate::fleet::harness::folder_with(&[&files[..], &[("game.toml", manifest)]].concat());
+        let folder = crate::fleet::harness::folder_with(&[&others, &files[..]].concat());
         let (game, path) =
             (outrigger_node::load(folder.path()).unwrap().into(), "tests/a.test.luau");
         let tests = [(path.into(), "fleet:join('ann') task.wait(5)".into())].into();

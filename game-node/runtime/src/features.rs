@@ -68,7 +68,7 @@ impl Features {
         let scripts = Scripts::new(&kernel, &side, &instances, &events)?;
         let players = Players::new(&kernel, &side, &storable, &instances, &events)?;
         let remotes = Remotes::new(&kernel, &side, &outside, &instances, &players)?;
-        let queues = Queues::new(&kernel, &side, &storable, &scripts.modules);
+        let queues = Queues::new(&kernel, &side, &storable, &scripts.modules, &players);
         let features = Self {
             net: Net::new(
                 &kernel,

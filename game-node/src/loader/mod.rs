@@ -150,7 +150,8 @@ fn assemble(
     for (path, source) in game.files.iter().chain(&configs) {
         hash.update(format!("\0{path}\0{source}"));
     }
-    add_matchmaker(&mut game, &settings.queues);
+    let seats = settings.places.iter().map(|(name, it)| (&**name, it.max_players));
+    add_matchmaker(&mut game, &settings.queues, seats.collect());
     let folder_name =
         || Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
     Ok(LoadedGame {

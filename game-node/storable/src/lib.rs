@@ -36,6 +36,8 @@ pub const TOO_DEEP: &str = "tables are nested too deep: the limit is 32 levels";
 /// How large a value may be, which depends on where it goes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Size {
+    /// The data of a score or of a ticket.
+    Note,
     Mail,
     Message,
     Stored,
@@ -44,6 +46,7 @@ pub enum Size {
 impl Size {
     pub fn max_bytes(self) -> usize {
         match self {
+            Self::Note => 1 << 10,
             Self::Mail => 64 << 10,
             Self::Message => 256 << 10,
             Self::Stored => 4 << 20,
@@ -57,6 +60,7 @@ impl Size {
 
     pub fn refusal(self) -> &'static str {
         match self {
+            Self::Note => "too large: the limit is 1 KB as JSON",
             Self::Mail => "too large: the limit is 64 KB as JSON",
             Self::Message => "too large: the limit is 256 KB as JSON",
             Self::Stored => "too large: the limit is 4 MB as JSON",

@@ -141,8 +141,10 @@ pub struct Refusal {
     pub rejected_mail: BTreeSet<Key>,
     /// Likewise for the changes to services' keys.
     pub rejected_services: BTreeSet<ServiceKey>,
-    /// Likewise for boards, by name. They may also have been locked for too long.
+    /// Likewise for boards, by name.
     pub rejected_boards: BTreeSet<String>,
+    /// Those that another transaction has had for too long.
+    pub busy_boards: BTreeSet<String>,
     /// Boards as a submission has named them, which have the other order.
     pub misordered: BTreeSet<Board>,
 }
@@ -196,6 +198,8 @@ pub enum Failure {
     Rejected(Key),
     #[error("failed: the database refuses to change the board {0:?}")]
     RejectedBoard(String),
+    #[error("busy: something else keeps the board {0:?} locked")]
+    BusyBoard(String),
     #[error("failed: the board {0:?} has rows in the other order")]
     OtherOrder(String),
 }

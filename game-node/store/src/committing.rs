@@ -159,7 +159,10 @@ impl Committing<'_> {
                 (Change::Service(key), Obstacle::Rejected) => {
                     _ = refusal.rejected_services.insert(key.clone())
                 }
-                (Change::Board(name), _) => _ = refusal.rejected_boards.insert(name.to_owned()),
+                (Change::Board(name), Obstacle::Rejected) => {
+                    _ = refusal.rejected_boards.insert(name.to_owned())
+                }
+                (Change::Board(name), _) => _ = refusal.busy_boards.insert(name.to_owned()),
                 (Change::Mail(_) | Change::Service(_), _) => {}
             }
         }

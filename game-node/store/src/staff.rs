@@ -139,6 +139,9 @@ async fn commit_through(mut handle: StoreHandle, commit: Commit) -> Result<(), F
         if let Some(failure) = commit.boards.iter().find_map(|it| refusal.of_board(&it.board)) {
             return Err(failure);
         }
+        if let Some(name) = refusal.busy_boards.first().filter(|_| Instant::now() >= deadline) {
+            return Err(Failure::BusyBoard(name.clone()));
+        }
         for (key, obstacle) in refusal.writes {
             match obstacle {
                 Obstacle::Held(lease) if !lease.has_lapsed => return Err(Failure::Locked(key)),

@@ -106,24 +106,59 @@ async fn a_board_agrees_with_a_sorted_list(database: Database) {
     assert_eq!(real.boards(String::new()).await.unwrap(), []);
 }
 
+/// Bands are cut and joined meanwhile, and each commit also changes a second board, which some delete.
 async fn adds_from_many_leases_are_neither_lost_nor_doubled(database: Database) {
     let real = &open(&database, 4).await;
     let writers = (1..=4).map(async |fence| {
         for number in 1..=10 {
-            let adds = || {
-                (0..300)
-                    .map(|key| change((key * number).to_string(), Some((Mode::Add, 1.0))))
-                    .collect()
-            };
+            let mut changes = Vec::from_iter(
+                (0..300).map(|key| change((key * number).to_string(), Some((Mode::Add, 1.0)))),
+            );
+            let board = Board { name: ["a", "c"][number as usize % 2].into(), order: None };
+            let edit =
+                if number % 5 == fence { BoardEdit::Delete } else { changes[0].edit.clone() };
+            changes.insert(fence as usize % 2 * 300, BoardChange { board, edit });
             // As after an answer that was lost.
-            tokio::join!(commit(real, fence, number, adds()), commit(real, fence, number, adds()));
+            tokio::join!(
+                commit(real, fence, number, changes.clone()),
+                commit(real, fence, number, changes)
+            );
         }
     });
     futures_util::future::join_all(writers).await;
-    let read = async |skip| real.rows("b".into(), Window::Top { skip, count: 1000 }).await.unwrap();
-    let rows = [read(0).await, read(1000).await, read(2000).await].concat();
+    let read = async |window| real.rows("b".into(), window).await.unwrap();
+    let rows = [
+        read(Window::Top { skip: 0, count: 1000 }).await,
+        read(Window::Top { skip: 1000, count: 1000 }).await,
+    ]
+    .concat();
     assert_eq!(rows.iter().map(|row| row.score).sum::<f64>(), 4.0 * 10.0 * 300.0);
-    assert_eq!(real.boards(String::new()).await.unwrap()[0].rows, rows.len() as u64);
+    for row in rows.iter().step_by(100) {
+        assert_eq!(read(Window::At(row.key.clone())).await, std::slice::from_ref(row));
+    }
+}
+
+#[tokio::test]
+async fn a_score_outwaits_a_lock_on_its_board() {
+    let postgres = Postgres::start().await;
+    let script = "local board = leaderboard('b')
+        board:submit('ann', 1)
+        print('made')
+        repeat task.wait(0.1) until store('s'):get('go')
+        task.wait(1)
+        print('added', pcall(board.submit, board, 'ann', 1, 'add'))";
+    let (node, database) =
+        (run_script(script, &postgres.url()).await, Database::at(postgres.url()));
+    node.process.line("made").await;
+    database.ask("set s go 1").await.unwrap();
+    postgres
+        .sql("BEGIN; UPDATE outrigger_boards SET sign = sign; SELECT pg_sleep(5.5); COMMIT")
+        .await;
+    node.process.line("added").await;
+    eventually("the score", async || {
+        (database.ask("board b").await.ok()? == "1\tann\t2").then_some(())
+    })
+    .await;
 }
 
 async fn scripts_and_staff_share_boards(database: Database) {

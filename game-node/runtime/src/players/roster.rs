@@ -55,6 +55,8 @@ pub struct PlayerState {
     pub claims_json: String,
     pub transfer_json: String,
     pub latency: Duration,
+    /// When that was last measured.
+    pub ponged: Option<Duration>,
     id: PlayerId,
     net_id: u32,
 }
@@ -142,6 +144,7 @@ impl Roster {
             claims_json: identity.claims_json,
             transfer_json: data_json,
             latency: Duration::ZERO,
+            ponged: None,
             id,
             net_id,
         };

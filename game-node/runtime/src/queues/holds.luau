@@ -5,6 +5,7 @@
 -- the visit, so nothing that happens elsewhere can put a player in two matches.
 
 local Peers = require("./peers")
+local settings = require("./settings")
 
 type Hold = { ticket: string, origin: string, isGoing: boolean? }
 
@@ -21,7 +22,9 @@ end
 function Peers.handlers.hold(wish: { player: string, ticket: string, origin: string }): { server: string?, refusal: string? }
 	local id, old = wish.player, holds[wish.player]
 	if wish.origin ~= game.serverId and isMatch() then
-		return { refusal = `refused: "{id}" is in a match` }
+		return { server = game.serverId, refusal = `refused: "{id}" is in a match` }
+	elseif old and old.ticket == wish.ticket then
+		return { server = game.serverId }
 	elseif old then
 		local isLive, problem = Peers.ask({ serverId = old.origin }, "isLive", old.ticket, ASK_TIME)
 		if problem and not string.find(problem, "^unknown:") then
@@ -45,7 +48,15 @@ local function holdsAll(group: { ticket: string, players: { string } }): boolean
 	end
 	return true
 end
-Peers.handlers.holdsAll = holdsAll
+
+function Peers.handlers.check(group: { ticket: string, players: { string } }): "ready" | "silent" | "missing"
+	for _, id in group.players do
+		if settings.native.isSilent(id) then
+			return "silent"
+		end
+	end
+	return if holdsAll(group) then "ready" else "missing"
+end
 
 -- Gives true if the players are on their way, and otherwise why not.
 function Peers.handlers.send(order: { ticket: string, players: { string }, server: string, data: any }): boolean | string
@@ -63,7 +74,7 @@ function Peers.handlers.send(order: { ticket: string, players: { string }, serve
 	for _, hold in theirs do
 		hold.isGoing = hasMoved
 	end
-	return hasMoved or string.match(problem, "%l+: .*") or problem
+	return hasMoved or Peers.reasonOf(problem)
 end
 
 game.players.leaving:connect(function(player: Player, reason: LeavingReason?)

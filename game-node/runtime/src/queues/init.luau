@@ -40,6 +40,8 @@ local SERVER_SILENCE = 3
 local PROPOSAL_TIME = 3
 local PLACE_TIME = 60
 local RECENT_WAITS = 100
+-- How long the tickets rest over which the accept function has run out of time.
+local OVERRUN_REST = 10
 
 local queue = {}
 
@@ -107,28 +109,33 @@ local function lineUp(state: State): ({ Entry }, { Entry })
 	return tickets, vacancies
 end
 
-local function judgeFor(name: string): (teams: { { Entry } }) -> boolean
-	local loadAccept = settings.queues[name].loadAccept
-	return function(teams: { { Entry } }): boolean
-		if not loadAccept then
-			return true
+local function describe(teams: { { Entry } }): unknown
+	local match: { pool: string, teams: { { any } } } = { pool = teams[1][1].pool, teams = {} }
+	for index, team in teams do
+		match.teams[index] = {}
+		for _, entry in team do
+			local players, waited = table.clone(entry.players), game:now() - entry.since
+			table.insert(match.teams[index], { players = players, skill = entry.skill, data = entry.data, waited = waited })
 		end
-		local match: { pool: string, teams: { { any } } } = { pool = teams[1][1].pool, teams = {} }
-		for index, team in teams do
-			match.teams[index] = {}
-			for _, entry in team do
-				local players, waited = table.clone(entry.players), game:now() - entry.since
-				table.insert(match.teams[index], { players = players, skill = entry.skill, data = entry.data, waited = waited })
-			end
-		end
-		local hasRun, verdict = pcall(function(): any
-			return loadAccept()(match)
-		end)
-		if not hasRun then
-			settings.native.logError(`the accept function of the queue "{name}" has failed, which is a refusal: {verdict}`)
-		end
-		return hasRun and verdict ~= nil and verdict ~= false
 	end
+	return match
+end
+
+-- Asks the studio's function, in a thread of its own so that an endless loop ends only that.
+local function judge(name: string, teams: { { Entry } }): boolean?
+	local verdict: boolean? = nil
+	local function refuse(why: any)
+		settings.native.logError(`the accept function of the queue "{name}" has failed, which is a refusal: {why}`)
+		verdict = false
+	end
+	local thread = task.spawn(xpcall, function()
+		verdict = not not settings.queues[name].loadAccept()(describe(teams))
+	end, refuse)
+	if coroutine.status(thread) ~= "dead" then
+		task.cancel(thread)
+		refuse("it cannot wait")
+	end
+	return verdict
 end
 
 local function propose(entries: { Entry }): { any }
@@ -141,13 +148,26 @@ end
 
 local function runPass(name: string, state: State, most: number): { any }
 	local began = os.clock()
-	local lastBreath = began
+	local lastBreath, hasOverrun = began, false
 	sweep(state)
 	local matches: { { { Entry } } }, replacements: { [Entry]: { Entry } } = search({
 		rules = settings.queues[name],
 		now = game:now(),
 		most = most,
-		accepts = judgeFor(name),
+		accepts = function(teams: { { Entry } }): boolean
+			if hasOverrun or not settings.queues[name].loadAccept then
+				return not hasOverrun
+			end
+			local asked = os.clock()
+			local verdict = judge(name, teams)
+			hasOverrun = not verdict and os.clock() > asked + settings.scriptTimeout / 2
+			for _, team in if hasOverrun then teams else {} do
+				for _, entry in team do
+					entry.rest = game:now() + OVERRUN_REST
+				end
+			end
+			return verdict == true
+		end,
 		breathe = function()
 			if os.clock() > lastBreath + settings.scriptTimeout / 3 then
 				task.wait()
@@ -193,6 +213,8 @@ function queue.sync(self: Self, serverId: string, serial: number, changes: { [st
 			entry.id, entry.server, entry.rest = id, serverId, game:now() + entry.rest
 			entry.party = `{entry.pool}\0{table.concat(entry.players, "\0")}`
 			entry.since = if old then old.since else entry.since
+			-- A vacancy's server may not yet have heard of the proposal for it.
+			entry.rest = if #server.replacements > 0 and old then math.max(old.rest, entry.rest) else entry.rest
 			server.entries[id] = entry
 		elseif old then
 			server.entries[id] = nil

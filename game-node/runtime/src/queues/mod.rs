@@ -16,23 +16,27 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mlua::{Table, Value};
+use outrigger_proto::PlayerId;
 use outrigger_storable::Size;
 
 use crate::Result;
 use crate::kernel::{self, Kernel, Text, refuse};
+use crate::players::Players;
 use crate::report::QueueNews;
 use crate::scripts::Modules;
 use crate::side::Side;
 use crate::values::storable::Storable;
 pub use rules::{QueueRules, add_matchmaker, is_matchmaker};
 
-const MAX_DATA_BYTES: usize = 1024;
+/// A client answers a ping every three seconds.
+const SILENCE: Duration = Duration::from_millis(4500);
 
 pub struct Queues {
     kernel: Rc<Kernel>,
     side: Rc<Side>,
     storable: Rc<Storable>,
     modules: Rc<Modules>,
+    players: Rc<Players>,
     news: RefCell<Vec<QueueNews>>,
 }
 
@@ -42,10 +46,18 @@ impl Queues {
         side: &Rc<Side>,
         storable: &Rc<Storable>,
         modules: &Rc<Modules>,
+        players: &Rc<Players>,
     ) -> Rc<Self> {
         let (kernel, side, storable, modules) =
             (kernel.clone(), side.clone(), storable.clone(), modules.clone());
-        Rc::new(Self { kernel, side, storable, modules, news: RefCell::default() })
+        Rc::new(Self {
+            kernel,
+            side,
+            storable,
+            modules,
+            players: players.clone(),
+            news: RefCell::default(),
+        })
     }
 
     /// Gives the matchmaker what it cannot do in Luau.
@@ -53,6 +65,7 @@ impl Queues {
         let Some(settings) = self.module("settings")? else { return Ok(()) };
         let functions = [
             ("copyData", self.kernel.function(self, Self::copy_data)?),
+            ("isSilent", self.kernel.function(self, Self::is_silent)?),
             ("logError", self.kernel.function(self, Self::log_error)?),
             ("noteWaiting", self.kernel.function(self, Self::note_waiting)?),
             ("noteEnding", self.kernel.function(self, Self::note_ending)?),
@@ -87,12 +100,15 @@ impl Queues {
     }
 
     fn copy_data(&self, data: Value) -> Result<Value> {
-        match self.storable.encode(&data, "data", Size::Mail)? {
-            json if json.len() > MAX_DATA_BYTES => {
-                refuse!("data: too large: the limit is 1 KB as JSON")
-            }
-            json => self.storable.decode(&json),
-        }
+        self.storable.decode(&self.storable.encode(&data, "data", Size::Note)?)
+    }
+
+    /// Whether the player's link seems to be broken.
+    fn is_silent(&self, Text(id): Text) -> Result<bool> {
+        let Players { directory, roster, .. } = &*self.players;
+        let heard =
+            directory.by_id(&PlayerId::new(id)).and_then(|it| roster.with(it, |it| it.ponged)?);
+        Ok(heard.is_some_and(|at| self.kernel.time.now() > at + SILENCE))
     }
 
     fn log_error(&self, Text(text): Text) -> Result<()> {

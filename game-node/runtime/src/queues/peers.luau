@@ -13,6 +13,11 @@ messaging:handle(REQUEST, function(message: { name: string, body: any }): ...any
 	return handlers[message.name](message.body)
 end)
 
+-- An error of the engine's, without the line that met it.
+function Peers.reasonOf(problem: string): string
+	return string.match(problem, "%l+: .*") or problem
+end
+
 -- Gives the answer, or nothing and the error. It waits only if `to` is another server's.
 function Peers.ask(to: { serverId: string?, playerId: string? }, name: string, body: any, seconds: number): (any, string?)
 	if to.serverId == game.serverId or (to.playerId and game.players:byId(to.playerId)) then
@@ -24,7 +29,7 @@ function Peers.ask(to: { serverId: string?, playerId: string? }, name: string, b
 	if hasAnswered then
 		return answer, nil
 	end
-	return nil, string.match(answer, "%l+: .*") or answer
+	return nil, Peers.reasonOf(answer)
 end
 
 -- Runs `action` on every item at once, and waits for them all.
@@ -33,10 +38,15 @@ function Peers.forEach(items: { [any]: any }, action: any)
 	for key, item in items do
 		running += 1
 		task.spawn(function()
-			action(item, key)
+			local hasRun, problem = pcall(function(): nil
+				return action(item, key)
+			end)
 			running -= 1
 			if running == 0 and waiter then
 				task.spawn(waiter)
+			end
+			if not hasRun then
+				error(problem, 0)
 			end
 		end)
 	end

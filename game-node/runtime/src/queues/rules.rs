@@ -30,7 +30,12 @@ pub struct QueueRules {
     pub accept: Option<String>,
 }
 
-pub fn add_matchmaker(game: &mut Game, queues: &BTreeMap<String, QueueRules>) {
+/// `seats` has each place's `max_players`.
+pub fn add_matchmaker(
+    game: &mut Game,
+    queues: &BTreeMap<String, QueueRules>,
+    seats: BTreeMap<&str, u32>,
+) {
     if queues.is_empty() {
         return;
     }
@@ -53,7 +58,8 @@ pub fn add_matchmaker(game: &mut Game, queues: &BTreeMap<String, QueueRules>) {
             maxWait = {max_wait}, loadAccept = {load_accept} }},"
         );
     }
-    settings.push_str("} }");
+    let seats = seats.into_iter().map(|(place, seats)| format!("[{}] = {seats},", quoted(place)));
+    _ = write!(settings, "}}, seats = {{ {} }} }}", String::from_iter(seats));
     let files = FILES.into_iter().chain([("settings", &*settings)]);
     game.files.extend(files.map(|(name, source)| (path_of(name), source.to_owned())));
 }

@@ -5,7 +5,9 @@
 local Pool = require("./pool")
 local Teams = require("./teams")
 
-type Ticket = { pool: string, skill: number, size: number, since: number, age: number, [string]: any }
+type Ticket = { pool: string, skill: number, size: number, since: number, age: number, refused: Refused?, [string]: any }
+-- The tickets that have lately been in refused line-ups with an older one.
+type Refused = { since: number, tickets: { Ticket } }
 type Match = { { Ticket } }
 type Rules = { teams: number, teamSize: number, skillRange: number, widenPerSecond: number, minPlayers: number, settleAfter: number }
 type Pass = {
@@ -18,8 +20,10 @@ type Pass = {
 	breathe: () -> (),
 }
 
--- How many other line-ups are offered after a refusal.
-local MAX_REFUSALS = 8
+-- How many line-ups a ticket is offered in one pass.
+local MAX_TRIES = 8
+-- A ticket's refusals are remembered for a second, and a tenth more for each, so that later passes reach further.
+local MEMORY_TIME, MEMORY_TIME_EACH, MAX_REFUSED = 1, 0.1, 256
 
 local function rangeFor(pass: Pass, ticket: Ticket): number
 	return pass.rules.skillRange + pass.rules.widenPerSecond * math.max(pass.now - ticket.since, 0)
@@ -75,11 +79,27 @@ local function findMatch(pass: Pass, pool: any, first: Ticket): Match?
 	return match
 end
 
+-- Takes those that `first` has lately been refused with out of the pool, and gives their ages.
+local function setRefusedAside(pass: Pass, pool: any, first: Ticket): { number }
+	local ages: { number }, refused = {}, first.refused
+	if not refused or pass.now > refused.since + MEMORY_TIME + MEMORY_TIME_EACH * math.min(#refused.tickets, MAX_REFUSED) then
+		first.refused = nil
+		return ages
+	end
+	for _, ticket in refused.tickets do
+		if pool.tickets[ticket.age] == ticket and Pool.has(pool, ticket.age) then
+			table.insert(ages, ticket.age)
+			Pool.remove(pool, ticket.age)
+		end
+	end
+	return ages
+end
+
 -- Takes the tickets of the match that it gives out of the pool.
 local function takeMatch(pass: Pass, pool: any, first: Ticket): Match?
-	local setAside: { number } = {}
+	local setAside = setRefusedAside(pass, pool, first)
 	local taken: Match? = nil
-	for _ = 0, MAX_REFUSALS do
+	for _ = 1, MAX_TRIES do
 		local match = findMatch(pass, pool, first)
 		if not match then
 			break
@@ -100,8 +120,12 @@ local function takeMatch(pass: Pass, pool: any, first: Ticket): Match?
 			end
 			break
 		end
-		table.insert(setAside, others[math.random(#others)])
-		Pool.remove(pool, setAside[#setAside])
+		local blamed = others[math.random(#others)]
+		local refused: Refused = first.refused or { since = pass.now, tickets = {} }
+		first.refused = refused
+		table.insert(refused.tickets, pool.tickets[blamed] :: Ticket)
+		table.insert(setAside, blamed)
+		Pool.remove(pool, blamed)
 	end
 	Pool.putBack(pool, setAside)
 	return taken
@@ -112,7 +136,7 @@ local function takeReplacements(pass: Pass, pool: any, vacancy: Ticket): { Ticke
 	local taken: { Ticket } = {}
 	for _, age: number in Pool.gather(pool, vacancy.skill - range, vacancy.skill + range, 1, open) do
 		local ticket: Ticket = pool.tickets[age]
-		if ticket.size <= open then
+		if ticket.size <= open and ticket.server ~= vacancy.server then
 			open -= ticket.size
 			table.insert(taken, ticket)
 			Pool.remove(pool, age)
@@ -146,7 +170,7 @@ return function(pass: Pass, tickets: { Ticket }, vacancies: { Ticket }): ({ Matc
 		if #matches >= pass.most then
 			break
 		elseif Pool.has(pool, first.age) then
-			-- If it finds no match as the oldest, it could be in no younger ticket's either.
+			-- If no match fits it as the oldest, none of a younger ticket's would.
 			Pool.remove(pool, first.age)
 			local match = takeMatch(pass, pool, first)
 			if match then

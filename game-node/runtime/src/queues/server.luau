@@ -11,7 +11,7 @@ type Options = { skill: number?, pool: string?, data: any }
 local MAX_POOL_BYTES, MAX_ID_BYTES = 128, 256
 local MAX_SKILL = 1e15
 
-local lastTicket, lastSince = 0, 0
+local lastTicket, lastSince, isDraining = 0, 0, false
 
 local function check(holds: any, why: string, depth: number)
 	if not holds then
@@ -21,6 +21,15 @@ end
 
 local function isWhole(number: any, least: number, most: number): boolean
 	return type(number) == "number" and number % 1 == 0 and number >= least and number <= most
+end
+
+-- An object with these members, of which the `optional` ones may be nil.
+local function objectOf(what: string, members: { [string]: any }, optional: { string }): unknown
+	local function member(_: any, name: string): any
+		check(members[name] ~= nil or table.find(optional, name), `{what} has no member "{name}"`, 1)
+		return members[name]
+	end
+	return table.freeze(setmetatable({}, { __index = member }))
 end
 
 local function newTicket(queue: string, options: Options, defaults: Options): any
@@ -47,7 +56,14 @@ local function newTicket(queue: string, options: Options, defaults: Options): an
 	}
 end
 
-local function handleFor(ticket: any): unknown
+local function open(ticket: any): unknown
+	ticket.sentinel = task.delay(2 * settings.queues[ticket.queue].maxWait + 60, function() end)
+	Syncing.hurry(ticket.queue)
+	local refusal = Tickets.add(ticket)
+	if refusal then
+		error(refusal, 0)
+	end
+	Syncing.hurry(ticket.queue)
 	local shown = ticket.shown
 	shown.id = ticket.id
 	function shown.wait(): (string, string)
@@ -64,7 +80,7 @@ local function handleFor(ticket: any): unknown
 		Tickets.finish(ticket, "cancelled", "the ticket has been cancelled")
 		return shown.status ~= "matched"
 	end
-	return table.freeze(setmetatable({}, { __index = shown }))
+	return objectOf("a ticket", shown, { "reason", "serverId" })
 end
 
 local function idsOf(players: any): { string }
@@ -79,49 +95,49 @@ local function idsOf(players: any): { string }
 	return ids
 end
 
+local function endVacancies()
+	for _, ticket in if isDraining then Tickets.live else {} do
+		if ticket.team then
+			Tickets.finish(ticket, "cancelled", "the server is closing")
+		end
+	end
+end
+
 local function queueNamed(name: string): unknown
-	local queue, rules = {}, settings.queues[name]
+	local queue: { [string]: any }, rules = {}, settings.queues[name]
+	local object = objectOf("a queue", queue, {})
 
 	function queue.join(self: any, players: any, options: Options?): unknown
-		check(self == queue, "call the methods of a queue with a colon", 1)
+		check(self == object, "call the methods of a queue with a colon", 1)
 		local ticket = newTicket(name, options or {}, {})
 		ticket.players = idsOf(players)
 		ticket.size = #ticket.players
 		check(isWhole(ticket.size, 1, rules.teamSize), `a party in this queue has from 1 to {rules.teamSize} players`, 1)
-		Syncing.hurry(name)
-		local refusal = Tickets.add(ticket)
-		if refusal then
-			error(refusal, 0)
-		end
-		Syncing.hurry(name)
-		return handleFor(ticket)
+		return open(ticket)
 	end
 
 	function queue.backfill(self: any, team: number, seats: number, options: Options?): unknown
-		check(self == queue, "call the methods of a queue with a colon", 1)
+		check(self == object, "call the methods of a queue with a colon", 1)
 		check(isWhole(team, 1, rules.teams), `the team must be from 1 to {rules.teams}`, 1)
 		check(isWhole(seats, 1, rules.teamSize), `the seats must be from 1 to {rules.teamSize}`, 1)
 		local match = game.reservedData
 		local vacancy = newTicket(name, options or {}, if type(match) == "table" and match.queue == name then match else {})
 		vacancy.team, vacancy.size = team, seats
-		Tickets.add(vacancy)
-		Syncing.hurry(name)
-		return handleFor(vacancy)
+		local handle = open(vacancy)
+		endVacancies()
+		return handle
 	end
 
 	function queue.stats(): unknown
 		return service(settings.service, name, { saveFirst = false }):stats()
 	end
 
-	return table.freeze(queue)
+	return object
 end
 
 game.draining:connect(function()
-	for _, ticket in Tickets.live do
-		if ticket.team then
-			Tickets.finish(ticket, "cancelled", "the server is closing")
-		end
-	end
+	isDraining = true
+	endVacancies()
 end)
 
 local queues: { [string]: unknown } = {}

@@ -5,11 +5,14 @@ local Peers = require("./peers")
 local Tickets = require("./tickets")
 local settings = require("./settings")
 
--- A ticket, by its id and its server's. `found` is what it said at its last claim.
+-- A ticket, by its id and its server's. `found` is what it said when it was claimed.
 type Part = { id: string, server: string, team: number, found: any }
 
-local CLAIM_TIME, GO_TIME = 3, 30
+-- How long an answer is waited for.
+local ASK_TIME, GO_TIME = 3, 30
 local RENEWAL_INTERVAL = 2
+-- How long a vacancy rests after a replacement has failed to get here, and how long one has to arrive.
+local VACANCY_REST, ARRIVAL_TIME = 10, 30
 
 local Starting = { count = 0 }
 
@@ -23,15 +26,15 @@ end
 local function claim(match: string, parts: { Part }, isFinal: boolean): boolean
 	local hasAll = true
 	Peers.forEach(parts, function(part: Part)
-		part.found = Peers.ask({ serverId = part.server }, "claim", { ticket = part.id, match = match, isFinal = isFinal }, CLAIM_TIME)
-		hasAll = hasAll and part.found ~= nil
+		local found = Peers.ask({ serverId = part.server }, "claim", { ticket = part.id, match = match, isFinal = isFinal }, ASK_TIME)
+		part.found, hasAll = found or part.found, hasAll and found ~= nil
 	end)
 	return hasAll
 end
 
 local function release(match: string, parts: { Part }, reason: string?)
 	for _, part in parts do
-		task.spawn(Peers.ask, { serverId = part.server }, "release", { ticket = part.id, match = match, reason = reason }, CLAIM_TIME)
+		task.spawn(Peers.ask, { serverId = part.server }, "release", { ticket = part.id, match = match, reason = reason }, ASK_TIME)
 	end
 end
 
@@ -41,18 +44,18 @@ local function send(match: string, parts: { Part }, server: string): number
 	Peers.forEach(parts, function(part: Part)
 		local order = { ticket = part.id, match = match, server = server, team = part.team }
 		local began = game:now()
-		local hasGone = Peers.ask({ serverId = part.server }, "go", order, GO_TIME)
-		gone += if hasGone ~= false then #part.found.players else 0
-		if hasGone then
-			settings.native.noteMatched(part.found.players, server, part.found.since, began)
+		local players = Peers.ask({ serverId = part.server }, "go", order, GO_TIME)
+		gone += #(players or part.found.players)
+		if players and #players > 0 then
+			settings.native.noteMatched(players, server, part.found.since, began)
 		end
 	end)
 	return gone
 end
 
-local function describe(queue: string, parts: { Part }): { data: any, players: { string } }
+local function describe(queue: string, teamCount: number, parts: { Part }): { data: any, players: { string } }
 	local teams: { { string } }, tickets: { any }, players: { string }, sum = {}, {}, {}, 0
-	for team = 1, settings.queues[queue].teams do
+	for team = 1, teamCount do
 		teams[team] = {}
 	end
 	for index, part in parts do
@@ -69,8 +72,8 @@ local function describe(queue: string, parts: { Part }): { data: any, players: {
 end
 
 -- Keeps the tickets claimed meanwhile. Gives the server's id, or else why it could not be opened.
-local function openServer(queue: string, match: string, parts: { Part }): (string?, string?)
-	local options = describe(queue, parts)
+local function openServer(queue: string, teamCount: number, match: string, parts: { Part }): (string?, string?)
+	local options = describe(queue, teamCount, parts)
 	local isOpening = true
 	task.delay(RENEWAL_INTERVAL, function()
 		while isOpening and claim(match, parts, false) do
@@ -84,7 +87,7 @@ local function openServer(queue: string, match: string, parts: { Part }): (strin
 	if hasOpened then
 		return result, nil
 	end
-	return nil, string.match(result, "%l+: .*") or result
+	return nil, Peers.reasonOf(result)
 end
 
 function Starting.start(queue: string, teams: { { Part } })
@@ -97,41 +100,69 @@ function Starting.start(queue: string, teams: { { Part } })
 	Starting.count += 1
 	local server: string?, problem: string? = nil, nil
 	if claim(match, parts, false) then
-		server, problem = openServer(queue, match, parts)
+		server, problem = openServer(queue, #teams, match, parts)
 	end
 	if not server or not claim(match, parts, true) or send(match, parts, server) == 0 then
 		release(match, parts, problem)
 		if server then
-			Peers.ask({ serverId = server }, "abandon", nil, CLAIM_TIME)
+			Peers.ask({ serverId = server }, "abandon", nil, ASK_TIME)
 		end
 	end
 	Starting.count -= 1
 end
 
+-- When each player was sent here who has yet to arrive.
+local expected: { [string]: number } = {}
+
+local function expect(players: { string })
+	for _, id in players do
+		expected[id] = game:now()
+	end
+end
+
+-- How many more players this server has seats for.
+function Starting.room(): number
+	local room: number = settings.seats[game.place] - #game.players:list()
+	for id, since in expected do
+		if game:now() < since + ARRIVAL_TIME then
+			room -= 1
+		else
+			expected[id] = nil
+		end
+	end
+	return math.max(room, 0)
+end
+
 -- Fills this server's own vacancy, with each ticket that still fits.
 function Starting.replace(vacancyId: string, parts: { Part })
 	local vacancy = Tickets.live[vacancyId]
+	if not vacancy or vacancy.isGoing then
+		return
+	end
+	vacancy.isGoing, vacancy.isListed, vacancy.busyUntil = true, false, game:now() + GO_TIME
+	local rest = 0
 	for _, part in parts do
 		local match = nameMatch()
-		part.team = vacancy and vacancy.team
-		local size: number = if vacancy and claim(match, { part }, true) then #part.found.players else math.huge
-		if Tickets.live[vacancyId] and size <= vacancy.size then
-			vacancy.size -= size
-			vacancy.isGoing = true
+		part.team = vacancy.team
+		local size: number = if claim(match, { part }, true) then #part.found.players else math.huge
+		if Tickets.live[vacancyId] and size <= math.min(vacancy.size, Starting.room()) then
+			expect(part.found.players)
 			local gone = send(match, { part }, game.serverId)
-			vacancy.size += size - gone
-			vacancy.isGoing = false
+			vacancy.size -= gone
+			rest = if gone == 0 then VACANCY_REST else rest
 		else
 			release(match, { part }, nil)
 		end
 	end
-	if vacancy then
-		vacancy.isListed = false
-		if vacancy.size == 0 then
-			Tickets.finish(vacancy, "matched", "the seats have been filled")
-		end
+	vacancy.isGoing, vacancy.isListed, vacancy.busyUntil = false, false, game:now() + rest
+	if vacancy.size == 0 then
+		Tickets.finish(vacancy, "matched", "the seats have been filled")
 	end
 end
+
+game.players.joined:connect(function(player: Player)
+	expected[player.id] = nil
+end)
 
 function Peers.handlers.abandon()
 	game:close()

@@ -11,8 +11,6 @@ local INTERVAL = 0.4
 -- A call has room for this many tickets, and a server starts this many matches at once.
 local PAGE, MAX_STARTING = 100, 32
 local PAGE_PLAYERS = 256
--- A ticket whose script has been stopped in the middle of `join` is dropped after this long.
-local JOIN_TIME = 15
 
 local Syncing = {}
 
@@ -24,11 +22,11 @@ local function review(queue: string): { any }
 	local tickets, players, longest = 0, 0, 0
 	for _, ticket in Tickets.live do
 		local waited: number = now - ticket.since
-		if ticket.queue ~= queue then
+		if ticket.queue ~= queue or not ticket.groups or not Tickets.checkOwner(ticket) then
 			continue
-		elseif waited > (if ticket.groups then limit else JOIN_TIME) and not Tickets.isPromised(ticket) then
+		elseif waited > limit and not Tickets.isPromised(ticket) then
 			Tickets.finish(ticket, "timeout", ticket.shown.reason or `no match was found in {limit} s`)
-		elseif ticket.groups then
+		else
 			table.insert(waiting, ticket)
 			if not ticket.team then
 				tickets, players, longest = tickets + 1, players + ticket.size, math.max(longest, waited)
@@ -53,14 +51,15 @@ local function takeChanges(queue: string, waiting: { any }, startsOver: boolean)
 		return a.since < b.since
 	end)
 	for _, ticket in waiting do
-		if startsOver or not ticket.isListed then
+		-- A vacancy is offered no more players than the server can seat, so it is listed anew each time.
+		if startsOver or not ticket.isListed or ticket.team then
 			ticket.isListed = count < PAGE and players < PAGE_PLAYERS
 			hasMore = hasMore or not ticket.isListed
 			count, players = count + 1, players + #ticket.players
 			changes[ticket.id] = if ticket.isListed
 				then {
 					players = ticket.players,
-					size = ticket.size,
+					size = if ticket.team then math.min(ticket.size, Starting.room()) else ticket.size,
 					pool = ticket.pool,
 					skill = ticket.skill,
 					data = ticket.data,

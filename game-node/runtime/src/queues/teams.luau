@@ -2,6 +2,7 @@
 -- Seats tickets in teams, and evens out the teams' skill. A party is never split.
 
 type Ticket = { skill: number, size: number, [string]: any }
+type Run = { first: number, last: number, size: number, sum: number }
 
 -- A search that takes more steps than this is given up.
 local MAX_STEPS = 2000
@@ -51,40 +52,64 @@ function Teams.fill(tickets: { Ticket }, count: number, total: number): { { Tick
 	return if seat(1, total) then teams else nil
 end
 
--- Swaps parties of one size for as long as that brings two teams' mean skills closer.
+-- Each ticket of a team, alone and with those that follow it, up to this many players.
+local function runsOf(team: { Ticket }, most: number): { Run }
+	local runs: { Run } = {}
+	for first = 1, #team do
+		local size, sum = 0, 0
+		for last = first, #team do
+			size, sum = size + team[last].size, sum + team[last].skill * team[last].size
+			if size > most then
+				break
+			end
+			table.insert(runs, { first = first, last = last, size = size, sum = sum })
+		end
+	end
+	return runs
+end
+
+local function moveRun(run: Run, from: { Ticket }, to: { Ticket })
+	for _ = run.first, run.last do
+		table.insert(to, table.remove(from, run.first) :: Ticket)
+	end
+end
+
+-- Swaps equal numbers of players for as long as that brings two teams' mean skills closer.
 function Teams.balance(teams: { { Ticket } })
 	local sums: { number }, sizes: { number } = table.create(#teams, 0), table.create(#teams, 0)
+	local largest = 1
 	for index, team in teams do
 		for _, ticket in team do
 			sums[index] += ticket.skill * ticket.size
 			sizes[index] += ticket.size
+			largest = math.max(largest, ticket.size)
 		end
 	end
 
 	local function swapBest(a: number, b: number): boolean
-		local gap = sums[a] / sizes[a] - sums[b] / sizes[b]
-		local least, bestI, bestJ, bestShift = math.abs(gap), 0, 0, 0
-		for i, one in teams[a] do
-			for j, other in teams[b] do
-				local shift = (other.skill - one.skill) * one.size
-				local newGap = math.abs(gap + shift / sizes[a] + shift / sizes[b])
+		local gap, others = sums[a] / sizes[a] - sums[b] / sizes[b], runsOf(teams[b], largest)
+		local least, best: { Run } = math.abs(gap), {}
+		for _, one in runsOf(teams[a], largest) do
+			for _, other in others do
+				local newGap = math.abs(gap + (other.sum - one.sum) * (1 / sizes[a] + 1 / sizes[b]))
 				if one.size == other.size and newGap < least - 1e-9 then
-					least, bestI, bestJ, bestShift = newGap, i, j, shift
+					least, best = newGap, { one, other }
 				end
 			end
 		end
-		if bestI > 0 then
-			teams[a][bestI], teams[b][bestJ] = teams[b][bestJ], teams[a][bestI]
-			sums[a] += bestShift
-			sums[b] -= bestShift
+		if #best > 0 then
+			moveRun(best[1], teams[a], teams[b])
+			moveRun(best[2], teams[b], teams[a])
+			sums[a] += best[2].sum - best[1].sum
+			sums[b] -= best[2].sum - best[1].sum
 		end
-		return bestI > 0
+		return #best > 0
 	end
 
 	for _ = 1, BALANCING_ROUNDS do
 		local hasSwapped = false
 		for a = 1, #teams do
-			for b = a + 1, if #teams[a] > 1 then #teams else 0 do
+			for b = a + 1, if sizes[a] > 1 then #teams else 0 do
 				hasSwapped = swapBest(a, b) or hasSwapped
 			end
 		end

@@ -30,13 +30,20 @@ type Ticket = {
 	isGoing: boolean?,
 	-- Whether the queue knows it as it now is.
 	isListed: boolean?,
+	-- Whether the last claim found a player gone, with no word yet of why.
+	isMissing: boolean?,
+	-- A thread of the script that made it, which dies if that is stopped.
+	sentinel: thread,
 	-- What its script sees.
 	shown: { status: string, reason: string?, serverId: string? },
 	waiters: { thread },
 }
 type Claim = { ticket: string, match: string, isFinal: boolean }
 
-local HOLD_TIME, CHECK_TIME, SEND_TIME = 10, 2, 20
+-- How long an answer is waited for.
+local HOLD_TIME, CHECK_TIME, SEND_TIME = 10, 2, 10
+-- How long, and how often, those who have missed their party's transfer are sent after it.
+local CHASE_TIME, CHASE_INTERVAL = 15, 0.5
 local CLAIM_TIME, FINAL_CLAIM_TIME = 6, 10
 -- How long a ticket rests when its match could not be opened.
 local REST_TIME = 2
@@ -54,6 +61,7 @@ local function finish(ticket: Ticket, status: string, reason: string)
 		return
 	end
 	live[ticket.id], ticket.shown.status, ticket.shown.reason = nil, status, reason
+	task.cancel(ticket.sentinel)
 	if ticket.groups then
 		endings[ticket.queue] = endings[ticket.queue] or {}
 		endings[ticket.queue][ticket.id] = status
@@ -74,6 +82,14 @@ function Tickets.isPromised(ticket: Ticket): boolean
 	return ticket.isGoing or (ticket.claim ~= nil and ticket.claim.isFinal and game:now() < ticket.busyUntil)
 end
 
+-- Gives whether it is still waiting.
+function Tickets.checkOwner(ticket: Ticket): boolean
+	if coroutine.status(ticket.sentinel) == "dead" and not Tickets.isPromised(ticket) then
+		finish(ticket, "cancelled", "its script has been stopped")
+	end
+	return live[ticket.id] ~= nil
+end
+
 -- Gives the first refusal, if a player cannot be held.
 function Tickets.add(ticket: Ticket): string?
 	local groups: { [string]: { string } }, refusal = {}, nil :: string?
@@ -88,7 +104,7 @@ function Tickets.add(ticket: Ticket): string?
 		refusal = refusal or problem or answer.refusal
 	end)
 	if refusal then
-		live[ticket.id] = nil
+		finish(ticket, "cancelled", refusal)
 	end
 	ticket.groups = groups
 	return refusal
@@ -104,7 +120,7 @@ local function claimedBy(id: string, match: string): Ticket?
 end
 
 function Peers.handlers.isLive(id: string): boolean
-	return live[id] ~= nil
+	return live[id] ~= nil and Tickets.checkOwner(live[id])
 end
 
 function Peers.handlers.depart(news: { ticket: string, player: string, status: string })
@@ -121,22 +137,22 @@ end
 function Peers.handlers.claim(claim: Claim): any
 	local ticket = live[claim.ticket]
 	local isFree = ticket and not ticket.isGoing and game:now() >= ticket.busyUntil
-	if not ticket or not (isFree or claimedBy(claim.ticket, claim.match)) then
+	if not ticket or not (isFree or claimedBy(claim.ticket, claim.match)) or not Tickets.checkOwner(ticket) then
 		return nil
 	end
-	setBusy(ticket, { match = claim.match, isFinal = claim.isFinal }, if claim.isFinal then FINAL_CLAIM_TIME else CLAIM_TIME)
-	local isWhole = true
+	-- A renewal may come after the final claim.
+	local isFinal = claim.isFinal or Tickets.isPromised(ticket)
+	setBusy(ticket, { match = claim.match, isFinal = isFinal }, if isFinal then FINAL_CLAIM_TIME else CLAIM_TIME)
 	Peers.forEach(ticket.groups, function(players: { string }, server: string)
-		local areThere, problem = Peers.ask({ serverId = server }, "holdsAll", { ticket = ticket.id, players = players }, CHECK_TIME)
-		isWhole = isWhole and areThere == true
-		if areThere == false or string.find(problem or "", "^unknown:") then
+		local state, problem = Peers.ask({ serverId = server }, "check", { ticket = ticket.id, players = players }, CHECK_TIME)
+		if (state == "missing" and ticket.isMissing) or string.find(problem or "", "^unknown:") then
 			Peers.handlers.depart({ ticket = ticket.id, player = players[1], status = "left" })
-		elseif problem and claimedBy(ticket.id, claim.match) then
-			ticket.shown.reason = `unreachable: the server of "{players[1]}" does not answer`
-			setBusy(ticket, nil, CLAIM_TIME)
+		elseif state ~= "ready" and claimedBy(ticket.id, claim.match) then
+			ticket.isMissing, ticket.shown.reason = state == "missing", "unreachable: a player does not answer"
+			setBusy(ticket, nil, if problem then CLAIM_TIME else REST_TIME)
 		end
 	end)
-	if not isWhole or not claimedBy(ticket.id, claim.match) then
+	if not claimedBy(ticket.id, claim.match) then
 		return nil
 	end
 	return { id = ticket.id, players = ticket.players, pool = ticket.pool, skill = ticket.skill, data = ticket.data, since = ticket.since }
@@ -151,34 +167,61 @@ function Peers.handlers.release(news: { ticket: string, match: string, reason: s
 	end
 end
 
--- Gives whether any of its players has gone. If none has, the ticket keeps its place.
-function Peers.handlers.go(order: { ticket: string, match: string, server: string, team: number }): boolean
+-- Sends one player to the match from wherever they now are. Gives whether they have gone.
+local function chase(ticket: Ticket, id: string, match: string, data: any): boolean
+	local deadline = game:now() + CHASE_TIME
+	while task.wait(CHASE_INTERVAL) and game:now() < deadline do
+		local found, problem = Peers.ask({ playerId = id }, "hold", { player = id, ticket = ticket.id, origin = game.serverId }, CHECK_TIME)
+		if found and found.server == match then
+			return true
+		elseif found and not found.refusal then
+			local order = { ticket = ticket.id, players = { id }, server = match, data = data }
+			if Peers.ask({ serverId = found.server }, "send", order, CHECK_TIME) == true then
+				return true
+			end
+		elseif string.find(problem or "", "^unknown:") then
+			break
+		end
+	end
+	return false
+end
+
+-- Gives those of its players who have gone. If none has, the ticket keeps its place.
+function Peers.handlers.go(order: { ticket: string, match: string, server: string, team: number }): { string }
 	local ticket = claimedBy(order.ticket, order.match)
 	if not ticket then
-		return false
+		return {}
 	end
-	setBusy(ticket, nil, SEND_TIME)
+	setBusy(ticket, nil, SEND_TIME + CHASE_TIME)
 	ticket.isGoing = true
 	local data = { team = order.team, ticket = ticket.id, data = ticket.data }
-	local hasGone = false
+	local gone: { string }, behind: { string }, isInDoubt = {}, {}, false
 	Peers.forEach(ticket.groups, function(players: { string }, server: string)
 		local send = { ticket = ticket.id, players = players, server = order.server, data = data }
 		local answer, problem = Peers.ask({ serverId = server }, "send", send, SEND_TIME)
-		hasGone = hasGone or answer == true
-		if answer ~= true then
-			ticket.shown.reason = answer or problem
+		local list = if answer == true then gone else behind
+		table.move(players, 1, #players, #list + 1, list)
+		isInDoubt = isInDoubt or problem ~= nil
+		ticket.shown.reason = if answer == true then ticket.shown.reason else answer or problem
+	end)
+	local reason = "a match has been found"
+	Peers.forEach(if #gone > 0 or isInDoubt then behind else {}, function(id: string)
+		if chase(ticket, id, order.server, data) then
+			table.insert(gone, id)
+		else
+			reason ..= `, and "{id}" could not be sent to it`
 		end
 	end)
 	ticket.isGoing = false
-	if hasGone then
+	if #gone > 0 then
 		ticket.shown.serverId = order.server
-		finish(ticket, "matched", "a match has been found")
+		finish(ticket, "matched", reason)
 	elseif ticket.departure then
 		finish(ticket, ticket.departure.status, ticket.departure.reason)
 	else
 		setBusy(ticket, nil, REST_TIME)
 	end
-	return hasGone
+	return gone
 end
 
 return Tickets

@@ -282,7 +282,11 @@ impl Server {
 
     pub fn set_latency(&mut self, visit: VisitNumber, round_trip: Duration) {
         self.player(visit).and_then(|it| {
-            self.features.players.roster.with(it, |state| state.latency = round_trip)
+            let now = Some(self.features.kernel.time.now());
+            self.features
+                .players
+                .roster
+                .with(it, |state| (state.latency, state.ponged) = (round_trip, now))
         });
     }
 

@@ -18,8 +18,6 @@ use super::requests::Requests;
 use crate::Result;
 use crate::kernel::{self, Text, read_options, refuse};
 
-const MAX_DATA_BYTES: usize = 1024;
-
 /// Takes a change for the calling thread, which it may park.
 pub type BoardWriter = Rc<dyn Fn(&Store, BoardChange) -> Result<MultiValue>>;
 
@@ -88,11 +86,8 @@ fn submit(
         "add" => Mode::Add,
         _ => return refuse!("the mode is \"best\", \"set\" or \"add\""),
     };
-    let encode = || store.requests.storable.encode(&data, "data", Size::Mail);
+    let encode = || store.requests.storable.encode(&data, "data", Size::Note);
     let data = (!data.is_nil()).then(encode).transpose()?;
-    if data.as_ref().is_some_and(|json| json.len() > MAX_DATA_BYTES) {
-        return refuse!("data: too large: the limit is 1 KB as JSON");
-    }
     board.write_row(store, key, Some(Submission { mode, score, data }))
 }
 

@@ -265,7 +265,10 @@ impl Writes {
             Unmade { key, caller: call.into_caller(), has_raised: false, error }
         }));
         for score in std::mem::take(&mut self.scores) {
-            match refusal.of_board(&score.change.board) {
+            let (board, patience) =
+                (&score.change.board, CONTEST_TIME * if score.caller.is_waiting() { 1 } else { 2 });
+            let busy = refusal.busy_boards.get(&board.name).filter(|_| delay >= patience);
+            match refusal.of_board(board).or(busy.cloned().map(Failure::BusyBoard)) {
                 None => self.scores.push(score),
                 Some(failure) => unmade.push(Unmade {
                     key: format!("the board {:?}", score.change.board.name),

@@ -11,9 +11,9 @@ use outrigger_store_core::{Board, BoardChange, BoardPlan, Mode, Order, Submissio
 use crate::script::{Dialect, Literal, Rows, Script};
 
 /// A band that has twice this many rows is cut into bands of this many.
-pub const BAND: usize = 1024;
+const BAND: usize = 512;
 /// One that has fewer joins the band before it.
-const LEAST_BAND: usize = 128;
+const LEAST_BAND: usize = 64;
 /// How many rows of deleted boards a sweep removes.
 const SWEEP: usize = 2000;
 /// The ids of the boards in a table `named`.

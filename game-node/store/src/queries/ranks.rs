@@ -1,7 +1,7 @@
 //! Reads leaderboards. Each reading is one statement, so it sees one instant.
 //!
 //! A row's rank is the sum of the bands before its own, and its position in that. So a reading looks at
-//! a thousandth of a board, and at one band's rows.
+//! one number for several hundred rows, and at the rows of one band.
 
 use outrigger_store_core::{BoardSummary, Order, PAGE, RankedRow, Window};
 
@@ -75,7 +75,7 @@ fn ahead() -> String {
             (SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM outrigger_bands WHERE {ON_BOARD} AND (place, seq) < {band})
             + (SELECT count(*) FROM (
                 SELECT place, seq FROM outrigger_scores WHERE {ON_BOARD} AND (place, seq) >= {band}
-                ORDER BY place, seq LIMIT coalesce((SELECT size FROM band), 0)
+                AND place <= (SELECT place FROM own) ORDER BY place, seq LIMIT coalesce((SELECT size FROM band), 0)
             ) s WHERE (place, seq) < {own})
         FROM own)",
         own = position_of("own"),

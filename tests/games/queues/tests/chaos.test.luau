@@ -35,6 +35,10 @@ for _, server in lobbies do
 	churn(server, false)
 end
 
+-- It has tickets and may have the queue, but no players of its own.
+local bystander = fleet:start()
+churn(bystander, false)
+
 for _, fault in {
 	function() fleet:emptyBroker() end,
 	function() lobbies[1]:pause(4) end,
@@ -42,6 +46,7 @@ for _, fault in {
 	function() lobbies[2]:drain() end,
 	function() fleet:cutBroker() task.wait(3) fleet:restoreBroker() end,
 	function() fleet:setStoreDelay(0) end,
+	function() bystander:crash() end,
 } do
 	task.wait(1 + math.random() * 2)
 	fault()
@@ -49,17 +54,22 @@ end
 churn(lobbies[3], true)
 task.wait(40)
 
-local arrivals, matchOf, cancelled, count = {}, {}, {}, 0
+local arrivals, matchOf, cancelled, parties, count = {}, {}, {}, {}, 0
 for _, line in fleet:logs() do
 	local server, id, ticket, team = string.match(line, "^(%S+).*arrived%s+(%S+)%s+(%S+)%s+(%d)")
 	cancelled[string.match(line, "cancelled%s+(%S+)") or ""] = true
+	local queued, party = string.match(line, "queued%s+(%S+)%s+(%S+)")
+	parties[queued or ""] = party
 	if id then
 		assert(not arrivals[id], `{id} was matched twice`)
 		assert((matchOf[ticket] or server .. team) == server .. team, `{ticket} was split`)
-		arrivals[id], matchOf[ticket], count = true, server .. team, count + 1
+		arrivals[id], matchOf[ticket], count = ticket, server .. team, count + 1
 	end
 end
 for ticket in matchOf do
 	assert(not cancelled[ticket], `{ticket} was cancelled and matched`)
+	for _, id in string.split(parties[ticket], ",") do
+		assert(arrivals[id] == ticket, `{id} was left behind by {ticket}`)
+	end
 end
 assert(count > 54, `only {count} players were matched`)

@@ -1,0 +1,1 @@
+game.fleet:queue("duel"):join("res", { pool = "alone" })
