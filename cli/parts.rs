@@ -89,7 +89,7 @@ impl NodeCommand {
         let (secret, mut signals) = (flags::secret()?, Signals::new()?);
         let max_servers = self.max_servers.unwrap_or(MAX_SERVERS.max(self.servers));
         ensure!(self.servers <= max_servers, "--servers is more than --max-servers");
-        let game = Arc::new(outrigger_node::load(&self.game)?);
+        let game = outrigger_node::with_secrets(outrigger_node::load(&self.game)?, None)?;
         let (listen, admin) = self.tls.bind(&self.listen, &self.admin).await?;
         let urls = (listen.url(), admin.url());
         let node = Node::start(NodeConfig {

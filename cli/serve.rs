@@ -109,7 +109,10 @@ impl Shared {
         if dev {
             self.gateway.fleet.name += ".dev";
         }
-        let game = Arc::new(outrigger_node::load(&self.game)?);
+        let game = outrigger_node::with_secrets(
+            outrigger_node::load(&self.game)?,
+            dev.then_some(&self.game),
+        )?;
         let (secret, metrics) = (flags::secret_or_new()?, record_metrics()?);
         let backend =
             self.redis.map_or(Ok(Backend::in_memory()), |url| self.gateway.fleet.on_redis(&url))?;

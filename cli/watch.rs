@@ -42,7 +42,8 @@ impl Watch {
         loop {
             self.changed.notified().await;
             while tokio::time::timeout(STILLNESS, self.changed.notified()).await.is_ok() {}
-            match outrigger_node::load(&self.folder).map(Arc::new) {
+            let loaded = outrigger_node::load(&self.folder);
+            match loaded.and_then(|it| outrigger_node::with_secrets(it, Some(&self.folder))) {
                 Ok(game) if game.version != version => {
                     (version, fault) = (game.version.clone(), None);
                     tracing::info!(version, "reloading the game");

@@ -24,6 +24,8 @@ x-node: &node
     OUTRIGGER_GATEWAY: gateway:7771
     OUTRIGGER_ADMIN: 0.0.0.0:7781
     OUTRIGGER_STORE: postgres://outrigger:${STORE_PASSWORD:-outrigger}@store/postgres
+  # A file of OUTRIGGER_GAME_SECRET_ variables.
+  env_file: ${GAME_SECRETS:-/dev/null}
   volumes:
     - type: bind
       source: ${GAME:-../examples/arena}

@@ -63,6 +63,8 @@ node:
   resources:
     requests: { cpu: 250m, memory: 256Mi }
     limits: { memory: 2Gi }
+  # The name of a Secret of your own. Its key SHOP is what scripts get from secret("shop").
+  gameSecrets: ""
   env: []
   podAnnotations: {}
   nodeSelector: {}

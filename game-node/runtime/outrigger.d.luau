@@ -456,6 +456,47 @@ export type ServiceSelf<Data = any> = {
 -- One key of the service in `services/NAME.luau`. Each of its methods waits for the answer.
 declare function service(name: string, key: string, options: { saveFirst: boolean? }?): { [string]: (...any) -> ...any }
 
+-- The world outside
+
+-- It cannot be read. Join it to text with `..`.
+declare extern type Secret with
+end
+
+declare function secret(name: string): any
+
+export type HttpRequest = {
+	-- A string, a secret, or both joined. So is each header's value.
+	url: any,
+	-- It is "GET" by default, or "POST" with a body.
+	method: string?,
+	headers: { [string]: any }?,
+	body: string?,
+	json: any?,
+	-- It is 10 s by default.
+	timeout: number?,
+}
+export type HttpResponse = { status: number, headers: { [string]: string }, body: string }
+
+declare http: {
+	request: (self: any, request: HttpRequest) -> HttpResponse,
+}
+
+declare json: {
+	encode: (value: any) -> string,
+	decode: (text: string) -> any,
+}
+
+declare base64: {
+	encode: (data: string) -> string,
+	decode: (text: string) -> string,
+}
+
+declare crypto: {
+	sha256: (data: string, form: ("hex" | "base64")?) -> string,
+	hmac: (key: string | Secret, data: string, form: ("hex" | "base64")?) -> string,
+	randomId: () -> string,
+}
+
 -- Events and resources
 
 declare Event: {
@@ -544,6 +585,8 @@ declare extern type TestFleet with
 	function restoreBroker(self): ()
 	function deploy(self, files: { [string]: string }?): ()
 	function reload(self, files: { [string]: string }?): ()
+	-- The function answers each of the game's requests with `{ status, headers, body }`, and may wait.
+	function fakeHttp(self, handler: Handler): ()
 	function logs(self): { string }
 	function allowError(self, text: string): ()
 	function setMaxServers(self, count: number): ()

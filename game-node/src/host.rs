@@ -1,21 +1,22 @@
 //! The thread of a node's services. It is started once the game has any, and drives their host's core.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use outrigger_broker::Endpoint;
 use outrigger_node_core::{
-    HostCore, HostInput, HostOutput, LoadedGame, PUBLISHER, StaffReply, StaffRequest,
+    CallKey, HostCore, HostInput, HostOutput, LoadedGame, PUBLISHER, StaffReply, StaffRequest,
     answer_fleet_call,
 };
 use outrigger_proto::NodeId;
-use outrigger_runtime::{Machine, STACK_BYTES};
+use outrigger_runtime::{CallError, Machine, Reply, STACK_BYTES};
 use outrigger_store::StoreHandle;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
 use tokio::time::sleep;
 use tonic::Status;
 
@@ -23,7 +24,7 @@ use crate::facilities::Facilities;
 use crate::meters::ServiceMeters;
 use crate::post::PostOffice;
 use crate::thread::unix_time;
-use crate::topics;
+use crate::{topics, web};
 
 /// The place that a log line of theirs is said to be from.
 const PLACE: &str = "services";
@@ -52,6 +53,7 @@ struct Driver {
     store: StoreHandle,
     repliers: HashMap<u64, Replier>,
     last_request: u64,
+    open_calls: BTreeMap<CallKey, AbortHandle>,
     meters: ServiceMeters,
 }
 
@@ -117,6 +119,7 @@ impl Host {
                 store,
                 repliers: HashMap::new(),
                 last_request: 0,
+                open_calls: BTreeMap::new(),
                 meters: ServiceMeters::new(),
             };
             runtime.block_on(tokio::task::unconstrained(driver.run()));
@@ -154,6 +157,10 @@ impl Driver {
         let mut has_any = self.mail.1.poll_recv_many(cx, &mut mail, usize::MAX).is_ready();
         for mail in mail {
             self.core.handle(match mail {
+                Mail::Input(input @ HostInput::Answer(call, _)) => {
+                    self.open_calls.remove(&call);
+                    input
+                }
                 Mail::Input(input) => input,
                 Mail::Staff(request, replier) => {
                     self.last_request += 1;
@@ -169,17 +176,30 @@ impl Driver {
         self.post.feed(cx, |input| self.core.handle(HostInput::Post(input))) || has_any
     }
 
+    fn feed_back(
+        &mut self,
+        call: CallKey,
+        reply: impl Future<Output = Result<Reply, CallError>> + Send + 'static,
+    ) {
+        let mail = self.mail.0.clone();
+        let task = self.facilities.tokio.spawn(async move {
+            let _ = mail.send(Mail::Input(HostInput::Answer(call, reply.await)));
+        });
+        self.open_calls.insert(call, task.abort_handle());
+    }
+
     fn carry_out(&mut self, output: HostOutput) {
         match output {
             HostOutput::Post(changes) => self.post.apply(changes),
             HostOutput::Topics(changes) => topics::publish(&self.publisher, changes.published),
             HostOutput::Store(requests) => self.store.send(requests),
             HostOutput::Ask(call, request) => {
-                let (gateways, mail) = (self.facilities.gateways.clone(), self.mail.0.clone());
-                self.facilities.tokio.spawn(async move {
-                    let reply = answer_fleet_call(&gateways, request).await;
-                    let _ = mail.send(Mail::Input(HostInput::Answer(call, reply)));
-                });
+                let gateways = self.facilities.gateways.clone();
+                self.feed_back(call, async move { answer_fleet_call(&gateways, request).await });
+            }
+            HostOutput::Fetch(call, request) => self.feed_back(call, web::fetch(request)),
+            HostOutput::Cancel(call) => {
+                self.open_calls.remove(&call).iter().for_each(AbortHandle::abort)
             }
             HostOutput::Staff(number, reply) => {
                 drop(self.repliers.remove(&number).map(|it| it.send(reply)))

@@ -31,9 +31,12 @@ mod thread;
 mod topics;
 mod uplink;
 mod visit_link;
+mod web;
 
 pub use facilities::{LogSink, LogSource};
-pub use loader::{Exposure, LoadError, check, edit, load, load_script, load_tests, may_matter};
+pub use loader::{
+    Exposure, LoadError, check, edit, load, load_script, load_tests, may_matter, with_secrets,
+};
 pub use node::{Capacity, Node, NodeConfig, NodeError};
 pub use outrigger_node_core::{LoadedGame, Pace, PlaceSettings};
 pub use post::PostOffice;

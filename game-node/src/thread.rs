@@ -40,7 +40,7 @@ struct Driver {
     links: Links,
     timer: Pin<Box<Sleep>>,
     profiler: Option<Arc<Profiler>>,
-    fleet_calls: BTreeMap<CallKey, AbortHandle>,
+    open_calls: BTreeMap<CallKey, AbortHandle>,
     samples: SampleRecorder,
     tick_seconds: metrics::Histogram,
     /// Is told how the server ends, and is `None` from then on.
@@ -98,7 +98,7 @@ pub async fn run(
             mail,
             stores: BTreeMap::new(),
             players: HashMap::new(),
-            fleet_calls: BTreeMap::new(),
+            open_calls: BTreeMap::new(),
             samples: SampleRecorder::default(),
             ending: Some(ended),
         };
@@ -168,7 +168,7 @@ impl Driver {
         match mail {
             Mail::Input(input) => {
                 if let Input::Answer(call, _) = &input {
-                    self.fleet_calls.remove(call);
+                    self.open_calls.remove(call);
                 }
                 self.core.handle(input, now);
             }
@@ -234,10 +234,17 @@ impl Driver {
                 let task = self.feed_back(async move {
                     Input::Answer(call, answer_fleet_call(&gateways, request).await)
                 });
-                self.fleet_calls.insert(call, task);
+                self.open_calls.insert(call, task);
+            }
+            Output::Fetch(call, request) => {
+                let task =
+                    self.feed_back(
+                        async move { Input::Answer(call, crate::web::fetch(request).await) },
+                    );
+                self.open_calls.insert(call, task);
             }
             Output::Cancel(call) => {
-                self.fleet_calls.remove(&call).iter().for_each(AbortHandle::abort)
+                self.open_calls.remove(&call).iter().for_each(AbortHandle::abort)
             }
             Output::FindSeats(id, request) => {
                 let gateways = facilities.gateways.clone();

@@ -32,10 +32,13 @@ pub struct Fleet {
 }
 
 impl Setup {
-    /// No setting of the user's reaches the child, so that it touches no other fleet.
+    /// No setting of the user's reaches the child but the game's secrets, so that it touches no other fleet.
     pub fn command(&self, verb: &str) -> Command {
         let mut command = Command::new(&self.program);
         command.env_clear().env("OUTRIGGER_SECRET", &self.secret).arg(verb);
+        let is_games =
+            |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b"OUTRIGGER_GAME_SECRET_");
+        command.envs(std::env::vars_os().filter(|(name, _)| is_games(name)));
         if self.has_own_group {
             command.process_group(0);
         }

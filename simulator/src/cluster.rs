@@ -18,6 +18,7 @@ use rand::{RngExt, SeedableRng};
 use tonic::Status;
 
 use crate::clock::VirtualClock;
+use crate::web::Web;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
@@ -52,12 +53,14 @@ pub struct Cluster {
     random: RefCell<StdRng>,
     nodes: RefCell<BTreeMap<NodeId, Node>>,
     pub view: Mutex<View>,
+    pub web: Web,
 }
 
 impl Cluster {
     pub fn new(game: Arc<LoadedGame>, seed: u64) -> Self {
-        let (is_redis_cut, presence, launches, nodes, view) = Default::default();
+        let (is_redis_cut, presence, launches, nodes, view, web) = Default::default();
         Self {
+            web,
             clock: VirtualClock::new(game.game.limits.tick_period()),
             game: game.into(),
             max_servers: usize::MAX.into(),

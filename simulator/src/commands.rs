@@ -18,6 +18,7 @@ use crate::clock::until;
 use crate::cluster::Cluster;
 use crate::fleet::Fleet;
 use crate::player::Player;
+use crate::web::FakeResponse;
 
 /// A player is named by their number among those who have joined.
 #[derive(Deserialize)]
@@ -58,6 +59,11 @@ pub enum Command {
     },
     Reload {
         files: Option<BTreeMap<String, String>>,
+    },
+    TakeRequests,
+    Respond {
+        id: u64,
+        response: Option<FakeResponse>,
     },
     Logs,
     AllowError {
@@ -180,6 +186,8 @@ impl Commands {
             Command::RestoreBroker => self.set_broker_cut(false),
             Command::Deploy { files } => self.cluster.deploy(self.edit(files)?),
             Command::Reload { files } => self.reload(self.edit(files)?).await,
+            Command::TakeRequests => answer = self.cluster.web.take_requests(),
+            Command::Respond { id, response } => self.cluster.web.respond(id, response),
             Command::Logs => answer = json!(fleet().journal.lines),
             Command::AllowError { text } => fleet().journal.allowed_errors.push(text),
             Command::SetMaxServers { count } => self.cluster.max_servers.set(count),

@@ -17,6 +17,7 @@ mod saving;
 
 mod player;
 mod server;
+mod web;
 
 mod fleet;
 

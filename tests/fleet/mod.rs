@@ -10,6 +10,7 @@ pub mod harness;
 mod headless;
 mod health;
 mod hostile;
+mod http;
 mod load;
 mod logins;
 mod membership;

@@ -20,10 +20,10 @@ fn main() {
             &std::fs::read_to_string(&file).unwrap(),
         ));
     }
-    for game in entries("examples")
-        .into_iter()
-        .chain(["tests/games/probe", "tests/games/queues", "tests/games/services"].map(Into::into))
-    {
+    for game in entries("examples").into_iter().chain(
+        ["tests/games/outside", "tests/games/probe", "tests/games/queues", "tests/games/services"]
+            .map(Into::into),
+    ) {
         trials.extend(tests_of(&game));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();

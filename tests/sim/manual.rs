@@ -62,6 +62,11 @@ fn matchmaking() {
     run_on_a_fleet(page, page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
 }
 
+#[test]
+fn http() {
+    run_on_a_fleet(include_str!("../../docs/http.md"), "http.allow = ['api.example.com']");
+}
+
 fn run_page(page: &str) {
     for (heading, files) in games_of(page) {
         let mut world = World::with(config(&files));

@@ -37,6 +37,10 @@
             {{- range .Values.node.env }}
             - {{ toJson . }}
             {{- end }}
+          {{- with .Values.node.gameSecrets }}
+          envFrom:
+            - { prefix: OUTRIGGER_GAME_SECRET_, secretRef: { name: {{ quote . }} } }
+          {{- end }}
           ports:
             - { name: admin, containerPort: 7781 }
           {{- include "outrigger.probes" . | nindent 10 }}

@@ -26,7 +26,7 @@ use crate::snippets::Snippets;
 use crate::store::Store;
 use crate::topics::Topics;
 use crate::values::storable::Storable;
-use crate::{Result, logging, services, values};
+use crate::{Result, codecs, http, logging, secrets, services, values};
 
 /// Each feature uses only those that are listed before it.
 pub struct Features {
@@ -109,6 +109,9 @@ impl Features {
             });
         }
         let Self { kernel, side, outside, storable, store, .. } = &features;
+        secrets::add_global(kernel, side, machine.has_virtual_time)?;
+        codecs::add_globals(kernel, storable, machine)?;
+        http::add_global(kernel, side, outside, storable)?;
         services::add_global(kernel, side, outside, storable, store)?;
         features.define_shared_objects().map(|()| features)
     }

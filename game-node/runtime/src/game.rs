@@ -1,11 +1,13 @@
 //! A game's scripts and settings, as one immutable value.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::Duration;
 
 use outrigger_proto as pb;
 
 use crate::code::Compiled;
+use crate::hosts::AllowedHost;
 
 /// What a module's path may lack of its file's.
 pub(crate) const ENDINGS: [&str; 5] = ["", ".luau", ".lua", "/init.luau", "/init.lua"];
@@ -27,6 +29,18 @@ pub struct Game {
     pub aliases: Aliases,
     pub limits: Limits,
     pub compiled: Compiled,
+    pub allowed_hosts: Vec<AllowedHost>,
+    pub secrets: Secrets,
+}
+
+/// Each value, by its name in upper case.
+#[derive(Clone, Default)]
+pub struct Secrets(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_set().entries(self.0.keys()).finish()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

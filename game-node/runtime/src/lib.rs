@@ -17,8 +17,11 @@ mod side;
 mod syntax;
 mod values;
 
+mod hosts;
+mod http;
 mod instances;
 
+mod codecs;
 mod events;
 
 mod players;
@@ -44,21 +47,26 @@ mod features;
 
 mod client;
 mod runner;
+mod secrets;
 mod server;
 mod tester;
 
 pub use client::{Client, ClientTick, Handover};
-pub use game::{Game, Limits, PACKAGE_FOLDERS, Place, SERVICES, is_for_clients, is_in_package};
+pub use game::{
+    Game, Limits, PACKAGE_FOLDERS, Place, SERVICES, Secrets, is_for_clients, is_in_package,
+};
+pub use hosts::{AllowedHost, is_public};
 pub use kernel::{Clock, Level, Log, Machine, Profiler, STACK_BYTES, Samples, thread_cpu_time};
 pub use outside::{
-    Addressee, CallError, CallId, FleetRequest, Reply, Request, SERVICE_TIME, ServerRequest,
-    ServiceCall, TransferRequest,
+    Addressee, CallError, CallId, FleetRequest, HttpRequest, HttpResponse, MAX_HTTP_BODY, Reply,
+    Request, SERVICE_TIME, ServerRequest, ServiceCall, TransferRequest,
 };
 pub use paths::{CONFIG_NAMES, Remark, read_aliases, review_requires, uses_aliases};
 pub use players::{Arrival, LeaveReason};
 pub use queues::{QueueRules, add_matchmaker, is_matchmaker};
 pub use report::{DropReason, QueueNews, Report};
 pub use runner::{Data, Effects, KeyNumber, MethodCall, MethodEnding, ServiceRunner};
+pub use secrets::SECRET_PREFIX;
 pub use server::{Condition, Server, ServerConfig, ServerTick, StartUp};
 pub use services::check_method;
 pub use side::Fault;

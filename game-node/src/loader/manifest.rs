@@ -6,7 +6,9 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use humantime_serde::Serde;
 use outrigger_proto::MAIN_PLACE;
-use outrigger_runtime::{Game, Limits, Place, QueueRules, check_method, is_for_clients};
+use outrigger_runtime::{
+    AllowedHost, Game, Limits, Place, QueueRules, check_method, is_for_clients,
+};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -50,6 +52,8 @@ macro_rules! place_keys {
             schedules: BTreeMap<Spanned<String>, ScheduleTable>,
             #[serde(default)]
             queues: BTreeMap<Spanned<String>, QueueTable>,
+            #[serde(default)]
+            http: HttpTable,
             $($key: Key<$type>,)*
         }
 
@@ -89,7 +93,25 @@ struct ScheduleTable {
     method: Spanned<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HttpTable {
+    allow: Vec<Spanned<HostEntry>>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected a host, or { host = \"…\", private = true }"
+)]
+enum HostEntry {
+    Plain(String),
+    Table { host: String, private: bool },
+}
+
 pub struct Settings {
+    pub allowed_hosts: Vec<AllowedHost>,
     pub name: Option<String>,
     pub limits: Limits,
     pub places: BTreeMap<String, PlaceSettings>,
@@ -144,7 +166,15 @@ pub fn read(text: &str, game: &Game) -> Result<Settings, LoadError> {
     let schedules =
         manifest.schedules.into_iter().map(|(name, table)| reader.schedule(name, table));
     let queues = manifest.queues.into_iter().map(|it| queues::read(&reader, it, &places));
+    let hosts = manifest.http.allow.iter().map(|entry| {
+        let host = match entry.get_ref() {
+            HostEntry::Plain(host) => AllowedHost::new(host, false),
+            HostEntry::Table { host, private } => AllowedHost::new(host, *private),
+        };
+        host.map_err(|why| reader.fault(entry.span().start, &why))
+    });
     Ok(Settings {
+        allowed_hosts: hosts.collect::<Result<_, _>>()?,
         queues: queues.collect::<Result<_, _>>()?,
         name: manifest.name,
         limits,

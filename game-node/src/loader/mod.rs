@@ -6,6 +6,7 @@ mod files;
 mod manifest;
 mod queues;
 mod reader;
+mod secrets;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -23,6 +24,7 @@ use error::{MANIFEST, unreadable};
 pub use exposure::Exposure;
 pub use files::may_matter;
 use files::{Texts, is_config, is_for_tests, is_part_of_game, read_all, read_text};
+pub use secrets::with_secrets;
 
 /// Loads and checks a game. It compiles the scripts, so it needs a stack of `STACK_BYTES`.
 pub fn load(folder: &Path) -> Result<LoadedGame, LoadError> {
@@ -144,7 +146,7 @@ fn assemble(
     if settings.places.values().all(|it| runs_nothing(&it.place)) && game.services().is_empty() {
         return Err(vec![LoadError::NoScripts(folder.to_owned())]);
     }
-    game.limits = settings.limits;
+    (game.limits, game.allowed_hosts) = (settings.limits, settings.allowed_hosts);
 
     let mut hash = Sha256::new_with_prefix(&manifest);
     for (path, source) in game.files.iter().chain(&configs) {

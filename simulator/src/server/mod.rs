@@ -189,6 +189,11 @@ impl Server {
                     Input::Answer(call, answer_fleet_call(&*cluster, request).await)
                 });
             }
+            Output::Fetch(call, request) => {
+                self.calls.spawn(Some(call), async move {
+                    Input::Answer(call, cluster.web.fetch(&cluster.clock, request).await)
+                });
+            }
             Output::Cancel(call) => self.calls.cancel(Some(call)),
             Output::FindSeats(id, request) => {
                 self.calls.spawn(None, async move {

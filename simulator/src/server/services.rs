@@ -83,8 +83,17 @@ impl Services {
                             HostInput::Answer(call, answer_fleet_call(&*cluster, request).await)
                         });
                     }
+                    HostOutput::Fetch(call, request) => {
+                        let cluster = cluster.clone();
+                        self.calls.spawn((), async move {
+                            HostInput::Answer(
+                                call,
+                                cluster.web.fetch(&cluster.clock, request).await,
+                            )
+                        });
+                    }
                     HostOutput::Report(report) => journal.record(&self.name, report),
-                    HostOutput::Staff(..) | HostOutput::Figures(_) => {}
+                    HostOutput::Cancel(_) | HostOutput::Staff(..) | HostOutput::Figures(_) => {}
                 }
             }
             if self.core.next_deadline().is_none() {

@@ -293,6 +293,7 @@ impl HostCore {
             match request {
                 Request::Store(request) => self.ledger.ask(Purpose::Script(call), request),
                 Request::Fleet(request) => self.outputs.push(HostOutput::Ask(call, request)),
+                Request::Http(request) => self.outputs.push(HostOutput::Fetch(call, request)),
                 Request::Server(request) => {
                     self.exchange.request(Asker::Script(call), request, now.instant)
                 }
@@ -307,7 +308,10 @@ impl HostCore {
                         }
                     }
                 }
-                Request::Cancel => self.exchange.cancel(Asker::Script(call)),
+                Request::Cancel => {
+                    self.exchange.cancel(Asker::Script(call));
+                    self.outputs.push(HostOutput::Cancel(call));
+                }
                 Request::Transfer(_) | Request::Test(_) => {}
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use outrigger_proto as pb;
-use outrigger_runtime::{CallError, FleetRequest, Reply, Report, TopicChanges};
+use outrigger_runtime::{CallError, FleetRequest, HttpRequest, Reply, Report, TopicChanges};
 use outrigger_store_core as store;
 use tonic::Status;
 
@@ -37,6 +37,10 @@ pub enum HostOutput {
     Store(Vec<(store::Call, store::Request)>),
     /// It is answered with [`HostInput::Answer`].
     Ask(CallKey, FleetRequest),
+    /// Likewise.
+    Fetch(CallKey, HttpRequest),
+    /// No method waits for this call any more.
+    Cancel(CallKey),
     Staff(u64, Result<StaffReply, Status>),
     Report(Report),
     Figures(HostFigures),

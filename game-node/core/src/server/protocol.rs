@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use outrigger_proto::{self as pb, VisitNumber};
 use outrigger_runtime::{
-    Arrival, CallError, FleetRequest, LeaveReason, PublishRoom, Reply, Report, Snippet,
-    SnippetOutcome, TopicChanges,
+    Arrival, CallError, FleetRequest, HttpRequest, LeaveReason, PublishRoom, Reply, Report,
+    Snippet, SnippetOutcome, TopicChanges,
 };
 use outrigger_store_core as store;
 use outrigger_tree::TickFrames;
@@ -63,6 +63,8 @@ pub enum Output {
     Departed(VisitNumber, Option<pb::Goodbye>),
     /// It is answered with [`Input::Answer`], unless it is cancelled.
     Ask(CallKey, FleetRequest),
+    /// Likewise.
+    Fetch(CallKey, HttpRequest),
     Cancel(CallKey),
     /// It is answered with [`Input::Seats`].
     FindSeats(MoveId, pb::TransferRequest),

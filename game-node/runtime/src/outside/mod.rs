@@ -17,8 +17,8 @@ use outrigger_tree::InstanceId;
 
 pub use caller::Caller;
 pub use requests::{
-    Addressee, CallError, CallId, FleetRequest, Reply, Request, SERVICE_TIME, ServerRequest,
-    ServiceCall, TransferRequest,
+    Addressee, CallError, CallId, FleetRequest, HttpRequest, HttpResponse, MAX_HTTP_BODY, Reply,
+    Request, SERVICE_TIME, ServerRequest, ServiceCall, TransferRequest,
 };
 
 use crate::Result;
@@ -26,6 +26,7 @@ use crate::kernel::{self, Awaited, Due, Kernel, Owner, Seconds, WaitId, refuse, 
 
 const MAX_STORE_CALLERS: usize = 4096;
 const MAX_FLEET_CALLERS: usize = 1024;
+const MAX_HTTP_CALLERS: usize = 64;
 const MAX_REQUESTERS: usize = 4096;
 const MAX_SERVICE_CALLERS: usize = 4096;
 /// It is longer than a node waits for its gateways, so it passes only if the node never answers.
@@ -40,6 +41,8 @@ pub enum Callee {
     /// Another server. Its deadline is kept outside the VM, where it is known whether the request has left.
     Server,
     Service,
+    /// Whoever sends the request keeps its deadline.
+    Http,
     /// A remote function on the other side: a player's, or with `None` the server's.
     Peer {
         remote: InstanceId,
@@ -70,13 +73,15 @@ pub struct Outside {
     fleet_callers: Rc<()>,
     requesters: Rc<()>,
     service_callers: Rc<()>,
+    http_callers: Rc<()>,
     have_scripts_ended: Rc<Cell<bool>>,
 }
 
 impl Outside {
     pub fn new(kernel: &Rc<Kernel>) -> Rc<Self> {
         let (last_id, pending, requests, have_scripts_ended) = Default::default();
-        let (store_callers, fleet_callers, requesters, service_callers) = Default::default();
+        let (store_callers, fleet_callers, requesters, service_callers, http_callers) =
+            Default::default();
         Rc::new_cyclic(|me| Self {
             me: me.clone(),
             kernel: kernel.clone(),
@@ -87,6 +92,7 @@ impl Outside {
             fleet_callers,
             requesters,
             service_callers,
+            http_callers,
             have_scripts_ended,
         })
     }
@@ -186,6 +192,9 @@ impl Outside {
             }
             Callee::Service => {
                 (count(&self.service_callers, MAX_SERVICE_CALLERS, "services")?, Awaited::Outside)
+            }
+            Callee::Http => {
+                (count(&self.http_callers, MAX_HTTP_CALLERS, "http")?, Awaited::Outside)
             }
             Callee::Peer { .. } | Callee::Test => (None, Awaited::Play),
         };

@@ -1,5 +1,7 @@
 //! What scripts can ask of the world outside their VM, and what they can be told.
 
+use std::collections::BTreeMap;
+use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +11,8 @@ use outrigger_tree::Value;
 
 /// How long a call of a service may take.
 pub const SERVICE_TIME: Duration = Duration::from_secs(30);
+/// For a request, and for a response.
+pub const MAX_HTTP_BODY: usize = 1 << 20;
 
 /// Pairs a request with its reply, within one VM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +25,7 @@ pub enum Request {
     Transfer(TransferRequest),
     Server(ServerRequest),
     Service(ServiceCall),
+    Http(HttpRequest),
     /// What a test asks of its simulated fleet, as JSON.
     Test(Bytes),
     /// Nobody waits for the reply to this call any more.
@@ -67,6 +72,32 @@ pub struct ServiceCall {
     pub is_saved: bool,
 }
 
+/// Gives [`Reply::Http`]. It has been checked against the game's list of hosts, and may hold secrets.
+pub struct HttpRequest {
+    pub url: String,
+    pub method: String,
+    /// By their names in lower case.
+    pub headers: BTreeMap<String, Vec<u8>>,
+    pub body: Bytes,
+    pub timeout: Duration,
+    /// Whether the host may be at an address that is not public.
+    pub may_be_private: bool,
+}
+
+impl fmt::Debug for HttpRequest {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("HttpRequest").field("method", &self.method).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug)]
+pub struct HttpResponse {
+    pub status: u16,
+    /// By their names in lower case.
+    pub headers: BTreeMap<String, Vec<u8>>,
+    pub body: Bytes,
+}
+
 /// Gives [`Reply::Moved`], once the party has seats and is being sent to them.
 #[derive(Debug)]
 pub struct TransferRequest {
@@ -83,6 +114,7 @@ pub enum Reply {
     Servers(Vec<pb::ServerInfo>),
     Server(Option<ServerId>),
     Moved,
+    Http(HttpResponse),
     /// The results of the other side's remote function.
     Values(Vec<Value>),
     /// A storable value, or a list of them.
@@ -108,6 +140,17 @@ impl Reply {
 }
 
 impl CallError {
+    pub fn http_timeout() -> Self {
+        Self::Timeout(
+            "no whole response came in time, so the request may or may not have taken effect"
+                .to_owned(),
+        )
+    }
+
+    pub fn http_too_large() -> Self {
+        Self::Failed("the response is too large: the limit is 1 MB".to_owned())
+    }
+
     /// For a call of a service that has had no answer within [`SERVICE_TIME`].
     pub fn in_doubt() -> Self {
         let seconds = SERVICE_TIME.as_secs();

@@ -4,7 +4,7 @@
 type Command = { [string]: any }
 type AnyFunction = (...any) -> ...any
 
-local ask: (Command) -> any, excerpt: (AnyFunction, number) -> (string, string) = ...
+local ask: (Command) -> any, excerpt: (AnyFunction, number) -> (string, string), spawn: (() -> ()) -> () = ...
 
 local function expect(kind: string, what: string, value: any): any
 	if type(value) ~= kind then
@@ -138,6 +138,28 @@ end
 
 function fleet.reload(_: any, files: { [string]: string }?)
 	ask({ verb = "reload", files = if files and next(files) then files else nil })
+end
+
+local fake: AnyFunction? = nil
+
+function fleet.fakeHttp(_: any, handler: AnyFunction)
+	local isServing = fake ~= nil
+	fake = expect("function", "the fake", handler)
+	if isServing then
+		return
+	end
+	spawn(function()
+		while true do
+			for _, taken in ask({ verb = "takeRequests" }) do
+				spawn(function()
+					local response = (fake :: AnyFunction)(taken.request)
+					local given = checkOptions(response, { "status", "headers", "body" })
+					local headers = if given.headers and next(given.headers) then given.headers else nil
+					ask({ verb = "respond", id = taken.id, response = response and { status = given.status or 200, headers = headers, body = given.body } })
+				end)
+			end
+		end
+	end)
 end
 
 function fleet.logs(): { string }

@@ -122,6 +122,7 @@ fn library(Features { kernel, side, outside, storable, .. }: &Features) -> Resul
     };
     let excerpt =
         |side: &Side, (function, line): (Function, usize)| excerpt::of(&side.game, &function, line);
-    let natives = (kernel.waiting(outside, ask)?, kernel.function(side, excerpt)?);
+    let spawn: Function = kernel.globals.raw_get::<Table>("task")?.raw_get("spawn")?;
+    let natives = (kernel.waiting(outside, ask)?, kernel.function(side, excerpt)?, spawn);
     kernel::engine_script(&kernel.lua(), include_str!("fleet.luau")).call(natives)
 }

@@ -227,6 +227,9 @@ impl LiveServer {
                 Request::Fleet(request) => {
                     outputs.push_back(Output::Ask(CallKey(run, call), request))
                 }
+                Request::Http(request) => {
+                    outputs.push_back(Output::Fetch(CallKey(run, call), request))
+                }
                 Request::Transfer(request) => self.transfer(CallKey(run, call), request),
                 Request::Server(request) => {
                     self.exchanging.asking.request(CallKey(run, call), request, now)
