@@ -64,6 +64,21 @@ async fn check_format_2(database: &Database) {
     check_copies(database, &[("ann", ANN), ("odd", odd), ("large", r#"{"in":"pieces"}"#)]).await;
 }
 
+/// Its key has 5 coins, and a timer that adds 7.
+async fn check_format_3(database: &Database) {
+    assert_eq!(database.ask("get players ann").await.unwrap(), r#"{"coins":12.5}"#);
+    let rows = "1\tcat\t-3\n2\tbob\t0.1\t{\"car\":\"red\"}\n3\tann\t0.1";
+    assert_eq!(database.ask("board laps").await.unwrap(), rows);
+    let guild =
+        "return { add = function(self, n) print('the guild has', self.data.coins + n) end }";
+    let game = folder_with(&[("services/guild.luau", guild)]);
+    let running = Part::start(
+        outrigger(&format!("serve --allow-guests {}", database.flag())).arg(game.path()),
+    )
+    .await;
+    running.process.line("the guild has 12").await;
+}
+
 #[tokio::test]
 async fn format_1_opens_whole_on_sqlite() {
     check_format_1(&sqlite(include_bytes!("fixtures/format-1.db")).0).await;
@@ -83,6 +98,16 @@ async fn format_2_opens_whole_on_sqlite() {
 #[tokio::test]
 async fn format_2_opens_whole_on_postgres() {
     check_format_2(&postgres(include_str!("fixtures/format-2.sql")).await.0).await;
+}
+
+#[tokio::test]
+async fn format_3_opens_whole_on_sqlite() {
+    check_format_3(&sqlite(include_bytes!("fixtures/format-3.db")).0).await;
+}
+
+#[tokio::test]
+async fn format_3_opens_whole_on_postgres() {
+    check_format_3(&postgres(include_str!("fixtures/format-3.sql")).await.0).await;
 }
 
 #[tokio::test]

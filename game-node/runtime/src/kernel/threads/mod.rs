@@ -2,6 +2,8 @@
 //!
 //! Scripts only ever run inside [`Threads::run`], which times them and deals with their errors.
 
+mod due;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -10,7 +12,7 @@ use std::time::Duration;
 use mlua::{Function, IntoLuaMulti, Lua, MultiValue, RegistryKey, Thread, Value, WeakLua};
 
 use super::endings::Endings;
-use super::engine_errors::{EngineErrors, code_of};
+use super::engine_errors::EngineErrors;
 use super::errors::{Failure, message};
 use super::lineage::Lineages;
 use super::log::Logger;
@@ -310,26 +312,6 @@ impl Threads {
         waits.get_mut(id).map(|wait| (wait.awaited, has_come, wait.context.owner))
     }
 
-    pub fn run_due(&self) {
-        let due = self.state.borrow_mut().waits.due(self.time.now());
-        self.run_in_turn(due);
-    }
-
-    /// What these threads defer in turn waits for the next call, so that no chain can hold up a tick.
-    pub fn run_deferred(&self) {
-        let deferred = self.state.borrow_mut().waits.deferred();
-        self.run_in_turn(deferred);
-    }
-
-    /// Runs `action`, and then only the threads that it has deferred or brought an answer.
-    pub fn run_with_deferred<T>(&self, action: impl FnOnce() -> T) -> T {
-        let mark = self.state.borrow().waits.mark();
-        let result = action();
-        let deferred = self.state.borrow().waits.deferred_since(mark);
-        self.run_in_turn(deferred);
-        result
-    }
-
     /// Hears of a thread that ended in a script's own `coroutine.resume` or `coroutine.close`.
     pub(super) fn ended_elsewhere(
         &self,
@@ -414,41 +396,6 @@ impl Threads {
     fn close(&self, thread: &Thread) {
         self.unpark_thread(ThreadId::of(thread));
         self.endings.close(thread);
-    }
-
-    /// Those that there is no time for stay due.
-    fn run_in_turn(&self, due: Vec<WaitId>) {
-        let mut slice = self.time.slice();
-        let due = due.into_iter().filter(|&id| self.is_turn_of(id));
-        due.take_while(|_| slice.has_time()).for_each(|id| self.run_when_due(id));
-    }
-
-    fn is_turn_of(&self, id: WaitId) -> bool {
-        let State { waits, timed_out_in, .. } = &mut *self.state.borrow_mut();
-        let has_share = waits.get_mut(id).is_some_and(|wait| self.lineages.has_time(&wait.lineage));
-        has_share && *timed_out_in != self.time.tick()
-    }
-
-    fn run_when_due(&self, id: WaitId) {
-        if self.state.borrow_mut().waits.get_mut(id).is_some_and(|wait| wait.lineage.is_stopped()) {
-            return self.abandon(id);
-        }
-        let Some(wait) = self.unpark(id) else { return };
-        let values = match &wait.due {
-            Due::Elapsed => {
-                (self.time.now() - wait.since).as_secs_f64().into_lua_multi(&self.lua())
-            }
-            Due::Nil => Value::Nil.into_lua_multi(&self.lua()),
-            Due::Values { values, .. } => {
-                values.iter().map(|key| self.lua().registry_value(key)).collect()
-            }
-            Due::Error(message) => {
-                code_of(message).inspect(|_| self.engine_errors.remember(message));
-                Err(mlua::Error::runtime(message))
-            }
-            Due::Failure(failure) => Err(mlua::Error::external(Failure::clone(failure))),
-        };
-        self.continue_wait(&wait, values);
     }
 
     fn continue_wait(&self, wait: &Wait, input: Result<MultiValue>) {
