@@ -122,7 +122,7 @@ local function describe(teams: { { Entry } }): unknown
 end
 
 -- Asks the studio's function, in a thread of its own so that an endless loop ends only that.
-local function judge(name: string, teams: { { Entry } }): boolean?
+local function judge(name: string, teams: { { Entry } }): boolean
 	local verdict: boolean? = nil
 	local function refuse(why: any)
 		settings.native.logError(`the accept function of the queue "{name}" has failed, which is a refusal: {why}`)
@@ -134,8 +134,10 @@ local function judge(name: string, teams: { { Entry } }): boolean?
 	if coroutine.status(thread) ~= "dead" then
 		task.cancel(thread)
 		refuse("it cannot wait")
+	elseif verdict == nil then
+		refuse("it ran out of time")
 	end
-	return verdict
+	return verdict == true
 end
 
 local function propose(entries: { Entry }): { any }
@@ -166,7 +168,7 @@ local function runPass(name: string, state: State, most: number): { any }
 					entry.rest = game:now() + OVERRUN_REST
 				end
 			end
-			return verdict == true
+			return verdict
 		end,
 		breathe = function()
 			if os.clock() > lastBreath + settings.scriptTimeout / 3 then
@@ -187,7 +189,7 @@ local function runPass(name: string, state: State, most: number): { any }
 		end
 	end
 	-- A long pass leaves the node's other keys half its time. One that was cut short is taken up by the next server.
-	state.nextPass = game:now() + math.max(if #matches < most then PASS_INTERVAL else 0, 2 * (os.clock() - began))
+	state.nextPass = game:now() + math.max(if #matches < most then PASS_INTERVAL else 0, if hasOverrun then 0 else 2 * (os.clock() - began))
 	return proposals
 end
 

@@ -17,6 +17,9 @@ for index = 1, 21 do
 end
 task.wait(3)
 assert(q.teams("c21") ~= "waiting" and q.teams("odd3") == "waiting")
+for _, why in { "it cannot wait", "it ran out of time" } do
+	expect(table.concat(fleet:logs()), why)
+end
 
 -- A stopped script's ticket ends with it.
 q.seat(a, "res")
