@@ -1,7 +1,8 @@
 //! Calls of services, which wait here for the session changes that were made before them.
 //!
-//! If there are any, the call is saved in the same commit, as a timer. Its key then runs it even if this
-//! server dies, so no crash can separate a call from what was paid for it.
+//! The call is saved in the same commit, as a timer. Its key then runs it even if this server dies, so no
+//! crash can separate a call from what was paid for it. That is so even if no session seems to have
+//! changed, since a payment can cancel out a gain.
 
 use std::time::Duration;
 
@@ -53,10 +54,8 @@ impl HeldCall {
     /// If it `is_saved` and its commit was not made after all, the service says so.
     pub fn send(self, requests: &Requests, is_saved: bool) {
         let request = Request::Service(ServiceCall { is_saved, ..self.call });
-        let (read, may_hide_payment) =
-            (requests.storable.reading_results(self.charge), requests.may_hide_payment.clone());
-        requests.outside.call_for(self.caller, Callee::Service, request, move |reply| {
-            may_hide_payment.update(|may| may || (is_saved && reply.is_err()));
+        let read = requests.storable.reading_results(self.charge);
+        requests.outside.call_for(self.caller, Callee::Service, request, |reply| {
             read(reply.map_err(mlua::Error::runtime)?)
         });
     }

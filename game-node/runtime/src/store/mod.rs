@@ -73,11 +73,7 @@ impl Store {
         storable: &Rc<Storable>,
         instances: &Rc<Instances>,
     ) -> Result<Rc<Self>> {
-        let requests = Rc::new(Requests {
-            outside: outside.clone(),
-            storable: storable.clone(),
-            may_hide_payment: Rc::default(),
-        });
+        let requests = Rc::new(Requests { outside: outside.clone(), storable: storable.clone() });
         let (sessions, writes) =
             (Sessions::new(kernel, &requests), WriteQueue::new(kernel, &requests));
         let openings = Openings::new(kernel, &requests, &sessions);

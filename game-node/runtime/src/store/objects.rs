@@ -56,7 +56,7 @@ pub fn define(store: &Rc<Store>) -> Result<()> {
             check_active(store, handle)?;
             storable::check_kind(&data, "data")?;
             store.undo.protect(&handle.session.cell)?;
-            store.requests.may_hide_payment.set(true);
+
             handle.session.cell.raw_set(1, data)
         });
         members.getter("onMail", |store, HandleObject(handle)| Ok(store.mail.handler(handle)));

@@ -1,6 +1,5 @@
 //! Requests to the node's keeper, and the stored values that they carry.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -15,9 +14,6 @@ use crate::{Result, kernel};
 pub struct Requests {
     pub outside: Rc<Outside>,
     pub storable: Rc<Storable>,
-    /// Whether a session may have gained since the last checkpoint, as by a refund. A payment of the
-    /// same amount would then not show as a change.
-    pub may_hide_payment: Rc<Cell<bool>>,
 }
 
 impl Requests {

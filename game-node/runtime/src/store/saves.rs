@@ -165,8 +165,6 @@ impl Saves {
         {
             self.state.borrow_mut().current = Some(Attempt::default());
             self.take_in(checkpoint);
-            // The next call of a service need not wait for a commit that has nothing to do.
-            self.state.borrow_mut().current.take_if(|it| it.is_empty() && it.waiters.is_empty());
         }
         self.send();
     }
@@ -275,9 +273,6 @@ impl Saves {
         let Some(attempt) = &mut saves.current else { return };
         attempt.checkpoint = checkpoint;
         attempt.writes.take_queued(&self.writes);
-        if !self.requests.may_hide_payment.take() && !attempt.checkpoint.has_changes() {
-            attempt.writes.calls.drain(..).for_each(|call| call.send(&self.requests, false));
-        }
         attempt.waiters.append(&mut saves.waiters);
         (saves.last_save, saves.is_asked_for) = (self.kernel.time.now(), false);
     }

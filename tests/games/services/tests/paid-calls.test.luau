@@ -44,3 +44,25 @@ calling.has(
 fleet:write("settings", "stuck", false)
 task.wait(5)
 assert(fleet:read("purses", "bob") == 70 and coins("bob") == 100)
+
+-- A payment that cancels out a gain leaves its session as it was saved. Its call outlasts a timeout all the same.
+fleet:write("purses", "cat", { coins = 100 })
+local other = fleet:start()
+task.wait(2)
+fleet:cutBroker()
+other:run(function()
+	local purse = store("purses"):session("cat").data
+	for index = 1, 8 do
+		purse.coins += 30
+		purse.coins -= 30
+		task.spawn(pcall, function()
+			service("bank", `cat {index}`):deposit(30)
+		end)
+	end
+	task.wait(100)
+end)
+fleet:restoreBroker()
+task.wait(10)
+for index = 1, 8 do
+	assert((fleet:readService("bank", `cat {index}`) or {}).coins == 30, `the gain in bank {index} was lost`)
+end
