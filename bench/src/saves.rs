@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
+use crate::cost::threads_cpu_seconds;
 use crate::fleet::{self, Fleet};
 use crate::{Method, state};
 
@@ -28,7 +29,7 @@ pub async fn all(method: Method) -> Result<()> {
     Ok(())
 }
 
-/// Gives the milliseconds of all the ticks for each save asked for, and their share of the time.
+/// Gives the milliseconds of CPU that the server's thread takes for each save asked for, and their share of the time.
 async fn measure(method: Method, Pace { pause, changing }: &Pace) -> Result<[f64; 2]> {
     let game =
         fleet::game(&json!({ "workload": "saves", "pause": pause, "changing": changing }), 100)?;
@@ -39,11 +40,10 @@ async fn measure(method: Method, Pace { pause, changing }: &Pace) -> Result<[f64
         let json = get.args(["store", &store, "get", "players", "player 1"]).output().await?.stdout;
         let saves =
             serde_json::from_slice::<Value>(&json)?["saves"].as_f64().context("no count")?;
-        anyhow::Ok((
-            Instant::now(),
-            saves,
-            fleet.metric("outrigger_tick_seconds_sum{place=\"main\"}").await?,
-        ))
+        // The thread is named after its server: the node's id, a hyphen and a number.
+        let is_servers = |name: &str| name.ends_with("-1") && name.matches('-').count() == 1;
+        let cpu = threads_cpu_seconds(&fleet.parts.nodes[0].process, is_servers)?;
+        anyhow::Ok((Instant::now(), saves, cpu))
     };
     sleep(Duration::from_secs(5)).await;
     wait_until("the first save", async || reading().await.is_ok_and(|(_, saves, _)| saves > 0.0))

@@ -23,6 +23,7 @@ const MATH: u8 = 10;
 
 /// A table's tag and its length.
 const TABLE_HEADER_BYTES: usize = 9;
+const MAX_SPARE_BYTES: usize = 4096;
 
 /// Equal snapshots are of equal values. Equal tables may list their entries in different orders.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +32,11 @@ pub struct Snapshot(Bytes);
 /// Makes a [`Snapshot`]. A table is [`open`](Self::open), a key and a value for each entry, and
 /// [`close`](Self::close).
 #[derive(Default)]
-pub struct Recorder(Vec<u8>);
+pub struct Recorder {
+    /// Longer than what is recorded, so that a write is a store and no call.
+    room: Vec<u8>,
+    length: usize,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Token<'a> {
@@ -78,68 +83,66 @@ impl Recorder {
     /// How many bytes have been recorded, which also names the place of what comes next.
     #[inline]
     pub fn position(&self) -> usize {
-        self.0.len()
+        self.length
     }
 
     /// Takes back all that was recorded from `position` on.
     #[inline]
     pub fn rewind(&mut self, position: usize) {
-        self.0.truncate(position);
+        self.length = self.length.min(position);
     }
 
     pub fn matches(&self, snapshot: &Snapshot) -> bool {
-        self.0 == snapshot.0
+        self.recorded() == snapshot.0
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot(Bytes::copy_from_slice(&self.0))
+        Snapshot(Bytes::copy_from_slice(self.recorded()))
     }
 
     pub fn nil(&mut self) {
-        self.0.push(NIL);
+        self.put(&[NIL]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bool(&mut self, flag: bool) {
-        self.0.push(if flag { TRUE } else { FALSE });
+        self.put(&[if flag { TRUE } else { FALSE }]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, number: f64) {
-        let [a, b, c, d, e, f, g, h] = number.to_le_bytes();
-        self.0.extend_from_slice(&[NUMBER, a, b, c, d, e, f, g, h]);
+        self.tagged(NUMBER, number.to_le_bytes());
     }
 
     /// A Luau string, which need not be UTF-8, and is never over 1 GiB.
     #[inline(always)]
     pub fn text(&mut self, text: &[u8]) {
-        let (Some(first), Some(last), length @ ..=8) =
-            (text.first_chunk(), text.last_chunk(), text.len())
-        else {
-            self.counted(TEXT, text.len() as u32);
-            return self.0.extend_from_slice(text);
-        };
-        // Most strings are short keys. Joining their two ends, which overlap, saves a call to `memcpy`.
-        let [first, last] = [first, last].map(|end| u64::from(u32::from_le_bytes(*end)));
-        let [a, b, c, d, e, f, g, h] = (first | last << (8 * (length - 4))).to_le_bytes();
-        self.0.extend_from_slice(&[TEXT, length as u8, 0, 0, 0, a, b, c, d, e, f, g, h]);
-        self.0.truncate(self.0.len() - (8 - length));
+        let (header, room) = self.take(5 + text.len()).split_at_mut(5);
+        header[0] = TEXT;
+        header[1..].copy_from_slice(&(text.len() as u32).to_le_bytes());
+        // Most strings are short keys. Copying their two ends, which overlap, saves a call to `memcpy`.
+        match text.len() {
+            4..8 => copy_ends::<4>(text, room),
+            2..4 => copy_ends::<2>(text, room),
+            8..=16 => copy_ends::<8>(text, room),
+            _ => room.copy_from_slice(text),
+        }
     }
 
     pub fn buffer(&mut self, bytes: &[u8]) {
-        self.counted(BUFFER, bytes.len() as u32);
-        self.0.extend_from_slice(bytes);
+        self.tagged(BUFFER, (bytes.len() as u32).to_le_bytes());
+        self.put(bytes);
     }
 
     /// Components past those that the type has are ignored.
     pub fn math(&mut self, kind: Math, components: &[f64; Math::MAX_COMPONENTS]) {
-        self.0.push(MATH + kind as u8);
-        self.0.extend(components[..kind.components()].iter().flat_map(|it| it.to_le_bytes()));
+        self.put(&[MATH + kind as u8]);
+        components[..kind.components()].iter().for_each(|it| self.put(&it.to_le_bytes()));
     }
 
     /// An empty table that is to be `{}` as JSON, and not `[]`.
     pub fn empty_object(&mut self) {
-        self.0.push(EMPTY_OBJECT);
+        self.put(&[EMPTY_OBJECT]);
     }
 
     /// Starts a table, and gives its position.
@@ -155,22 +158,22 @@ impl Recorder {
 
     /// Refers to a part. They count from 1.
     pub fn part(&mut self, number: u32) {
-        self.counted(PART, number);
+        self.tagged(PART, number.to_le_bytes());
     }
 
     /// Ends what was opened at `position`, and returns whether it is empty.
     #[inline]
     pub fn close(&mut self, position: usize) -> bool {
         let inside = position + TABLE_HEADER_BYTES;
-        let length = (self.0.len() - inside) as u64;
-        self.0[position + 1..inside].copy_from_slice(&length.to_le_bytes());
+        let length = (self.length - inside) as u64;
+        self.room[position + 1..inside].copy_from_slice(&length.to_le_bytes());
         length == 0
     }
 
     /// The key that was recorded at `position`, as a step of a path: `.name` or `[3]`.
     pub fn describe_key(&self, position: usize) -> String {
         const LONGEST: usize = 100;
-        match Tokens(&self.0[position..]).next() {
+        match Tokens(&self.recorded()[position..]).next() {
             Some(Token::Text(text)) => {
                 format!(".{}", String::from_utf8_lossy(&text[..text.len().min(LONGEST)]))
             }
@@ -180,17 +183,51 @@ impl Recorder {
         }
     }
 
-    #[inline]
-    fn counted(&mut self, tag: u8, count: u32) {
-        let [a, b, c, d] = count.to_le_bytes();
-        self.0.extend_from_slice(&[tag, a, b, c, d]);
+    fn recorded(&self) -> &[u8] {
+        &self.room[..self.length]
+    }
+
+    #[inline(always)]
+    fn take(&mut self, bytes: usize) -> &mut [u8] {
+        let (start, end) = (self.length, self.length + bytes);
+        if end > self.room.len() {
+            self.grow(end);
+        }
+        self.length = end;
+        &mut self.room[start..end]
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, length: usize) {
+        self.room.resize(length + length.clamp(64, MAX_SPARE_BYTES), 0);
+    }
+
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.take(bytes.len()).copy_from_slice(bytes);
+    }
+
+    #[inline(always)]
+    fn tagged<const N: usize>(&mut self, tag: u8, bytes: [u8; N]) {
+        let room = self.take(1 + N);
+        room[0] = tag;
+        room[1..].copy_from_slice(&bytes);
     }
 
     #[inline]
     fn header(&mut self, tag: u8) -> usize {
-        self.0.extend_from_slice(&[tag, 0, 0, 0, 0, 0, 0, 0, 0]);
-        self.0.len() - TABLE_HEADER_BYTES
+        self.tagged(tag, 0_u64.to_le_bytes());
+        self.length - TABLE_HEADER_BYTES
     }
+}
+
+/// Copies `text`, which is between `N` and twice `N` bytes long.
+#[inline(always)]
+fn copy_ends<const N: usize>(text: &[u8], room: &mut [u8]) {
+    let last = text.len() - N;
+    room[..N].copy_from_slice(&text[..N]);
+    room[last..][..N].copy_from_slice(&text[last..]);
 }
 
 impl<'a> Tokens<'a> {
@@ -238,7 +275,7 @@ mod tests {
 
     #[test]
     fn text_of_each_length_comes_back_whole() {
-        for text in (0..12).map(|length| &"abcdefghijkl"[..length]) {
+        for text in (0..20).map(|length| &"abcdefghijklmnopqrst"[..length]) {
             let mut recorder = Recorder::default();
             recorder.text(text.as_bytes());
             assert_eq!(recorder.position(), 5 + text.len());
