@@ -15,7 +15,13 @@ use crate::output;
 
 /// Each bot starts once the one before is in, or has been turned away. Returns how many uncaught
 /// errors their scripts raised.
-pub async fn run(url: &Url, nodes: &[Arc<Node>], count: usize, stop: &CancellationToken) -> u64 {
+pub async fn run(
+    url: &Url,
+    nodes: &[Arc<Node>],
+    count: usize,
+    data_json: &str,
+    stop: &CancellationToken,
+) -> u64 {
     stop.run_until_cancelled(join_all(nodes.iter().map(|node| node.until_ready()))).await;
     let servers: Vec<_> = nodes.iter().flat_map(|node| node.server_ids()).collect();
     let turns: Vec<_> = (0..=count).map(|_| CancellationToken::new()).collect();
@@ -24,7 +30,7 @@ pub async fn run(url: &Url, nodes: &[Arc<Node>], count: usize, stop: &Cancellati
         async |((turn, number), server)| {
             turn[0].cancelled().await;
             let _next_turn = turn[1].clone().drop_guard();
-            run_one(url, format!("bot-{number}"), server, turn[1].clone(), stop).await
+            run_one(url, format!("bot-{number}"), server, data_json, turn[1].clone(), stop).await
         },
     );
     join_all(bots).await.into_iter().sum()
@@ -35,6 +41,7 @@ async fn run_one(
     url: &Url,
     name: String,
     server: &str,
+    data_json: &str,
     arrived: CancellationToken,
     stop: &CancellationToken,
 ) -> u64 {
@@ -43,6 +50,7 @@ async fn run_one(
         let request = pb::JoinRequest {
             login: Some(Login::GuestName(name.clone())),
             server_id,
+            data_json: data_json.to_owned(),
             ..Default::default()
         };
         let options = JoinOptions::new(vec![url.clone()], request, Protocol::WebSocket);

@@ -12,7 +12,7 @@ use outrigger_transport::{Protocol, Url};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::flags::TokenFlags;
+use crate::flags::{self, TokenFlags};
 use crate::output;
 use crate::process::Signals;
 
@@ -51,6 +51,9 @@ pub struct ClientCommand {
     /// Join only a server whose info has these values, such as {"mode":"duel"}
     #[arg(long, value_name = "JSON")]
     filter: Option<String>,
+    /// What scripts get as `player.joinData`, such as {"build":7}
+    #[arg(long, value_name = "JSON", value_parser = flags::join_data)]
+    join_data: Option<String>,
     /// Leave after this long, such as 10s
     #[arg(long = "for", value_name = "DURATION")]
     duration: Option<humantime::Duration>,
@@ -90,6 +93,7 @@ impl ClientCommand {
             place: self.place.unwrap_or_default(),
             server_id: self.server.unwrap_or_default(),
             filter_json: self.filter.unwrap_or_default(),
+            data_json: self.join_data.unwrap_or_default(),
             ..Default::default()
         };
         let options = JoinOptions::new(self.gateway, request, self.transport.into());

@@ -10,7 +10,7 @@ use serde_json::{Map, json};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use crate::output;
+use crate::{flags, output};
 
 /// Helm keeps a release, with two copies of these files, in a Secret of at most 1 MiB.
 const MAX_PACKED_BYTES: usize = 400 << 10;
@@ -24,6 +24,9 @@ const LISTING_BYTES: usize = 64;
 pub struct PackCommand {
     /// The game's folder
     game: PathBuf,
+    /// Print it as the chart's canary, for this share of new players, such as 10%
+    #[arg(long, value_name = "PERCENT", value_parser = flags::percentage)]
+    canary: Option<f64>,
 }
 
 impl PackCommand {
@@ -54,7 +57,11 @@ impl PackCommand {
             .collect();
         let grace = loaded.places.values().map(|place| place.drain_grace).max().unwrap_or_default();
         let drain_seconds = grace.as_secs_f64().ceil() as u64;
-        let values = json!({ "game": { "files": files, "drainSeconds": drain_seconds } });
+        let game = json!({ "files": files, "drainSeconds": drain_seconds });
+        let values = match self.canary {
+            Some(percent) => json!({ "canary": { "game": game, "percent": percent } }),
+            None => json!({ "game": game }),
+        };
         output::line(&format!("{values:#}"));
         Ok(())
     }

@@ -2,25 +2,50 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use axum::http::HeaderValue;
 use clap::Args;
 use ipnet::IpNet;
 use outrigger_broker::Backend;
-use outrigger_gateway::{AuthConfig, GatewayConfig, Guests, JoinLimit, parse_origin};
+use outrigger_gateway::{AuthConfig, GatewayConfig, Guests, JoinLimit, is_staff_key, parse_origin};
 use outrigger_transport::{Listener, Metrics, Secret, Tls};
 
 const SECRET_VARIABLE: &str = "OUTRIGGER_SECRET";
+const OTHER_SECRET_VARIABLE: &str = "OUTRIGGER_OTHER_SECRET";
 
-/// The fleet's secret. It has no flag, since other users can read a command line.
-pub fn secret() -> Result<Secret> {
+/// The fleet's secret or a staff key. It has no flag, since other users can read a command line.
+pub fn secret_or_key() -> Result<Secret> {
     let secret = std::env::var(SECRET_VARIABLE).ok();
     let missing = || {
         format!(
             "{SECRET_VARIABLE} is not set: give every part of a fleet the same one, of 16 characters or more"
         )
     };
-    Ok(secret.with_context(missing)?.parse()?)
+    parse_secret(SECRET_VARIABLE, &secret.with_context(missing)?)
+}
+
+/// The fleet's secret, and the one that it is changing to or from, if there is one.
+pub fn secret() -> Result<Secret> {
+    let mut secret = secret_or_key()?;
+    if let Some(other) =
+        std::env::var(OTHER_SECRET_VARIABLE).ok().filter(|it| !it.trim().is_empty())
+    {
+        secret = secret.or(parse_secret(OTHER_SECRET_VARIABLE, &other)?);
+    }
+    ensure!(
+        !is_staff_key(&secret),
+        "this needs the fleet's own secret in {SECRET_VARIABLE}, and not a staff key"
+    );
+    Ok(secret)
+}
+
+fn parse_secret(variable: &str, text: &str) -> Result<Secret> {
+    text.parse().map_err(|weakness| anyhow!("{variable} {weakness}"))
+}
+
+/// For a flag that takes `player.joinData`.
+pub fn join_data(json: &str) -> Result<String, String> {
+    outrigger_gateway::check_join_data(json).map(|()| json.to_owned())
 }
 
 pub fn secret_or_new() -> Result<Secret> {
@@ -28,6 +53,11 @@ pub fn secret_or_new() -> Result<Secret> {
         Some(_) => secret(),
         None => Ok(uuid::Uuid::new_v4().to_string().parse()?),
     }
+}
+
+pub fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    number.filter(|it| (0.0..=100.0).contains(it)).ok_or("expected a percentage from 0 to 100")
 }
 
 #[derive(Args)]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tonic::{Code, Status};
 
 use crate::output::{line, plain, table};
-use crate::{flags, services};
+use crate::{flags, rollouts, services};
 
 #[derive(Args)]
 pub struct FleetCommand {
@@ -65,11 +65,15 @@ enum Action {
     Tail { topic: String },
     #[command(flatten)]
     Service(services::Action),
+    #[command(flatten)]
+    Rollout(rollouts::Action),
+    /// End every staff key of this name that has been made so far
+    Revoke { name: String },
 }
 
 impl FleetCommand {
     pub async fn run(self) -> Result<()> {
-        let admin = AdminClient::new(flags::secret()?.authorize(self.admin.channel()?));
+        let admin = AdminClient::new(flags::secret_or_key()?.authorize(self.admin.channel()?));
         let outcome =
             act(admin.max_decoding_message_size(usize::MAX), self.action, self.json).await;
         outcome.map_err(|error| match error.downcast_ref::<Status>() {
@@ -154,6 +158,11 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
             });
         }
         Action::Service(action) => return services::act(admin, action, as_json).await,
+        Action::Rollout(action) => return rollouts::act(admin, action, as_json).await,
+        Action::Revoke { name } => {
+            let now_ms = UNIX_EPOCH.elapsed()?.as_millis() as u64;
+            admin.revoke(pb::RevokeRequest { name, now_ms }).await.map(|_| done("revoked"))?;
+        }
         Action::Tail { topic } => return tail(admin, topic, as_json).await,
     }
     Ok(())

@@ -12,7 +12,7 @@ Redis carries messages between them. `dev` and `serve` do all three in one proce
 
 Each command's --help has examples. Every flag can also be set as OUTRIGGER_<FLAG>.";
 
-const EXAMPLES: [(&str, &str); 15] = [
+const EXAMPLES: [(&str, &str); 16] = [
     ("new", "\
   outrigger new mygame
 
@@ -52,7 +52,8 @@ Run as many as you like. The console is the admin port's front page."),
   outrigger node mygame --redis redis://10.0.0.2 --gateway 10.0.0.3:7771 --admin 10.0.0.4:7781
 
 It needs the gateways' OUTRIGGER_SECRET, and they must be able to reach its --admin. To update a
-game, start new nodes and send the old ones SIGTERM: their players move over."),
+game, start new nodes and send the old ones SIGTERM: their players move over. To try it
+on some players first, start the new ones with --canary."),
     ("client", "\
   outrigger client --gateway 127.0.0.1:7770 --name ann
   outrigger client --gateway https://play.example.com --token \"$(outrigger token ann)\""),
@@ -63,9 +64,10 @@ game, start new nodes and send the old ones SIGTERM: their players move over."),
   outrigger fleet publish news '{\"text\": \"back in five\"}'
   outrigger fleet read guild red
   outrigger fleet call guild red join '\"ann\"'
+  outrigger fleet promote VERSION
   outrigger fleet --admin 10.0.0.3:7771 drain NODE_ID
 
-It needs the fleet's OUTRIGGER_SECRET."),
+It needs the fleet's secret, or a staff key, in OUTRIGGER_SECRET."),
     ("load", "\
   outrigger load --spawn mygame --bots 300 --for 30s --faults kill-node,restart-redis --report load.html
   outrigger load --gateway 10.0.0.3:7770 --admin 10.0.0.3:7771 --bots 2000 --for 5m --max-p99 150ms
@@ -76,6 +78,18 @@ The exit code is 1 if a check or a threshold fails."),
   OUTRIGGER_AUTH_SECRET=... outrigger token player-17 --name Ann --ttl 10m
 
 In production your own login service signs these."),
+    ("key", "\
+  outrigger key ann --role support
+  outrigger key shop --role backend --ttl 1year
+
+Roles:
+  view      See the fleet
+  support   Also read saved data and trees, and kick
+  backend   Call services, make requests, publish, send mail, and read a key or a board
+  operate   All of those, and drain
+
+It needs the fleet's OUTRIGGER_SECRET, and the key then works in that secret's place. To end one
+early: outrigger fleet revoke NAME"),
     ("store", "\
   export OUTRIGGER_STORE=sqlite:mygame/.outrigger/store.db
   outrigger store list players
@@ -83,7 +97,9 @@ In production your own login service signs these."),
   outrigger store set players ann '{\"coins\": 50}'
 
 A player who is playing has their key locked: `outrigger fleet kick` them first."),
-    ("pack", "  helm upgrade --install mygame deploy/chart --values <(outrigger pack mygame)"),
+    ("pack", "\
+  helm upgrade --install mygame deploy/chart --values <(outrigger pack mygame)
+  helm upgrade mygame deploy/chart --values <(outrigger pack mygame) --values <(outrigger pack next --canary 10%)"),
     ("probe", "  outrigger probe 127.0.0.1:7781"),
     ("completions", "\
   outrigger completions bash > ~/.local/share/bash-completion/completions/outrigger

@@ -67,6 +67,9 @@ pub struct LoadCommand {
     /// The place to join [default: main]
     #[arg(long)]
     place: Option<String>,
+    /// The bots' `player.joinData`
+    #[arg(long, value_name = "JSON", value_parser = flags::join_data)]
+    join_data: Option<String>,
     /// What to play over
     #[arg(long, value_enum, default_value = "websocket")]
     transport: Transport,
@@ -151,7 +154,7 @@ impl LoadCommand {
                 let (program, nodes) = (std::env::current_exe()?, self.nodes.get());
                 let loaded = outrigger_node::load(&game)?;
                 (about.game, about.game_version) =
-                    (Some(loaded.name.clone()), Some(loaded.version.clone()));
+                    (Some(loaded.name.clone()), Some(loaded.version().to_owned()));
                 let source = Source {
                     main_script: loaded.places[pb::MAIN_PLACE].place.server_script.clone(),
                     files: loaded.sources(),
@@ -172,12 +175,14 @@ impl LoadCommand {
             }
             None => {
                 let admin =
-                    self.admin.map(|url| anyhow::Ok((url, flags::secret()?))).transpose()?;
+                    self.admin.map(|url| anyhow::Ok((url, flags::secret_or_key()?))).transpose()?;
                 (Target::Running { gateways: self.gateway, admin }, self.tokens.into())
             }
         };
-        let login =
-            login(auth, self.prefix, self.place.unwrap_or_default(), duration + TOKEN_MARGIN)?;
+        let (place, data_json) =
+            (self.place.unwrap_or_default(), self.join_data.unwrap_or_default());
+        let request = pb::JoinRequest { place, data_json, ..Default::default() };
+        let login = login(auth, self.prefix, request, duration + TOKEN_MARGIN)?;
 
         let plan = Plan {
             max_wait: self.max_wait.into(),
@@ -252,7 +257,12 @@ fn read_summary(path: &PathBuf) -> Result<(String, Summary)> {
 }
 
 /// Bots log in as real players if there is a key to sign with, and otherwise as guests.
-fn login(auth: AuthConfig, prefix: String, place: String, lifetime: Duration) -> Result<Login> {
+fn login(
+    auth: AuthConfig,
+    prefix: String,
+    request: pb::JoinRequest,
+    lifetime: Duration,
+) -> Result<Login> {
     if auth.secret.is_some() {
         sign_token(&auth, "bot", None, lifetime)?;
     }
@@ -262,6 +272,6 @@ fn login(auth: AuthConfig, prefix: String, place: String, lifetime: Duration) ->
             |_| join_request::Login::GuestName(name.clone()),
             join_request::Login::Token,
         );
-        pb::JoinRequest { login: Some(login), place: place.clone(), ..Default::default() }
+        pb::JoinRequest { login: Some(login), ..request.clone() }
     }))
 }

@@ -8,11 +8,13 @@ mod flags;
 mod fleet;
 mod folder;
 mod help;
+mod key;
 mod load;
 mod output;
 mod pages;
 mod parts;
 mod process;
+mod rollouts;
 mod serve;
 mod services;
 mod spool;
@@ -66,6 +68,8 @@ enum Command {
     Load(load::LoadCommand),
     /// Sign a player's login token
     Token(client::TokenCommand),
+    /// Make a key to the admin port, for one of your staff or for a backend
+    Key(key::KeyCommand),
     /// Print a game as values for the Helm chart
     Pack(deploy::PackCommand),
     /// Exit 0 if a gateway or a node is ready, for a container's health check
@@ -121,6 +125,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Store(command) => command.run().await,
             Command::Load(command) => command.run().await,
             Command::Token(command) => command.run(),
+            Command::Key(command) => command.run(),
             Command::Pack(command) => command.run(),
             Command::Probe(command) => command.run().await,
         }

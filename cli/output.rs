@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
+use outrigger_gateway::AUDIT_LOG;
 use outrigger_node::LogSource;
 use outrigger_runtime::{Level, Log};
 use serde_json::{Value, json};
@@ -45,6 +46,7 @@ pub fn start(format: LogFormat, manner: Manner) {
     };
     let filter =
         EnvFilter::try_from_env("OUTRIGGER_LOG").unwrap_or_else(|_| EnvFilter::new(default));
+    let filter = filter.add_directive(format!("{AUDIT_LOG}=info").parse().unwrap_or_default());
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
     match format {

@@ -78,6 +78,9 @@ pub struct NodeCommand {
     /// Open no server that might take the node past this much, such as 4GiB [default: what its container or machine has]
     #[arg(long, value_name = "SIZE")]
     memory: Option<bytesize::ByteSize>,
+    /// Have this version of the game sent only this share of new players, such as 10%
+    #[arg(long, value_name = "PERCENT", value_parser = flags::percentage)]
+    canary: Option<f64>,
     #[command(flatten)]
     fleet: FleetName,
     #[command(flatten)]
@@ -108,12 +111,13 @@ impl NodeCommand {
                 max_servers,
                 memory: self.memory.map(|it| it.as_u64()),
             },
+            canary: self.canary,
             in_fleet: true,
             shares_errors: false,
             output: Arc::new(output::server_log),
             metrics: record_metrics()?,
         })?;
-        let (listen, admin, version) = (urls.0, urls.1, &game.version);
+        let (listen, admin, version) = (urls.0, urls.1, game.version());
         tracing::info!(node = node.id(), %listen, %admin, game = game.name, version, "the node is listening");
         run_nodes(&[node], &mut signals).await
     }

@@ -52,6 +52,9 @@ pub struct Dev {
     /// Players named bot-1, bot-2 and so on, who run the game's client scripts
     #[arg(long, value_name = "N", default_value_t = 0)]
     bots: usize,
+    /// The bots' `player.joinData`
+    #[arg(long, value_name = "JSON", value_parser = flags::join_data)]
+    join_data: Option<String>,
     /// Stop after this long, such as 10s, and exit 1 if a script raised an uncaught error
     #[arg(long = "for", value_name = "DURATION")]
     duration: Option<humantime::Duration>,
@@ -89,7 +92,8 @@ impl Dev {
             stop.cancel();
         };
         let reload = stop.run_until_cancelled(watch.reload(&fleet.nodes, fleet.version.clone()));
-        let bots = bots::run(&fleet.url, &fleet.nodes, self.bots, &stop);
+        let data_json = self.join_data.unwrap_or_default();
+        let bots = bots::run(&fleet.url, &fleet.nodes, self.bots, &data_json, &stop);
         let (bot_errors, ..) = tokio::join!(bots, wait, reload);
         fleet.nodes.iter().for_each(|node| node.drain(Pace::Abrupt));
         parts::run_nodes(&fleet.nodes, &mut signals).await?;
@@ -144,7 +148,7 @@ impl Shared {
             gateway: parts::start_gateway(config).await?,
             nodes: Vec::new(),
             url,
-            version: game.version.clone(),
+            version: game.version().to_owned(),
         };
         for _ in 0..if self.solo { 1 } else { nodes.get() } {
             let node = Node::start(NodeConfig {
@@ -163,6 +167,7 @@ impl Shared {
                     max_servers: if self.solo { 1 } else { parts::MAX_SERVERS },
                     memory: None,
                 },
+                canary: None,
                 in_fleet: !self.solo,
                 shares_errors: dev,
                 output: Arc::new(output::server_log),

@@ -11,9 +11,6 @@ use serde_json::Value;
 
 use crate::output::{inert, line, plain};
 
-/// How long the answer to a call with an `--id` is kept.
-const KEEP_SECONDS: u32 = 7 * 24 * 60 * 60;
-
 #[derive(Subcommand)]
 pub enum Action {
     /// List the game's services, or the keys of one that have data
@@ -28,7 +25,7 @@ pub enum Action {
         /// Each argument, as JSON
         #[arg(value_name = "JSON", allow_negative_numbers = true)]
         arguments: Vec<String>,
-        /// Makes it safe to repeat: within a week, the same id takes effect once
+        /// Makes it safe to repeat: within 30 days, the same id takes effect once
         #[arg(long)]
         id: Option<String>,
     },
@@ -82,15 +79,13 @@ pub async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bo
                 serde_json::from_str::<Value>(argument)
                     .map_err(|error| anyhow!("argument {number} is not JSON: {error}. Text needs its quotes, as in '\"ann\"'"))?;
             }
-            let (arguments_json, keep_seconds) =
-                (format!("[{}]", arguments.join(",")), id.as_ref().map_or(0, |_| KEEP_SECONDS));
+            let arguments_json = format!("[{}]", arguments.join(","));
             let request = pb::CallServiceRequest {
                 service,
                 key,
                 method,
                 arguments_json,
                 id: id.unwrap_or_default(),
-                keep_seconds,
             };
             let results = admin.call_service(request).await?.into_inner().results_json;
             let lines = if as_json {

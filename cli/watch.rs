@@ -44,8 +44,8 @@ impl Watch {
             while tokio::time::timeout(STILLNESS, self.changed.notified()).await.is_ok() {}
             let loaded = outrigger_node::load(&self.folder);
             match loaded.and_then(|it| outrigger_node::with_secrets(it, Some(&self.folder))) {
-                Ok(game) if game.version != version => {
-                    (version, fault) = (game.version.clone(), None);
+                Ok(game) if game.version() != version => {
+                    (version, fault) = (game.version().to_owned(), None);
                     tracing::info!(version, "reloading the game");
                     nodes.iter().for_each(|node| node.reload(game.clone()));
                 }

@@ -10,6 +10,7 @@ x-part: &part
 
 x-environment: &environment
   OUTRIGGER_SECRET: ${OUTRIGGER_SECRET:?set it to 16 characters or more}
+  OUTRIGGER_OTHER_SECRET: ${OUTRIGGER_OTHER_SECRET:-}
   OUTRIGGER_REDIS: redis://redis
 
 x-timing: &timing

@@ -12,6 +12,13 @@ game:
   # The longest drain_grace in game.toml, which `outrigger pack` also sets. Pods get 115 s more to stop.
   drainSeconds: 300
 
+# A second version of the game, for a share of new players. Its nodes are set up as `node` says.
+canary:
+  # As `game`. With neither an image nor files there is no canary. `outrigger pack GAME --canary 10%` prints them.
+  game: { image: "", files: {}, drainSeconds: 300 }
+  percent: 10
+  replicas: 1
+
 # A Secret of your own, in place of the one that the chart makes. docs/deploying.md lists its keys.
 existingSecret: ""
 

@@ -326,6 +326,7 @@ declare extern type Player with
 	name: string
 	character: Character?
 	claims: { [string]: any }
+	joinData: any
 	transferData: any
 	function spawn(self, position: Vector3?): Character
 	function kick(self, reason: string?): ()
@@ -407,6 +408,7 @@ declare extern type Game with
 	serverId: string
 	place: string
 	tick: number
+	version: string
 	reservedData: any
 	stepped: Signal<number>
 	draining: Signal<()>
@@ -570,7 +572,7 @@ export type TestPlayer = {
 	crash: (self: TestPlayer) -> (),
 }
 
-export type TestLogin = { name: string?, claims: { [string]: any }?, place: string?, server: (TestServer | string)? }
+export type TestLogin = { name: string?, claims: { [string]: any }?, data: any?, place: string?, server: (TestServer | string)? }
 
 declare extern type TestFleet with
 	function start(self): TestServer

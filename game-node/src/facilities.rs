@@ -35,6 +35,8 @@ pub struct Facilities {
     pub recent: Recent,
     pub output: LogSink,
     pub repeats: Mutex<Repeats<LogSource>>,
+    /// The percentage of new players that its version is to get, if it is a canary.
+    pub canary: Mutex<Option<f64>>,
     pub in_fleet: bool,
     pub shares_errors: bool,
     pub tokio: tokio::runtime::Handle,
@@ -44,6 +46,11 @@ pub struct Facilities {
 }
 
 impl Facilities {
+    /// How many uncaught errors the node's scripts have raised.
+    pub fn script_errors(&self) -> u64 {
+        self.script_errors.load(Ordering::Relaxed)
+    }
+
     /// Passes on what a server has logged and counted: to the metrics, the console and the output.
     pub fn report(&self, server: &str, place: &str, report: Report) {
         if report.errors > 0 {

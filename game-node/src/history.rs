@@ -10,6 +10,7 @@ use prost::Message;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::meters::VersionMeters;
 use crate::recent::unix_seconds;
 use crate::servers::Servers;
 
@@ -25,6 +26,7 @@ pub async fn keep(servers: Arc<Servers>, directory: Arc<dyn Directory>, finish: 
             samples: recent.samples(0),
             errors: recent.errors(),
             now: unix_seconds(),
+            game_version: servers.version(),
             ..Default::default()
         };
         let (id, history) = (servers.node_id.as_str(), history.encode_to_vec().into());
@@ -44,7 +46,7 @@ pub async fn keep(servers: Arc<Servers>, directory: Arc<dyn Directory>, finish: 
 /// All nodes count as a second begins, so that a player who moves is seldom counted twice. Those in
 /// queues are counted then too.
 async fn count_players(servers: &Servers) {
-    let mut counted = unix_seconds();
+    let (mut counted, mut meters) = (unix_seconds(), VersionMeters::new(servers.version()));
     loop {
         let into_second = UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
         sleep(Duration::from_secs(1) - Duration::from_nanos(into_second.into())).await;
@@ -54,6 +56,7 @@ async fn count_players(servers: &Servers) {
             servers.facilities.recent.add(&pb::Sample { second, players, ..Default::default() });
         }
         counted = counted.max(now);
+        meters.record(servers.version(), players, servers.facilities.script_errors());
         servers.facilities.queues.lock().publish(Instant::now());
     }
 }

@@ -75,6 +75,10 @@ impl Host {
         }
     }
 
+    pub fn promote(&self) {
+        self.post(Mail::Input(HostInput::Promote));
+    }
+
     pub fn drain(&self) {
         self.post(Mail::Input(HostInput::Drain));
     }
@@ -109,8 +113,15 @@ impl Host {
             tokio::runtime::Builder::new_current_thread().enable_time().event_interval(2).build();
         let thread = std::thread::Builder::new().name(PLACE.to_owned()).stack_size(STACK_BYTES);
         let drive = move |runtime: tokio::runtime::Runtime| {
+            let is_canary = facilities.canary.lock().is_some();
             let driver = Driver {
-                core: HostCore::new(&node, game, Machine::real(rand::random()), Instant::now()),
+                core: HostCore::new(
+                    &node,
+                    game,
+                    is_canary,
+                    Machine::real(rand::random()),
+                    Instant::now(),
+                ),
                 post: PostOffice::new(&facilities.broker),
                 publisher: facilities.broker.endpoint(PUBLISHER),
                 name,

@@ -4,7 +4,7 @@
 //! have another, in `host`. Gateways reserve seats through `rpc`, and `uplink` keeps them told. What is to be
 //! done is decided in `outrigger-node-core`. A node knows gateways only through `proto`.
 
-mod boards;
+mod backend;
 mod changes;
 mod facilities;
 mod gateways;
@@ -25,7 +25,9 @@ mod queues;
 mod recent;
 mod repeats;
 mod reporter;
+mod revocations;
 mod rpc;
+mod saved_data;
 mod servers;
 mod thread;
 mod topics;

@@ -58,6 +58,37 @@ pub fn goodbyes(reason: Reason) -> Counter {
     counter!("outrigger_goodbyes_total", "reason" => reason)
 }
 
+/// One node's share of its version's figures.
+pub struct VersionMeters {
+    /// What it has added to them.
+    version: String,
+    players: u32,
+    errors: u64,
+}
+
+impl VersionMeters {
+    pub fn new(version: String) -> Self {
+        let mut meters = Self { version: version.clone(), players: 0, errors: 0 };
+        meters.record(version, 0, 0);
+        meters
+    }
+
+    /// `errors` counts from the node's start. The version changes only in a reload.
+    pub fn record(&mut self, version: String, players: u32, errors: u64) {
+        let gauge =
+            |version: &str| gauge!("outrigger_version_players", "version" => version.to_owned());
+        if version == self.version {
+            gauge(&version).increment(f64::from(players) - f64::from(self.players));
+        } else {
+            gauge(&self.version).decrement(self.players);
+            gauge(&version).increment(players);
+        }
+        counter!("outrigger_version_script_errors_total", "version" => version.clone())
+            .increment(errors - self.errors);
+        *self = Self { version, players, errors };
+    }
+}
+
 /// One host's share of the process's figures.
 pub struct ServiceMeters {
     /// Each with what this host has added to it.

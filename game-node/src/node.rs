@@ -22,7 +22,9 @@ use crate::handshake;
 use crate::history;
 use crate::memory::Memory;
 use crate::reporter::Reporter;
+use crate::revocations::Revocations;
 use crate::rpc::NodeService;
+use crate::saved_data::SavedData;
 use crate::servers::Servers;
 use crate::uplink::{Registration, Uplink};
 
@@ -51,6 +53,8 @@ pub struct NodeConfig {
     /// Where players reach `listen`. With none, gateways relay.
     pub public_url: Option<Url>,
     pub capacity: Capacity,
+    /// The percentage of new players that its version is to get, if it is a canary.
+    pub canary: Option<f64>,
     /// Whether `messaging:publish` reaches other servers.
     pub in_fleet: bool,
     /// Whether players are sent uncaught errors, files and lines included.
@@ -90,6 +94,8 @@ impl Node {
     pub fn start(config: NodeConfig) -> Result<Arc<Self>, NodeError> {
         crate::meters::start();
         let gateways = Gateways::new(&config.gateways, &config.secret);
+        let revocations = Revocations::new(config.fleet.clone(), config.store.clone());
+        let saved_data = SavedData::new(config.store.clone());
         let facilities = Facilities {
             broker: Broker::start(&config.backend),
             store: config.store.map(Store::new),
@@ -100,6 +106,7 @@ impl Node {
             output: config.output,
             repeats: Default::default(),
             queues: Default::default(),
+            canary: config.canary.into(),
             in_fleet: config.in_fleet,
             shares_errors: config.shares_errors,
             tokio: tokio::runtime::Handle::current(),
@@ -137,7 +144,9 @@ impl Node {
             node.backend.directory(),
             node.finish.clone(),
         ));
-        node.listen(config.listen, config.admin, config.secret, reporter);
+        let (servers, requests) = (node.servers.clone(), Default::default());
+        let service = NodeService { servers, reporter, revocations, requests, saved_data };
+        node.listen(config.listen, config.admin, config.secret, service);
         Ok(node)
     }
 
@@ -151,7 +160,7 @@ impl Node {
 
     /// How many uncaught errors its scripts have raised.
     pub fn script_errors(&self) -> u64 {
-        self.servers.facilities.script_errors.load(Ordering::Relaxed)
+        self.servers.facilities.script_errors()
     }
 
     /// Waits until the standing servers are open and a gateway routes players here.
@@ -213,7 +222,7 @@ impl Node {
         players: Listener,
         admin: Listener,
         secret: Secret,
-        reporter: Arc<Reporter>,
+        service: NodeService,
     ) {
         let (servers, tasks) = (self.servers.clone(), self.tasks.clone());
         let accept =
@@ -224,12 +233,13 @@ impl Node {
             let read = std::future::poll_fn(move |cx| reader.poll(cx, &accept));
             tokio::spawn(stop.clone().run_until_cancelled_owned(read));
         });
-        let service =
-            node_server::NodeServer::new(NodeService { servers: self.servers.clone(), reporter });
+        let service = node_server::NodeServer::new(service);
         let routes = Routes::new(service).into_axum_router().reset_fallback().merge(trunks);
         let services = [node_server::SERVICE_NAME];
         admin.serve(
-            transport::admin_routes(routes, &services, self, secret),
+            transport::admin_routes(routes, &services, self, |it| {
+                transport::behind_secret(it, secret)
+            }),
             self.stop_listening.clone(),
         );
         players.serve(

@@ -24,5 +24,7 @@ pub fn overview(servers: &Servers, request: &pb::OverviewRequest) -> pb::NodeOve
         players,
         matches,
         now: unix_seconds(),
+        game_version: servers.version(),
+        script_errors: servers.facilities.script_errors(),
     }
 }

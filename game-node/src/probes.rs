@@ -30,8 +30,8 @@ pub fn inspect(servers: &Arc<Servers>, request: pb::InspectRequest) -> pb::Inspe
             ..run.found.clone()
         }
     });
-    let (game_name, game_version) =
-        servers.with_table(|table, _| (table.game().name.clone(), table.game().version.clone()));
+    let (game_name, game_version) = servers
+        .with_table(|table, _| (table.game().name.clone(), table.game().version().to_owned()));
     pb::Inspection {
         game_name,
         game_version,

@@ -39,6 +39,7 @@ impl Reporter {
         let report = self.servers.with_table(|table, now| table.report(now));
         pb::NodeReport {
             origin,
+            canary: *self.servers.facilities.canary.lock(),
             fleet,
             admin_url,
             public_url,

@@ -7,14 +7,19 @@ use outrigger_node_core::{Pace, StaffReply, StaffRequest};
 use outrigger_proto::{self as pb, PlayerId, ServerId, VisitId, node_server};
 use tonic::{Request, Response, Status};
 
-use crate::boards;
+use crate::backend::BackendRequests;
 use crate::handle::Mail;
 use crate::reporter::Reporter;
+use crate::revocations::Revocations;
+use crate::saved_data::SavedData;
 use crate::servers::Servers;
 
 pub struct NodeService {
     pub servers: Arc<Servers>,
     pub reporter: Arc<Reporter>,
+    pub revocations: Arc<Revocations>,
+    pub requests: BackendRequests,
+    pub saved_data: SavedData,
 }
 
 #[tonic::async_trait]
@@ -123,6 +128,21 @@ impl node_server::Node for NodeService {
         Ok(Response::new(self.reporter.describe()))
     }
 
+    async fn share_revocations(
+        &self,
+        request: Request<pb::Revocations>,
+    ) -> Result<Response<pb::SharedRevocations>, Status> {
+        Ok(Response::new(self.revocations.share(request.into_inner()).await))
+    }
+
+    async fn request(
+        &self,
+        request: Request<pb::RequestRequest>,
+    ) -> Result<Response<pb::RequestResponse>, Status> {
+        let Servers { node_id, facilities, .. } = &*self.servers;
+        self.requests.make(node_id, facilities, request.into_inner()).await.map(Response::new)
+    }
+
     async fn list_services(
         &self,
         request: Request<pb::ListServicesRequest>,
@@ -145,7 +165,7 @@ impl node_server::Node for NodeService {
 
     async fn call_service(
         &self,
-        request: Request<pb::CallServiceRequest>,
+        request: Request<pb::RepeatableCall>,
     ) -> Result<Response<pb::CallServiceResponse>, Status> {
         match self.servers.host.ask(StaffRequest::Call(request.into_inner())).await? {
             StaffReply::Call(reply) => Ok(Response::new(reply)),
@@ -153,25 +173,56 @@ impl node_server::Node for NodeService {
         }
     }
 
+    async fn read_store(
+        &self,
+        request: Request<pb::ReadStoreRequest>,
+    ) -> Result<Response<pb::ReadStoreResponse>, Status> {
+        self.saved_data.read_store(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn look_up(
+        &self,
+        request: Request<pb::LookUpRequest>,
+    ) -> Result<Response<pb::LookUpResponse>, Status> {
+        self.saved_data.look_up(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn send_mail(
+        &self,
+        request: Request<pb::RepeatableMail>,
+    ) -> Result<Response<pb::SendMailResponse>, Status> {
+        self.saved_data.send_mail(request.into_inner()).await.map(Response::new)
+    }
+
     async fn list_boards(
         &self,
         request: Request<pb::ListBoardsRequest>,
     ) -> Result<Response<pb::ListBoardsResponse>, Status> {
-        boards::list(&self.servers.facilities, request.into_inner()).await.map(Response::new)
+        self.saved_data.list_boards(request.into_inner()).await.map(Response::new)
     }
 
     async fn read_board(
         &self,
         request: Request<pb::ReadBoardRequest>,
     ) -> Result<Response<pb::ReadBoardResponse>, Status> {
-        boards::read(&self.servers.facilities, request.into_inner()).await.map(Response::new)
+        self.saved_data.read_board(request.into_inner()).await.map(Response::new)
     }
 
     async fn remove_score(
         &self,
         request: Request<pb::RemoveScoreRequest>,
     ) -> Result<Response<pb::RemoveScoreResponse>, Status> {
-        boards::remove(&self.servers.facilities, request.into_inner()).await.map(Response::new)
+        self.saved_data.remove_score(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn promote(
+        &self,
+        request: Request<pb::RolloutRequest>,
+    ) -> Result<Response<pb::RolloutResponse>, Status> {
+        if request.get_ref().version == self.servers.version() {
+            self.servers.promote();
+        }
+        Ok(Response::new(Default::default()))
     }
 
     async fn drain(

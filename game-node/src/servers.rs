@@ -88,6 +88,10 @@ impl Servers {
         self.get(&visit.server())?.evict(visit, goodbye)
     }
 
+    pub fn version(&self) -> String {
+        self.state.lock().0.game().version().to_owned()
+    }
+
     pub fn is_draining(&self) -> bool {
         self.state.lock().0.is_draining()
     }
@@ -114,6 +118,13 @@ impl Servers {
             Some(ask()).filter(|it| !it.as_ref().is_ok_and(|it| it.state() == State::Starting))
         });
         timeout(START_WAIT, settled).await.unwrap_or_else(|_| ask())
+    }
+
+    /// Stops being a canary.
+    pub fn promote(&self) {
+        self.facilities.canary.lock().take();
+        self.host.promote();
+        self.facilities.changes.unreported.notify_one();
     }
 
     /// It may be called again with a quicker pace.

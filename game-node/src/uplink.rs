@@ -72,7 +72,10 @@ impl Uplink {
             };
             let is_refusal = matches!(
                 status.code(),
-                Code::Unauthenticated | Code::FailedPrecondition | Code::Unimplemented
+                Code::Unauthenticated
+                    | Code::PermissionDenied
+                    | Code::FailedPrecondition
+                    | Code::Unimplemented
             );
             let why = match failure_of(&status) {
                 _ if status.code() == Code::Unimplemented => {

@@ -4,9 +4,12 @@
  * @typedef {{ serverId: string, place: string, players: number, maxPlayers: number, state: string, private: boolean, tickMs: number | null }} Server
  * @typedef {{ nodeId: string, version: string, started: number, draining: boolean, spareServers: number, answers: boolean, servers: Server[] }} FleetNode
  * @typedef {{ id: string, name: string, serverId: string, since: number }} Player
- * @typedef {{ at: number, serverId: string, text: string, count: number }} ScriptError
+ * @typedef {{ at: number, serverId: string, version: string, text: string, count: number }} ScriptError
  * @typedef {{ second: number, players: number, meanTickMs: number | null, slowestTickMs: number | null, sent: number, received: number }} Sample
- * @typedef {{ name: string, now: number, hasRedis: boolean, nodes: FleetNode[], players: Player[], matches: number, errors: ScriptError[], samples: Sample[] }} Fleet
+ * @typedef {{ version: string, nodes: number, drainingNodes: number, players: number, scriptErrors: number, canary: number | null }} Version
+ * @typedef {{ name: string, rights: string[] }} Caller
+ * @typedef {{ values: [string, string][], next: string | null }} Saved
+ * @typedef {{ name: string, now: number, caller: Caller, hasRedis: boolean, versions: Version[], nodes: FleetNode[], players: Player[], matches: number, errors: ScriptError[], samples: Sample[] }} Fleet
  * @typedef {{ id: number, name: string, className: string, children: number, hidden: string }} Entry
  * @typedef {{ path: Entry[], children: Entry[], values: [string, string][], valueCount: number }} Browsed
  * @typedef {{ location: string, ms: number }} Cost
@@ -24,6 +27,7 @@ const CALL_TIME = 8000;
 /** A tail hears from its gateway every two seconds. */
 const SILENCE = 7000;
 
+/** The secret or the key is wrong, or its role does not allow the call. */
 export class Unauthorized extends Error {}
 
 /** The gateway, or a proxy in front of it, has not said what it makes of the call. */
@@ -55,7 +59,7 @@ export async function call(action, request, key = secret.get() ?? "", time = CAL
   if (!response || isFromProxy || [502, 504].includes(response.status)) throw new Unanswered();
   if (response.ok) return /** @type {T} */ (await response.json());
   const why = await response.text();
-  throw response.status === 401 ? new Unauthorized(why) : new Error(why);
+  throw [401, 403].includes(response.status) ? new Unauthorized(why) : new Error(why);
 }
 
 /**

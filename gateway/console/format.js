@@ -28,3 +28,8 @@ export function span(seconds) {
 export function counted(count, one, many = `${one}s`) {
   return `${count.toLocaleString("en")} ${count === 1 ? one : many}`;
 }
+
+/** @param {string} text */
+export function cut(text, length = 100_000) {
+  return text.length > length ? `${text.slice(0, length)}… (cut)` : text;
+}

@@ -4,6 +4,8 @@
 import { call } from "./api.js";
 import { confirm, fill, find, notify, sync } from "./dom.js";
 import { counted, milliseconds, span } from "./format.js";
+import { may } from "./login.js";
+import { lookUp } from "./saved.js";
 import { profile } from "./profile.js";
 import { browse } from "./tree.js";
 
@@ -95,7 +97,7 @@ function showServer(element, server) {
   const place = [server.place, server.private && "private", state !== "open" && state].filter(Boolean).join(", ");
   fill(element, { id: serverId, place, seats: `${players} / ${maxPlayers}`, tick: tickMs ? milliseconds(tickMs) : "" });
   /** @type {HTMLMeterElement} */ (find("meter", element)).value = players / maxPlayers;
-  find(".link", element).onclick = () => browse(serverId);
+  Object.assign(find(".link", element), { disabled: !may("explore"), onclick: () => browse(serverId) });
   find(".profile", element).onclick = () => profile(serverId);
 }
 
@@ -105,7 +107,8 @@ function showServer(element, server) {
  */
 function showPlayer(element, { id, name, serverId, since }) {
   fill(element, { name, id: id === name ? "" : id, server: serverId, stay: span(fleet.now - since) });
-  find("button", element).onclick = async () => {
+  find(".saved", element).onclick = () => lookUp(id);
+  find(".kick", element).onclick = async () => {
     const detail = `This is the player with the id ${id}, on ${serverId}. They can join again.`;
     const reason = await confirm({ title: `Kick ${name}?`, detail, verb: "Kick", asksReason: true });
     if (reason !== undefined) call("kick", { playerId: id, reason }).then(() => notify(`${name} was kicked.`), notify);
@@ -116,7 +119,12 @@ function showPlayer(element, { id, name, serverId, since }) {
  * @param {HTMLElement} element
  * @param {ScriptError} error
  */
-function showError(element, { at, serverId, text, count }) {
+function showError(element, { at, serverId, version, text, count }) {
   const when = `${count > 1 ? `${counted(count, "time")}, last ` : ""}${span(fleet.now - at)} ago`;
-  fill(element, { message: text.split("\n", 1).join(), when, text: `${text}\non ${serverId}` });
+  fill(element, {
+    message: text.split("\n", 1).join(),
+    when,
+    text: `${text}\non ${serverId}`,
+    version: version.slice(0, 7),
+  });
 }

@@ -1,10 +1,14 @@
-// Logging in and out.
+// Logging in and out, and what the key allows.
 
+/** @import { Caller } from "./api.js" */
 import { Unauthorized, call, secret } from "./api.js";
 import { find } from "./dom.js";
 
 /** @type {HTMLFormElement} */
 const form = find("#login");
+const REFUSAL = "outrigger-refusal";
+/** @type {Caller | undefined} */
+let caller;
 
 // Nothing of the fleet is left on the page.
 find("#log-out").onclick = () => {
@@ -26,13 +30,32 @@ export async function takeKey() {
 }
 
 /**
- * Shows the form until a secret has been typed.
+ * The style sheet hides whatever `data-needs` a right that the page lacks.
+ * @param {Caller} latest
+ */
+export function showCaller(latest) {
+  caller = latest;
+  [document.body.dataset.may, find("#caller").textContent] = [caller.rights.join(" "), caller.name];
+}
+
+/** @param {string} right */
+export function may(right) {
+  return Boolean(caller?.rights.includes(right));
+}
+
+/**
+ * Shows the form until a secret or a key has been typed. Whatever an earlier one has shown is cleared away first.
  * @param {string} refusal
  * @returns {Promise<void>}
  */
 export function askForSecret(refusal) {
   secret.forget();
-  find("#refusal").textContent = refusal;
+  if (caller) {
+    sessionStorage.setItem(REFUSAL, refusal);
+    location.reload();
+  }
+  find("#refusal").textContent = refusal || sessionStorage.getItem(REFUSAL);
+  if (!caller) sessionStorage.removeItem(REFUSAL);
   [form.hidden, find("main").hidden, find("#session").hidden] = [false, true, true];
   return new Promise((resolve) => {
     form.onsubmit = (event) => {

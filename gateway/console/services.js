@@ -3,8 +3,9 @@
 /** @import { ServiceKey, ServiceNames } from "./api.js" */
 import { call } from "./api.js";
 import { confirm, fill, find, make, notify } from "./dom.js";
+import { cut } from "./format.js";
+import { may } from "./login.js";
 
-const MAX_LENGTH = 100_000;
 /** A call of a service has 30 s, and may be tried on a second node. */
 const CALL_TIME = 70_000;
 const RETRY_DELAY = 10_000;
@@ -64,7 +65,7 @@ async function read(key) {
     return `${it.method} ${JSON.stringify(it.arguments)} at ${new Date(it.dueMs).toISOString()}${failures}\n`;
   });
   const text = timers.join("") + (found.data === null ? "The key has no data." : JSON.stringify(found.data, null, 2));
-  if (turn === asked) data.textContent = text.length > MAX_LENGTH ? `${text.slice(0, MAX_LENGTH)}… (cut)` : text;
+  if (turn === asked) data.textContent = cut(text);
 }
 
 picker.onchange = () => {
@@ -73,7 +74,13 @@ picker.onchange = () => {
   listKeys("").catch(notify);
 };
 
-find("#read-key").onclick = () => Promise.all([read(keyField.value), listKeys(keyField.value)]).catch(notify);
+const readKey = () => Promise.all([read(keyField.value), listKeys(keyField.value)]).catch(notify);
+find("#read-key").onclick = readKey;
+keyField.onkeydown = (event) => {
+  if (event.key !== "Enter" || may("call")) return;
+  event.preventDefault();
+  void readKey();
+};
 
 form.onsubmit = async (event) => {
   event.preventDefault();

@@ -1,6 +1,7 @@
 // Says whether what the page shows is current, and what is wrong with the fleet.
 
 /** @import { Fleet } from "./api.js" */
+import { Unanswered } from "./api.js";
 import { find } from "./dom.js";
 import { counted, span } from "./format.js";
 
@@ -20,9 +21,11 @@ export function showStatus({ name, hasRedis, nodes }) {
   show(faults.join(", ") || "live", faults.length ? "bad" : "good", false);
 }
 
-export function showSilence() {
+/** @param {unknown} error */
+export function showSilence(error) {
   const age = answered === undefined ? "" : `: this is ${span((performance.now() - answered) / 1000)} old`;
-  show(`the gateway does not answer${age}`, "bad", true);
+  const why = error instanceof Error && !(error instanceof Unanswered) ? error.message : "the gateway does not answer";
+  show(`${why}${age}`, "bad", true);
 }
 
 /**

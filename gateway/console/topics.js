@@ -2,6 +2,7 @@
 
 import { call, tail } from "./api.js";
 import { fill, find, make, notify } from "./dom.js";
+import { cut } from "./format.js";
 
 const MAX_SHOWN = 200;
 const MAX_LENGTH = 2000;
@@ -94,7 +95,7 @@ function showState(text, className) {
 function show(from, json) {
   const isRead = heard.matches(":hover") || heard.scrollTop + heard.clientHeight < heard.scrollHeight - 5;
   const row = make("message");
-  fill(row, { from, json: json.length > MAX_LENGTH ? `${json.slice(0, MAX_LENGTH)}… (cut)` : json });
+  fill(row, { from, json: cut(json, MAX_LENGTH) });
   row.classList.toggle("bad", from === "gap");
   heard.append(row);
   while (heard.childElementCount > MAX_SHOWN * (isRead ? 10 : 1)) heard.firstElementChild?.remove();

@@ -32,7 +32,7 @@ impl Encoder {
 
 /// The fields that are not compared never change.
 fn is_same_but_for_servers(a: &pb::NodeReport, b: &pb::NodeReport) -> bool {
-    (a.draining, &a.game_version, &a.places) == (b.draining, &b.game_version, &b.places)
+    a.has_role_of(b) && a.places == b.places
 }
 
 fn change(last: &pb::NodeReport, report: &pb::NodeReport) -> Change {

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tower_http::timeout::TimeoutLayer;
 
+use crate::access::{Access, Door, Right};
 use crate::admin::{AdminService, MessageCheck};
 use crate::auth::{Auth, AuthConfig, AuthError};
 use crate::limit::{JoinLimit, Limiter};
@@ -18,7 +19,7 @@ use crate::public::{MAX_REQUEST_BYTES, PublicService, REQUEST_TIME};
 use crate::relay_threads::RelayThreads;
 use crate::router::Router;
 use crate::trunks::Trunks;
-use crate::{console, relay, web};
+use crate::{backend, console, relay, web};
 
 /// Room for a report from a node with hundreds of thousands of players.
 const MAX_REPORT_BYTES: usize = 64 << 20;
@@ -67,26 +68,11 @@ impl Gateway {
             stop: stop.clone(),
         });
 
-        let admin = Arc::new(AdminService::new(
-            router.clone(),
-            gateway.broker.clone(),
-            config.check_message,
-        ));
-        let keys = config.console_key.into_iter().chain([config.secret.clone()]).collect();
-        let console = console::routes(config.fleet.clone(), router.clone(), admin.clone(), keys);
-        let membership = MembershipService {
-            router: router.clone(),
-            broker: gateway.broker.clone(),
-            fleet: config.fleet,
-        };
-        let membership = membership_server::MembershipServer::new(membership)
-            .max_decoding_message_size(MAX_REPORT_BYTES);
-        let routes =
-            Routes::new(admin_server::AdminServer::from_arc(admin)).add_service(membership);
-        let services = [admin_server::SERVICE_NAME, membership_server::SERVICE_NAME];
-        let routes = routes.into_axum_router().reset_fallback();
-        let routes = transport::admin_routes(routes, &services, &gateway, config.secret);
-        config.admin.serve(console.merge(routes), stop.clone());
+        let access = Access::new(router.clone(), config.console_key);
+        tokio::spawn(stop.clone().run_until_cancelled_owned(access.clone().keep_fresh()));
+        config
+            .admin
+            .serve(gateway.admin_routes(config.fleet, &access, config.check_message), stop.clone());
 
         tokio::spawn(stop.clone().run_until_cancelled_owned(auth.clone().keep_keys()));
         let public = PublicService::new(router.clone(), auth, Limiter::new(config.join_limit));
@@ -102,6 +88,31 @@ impl Gateway {
     pub async fn stop(&self) -> Result<(), Unflushed> {
         self.stop.cancel();
         self.broker.close().await
+    }
+
+    fn admin_routes(
+        self: &Arc<Self>,
+        fleet: String,
+        access: &Arc<Access>,
+        check: MessageCheck,
+    ) -> axum::Router {
+        let (router, broker) = (self.router.clone(), self.broker.clone());
+        let admin =
+            Arc::new(AdminService::new(router.clone(), access.clone(), broker.clone(), check));
+        let console = console::routes(fleet.clone(), router.clone(), admin.clone(), access);
+        let backend = backend::routes(admin.clone(), access);
+        let membership =
+            membership_server::MembershipServer::new(MembershipService { router, broker, fleet })
+                .max_decoding_message_size(MAX_REPORT_BYTES);
+        let membership = Routes::new(membership).into_axum_router().reset_fallback();
+        let membership = access.guard(membership, Door { needs: Some(Right::Own), ..Door::PLAIN });
+        let admin = Routes::new(admin_server::AdminServer::from_arc(admin));
+        let services = [admin_server::SERVICE_NAME, membership_server::SERVICE_NAME];
+        let guard = |routes| access.guard(routes, Door::PLAIN);
+        transport::admin_routes(admin.into_axum_router().reset_fallback(), &services, self, guard)
+            .merge(membership)
+            .merge(backend)
+            .merge(console)
     }
 
     fn public_routes(

@@ -8,6 +8,7 @@ use outrigger_proto::{self as pb, NodeId, ServerId, server_info::State};
 use serde_json::{Map, Value};
 use tonic::Status;
 
+use crate::versions::Fit;
 use crate::view::{Known, Target, View};
 
 /// In a larger fleet, a search that has found seats looks at no more nodes than this. That keeps a join's
@@ -21,6 +22,8 @@ pub struct Want {
     /// Only servers whose info has these values will do, so none is opened.
     pub filter: Map<String, Value>,
     pub avoid_server: ServerId,
+    /// The version of the game to prefer, or empty for any that is not a canary.
+    pub version: String,
     /// Only servers that are open and have the seats will do.
     pub only_open: bool,
     /// Whether to prefer the node that started last, among those that would stay within their share.
@@ -65,7 +68,7 @@ pub fn choose(view: &mut View, want: &Want, tried: &HashSet<Target>) -> Option<(
     let staying = view.nodes_from_cursor().filter(|(_, known)| !known.report.draining);
     for (count, (node_id, known)) in staying.enumerate() {
         if count >= ENOUGH_NODES
-            && let Some(((false, _, None, Prospect::HasSeats, _), target)) = &best
+            && let Some(((false, _, Fit::Wanted, None, Prospect::HasSeats, _), target)) = &best
         {
             // Seats that took long to find are where the next search begins.
             next_cursor =
@@ -79,8 +82,9 @@ pub fn choose(view: &mut View, want: &Want, tried: &HashSet<Target>) -> Option<(
             load if load + i64::from(want.seats) <= share => (0, Reverse(known.report.started)),
             load => (load, Reverse(0)),
         });
+        let fit = view.versions().fit(&known.report.game_version, &want.version);
         let mut consider = |prospect, cost: i64, target: &dyn Fn() -> Option<Target>| {
-            let rank = (known.suspect, prospect == Prospect::LooksFull, age, prospect, cost);
+            let rank = (known.suspect, prospect == Prospect::LooksFull, fit, age, prospect, cost);
             let will_do = prospect == Prospect::HasSeats || !want.only_open;
             if will_do
                 && best.as_ref().is_none_or(|(best, _)| rank < *best)
@@ -118,11 +122,14 @@ pub fn choose(view: &mut View, want: &Want, tried: &HashSet<Target>) -> Option<(
     best.map(|((.., prospect, _), target)| (target, prospect))
 }
 
-/// The nodes that could open a server of `place`, least loaded first.
-pub fn hosts(view: &View, place: &str) -> Vec<NodeId> {
+/// The nodes that could open a server of `place`: those of `version` first, and then the least loaded.
+pub fn hosts(view: &View, place: &str, version: &str) -> Vec<NodeId> {
     let mut nodes: Vec<_> =
         view.nodes().filter(|it| !it.report.draining && settings_of(it, place).is_some()).collect();
-    nodes.sort_by_cached_key(|known| (known.suspect, known.report.spare_servers == 0, load(known)));
+    nodes.sort_by_cached_key(|known| {
+        let fit = view.versions().fit(&known.report.game_version, version);
+        (known.suspect, known.report.spare_servers == 0, fit, load(known))
+    });
     nodes.into_iter().map(|known| known.report.id()).collect()
 }
 
@@ -242,6 +249,24 @@ mod tests {
         assert_eq!(first(&view), "c b a");
         view.expect(&Target::Node(NodeId::new("c")), 1);
         assert_eq!(first(&view), "b a c");
+    }
+
+    #[test]
+    fn the_wanted_version_comes_first_while_it_has_room_and_another_canary_last() {
+        let mut view = view(false, &[&[10, 10, 10], &[3], &[5], &[9]]);
+        let versions = [("1", None), ("1", None), ("2", None), ("3", Some(5.0))];
+        for (known, (version, canary)) in view.clone().nodes().zip(versions) {
+            let (game_version, old) = (version.into(), known.report.clone());
+            view.learn(pb::NodeReport { sequence: 1, game_version, canary, ..old }, Instant::now());
+        }
+        let wanting = |version: &str| Want { version: version.into(), ..Want::default() };
+        assert_eq!(order(&view, wanting("1")), "b-0 b c-0 c d-0 d a");
+        assert_eq!(order(&view, wanting("3")), "d-0 d c-0 b-0 b c a");
+        assert_eq!(order(&view, wanting("gone")), "c-0 b-0 b c d-0 d a");
+        assert_eq!(order(&view, Want { newest_first: true, ..wanting("") }), "c-0 c b-0 b d-0 d a");
+        let opens =
+            |version| String::from_iter(hosts(&view, "main", version).iter().map(NodeId::as_str));
+        assert_eq!([opens("2"), opens("3"), opens("")], ["cbda", "dbca", "bcda"]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::http::HeaderMap;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use outrigger_proto::{self as pb, gateway_server, server_info::State};
+use outrigger_storable::Size;
 use outrigger_transport::Peer;
 use tonic::{Code, Request, Response, Status};
 use tower::util::BoxCloneSyncService;
@@ -102,6 +103,8 @@ async fn join(
     let is_guest = matches!(request.login, Some(pb::join_request::Login::GuestName(_)));
     let guest_address = client.filter(|_| is_guest).map(|it| it.to_string()).unwrap_or_default();
     let player = auth.identify(request.login, &request.guest_key).await?;
+    check_join_data(&request.data_json).map_err(Status::invalid_argument)?;
+    let player = pb::Identity { join_json: request.data_json, ..player };
     let filter = match request.filter_json.as_str() {
         "" => Default::default(),
         json => serde_json::from_str(json)
@@ -123,6 +126,15 @@ async fn join(
             tracing::info!(player = player.id, place, reason, "a player gets no seat");
         }
     })
+}
+
+/// Says why scripts could not be handed this as `player.joinData`, if they could not.
+pub fn check_join_data(json: &str) -> Result<(), String> {
+    match json {
+        "" => Ok(()),
+        _ => outrigger_storable::check(json, Size::Note)
+            .map_err(|why| format!("the join's data: {why}")),
+    }
 }
 
 #[tonic::async_trait]

@@ -71,7 +71,7 @@ impl Router {
     ) -> Vec<(pb::NodeReport, Option<pb::NodeOverview>)> {
         let mut reports =
             Vec::from_iter(self.members.view.lock().nodes().map(|it| it.report.clone()));
-        reports.retain(|report| !(report.draining && report.servers.is_empty()));
+        reports.retain(|report| !report.has_drained());
         reports.sort_by_key(|report| report.started);
         let ask = |node: NodeClient<_>| async {
             node.max_decoding_message_size(usize::MAX).overview(request.clone()).await
@@ -84,30 +84,34 @@ impl Router {
     }
 
     /// Calls whichever node can answer for the whole fleet, and then another if that one fails. So the call
-    /// must be safe to repeat. Nodes that are staying come first, and of those the newest.
+    /// must be safe to repeat. Nodes that are staying come first, then those that are no canary, and then
+    /// the newest. It fails with UNAVAILABLE if any of them may have acted.
     pub async fn call_any<T, F: Future<Output = Result<Response<T>, Status>>>(
         &self,
         time: Duration,
         call: impl Fn(NodeClient<Authorized>) -> F,
     ) -> Result<T, Status> {
-        let order = |it: &Known| {
-            ((it.suspect, it.report.draining, Reverse(it.report.started)), it.report.id())
+        let order = |Known { suspect, report, .. }: &Known| {
+            (
+                (*suspect, report.draining, report.canary.is_some(), Reverse(report.started)),
+                report.id(),
+            )
         };
-        let mut nodes = Vec::from_iter(self.members.view.lock().nodes().map(order));
+        let is_running = |it: &&Known| !it.report.has_drained();
+        let mut nodes =
+            Vec::from_iter(self.members.view.lock().nodes().filter(is_running).map(order));
         nodes.sort();
-        let mut result = Err(Status::unavailable("no node is running"));
+        let (mut doubt, mut refusal) = (None, Status::unavailable("no node is running"));
         for (_, node) in nodes.iter().take(NODES_TRIED) {
-            result = self
-                .call_lasting(time, node, |node| call(node.max_decoding_message_size(usize::MAX)))
-                .await;
-            if !result
-                .as_ref()
-                .is_err_and(|it| matches!(it.code(), Code::Unavailable | Code::FailedPrecondition))
-            {
-                break;
+            let call = |node: NodeClient<_>| call(node.max_decoding_message_size(usize::MAX));
+            match self.call_lasting(time, node, call).await {
+                Ok(answer) => return Ok(answer),
+                Err(status) if status.code() == Code::Unavailable => doubt = Some(status),
+                Err(status) if status.code() == Code::FailedPrecondition => refusal = status,
+                Err(status) => return Err(doubt.unwrap_or(status)),
             }
         }
-        result
+        Err(doubt.unwrap_or(refusal))
     }
 
     /// Calls a node. What goes wrong on the way is told without addresses, since players may read it.

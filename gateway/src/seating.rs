@@ -51,7 +51,12 @@ impl<N: Nodes> Seating<'_, N> {
         request: pb::ReserveRequest,
         filter: Map<String, Value>,
     ) -> Result<pb::JoinResponse, Status> {
-        let want = Want { place: request.place.clone(), seats: 1, filter, ..Want::default() };
+        let canary = |player: &pb::Identity| {
+            self.0.view().lock().versions().canary_for(&player.id).map(str::to_owned)
+        };
+        let version = request.party.first().and_then(canary).unwrap_or_default();
+        let want =
+            Want { place: request.place.clone(), seats: 1, filter, version, ..Want::default() };
         let is_particular = !request.server_id.is_empty();
         let for_players = |status: Status| match status.code() {
             Code::Aborted if is_particular => Status::failed_precondition(status.message()),
@@ -69,7 +74,10 @@ impl<N: Nodes> Seating<'_, N> {
         &self,
         request: pb::TransferRequest,
     ) -> Result<Vec<pb::JoinResponse>, Status> {
-        let pb::TransferRequest { seats, draining } = request;
+        let pb::TransferRequest { seats, draining, mut game_version, node_is_leaving } = request;
+        if node_is_leaving && self.0.view().lock().versions().canary(&game_version).is_none() {
+            game_version.clear();
+        }
         let seats = seats.unwrap_or_default();
         let seat_in = |place: &str| {
             let want = Want {
@@ -77,6 +85,7 @@ impl<N: Nodes> Seating<'_, N> {
                 seats: seats.party.len() as u32,
                 avoid_server: ServerId::new(&seats.from_server_id),
                 newest_first: draining,
+                version: game_version.clone(),
                 ..Want::default()
             };
             self.seat(pb::ReserveRequest { place: place.to_owned(), ..seats.clone() }, want)
@@ -147,10 +156,11 @@ impl<N: Nodes> Seating<'_, N> {
         })
     }
 
-    /// Has a private server set aside on the least loaded node that will.
+    /// Has a private server set aside on the first of [`placement::hosts`] that will.
     pub async fn open(&self, request: pb::OpenRequest) -> Result<pb::ServerInfo, Status> {
         self.check(|view| placement::check_place(view, &request.place, false)).await?;
-        let (hosts, mut failure) = (placement::hosts(&self.0.view().lock(), &request.place), None);
+        let (hosts, mut failure) =
+            (placement::hosts(&self.0.view().lock(), &request.place, &request.game_version), None);
         for node_id in hosts.iter().take(LONG_SHOTS) {
             match self.0.open(node_id, request.clone()).await {
                 Ok(server) => {

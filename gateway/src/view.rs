@@ -1,9 +1,12 @@
 //! What this gateway knows of the fleet's nodes: from their own reports, and from the directory.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use outrigger_proto::{self as pb, NodeId, ServerId};
+
+use crate::versions::Versions;
 
 /// How long a node stays in the fleet after a report.
 pub const LEASE: Duration = Duration::from_secs(6);
@@ -46,6 +49,8 @@ pub struct View {
     nodes: BTreeMap<NodeId, Known>,
     /// Those whose leases have run out. They may only be paused.
     lapsed: BTreeMap<NodeId, Known>,
+    /// It is worked out when it is needed, after a node has come, gone or changed its role.
+    versions: OnceCell<Versions>,
     /// Where the next search for seats begins.
     pub cursor: NodeId,
 }
@@ -62,6 +67,10 @@ impl View {
 
     pub fn node(&self, node_id: &NodeId) -> Option<&pb::NodeReport> {
         self.nodes.get(node_id).map(|known| &known.report)
+    }
+
+    pub fn versions(&self) -> &Versions {
+        self.versions.get_or_init(|| Versions::of(self.nodes().map(|it| &it.report)))
     }
 
     /// `place` may be empty, for every place.
@@ -83,6 +92,9 @@ impl View {
         let id = report.id();
         let known = self.nodes.get(&id).or(self.lapsed.get(&id));
         if known.is_none_or(|known| known.report.sequence < report.sequence) {
+            if !self.node(&id).is_some_and(|old| old.has_role_of(&report)) {
+                self.versions.take();
+            }
             self.lapsed.remove(&id);
             self.nodes
                 .insert(id, Known { report, suspect: false, expected: 0, expires, asked: None });
@@ -90,7 +102,10 @@ impl View {
     }
 
     pub fn expire(&mut self, now: Instant) {
-        self.lapsed.extend(self.nodes.extract_if(.., |_, known| known.expires <= now));
+        for (id, known) in self.nodes.extract_if(.., |_, known| known.expires <= now) {
+            self.lapsed.insert(id, known);
+            self.versions.take();
+        }
         self.lapsed.retain(|_, known| known.expires + LINGER > now);
     }
 
@@ -98,9 +113,11 @@ impl View {
     pub fn take_quiet(&mut self, now: Instant) -> Vec<NodeId> {
         let mut quiet = Vec::new();
         for known in self.nodes.values_mut().chain(self.lapsed.values_mut()) {
-            let has_drained = known.report.draining && known.report.servers.is_empty();
             let is_quiet = now + LEASE >= known.expires + QUIET;
-            if is_quiet && !has_drained && known.asked.is_none_or(|asked| now >= asked + QUIET) {
+            if is_quiet
+                && !known.report.has_drained()
+                && known.asked.is_none_or(|asked| now >= asked + QUIET)
+            {
                 known.asked = Some(now);
                 quiet.push(known.report.id());
             }

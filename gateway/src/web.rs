@@ -9,6 +9,7 @@ use axum::{Extension, Json, Router};
 use outrigger_proto::{self as pb, join_request::Login};
 use outrigger_transport::{Peer, http_status};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tonic::Status;
 use tower_http::cors::{AllowOrigin, CorsLayer};
@@ -24,6 +25,7 @@ struct JoinBody {
     place: String,
     server_id: String,
     filter: Map<String, Value>,
+    data: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,6 +78,7 @@ async fn join(
         place: body.place,
         server_id: body.server_id,
         filter_json: Value::Object(body.filter).to_string(),
+        data_json: body.data.map(|it| it.get().to_owned()).unwrap_or_default(),
     };
     match service.admit(Some(peer), &headers, request).await {
         Ok(it) => Json(json!({ "ticket": it.ticket, "url": it.url, "serverId": it.server_id }))

@@ -10,6 +10,9 @@ include!(concat!(env!("OUT_DIR"), "/outrigger.v1.rs"));
 /// The files as an encoded `FileDescriptorSet`, for gRPC reflection.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
+/// Describes the JSON calls of a gateway's admin port.
+pub const OPENAPI: &str = include_str!("../openapi.json");
+
 /// The value of [`Hello::protocol_version`] that this build speaks.
 pub const PROTOCOL_VERSION: u32 = 1;
 
@@ -26,6 +29,9 @@ pub const MAX_FRAME_MESSAGES: usize = 1024;
 pub const MAIN_PLACE: &str = "main";
 /// The matchmaker's service. No game's own has this name, since hidden folders are not loaded.
 pub const QUEUE_SERVICE: &str = ".queues";
+
+/// The `from` of what a backend publishes and requests.
+pub const FROM_BACKEND: &str = "gateway";
 
 /// The most bytes in a [`ServerFrame::piece`].
 pub const MAX_PIECE: usize = 8 << 10;
@@ -63,6 +69,26 @@ impl ServerInfo {
 impl NodeReport {
     pub fn id(&self) -> NodeId {
         NodeId::new(&self.node_id)
+    }
+
+    /// Whether the two would take the same players.
+    pub fn has_role_of(&self, other: &Self) -> bool {
+        (self.draining, &self.game_version, self.canary)
+            == (other.draining, &other.game_version, other.canary)
+    }
+
+    pub fn has_drained(&self) -> bool {
+        self.draining && self.servers.is_empty()
+    }
+}
+
+impl Revocations {
+    pub fn merge(&mut self, other: Self) {
+        self.complete_since_ms = self.complete_since_ms.min(other.complete_since_ms);
+        for (name, until) in other.until_ms {
+            let known = self.until_ms.entry(name).or_default();
+            *known = until.max(*known);
+        }
     }
 }
 

@@ -34,6 +34,7 @@ pub enum Command {
         id: String,
         name: Option<String>,
         claims: Option<Value>,
+        data: Option<Value>,
         place: Option<String>,
         server: Option<String>,
     },
@@ -145,21 +146,28 @@ impl Commands {
                 if !data_json.is_empty() {
                     outrigger_runtime::check_message("data", Some(&data_json))?;
                 }
-                let request =
-                    pb::OpenRequest { place, data_json, player_ids: players.unwrap_or_default() };
+                let request = pb::OpenRequest {
+                    place,
+                    data_json,
+                    player_ids: players.unwrap_or_default(),
+                    ..Default::default()
+                };
                 let opened = open_private_server(&*self.cluster, request).await;
                 answer =
                     self.describe(&opened.map_err(|status| {
                         format!("cannot start the server: {}", status.message())
                     })?);
             }
-            Command::Join { id, name, claims, place, server } => {
+            Command::Join { id, name, claims, data, place, server } => {
+                let join_json = data.map(|it| it.to_string()).unwrap_or_default();
+                outrigger_gateway::check_join_data(&join_json)?;
                 let request = pb::JoinRequest {
                     place: place.unwrap_or_default(),
                     server_id: server.unwrap_or_default(),
                     ..Default::default()
                 };
-                answer = self.join(identity(id, name, claims)?, request).await?.into();
+                let identity = pb::Identity { join_json, ..identity(id, name, claims)? };
+                answer = self.join(identity, request).await?.into();
             }
             Command::Servers => {
                 let ids = Vec::from_iter(fleet().history.iter().map(|(id, _)| id.clone()));
@@ -362,7 +370,12 @@ fn identity(
     claims.insert("sub".to_owned(), id.clone().into());
     claims.extend(name.map(|name| ("name".to_owned(), name.into())));
     let name = claims.get("name").and_then(Value::as_str).unwrap_or(&id).to_owned();
-    Ok(pb::Identity { id, name, claims_json: Value::Object(claims).to_string() })
+    Ok(pb::Identity {
+        id,
+        name,
+        claims_json: Value::Object(claims).to_string(),
+        ..Default::default()
+    })
 }
 
 fn duration(seconds: f64) -> Result<Duration, String> {

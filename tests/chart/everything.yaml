@@ -1,6 +1,7 @@
 # Turns on each option that a plain API server can check.
 imagePullSecrets: [{ name: registry }]
 game: { image: "arena:1" }
+canary: { game: { image: "arena:2" }, percent: 0.5 }
 auth: { jwksUrl: "https://login.example.com/keys", issuer: "it's $(OURS): #1", audience: "007", allowGuests: true }
 gateway:
   allowOrigins: ["https://example.com", "https://example.org"]

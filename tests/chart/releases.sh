@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # What Helm and kubectl do to a fleet that is running.
 
-# Packs a game that has a module of each of these sizes, and prints the name of the file.
+# Packs a game that has a module of each of these sizes, and prints the name of the file. Beside that it leaves
+# the game's folder.
 pack() {
     local game size
     game=$(mktemp -d -p "$scratch")
@@ -15,7 +16,7 @@ pack() {
 }
 
 field() { kubectl get "$1" --output "jsonpath={$2}"; }
-game_maps() { field "deployment/$1-node" '.spec.template.spec.volumes[0].projected.sources[*].configMap.name'; }
+game_maps() { field "deployment/$1-${2:-node}" '.spec.template.spec.volumes[0].projected.sources[*].configMap.name'; }
 
 a_large_game_can_be_applied_from_the_client() {
     local values
@@ -26,12 +27,38 @@ a_large_game_can_be_applied_from_the_client() {
     render --values "$values" | kubectl delete --filename - >/dev/null
 }
 
+expect() { [[ $2 == "$3" ]] || fail "${helm:-helm}: $1 is $2, not $3"; }
+
+a_canary_is_added_promoted_and_taken_away_without_touching_what_runs() {
+    local old new before
+    old=$(pack) new=$(pack)
+    target/debug/outrigger pack "${new%.json}" --canary 5% >"$new.canary"
+    helm install trial deploy/chart --values "$old" --set node.autoscaling.enabled=true >/dev/null
+    before=$(field deployment/trial-node .spec.template)
+    helm upgrade trial deploy/chart --values "$old" --values "$new.canary" >/dev/null
+    expect "the nodes beside a canary" "$(field deployment/trial-node .spec.template)" "$before"
+    expect "the canary's flag" "$(field deployment/trial-canary '.spec.template.spec.containers[0].args[-1]')" --canary=5
+    [[ $(game_maps trial canary) != "$(game_maps trial)" ]] || fail "the canary runs the old game"
+    kubectl get configmap "$(game_maps trial canary)" >/dev/null
+
+    before=$(field deployment/trial-canary .spec.template)
+    helm upgrade trial deploy/chart --values "$new" --values "$new.canary" >/dev/null
+    expect "a promoted canary" "$(field deployment/trial-canary .spec.template)" "$before"
+    expect "the promoted game" "$(game_maps trial)" "$(game_maps trial canary)"
+
+    # The manual's way to change the secret.
+    kubectl patch secret trial-secrets --patch '{"stringData": {"fleet-secret": "the new one", "other-fleet-secret": "the old one"}}' >/dev/null
+    before=$(field secret/trial-secrets .data)
+    helm upgrade trial deploy/chart --values "$new" >/dev/null
+    expect "the changed secrets" "$(field secret/trial-secrets .data)" "$before"
+    ! kubectl get deployment/trial-canary &>/dev/null || fail "the canary is still there"
+}
+
 # Takes the command for Helm, which also names the release.
 a_failed_upgrade_and_its_rollback_keep_what_runs() {
     local helm=$1 node=deployment/$1-node good secrets running
     good=(--values "$(pack)")
     local scaled=(--set node.autoscaling.enabled=true)
-    expect() { [[ $2 == "$3" ]] || fail "$helm: $1 is $2, not $3"; }
 
     "$helm" install "$helm" deploy/chart "${good[@]}" --set node.replicas=7 >/dev/null
     secrets=$(field "secret/$helm-secrets" .data)

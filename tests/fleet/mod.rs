@@ -1,5 +1,6 @@
 //! The `outrigger` binary and real Redis servers, as processes on loopback.
 
+mod backend;
 mod broker;
 mod commands;
 mod deploy;
@@ -20,9 +21,11 @@ mod promptness;
 mod proxies;
 mod public_keys;
 mod resume;
+mod rollouts;
 mod routing;
 mod services;
 mod slow_links;
+mod staff;
 mod starting;
 mod store;
 mod testing;

@@ -67,6 +67,21 @@ fn http() {
     run_on_a_fleet(include_str!("../../docs/http.md"), "http.allow = ['api.example.com']");
 }
 
+#[test]
+fn rollouts() {
+    let [(_, files)] = &games_of(include_str!("../../docs/rollouts.md"))[..] else { panic!() };
+    let game = outrigger_node::load(crate::fleet::harness::folder_with(files).path()).unwrap();
+    let test = "fleet:join('ann', { data = { build = 7 } })
+        for _, options in { {}, { data = 7 }, { data = { build = {} } }, { data = { build = 6 } } } do
+            assert(string.find(select(2, pcall(fleet.join, fleet, 'bob', options)), 'Please update'))
+        end";
+    let tests = [("a.test.luau".into(), test.into())].into();
+    assert_eq!(
+        outrigger_simulator::run_test(&game.into(), &tests, "a.test.luau", 1).outcome,
+        Ok(())
+    );
+}
+
 fn run_page(page: &str) {
     for (heading, files) in games_of(page) {
         let mut world = World::with(config(&files));

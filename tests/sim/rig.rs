@@ -128,6 +128,7 @@ impl Sim {
             id: format!("id-{name}"),
             name: name.to_owned(),
             claims_json: r#"{"role":"tester"}"#.to_owned(),
+            ..Default::default()
         };
         self.server.join(Arrival {
             visit: VisitNumber(self.players.len() as u64),

@@ -69,7 +69,7 @@ const playersBySecond = (page) =>
 test("the console is behind the secret, until the operator signs out", async (t) => {
   const page = await open(t, (await dev(t, "examples/arena")).link.split("#")[0]);
   for (const [secret, outcome] of [
-    ["a wrong guess", "not this fleet's secret"],
+    ["a wrong guess", "missing or wrong"],
     [SECRET, "2 nodes, 2 servers"],
   ]) {
     assert.ok(await page.locator("main").isHidden());
@@ -83,7 +83,9 @@ test("the console is behind the secret, until the operator signs out", async (t)
       socket.onopen = () => socket.send(new TextEncoder().encode('{"secret": "a wrong guess", "topic": "chat"}'));
       socket.onmessage = (event) => resolve(event.data.text());
     });
-  assert.deepEqual(JSON.parse(await page.evaluate(firstFrame)), { refusal: "the fleet's secret is wrong" });
+  assert.deepEqual(JSON.parse(await page.evaluate(firstFrame)), {
+    refusal: "the fleet's secret or the key is missing or wrong",
+  });
   for (const fragment of ["#nodes", `#${"0".repeat(32)}`]) {
     await page.evaluate((hash) => (location.hash = hash), fragment);
     await until("the fragment to be judged", () => page.url().endsWith("/") || fragment === "#nodes");

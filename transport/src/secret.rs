@@ -10,14 +10,19 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Channel;
 
 const MIN_CHARS: usize = 16;
+const SCHEME: &str = "Bearer ";
 
 #[derive(Debug, thiserror::Error)]
-#[error("OUTRIGGER_SECRET must be at least {MIN_CHARS} characters, with no control character")]
+#[error("must be at least {MIN_CHARS} characters, with no control character")]
 pub struct WeakSecret;
 
 /// It cannot be printed.
 #[derive(Clone)]
-pub struct Secret(HeaderValue);
+pub struct Secret {
+    header: HeaderValue,
+    /// The one that the fleet is changing to, or from.
+    other: Option<HeaderValue>,
+}
 
 /// A channel whose calls carry the secret.
 pub type Authorized = InterceptedService<Channel, Secret>;
@@ -29,10 +34,10 @@ impl FromStr for Secret {
     fn from_str(secret: &str) -> Result<Self, WeakSecret> {
         let secret =
             Some(secret.trim()).filter(|it| it.chars().count() >= MIN_CHARS).ok_or(WeakSecret)?;
-        let mut header = HeaderValue::from_bytes(format!("Bearer {secret}").as_bytes())
+        let mut header = HeaderValue::from_bytes(format!("{SCHEME}{secret}").as_bytes())
             .map_err(|_| WeakSecret)?;
         header.set_sensitive(true);
-        Ok(Self(header))
+        Ok(Self { header, other: None })
     }
 }
 
@@ -43,19 +48,28 @@ impl fmt::Debug for Secret {
 }
 
 impl Secret {
+    /// Callers may then give `other` in its place.
+    pub fn or(self, other: Self) -> Self {
+        Self { other: Some(other.header), ..self }
+    }
+
+    /// The bytes of this secret, and then of the other.
+    pub fn accepted(&self) -> impl Iterator<Item = &[u8]> {
+        [&self.header].into_iter().chain(&self.other).map(|it| &it.as_bytes()[SCHEME.len()..])
+    }
+
     pub fn authorize(&self, channel: Channel) -> Authorized {
         InterceptedService::new(channel, self.clone())
     }
 
     /// It takes as long to say no whichever character is wrong.
     #[cfg(feature = "server")]
-    pub fn is(&self, given: &str) -> bool {
-        subtle::ConstantTimeEq::ct_eq(self.0.as_bytes(), format!("Bearer {given}").as_bytes())
-            .into()
+    pub fn is(&self, given: &[u8]) -> bool {
+        self.accepted().any(|secret| subtle::ConstantTimeEq::ct_eq(secret, given).into())
     }
 
     pub(crate) fn header(&self) -> (HeaderName, HeaderValue) {
-        (AUTHORIZATION, self.0.clone())
+        (AUTHORIZATION, self.header.clone())
     }
 }
 

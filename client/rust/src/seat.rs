@@ -102,5 +102,9 @@ fn body_of(request: pb::JoinRequest) -> Result<Value, Failure> {
             |_| Failure::Refused(Status::invalid_argument("the filter must be a JSON object"));
         body["filter"] = Value::Object(serde_json::from_str(&request.filter_json).map_err(bad)?);
     }
+    if !request.data_json.is_empty() {
+        let bad = |_| Failure::Refused(Status::invalid_argument("the join's data must be JSON"));
+        body["data"] = serde_json::from_str(&request.data_json).map_err(bad)?;
+    }
     Ok(body)
 }

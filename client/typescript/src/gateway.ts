@@ -18,6 +18,8 @@ export interface JoinOptions {
   serverId?: string;
   /** Only a server whose `info` has these values. */
   filter?: Record<string, unknown>;
+  /** What server scripts get as `player.joinData`, such as your build's number. At most 1 KiB as JSON. */
+  data?: unknown;
 }
 
 export interface ServerListing {
@@ -42,9 +44,9 @@ export async function listServers(gateway: string, place = ""): Promise<ServerLi
 }
 
 export async function join(gateway: string, options: JoinOptions, signal: AbortSignal): Promise<JoinResponse> {
-  const { name: guestName, guestKey, place, serverId, filter } = options;
+  const { name: guestName, guestKey, place, serverId, filter, data } = options;
   const token = typeof options.token === "function" ? await options.token() : options.token;
-  const body = JSON.stringify({ token, guestName, guestKey, place, serverId, filter });
+  const body = JSON.stringify({ token, guestName, guestKey, place, serverId, filter, data });
   const headers = { "content-type": "application/json" };
   return (await ask(new URL("/v1/join", gateway), { method: "POST", headers, body, signal })) as JoinResponse;
 }

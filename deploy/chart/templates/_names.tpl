@@ -20,3 +20,8 @@ labels:
 {{- define "outrigger.secretName" -}}
 {{ .Values.existingSecret | default (include "outrigger.name" (list . "secrets")) }}
 {{- end }}
+
+{{/* Takes only the root context. Gives the components whose pods are nodes, in JSON. */}}
+{{- define "outrigger.nodeComponents" -}}
+{{ ternary (list "node") (list "node" "canary") (empty (or .Values.canary.game.image .Values.canary.game.files)) | toJson }}
+{{- end }}

@@ -32,6 +32,9 @@ securityContext:
 {{/* The variables of gateways and nodes alike. */}}
 {{- define "outrigger.env" -}}
 {{ include "outrigger.fromSecret" (list . "OUTRIGGER_SECRET" "fleet-secret") }}
+- name: OUTRIGGER_OTHER_SECRET
+  valueFrom:
+    secretKeyRef: { name: {{ include "outrigger.secretName" . | quote }}, key: other-fleet-secret, optional: true }
 {{- if .Values.redis.bundled }}
 {{ include "outrigger.fromSecret" (list . "REDIS_PASSWORD" "redis-password") }}
 - name: OUTRIGGER_REDIS
@@ -99,10 +102,13 @@ readinessProbe:
   timeoutSeconds: 5
 {{- end }}
 
-{{/* A Deployment, as far as its containers. Takes the root context and gateway or node. */}}
+{{/* A Deployment, as far as its containers. Takes the root context and gateway, node or canary. */}}
 {{- define "outrigger.deployment" -}}
 {{- $root := index . 0 }}
-{{- $values := get $root.Values (index . 1) -}}
+{{- $values := get $root.Values (index . 1) }}
+{{- if eq (index . 1) "canary" }}
+{{- $values = set (set (deepCopy $root.Values.node) "replicas" $values.replicas) "autoscaling" (dict "enabled" false) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

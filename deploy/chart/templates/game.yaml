@@ -1,4 +1,6 @@
-{{- range include "outrigger.gameParts" . | fromJsonArray }}
+{{- /* A canary that has been promoted has the same files as the game. */}}
+{{- range $files := list .Values.game.files .Values.canary.game.files | uniq }}
+{{- range include "outrigger.gameParts" (list $ (dict "files" $files)) | fromJsonArray }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -19,6 +21,7 @@ immutable: true
 # A key cannot hold a slash, so each is the hash of a path.
 binaryData:
   {{- range .paths }}
-  {{ sha1sum . | quote }}: {{ get $.Values.game.files . | quote }}
+  {{ sha1sum . | quote }}: {{ get $files . | quote }}
   {{- end }}
+{{- end }}
 {{- end }}

@@ -3,19 +3,21 @@
 {{- if and .Values.networkPolicy.enabled (not .Values.networkPolicy.adminFrom) }}
 {{- fail "monitoring.serviceMonitor needs Prometheus in networkPolicy.adminFrom" }}
 {{- end }}
+{{- range $component := list "node" "canary" }}
 ---
 # Draining nodes are not ready, and still worth watching.
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "outrigger.metadata" (list . "node") | nindent 2 }}
+  {{- include "outrigger.metadata" (list $ $component) | nindent 2 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
   selector:
-    {{- include "outrigger.selector" (list . "node") | nindent 4 }}
+    {{- include "outrigger.selector" (list $ $component) | nindent 4 }}
   ports:
     - { name: admin, port: 7781, targetPort: admin }
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

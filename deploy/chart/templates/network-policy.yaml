@@ -1,13 +1,14 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- $callers := dict "gateway" (list "node") "node" (list "gateway") }}
+{{- /* A canary that has been removed drains for a while yet, so its pods are always provided for. */}}
+{{- $callers := dict "gateway" (list "node" "canary") "node" (list "gateway") "canary" (list "gateway") }}
 {{- if .Values.redis.bundled }}
-{{- $_ := set $callers "redis" (list "gateway" "node") }}
+{{- $_ := set $callers "redis" (list "gateway" "node" "canary") }}
 {{- end }}
 {{- if .Values.store.bundled }}
-{{- $_ := set $callers "store" (list "node") }}
+{{- $_ := set $callers "store" (list "node" "canary") }}
 {{- end }}
 {{- range $component, $from := $callers }}
-{{- $isOurs := has $component (list "gateway" "node") }}
+{{- $isOurs := has $component (list "gateway" "node" "canary") }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

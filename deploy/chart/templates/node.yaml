@@ -1,12 +1,18 @@
-{{- $node := list . "node" }}
-{{- $game := .Values.game }}
-{{- if eq (empty $game.image) (empty $game.files) }}
+{{- if eq (empty .Values.game.image) (empty .Values.game.files) }}
 {{- fail "give the game in exactly one way: --values <(outrigger pack GAME), or --set game.image=IMAGE" }}
+{{- end }}
+{{- if and .Values.canary.game.image .Values.canary.game.files }}
+{{- fail "give the canary in one way: --values <(outrigger pack GAME --canary 10%), or --set canary.game.image=IMAGE" }}
 {{- end }}
 {{- if gt (int .Values.node.servers) (int .Values.node.maxServers) }}
 {{- fail "node.servers is more than node.maxServers" }}
 {{- end }}
-{{- include "outrigger.deployment" $node }}
+{{- range $component := include "outrigger.nodeComponents" . | fromJsonArray }}
+{{- $game := ternary $.Values.game $.Values.canary.game (eq $component "node") }}
+{{- $node := list $ $component }}
+{{- with $ }}
+---
+{{ include "outrigger.deployment" $node }}
       terminationGracePeriodSeconds: {{ add $game.drainSeconds 115 }}
       containers:
         - name: node
@@ -20,6 +26,9 @@
             - --advertise=$(POD_IP):7781
             - --servers={{ int .Values.node.servers }}
             - --max-servers={{ int .Values.node.maxServers }}
+            {{- if eq $component "canary" }}
+            - --canary={{ .Values.canary.percent }}
+            {{- end }}
           env:
             {{- include "outrigger.env" . | nindent 12 }}
             {{- if .Values.store.bundled }}
@@ -47,7 +56,7 @@
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson .Values.node.resources }}
 {{- $sources := list }}
-{{- range include "outrigger.gameParts" . | fromJsonArray }}
+{{- range include "outrigger.gameParts" (list . $game) | fromJsonArray }}
 {{- $items := list }}
 {{- range .paths }}
 {{- $items = append $items (dict "key" (sha1sum .) "path" .) }}
@@ -56,3 +65,5 @@
 {{- end }}
 {{- $volume := dict "name" "game" "mountPath" "/game" "projected" (dict "sources" $sources) }}
 {{- include "outrigger.volumes" (list . (ternary list (list $volume) (empty $sources))) }}
+{{- end }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- range $component := list "gateway" "node" }}
+{{- range $component := include "outrigger.nodeComponents" . | fromJsonArray | concat (list "gateway") }}
 {{- $part := list $ $component }}
 ---
 apiVersion: policy/v1

@@ -6,6 +6,7 @@
 //! outputs and their next deadline. The node drives them with threads and sockets, and the simulator
 //! on a virtual clock. Of tonic, this crate uses only `Status`.
 
+mod backend;
 mod calls;
 mod exchange;
 mod fleet;
@@ -21,6 +22,7 @@ mod table;
 mod visit;
 mod vitals;
 
+pub use backend::{BackendCore, BackendOutput};
 pub use calls::{CallKey, Run};
 pub use exchange::{PostInput, PostRoom};
 pub use fleet::{Gateway, answer_fleet_call, open_private_server};

@@ -11,8 +11,6 @@ use crate::schedule::Schedule;
 #[derive(Debug)]
 pub struct LoadedGame {
     pub name: String,
-    /// A hash of the scripts and settings.
-    pub version: String,
     /// The text of `game.toml`.
     pub manifest: String,
     /// The text of each `.luaurc` and `.config.luau`, by its path.
@@ -23,6 +21,10 @@ pub struct LoadedGame {
 }
 
 impl LoadedGame {
+    pub fn version(&self) -> &str {
+        &self.game.version
+    }
+
     /// Every file that the game was loaded from, by its path.
     pub fn sources(&self) -> BTreeMap<String, String> {
         let manifest = ("game.toml".to_owned(), self.manifest.clone());

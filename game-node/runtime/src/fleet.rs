@@ -69,6 +69,9 @@ impl Fleet {
         members.getter("fleet", |this, _| {
             this.side.server_only("game.fleet").map(|()| AnyUserData::wrap(FleetObject))
         });
+        members.getter("version", |this, _| {
+            this.side.server_only("game.version").map(|()| this.side.game.version.clone())
+        });
         members.getter("reservedData", |this, _| {
             this.side.server_only("game.reservedData")?;
             this.storable.decode(this.side.data_json.as_bytes())
@@ -130,7 +133,9 @@ impl Fleet {
         }
         let (data_json, player_ids) =
             (self.data_json(&data)?, players.into_iter().map(|id| id.0).collect());
-        Ok(Request::Fleet(FleetRequest::Reserve(pb::OpenRequest { place, data_json, player_ids })))
+        let game_version = self.side.game.version.clone();
+        let request = pb::OpenRequest { place, data_json, player_ids, game_version };
+        Ok(Request::Fleet(FleetRequest::Reserve(request)))
     }
 
     fn transfer(&self, (who, options): (Value, Option<Table>)) -> Result<Request> {

@@ -24,6 +24,8 @@ pub type Aliases = BTreeMap<(String, String), Option<String>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Game {
+    /// A hash of the scripts and settings.
+    pub version: String,
     /// Source by path. Paths are relative to the game's folder and use forward slashes.
     pub files: BTreeMap<String, String>,
     pub aliases: Aliases,

@@ -65,6 +65,7 @@ pub use paths::{CONFIG_NAMES, Remark, read_aliases, review_requires, uses_aliase
 pub use players::{Arrival, LeaveReason};
 pub use queues::{QueueRules, add_matchmaker, is_matchmaker};
 pub use report::{DropReason, QueueNews, Report};
+pub use requests::check_request;
 pub use runner::{Data, Effects, KeyNumber, MethodCall, MethodEnding, ServiceRunner};
 pub use secrets::SECRET_PREFIX;
 pub use server::{Condition, Server, ServerConfig, ServerTick, StartUp};

@@ -135,7 +135,7 @@ impl Requests {
 
     fn set_handler(&self, name: String, function: Option<Function>) -> Result<()> {
         self.side.server_only("messaging:handle")?;
-        check_name(&name)?;
+        check_name(&name).map_err(mlua::Error::runtime)?;
         let mut handlers = self.handlers.borrow_mut();
         let Some(function) = function else {
             handlers.remove(&name);
@@ -156,17 +156,11 @@ impl Requests {
         (to, Text(name), message, seconds): (Value, Text, Value, Option<f64>),
     ) -> Result<MultiValue> {
         self.side.server_only("messaging:request")?;
-        check_name(&name)?;
-        let seconds = seconds.unwrap_or(DEFAULT_SECONDS);
-        if !(seconds > 0.0 && seconds <= MAX_SECONDS) {
-            return refuse!(
-                "a request's timeout must be over 0, and at most {MAX_SECONDS} seconds"
-            );
-        }
+        let timeout = check_request(&name, seconds).map_err(mlua::Error::runtime)?;
         let (to, json) =
             (addressee(&to)?, self.storable.encode(&message, "message", Size::Message)?);
         let charge = self.kernel.memory.charge_briefly(json.len())?;
-        let request = ServerRequest { to, name, json, timeout: Duration::from_secs_f64(seconds) };
+        let request = ServerRequest { to, name, json, timeout };
         self.outside.call(
             Callee::Server,
             Request::Server(request),
@@ -199,11 +193,20 @@ fn addressee(to: &Value) -> Result<Addressee> {
     }
 }
 
-fn check_name(name: &str) -> Result<()> {
+/// Gives the timeout, if a request may have that name and that many seconds.
+pub fn check_request(name: &str, seconds: Option<f64>) -> Result<Duration, String> {
+    check_name(name)?;
+    match seconds.unwrap_or(DEFAULT_SECONDS) {
+        seconds if seconds > 0.0 && seconds <= MAX_SECONDS => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(format!("a request's timeout must be over 0, and at most {MAX_SECONDS} seconds")),
+    }
+}
+
+fn check_name(name: &str) -> Result<(), String> {
     match name.chars().nth(MAX_NAME_CHARS) {
         None => Ok(()),
         Some(_) => {
-            refuse!("a request's name is too long: the limit is {MAX_NAME_CHARS} characters")
+            Err(format!("a request's name is too long: the limit is {MAX_NAME_CHARS} characters"))
         }
     }
 }

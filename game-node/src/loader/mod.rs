@@ -152,13 +152,13 @@ fn assemble(
     for (path, source) in game.files.iter().chain(&configs) {
         hash.update(format!("\0{path}\0{source}"));
     }
+    game.version = format!("{:.12x}", hash.finalize());
     let seats = settings.places.iter().map(|(name, it)| (&**name, it.max_players));
     add_matchmaker(&mut game, &settings.queues, seats.collect());
     let folder_name =
         || Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
     Ok(LoadedGame {
         name: settings.name.or_else(folder_name).unwrap_or_default(),
-        version: format!("{:.12x}", hash.finalize()),
         manifest,
         configs,
         game: Arc::new(game),

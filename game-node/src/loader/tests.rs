@@ -127,7 +127,8 @@ fn files_as_editors_save_them_load_like_clean_ones() {
         let files = [("server/main.luau", &script[..]), ("game.toml", &manifest)];
         load_files(&[&files[..], &litter.map(|path| (path, &b"\xff ="[..]))].concat())
             .unwrap()
-            .version
+            .version()
+            .to_owned()
     };
     let clean = version(|text| text.into());
     assert_eq!(version(|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into()), clean);

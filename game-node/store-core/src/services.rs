@@ -87,6 +87,8 @@ pub enum Willingness {
     Gone,
     /// It holds partitions only while no host is willing.
     Reluctant,
+    /// It has no share beside willing hosts of another version, and takes only what is left to its own.
+    Canary,
     Willing,
 }
 

@@ -1,5 +1,5 @@
 -- The nodes that run services, each under a lease of its own. The version is the game's, and the
--- willingness is 2 if it wants partitions, 1 if it takes them only for want of others, and 0 if it has gone.
+-- willingness is 0 if it has gone. Only the most willing share out the partitions.
 CREATE TABLE outrigger_hosts (
     fence BIGINT PRIMARY KEY,
     version BLOB NOT NULL,

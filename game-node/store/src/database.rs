@@ -52,6 +52,11 @@ impl Database {
         self.progress.load(Ordering::Relaxed)
     }
 
+    /// Whether it is an SQLite file that does not exist yet.
+    pub(crate) fn is_unmade(&self) -> bool {
+        self.pool.url.file().is_some_and(|file| matches!(file.try_exists(), Ok(false)))
+    }
+
     pub(crate) fn dialect(&self) -> Dialect {
         self.pool.dialect
     }

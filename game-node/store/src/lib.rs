@@ -4,6 +4,7 @@
 //! and `committing` carry out the keeper's operations, `queries` has the SQL of each, and `pool` sends
 //! it. Of the project, this crate depends only on `store-core`.
 
+mod backend;
 mod committing;
 mod connection;
 mod culprits;

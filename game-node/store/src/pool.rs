@@ -25,7 +25,7 @@ pub enum Use {
 
 /// It opens a connection whenever none is idle. The keeper bounds how many scripts run at once.
 pub struct Pool {
-    url: StoreUrl,
+    pub url: StoreUrl,
     pub dialect: Dialect,
     /// For each [`Use`].
     idle: [Mutex<Vec<Connection>>; 2],

@@ -145,7 +145,7 @@ impl Auth {
             );
             return Err(Status::invalid_argument(why));
         }
-        Ok(pb::Identity { id, name: name.to_owned(), claims_json: String::new() })
+        Ok(pb::Identity { id, name: name.to_owned(), ..Default::default() })
     }
 
     async fn player(&self, token: &str) -> Result<pb::Identity, Status> {
@@ -178,7 +178,7 @@ impl Auth {
             .ok_or_else(|| refused("its sub cannot be a player's id"))?;
         let name = claims.get("name").and_then(Value::as_str);
         let name = name.filter(|name| is_plain(name, MAX_NAME_CHARS)).unwrap_or(&id).to_owned();
-        Ok(pb::Identity { id, name, claims_json: json.get().to_owned() })
+        Ok(pb::Identity { id, name, claims_json: json.get().to_owned(), ..Default::default() })
     }
 
     /// A provider may sign all its customers' tokens with the same keys, so only `aud` says whom one is

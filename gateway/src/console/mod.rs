@@ -1,33 +1,36 @@
-//! The console: its pages, which anyone may load, and its JSON calls, which need the secret.
+//! The console: its pages, which anyone may load, and its JSON calls, which need the secret or a key.
 
 mod boards;
 mod clock;
 mod departed;
 mod overview;
+mod saved;
 mod services;
 mod tail;
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::header;
-use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use axum::{Extension, Json};
 use outrigger_proto::{self as pb, admin_server::Admin, browsed::Entry};
-use outrigger_transport::{Secret, require_secret};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::Status;
 
+use crate::access::{Access, Caller, Door, Right};
 use crate::admin::AdminService;
 use crate::router::Router;
+pub use overview::version_json;
 pub use services::service_key_json;
 
 /// Should a player's text ever be taken for markup, this keeps it from running or calling out.
 const POLICY: &str =
     "default-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'none'";
+
+const DOOR: Door = Door { is_console: true, needs: Some(Right::See), ..Door::PLAIN };
 
 const PROFILE_SECONDS: u32 = 3;
 
@@ -37,17 +40,17 @@ macro_rules! files {
     };
 }
 
-const FILES: [(&str, &str, &str); 16] = files! {
+const FILES: [(&str, &str, &str); 18] = files! {
     "text/html": "index.html";
     "text/css": "style.css";
-    "text/javascript": "api.js", "boards.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "queues.js", "services.js", "status.js", "topics.js", "tree.js";
+    "text/javascript": "api.js", "boards.js", "charts.js", "dom.js", "format.js", "lists.js", "login.js", "main.js", "profile.js", "queues.js", "saved.js", "services.js", "status.js", "topics.js", "tree.js", "versions.js";
 };
 
 struct Console {
     fleet: String,
     router: Arc<Router>,
     admin: Arc<AdminService>,
-    keys: Vec<Secret>,
+    access: Arc<Access>,
     departed: departed::Departed,
 }
 
@@ -67,6 +70,7 @@ struct Arguments {
     topic: String,
     json: String,
     board: String,
+    from: String,
     service: String,
     key: String,
     method: String,
@@ -88,20 +92,19 @@ impl IntoResponse for Failure {
     }
 }
 
-/// Any of `keys` lets a caller in.
 pub fn routes(
     fleet_name: String,
     router: Arc<Router>,
     admin: Arc<AdminService>,
-    keys: Vec<Secret>,
+    access: &Arc<Access>,
 ) -> axum::Router {
-    let console = Console {
+    let console = Arc::new(Console {
         fleet: fleet_name,
         router,
         admin,
-        keys: keys.clone(),
+        access: access.clone(),
         departed: Default::default(),
-    };
+    });
     let calls = axum::Router::new()
         .route("/fleet", post(fleet))
         .route("/browse", post(browse))
@@ -116,9 +119,10 @@ pub fn routes(
         .route("/boards", post(boards::list))
         .route("/scores", post(boards::read))
         .route("/remove-score", post(boards::remove))
-        .route_layer(from_fn_with_state(keys, require_secret))
-        .route("/tail", get(tail));
-    let routes = axum::Router::new().nest("/console/api", calls.with_state(Arc::new(console)));
+        .route("/look-up", post(saved::look_up))
+        .with_state(console.clone());
+    let routes = access.guard(axum::Router::new().nest("/console/api", calls), DOOR);
+    let routes = routes.route("/console/api/tail", get(tail).with_state(console));
     FILES.into_iter().fold(routes, |routes, (path, kind, text)| {
         let headers = [
             (header::CONTENT_TYPE, kind),
@@ -129,14 +133,22 @@ pub fn routes(
     })
 }
 
-async fn fleet(State(console): Shared, Json(args): Json<Arguments>) -> Json<Value> {
-    Json(overview::gather(&console, args.since, args.search).await)
+async fn fleet(
+    State(console): Shared,
+    Extension(caller): Extension<Caller>,
+    Json(args): Json<Arguments>,
+) -> Json<Value> {
+    let mut fleet = overview::gather(&console, args.since, args.search).await;
+    fleet["caller"] = json!({ "name": caller.name(), "rights": caller.role().rights() });
+    Json(fleet)
 }
 
 async fn browse(
     State(console): Shared,
+    Extension(caller): Extension<Caller>,
     Json(args): Json<Arguments>,
 ) -> Result<Json<Value>, Failure> {
+    caller.needs(Right::Explore, "browse")?;
     let Arguments { server_id, instance, skip, skip_values: skip_slots, .. } = args;
     let (node_id, request) = (
         pb::ServerId::new(&server_id).node(),
@@ -153,33 +165,43 @@ async fn browse(
     })))
 }
 
-async fn drain(State(console): Shared, Json(args): Json<Arguments>) -> Result<Json<()>, Failure> {
-    console.admin.drain(tonic::Request::new(pb::DrainRequest { node_id: args.node_id })).await?;
+async fn drain(
+    State(console): Shared,
+    Extension(caller): Extension<Caller>,
+    Json(args): Json<Arguments>,
+) -> Result<Json<()>, Failure> {
+    console.admin.drain(caller.asks(pb::DrainRequest { node_id: args.node_id })).await?;
     Ok(Json(()))
 }
 
-async fn kick(State(console): Shared, Json(args): Json<Arguments>) -> Result<Json<()>, Failure> {
+async fn kick(
+    State(console): Shared,
+    Extension(caller): Extension<Caller>,
+    Json(args): Json<Arguments>,
+) -> Result<Json<()>, Failure> {
     let Arguments { player_id, reason, .. } = args;
-    console.admin.kick(tonic::Request::new(pb::KickRequest { player_id, reason })).await?;
+    console.admin.kick(caller.asks(pb::KickRequest { player_id, reason })).await?;
     Ok(Json(()))
 }
 
 /// Answers whether Redis has it.
 async fn publish(
     State(console): Shared,
+    Extension(caller): Extension<Caller>,
     Json(args): Json<Arguments>,
 ) -> Result<Json<bool>, Failure> {
     let Arguments { topic, json, .. } = args;
-    let request = tonic::Request::new(pb::PublishRequest { topic, json, wait: true });
+    let request = caller.asks(pb::PublishRequest { topic, json, wait: true });
     Ok(Json(console.admin.publish(request).await?.get_ref().stored))
 }
 
 async fn profile(
     State(console): Shared,
+    Extension(caller): Extension<Caller>,
     Json(args): Json<Arguments>,
 ) -> Result<Json<Value>, Failure> {
     let request = pb::ProfileRequest { server_id: args.server_id, seconds: PROFILE_SECONDS };
-    Ok(Json(profile_json(console.admin.profile(tonic::Request::new(request)).await?.get_ref())))
+    Ok(Json(profile_json(console.admin.profile(caller.asks(request)).await?.get_ref())))
 }
 
 /// A profile as the page and `fleet profile --json` get it.

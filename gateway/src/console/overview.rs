@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use outrigger_proto as pb;
+use outrigger_proto::{self as pb, list_versions_response::Version};
 use serde_json::{Value, json};
 
 use super::Console;
 use super::clock::correct_clock;
-use crate::server_json;
+use crate::{admin, server_json};
 
 const MAX_PLAYERS: usize = 100;
 const MAX_ERRORS: usize = 200;
@@ -42,6 +42,7 @@ pub async fn gather(console: &Console, since: u64, search: String) -> Value {
         "now": now,
         "hasRedis": has_redis,
         "nodes": Vec::from_iter(nodes.iter().map(|(report, answer)| node(report, answer.as_ref()))),
+        "versions": Vec::from_iter(admin::versions(&nodes).iter().map(version_json)),
         "samples": Vec::from_iter(samples.iter().map(sample)),
         "players": Vec::from_iter(players.into_iter().take(MAX_PLAYERS).map(player)),
         "matches": live().map(|it| it.matches).sum::<u32>(),
@@ -64,12 +65,16 @@ fn timeline<'a>(
 }
 
 /// Takes the nodes' latest errors in turn, so that no node's push out another's. They are then ordered
-/// by when each was first raised, which a repeat does not change.
-fn fair_share<'a>(nodes: impl Iterator<Item = &'a pb::NodeOverview>) -> Vec<&'a pb::ScriptError> {
-    let mut errors = Vec::from_iter(nodes.flat_map(|it| it.errors.iter().rev().enumerate()));
-    errors.sort_by_key(|(turn, error)| (*turn, Reverse(error.at)));
+/// by when each was first raised, which a repeat does not change. Each comes with its game's version.
+fn fair_share<'a>(
+    nodes: impl Iterator<Item = &'a pb::NodeOverview>,
+) -> Vec<(&'a pb::ScriptError, &'a str)> {
+    let of =
+        |node: &'a pb::NodeOverview| node.errors.iter().rev().map(|it| (it, &*node.game_version));
+    let mut errors = Vec::from_iter(nodes.flat_map(|node| of(node).enumerate()));
+    errors.sort_by_key(|(turn, (error, _))| (*turn, Reverse(error.at)));
     let mut errors = Vec::from_iter(errors.into_iter().take(MAX_ERRORS).map(|(_, error)| error));
-    errors.sort_by_key(|it| (Reverse(it.first_at), &it.server_id, &it.text));
+    errors.sort_by_key(|(it, _)| (Reverse(it.first_at), &it.server_id, &it.text));
     errors
 }
 
@@ -105,8 +110,20 @@ fn player(it: &pb::PlayerInfo) -> Value {
     json!({ "id": it.id, "name": it.name, "serverId": it.server_id, "since": it.since })
 }
 
-fn error(it: &pb::ScriptError) -> Value {
-    json!({ "at": it.at, "serverId": it.server_id, "text": it.text, "count": it.count })
+/// A version as the page and `fleet versions --json` get it.
+pub fn version_json(it: &Version) -> Value {
+    json!({
+        "version": it.version,
+        "nodes": it.nodes,
+        "drainingNodes": it.draining_nodes,
+        "players": it.players,
+        "scriptErrors": it.script_errors,
+        "canary": it.canary,
+    })
+}
+
+fn error((it, version): (&pb::ScriptError, &str)) -> Value {
+    json!({ "at": it.at, "version": version, "serverId": it.server_id, "text": it.text, "count": it.count })
 }
 
 #[test]
@@ -120,7 +137,7 @@ fn a_noisy_node_leaves_room_for_a_quiet_ones_errors() {
     let nodes = [node("quiet", 1..3), node("noisy", 100..900)];
     let shown = fair_share(nodes.iter());
     assert_eq!(
-        (shown.len(), shown.iter().filter(|it| it.server_id == "quiet").count()),
+        (shown.len(), shown.iter().filter(|it| it.0.server_id == "quiet").count()),
         (MAX_ERRORS, 2)
     );
 }

@@ -11,9 +11,8 @@ use outrigger_transport::{Link, LinkError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
-use tonic::Status;
 
-use super::Console;
+use super::{Console, DOOR};
 
 const OPENING_TIME: Duration = Duration::from_secs(5);
 /// The page takes a longer silence for a dead gateway.
@@ -38,9 +37,9 @@ pub async fn serve(
             timeout(SENDING_TIME, outgoing.send(frame.to_string().into())).await.ok()?;
         sent.ok()
     };
-    let subscribed = match console.keys.iter().any(|key| key.is(&secret)) {
-        true => console.admin.subscribe(tonic::Request::new(pb::SubscribeRequest { topic })).await,
-        false => Err(Status::unauthenticated("the fleet's secret is wrong")),
+    let subscribed = match console.access.admit(secret.as_bytes(), DOOR, "subscribe").await {
+        Ok(caller) => console.admin.subscribe(caller.asks(pb::SubscribeRequest { topic })).await,
+        Err(refusal) => Err(refusal),
     };
     let mut events = match subscribed {
         Ok(events) => events.into_inner(),

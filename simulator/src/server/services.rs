@@ -41,6 +41,7 @@ impl Services {
             core: HostCore::new(
                 node,
                 game.clone(),
+                false,
                 Machine::simulated(cluster.random() as i32),
                 cluster.clock.now(),
             ),

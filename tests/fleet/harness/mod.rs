@@ -1,5 +1,6 @@
 //! What the tests add to `outrigger-harness`: more kinds of server, players, and calls that panic.
 
+mod backend;
 mod bot;
 mod fleet;
 mod postgres;
@@ -15,6 +16,7 @@ use outrigger_proto::{self as pb, join_request::Login};
 use tempfile::TempDir;
 
 pub use self::redis::{Cluster, Sentinels, TestRedis};
+pub use backend::{Backend, OFFICE, key, run_as};
 pub use bot::{Bot, Raw, net_frame, text};
 pub use fleet::{TestFleet, TestPart};
 pub use postgres::{Database, TestPostgres, psql};

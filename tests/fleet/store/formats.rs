@@ -79,6 +79,24 @@ async fn check_format_3(database: &Database) {
     running.process.line("the guild has 12").await;
 }
 
+/// The keys named `ann` have been revoked, and a backend has mailed `bob` 7 coins.
+async fn check_format_4(database: &Database) {
+    // The test fleet's secret has made it, in 1970.
+    let ann = "outrigger_key_eyJhbGciOiJIUzI1NiJ9.eyJuYW1lIjoiYW5uIiwicm9sZSI6InZpZXciLCJtYWRlIjowLCJleHBpcmVzIjo5OTk5OTk5OTk5OTk5OX0.rhydQb0Bv6bkk0xRiZ49olwgF0kDCkiSDcH-4uaueXk";
+    let script = "store('players'):session('bob').onMail = function(it) print('got', it.coins) end";
+    let game = folder_with(&[("server/main.luau", script)]);
+    let running = Part::start(
+        outrigger(&format!("serve --allow-guests {}", database.flag())).arg(game.path()),
+    )
+    .await;
+    running.process.line("got 7").await;
+    let list = format!("fleet --admin {} list", running.admin);
+    until("the key to be known as revoked", async || {
+        run_as(ann, &list).await.unwrap_err().contains("the key ann has been revoked")
+    })
+    .await;
+}
+
 #[tokio::test]
 async fn format_1_opens_whole_on_sqlite() {
     check_format_1(&sqlite(include_bytes!("fixtures/format-1.db")).0).await;
@@ -108,6 +126,16 @@ async fn format_3_opens_whole_on_sqlite() {
 #[tokio::test]
 async fn format_3_opens_whole_on_postgres() {
     check_format_3(&postgres(include_str!("fixtures/format-3.sql")).await.0).await;
+}
+
+#[tokio::test]
+async fn format_4_opens_whole_on_sqlite() {
+    check_format_4(&sqlite(include_bytes!("fixtures/format-4.db")).0).await;
+}
+
+#[tokio::test]
+async fn format_4_opens_whole_on_postgres() {
+    check_format_4(&postgres(include_str!("fixtures/format-4.sql")).await.0).await;
 }
 
 #[tokio::test]

@@ -126,9 +126,10 @@ impl Dealer {
             (key, changes)
         };
         let version = |it: &mut Self| ["a", "b"].choose(&mut it.random).unwrap().to_string();
-        let willingness = *[Willingness::Gone, Willingness::Reluctant, Willingness::Willing]
-            .choose(&mut self.random)
-            .unwrap();
+        let willingness =
+            *[Willingness::Gone, Willingness::Reluctant, Willingness::Canary, Willingness::Willing]
+                .choose(&mut self.random)
+                .unwrap();
         ServiceChanges {
             standing: Some(Standing { version: version(self), willingness })
                 .filter(|_| self.random.random()),

@@ -10,9 +10,6 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_reflection::server::Builder;
 
-use super::guard::require_secret;
-use crate::Secret;
-
 /// Renders a process's metrics.
 pub type Metrics = Arc<dyn Fn() -> String + Send + Sync>;
 
@@ -35,17 +32,15 @@ pub fn public_routes(routes: Router, services: &[&str], health: &Arc<impl Health
     routes.merge(reflection(services)).merge(health_routes(health))
 }
 
-/// An admin port: only health and metrics are served without the secret.
+/// An admin port: all but health and metrics are put behind `guard`. That should be a route layer, so
+/// that other paths are not found, and whoever has the wrong port does not blame the secret.
 pub fn admin_routes(
     routes: Router,
     services: &[&str],
     health: &Arc<impl Health>,
-    secret: Secret,
+    guard: impl FnOnce(Router) -> Router,
 ) -> Router {
-    let guarded = routes.merge(reflection(services));
-    // Other paths are not found, so that whoever has the wrong port does not blame the secret.
-    let guarded =
-        guarded.route_layer(axum::middleware::from_fn_with_state(vec![secret], require_secret));
+    let guarded = guard(routes.merge(reflection(services)));
     let measured = health.clone();
     health_routes(health).route("/metrics", get(async move || measured.metrics())).merge(guarded)
 }

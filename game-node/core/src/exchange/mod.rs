@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use outrigger_proto::{self as pb, envelope::Kind, outcome};
 use outrigger_runtime::{Addressee, CallError, Reply, ServerRequest};
+use tonic::Status;
 
 use calls::Calls;
 pub use calls::message_for;
@@ -130,6 +131,17 @@ impl<C: Copy + Ord> Exchange<C> {
         self.steps.extend((!has_room).then(|| Step::Ended(asker, Err(full()))));
         has_room
     }
+}
+
+/// How a request or a call has ended, as the admin port gives it.
+pub fn for_backends(result: Result<Bytes, CallError>) -> Result<String, Status> {
+    let results = result.map_err(|error| match error {
+        CallError::Unknown(_) => Status::not_found(error.to_string()),
+        CallError::Busy(_) => Status::resource_exhausted(error.to_string()),
+        CallError::Timeout(_) => Status::deadline_exceeded(error.to_string()),
+        _ => Status::aborted(error.to_string()),
+    })?;
+    Ok(String::from_utf8_lossy(&results).into_owned())
 }
 
 fn result_of(outcome: outcome::Kind) -> Result<Bytes, CallError> {

@@ -89,7 +89,7 @@ impl Methods {
             };
             ending
                 .into_iter()
-                .for_each(|it| owner.end_turn(number, it, &self.game.version, now, post));
+                .for_each(|it| owner.end_turn(number, it, self.game.version(), now, post));
             self.take_endings(owner, now, post);
             self.relieve_memory(owner, now, post);
         }
@@ -104,7 +104,7 @@ impl Methods {
             owner.end_turn(
                 number,
                 Ending { outcome, effects, other: None, for_log, is_mishap },
-                &self.game.version,
+                self.game.version(),
                 now,
                 post,
             );
@@ -132,7 +132,7 @@ impl Methods {
         let id = key.and_then(|key| owner.keys.get(key)?.running.as_ref());
         let Some(((key, id), parent)) = key.zip(id).zip(id.and_then(|id| owner.calls.get(id)))
         else {
-            return Ok(message_for(made, &self.game.version, now.unix));
+            return Ok(message_for(made, self.game.version(), now.unix));
         };
         let (so_far, calls) = self.nested.entry(key).or_default();
         calls.insert(call);
@@ -140,7 +140,7 @@ impl Methods {
         Ok(envelope::Call {
             parent: Some(chain),
             keep_seconds,
-            ..message_for(made, &self.game.version, now.unix)
+            ..message_for(made, self.game.version(), now.unix)
         })
     }
 
@@ -186,7 +186,7 @@ impl Methods {
         let why = "the services have stayed at the memory_limit, and have been started over";
         owner.log_error(why.to_owned());
         for key in self.restart(owner) {
-            owner.end_turn(key, Ending::mishap(why.to_owned()), &self.game.version, now, post);
+            owner.end_turn(key, Ending::mishap(why.to_owned()), self.game.version(), now, post);
         }
     }
 

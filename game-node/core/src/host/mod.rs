@@ -71,6 +71,8 @@ pub struct HostCore {
     exchange: Exchange<Asker>,
     inputs: Vec<HostInput>,
     outputs: Vec<HostOutput>,
+    /// Its willingness while all is well.
+    willingness: Willingness,
     is_draining: bool,
     stopping_since: Option<Instant>,
     next_tick: Instant,
@@ -81,10 +83,16 @@ pub struct HostCore {
 }
 
 impl HostCore {
-    pub fn new(node: &NodeId, game: Arc<LoadedGame>, machine: Machine, now: Instant) -> Self {
+    pub fn new(
+        node: &NodeId,
+        game: Arc<LoadedGame>,
+        is_canary: bool,
+        machine: Machine,
+        now: Instant,
+    ) -> Self {
         let address = format!("{node}-services");
-        let standing =
-            Standing { version: game.version.clone(), willingness: Willingness::Willing };
+        let willingness = if is_canary { Willingness::Canary } else { Willingness::Willing };
+        let standing = Standing { version: game.version().to_owned(), willingness };
         let mut exchange = Exchange::new(&address, PUBLISHER);
         exchange.post.listen(HOSTS_TOPIC.to_owned(), true);
         Self {
@@ -95,6 +103,7 @@ impl HostCore {
             exchange,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            willingness,
             is_draining: false,
             stopping_since: None,
             next_tick: now,
@@ -203,6 +212,7 @@ impl HostCore {
                 }
             }
             HostInput::Reload(game) => self.methods.reload(game, &mut self.owner),
+            HostInput::Promote => self.willingness = Willingness::Willing,
             HostInput::Drain => self.is_draining = true,
             HostInput::Stop => _ = self.stopping_since.get_or_insert(now.instant),
         }
@@ -347,9 +357,9 @@ impl HostCore {
             None if self.is_draining || !self.exchange.post.room.is_connected => {
                 Willingness::Reluctant
             }
-            None => Willingness::Willing,
+            None => self.willingness,
         };
-        self.owner.partitions.set_standing(&self.methods.game.version, willingness, now.instant);
+        self.owner.partitions.set_standing(self.methods.game.version(), willingness, now.instant);
         if !self.ledger.is_committing() {
             let done = self.owner.done_partitions(now);
             let moves = self.owner.partitions.changes(&done);

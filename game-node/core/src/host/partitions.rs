@@ -189,12 +189,24 @@ impl Partitions {
 
     fn balance(&mut self, survey: Survey, now: Instant) {
         let best = survey.hosts.keys().map(|it| it.willingness).max();
-        let takers = survey.hosts.iter().filter(|(it, _)| Some(it.willingness) == best);
-        self.versions = takers.clone().map(|(it, _)| it.version.clone()).collect();
+        let is_best = |it: &Standing| Some(it.willingness) >= best;
+        let takes_pins = |it: &Standing| is_best(it) || it.willingness == Willingness::Canary;
+        // A canary whose version has been promoted is like any other host.
+        let has_share = |it: &Standing| {
+            is_best(it)
+                || (takes_pins(it)
+                    && survey
+                        .hosts
+                        .keys()
+                        .any(|other| is_best(other) && other.version == it.version))
+        };
+        let takers = survey.hosts.iter().filter(|(it, _)| has_share(it));
+        self.versions =
+            survey.hosts.keys().filter(|it| takes_pins(it)).map(|it| it.version.clone()).collect();
         // With none, this host's lease has lapsed, and it knows too little to act.
         let count @ 1.. = takers.map(|(_, count)| count).sum::<u32>() else { return };
-        let is_taker = Some(self.standing.willingness) >= best;
-        let share = if is_taker { PARTITIONS.div_ceil(count) as usize } else { 0 };
+        let is_taker = takes_pins(&self.standing);
+        let share = if has_share(&self.standing) { PARTITIONS.div_ceil(count) as usize } else { 0 };
         let keeps_pins = is_taker && self.versions.len() > 1;
         let staying = self.held.values().filter(|it| it.leaving.is_none()).count();
         let spare = self

@@ -22,6 +22,8 @@ pub enum HostInput {
     /// The number comes back with the reply.
     Staff(u64, StaffRequest),
     Reload(Arc<LoadedGame>),
+    /// The node is no longer a canary.
+    Promote,
     /// The node is draining. The host keeps its partitions only while no other is willing to have them.
     Drain,
     /// The node's servers have all ended.
@@ -50,8 +52,7 @@ pub enum HostOutput {
 pub enum StaffRequest {
     List(pb::ListServicesRequest),
     Read(pb::ReadServiceRequest),
-    /// It must have an id.
-    Call(pb::CallServiceRequest),
+    Call(pb::RepeatableCall),
 }
 
 pub enum StaffReply {

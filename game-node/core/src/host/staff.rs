@@ -11,7 +11,7 @@ use tonic::Status;
 
 use super::ledger::{Ledger, Purpose};
 use super::protocol::{StaffReply, StaffRequest};
-use crate::exchange::message_for;
+use crate::exchange::{for_backends, message_for};
 use crate::settings::LoadedGame;
 
 const MAX_OPEN: usize = 4096;
@@ -69,21 +69,15 @@ impl Staff {
                 ledger.query(Purpose::Staff(number), Query::Timers(key));
                 Errand::Querying
             }
-            StaffRequest::Call(request) => {
-                let pb::CallServiceRequest {
-                    service,
-                    key: name,
-                    method,
-                    arguments_json,
-                    id,
-                    keep_seconds,
-                } = request;
+            StaffRequest::Call(pb::RepeatableCall { call, keep_seconds }) => {
+                let pb::CallServiceRequest { service, key: name, method, arguments_json, id } =
+                    call.unwrap_or_default();
                 let (to, arguments) = (key(service, name)?, checked_arguments(arguments_json)?);
                 check_method(&method).map_err(Status::invalid_argument)?;
                 let id = ServiceCallId(id).derive(&["staff", &to.service, &to.key, &method]);
                 let call = message_for(
                     ServiceCall { id, to, method, arguments, is_saved: false },
-                    &game.version,
+                    game.version(),
                     unix,
                 );
                 // Another node may have been asked first.
@@ -133,13 +127,7 @@ impl Staff {
         result: Result<Bytes, CallError>,
     ) -> Result<StaffReply, Status> {
         self.open.remove(&number);
-        let results = result.map_err(|error| match error {
-            CallError::Unknown(_) => Status::not_found(error.to_string()),
-            CallError::Busy(_) => Status::resource_exhausted(error.to_string()),
-            CallError::Timeout(_) => Status::deadline_exceeded(error.to_string()),
-            _ => Status::aborted(error.to_string()),
-        })?;
-        Ok(StaffReply::Call(pb::CallServiceResponse { results_json: text(&results) }))
+        Ok(StaffReply::Call(pb::CallServiceResponse { results_json: for_backends(result)? }))
     }
 }
 

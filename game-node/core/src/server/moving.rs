@@ -80,7 +80,8 @@ impl Moves {
                 continue;
             }
             let seats = Some(pb::ReserveRequest { party, ..next.target.clone() });
-            let request = pb::TransferRequest { seats, draining: next.call.is_none() };
+            let request =
+                pb::TransferRequest { seats, draining: next.call.is_none(), ..Default::default() };
             self.last_id += 1;
             self.asked.insert(MoveId(self.last_id), next);
             return Some((MoveId(self.last_id), request));

@@ -185,7 +185,7 @@ impl ServerTable {
         pb::NodeReport {
             node_id: self.node.to_string(),
             sequence: self.reports,
-            game_version: self.game.version.clone(),
+            game_version: self.game.version().to_owned(),
             places: self.game.places.iter().map(place).collect(),
             servers: self.all.values().map(|server| server.describe(now)).collect(),
             spare_servers: self.spare() as u32,

@@ -74,9 +74,11 @@ pub fn add_player_members(players: &Rc<Players>, registry: &mut UserDataRegistry
     members.getter("character", |players, this| {
         players.instances.userdata(players.bodies.of(this.0.id))
     });
-    members.userdata_getter("transferData", |players, this| {
-        players.storable.decode(brought(players, &this, "transferData")?.as_bytes())
-    });
+    for name in ["joinData", "transferData"] {
+        members.userdata_getter(name, move |players, this| {
+            players.storable.decode(brought(players, &this, name)?.as_bytes())
+        });
+    }
     members.userdata_getter("claims", |players, this| {
         players.storable.decode_table(&quote_inexact_numbers(&brought(players, &this, "claims")?))
     });
@@ -111,6 +113,7 @@ impl Players {
 pub fn remember(players: &Players, player: InstanceId, state: &PlayerState) -> Result<()> {
     let Value::UserData(player) = players.instances.userdata(player)? else { return Ok(()) };
     player.set_named_user_value("claims", &*state.claims_json)?;
+    player.set_named_user_value("joinData", &*state.join_json)?;
     player.set_named_user_value("transferData", &*state.transfer_json)
 }
 
@@ -146,11 +149,13 @@ fn present(players: &Players, player: &AnyUserData) -> Result<InstanceId> {
     }
 }
 
-/// The JSON of `claims` or of `transferData`.
+/// The JSON of `claims`, `joinData` or `transferData`.
 fn brought(players: &Players, player: &AnyUserData, name: &str) -> Result<String> {
     players.side.server_only(&format!("player.{name}"))?;
-    let pick = |it: &mut PlayerState| {
-        if name == "claims" { &it.claims_json } else { &it.transfer_json }.clone()
+    let pick = |it: &mut PlayerState| match name {
+        "claims" => it.claims_json.clone(),
+        "joinData" => it.join_json.clone(),
+        _ => it.transfer_json.clone(),
     };
     match players.roster.with(player.borrow::<Player>()?.0.id, pick) {
         Some(json) => Ok(json),

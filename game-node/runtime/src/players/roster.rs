@@ -53,6 +53,7 @@ pub struct PlayerState {
     pub stage: Stage,
     pub presence: Presence,
     pub claims_json: String,
+    pub join_json: String,
     pub transfer_json: String,
     pub latency: Duration,
     /// When that was last measured.
@@ -142,6 +143,7 @@ impl Roster {
             stage: Stage::Admitting,
             presence: Presence::Connected,
             claims_json: identity.claims_json,
+            join_json: identity.join_json,
             transfer_json: data_json,
             latency: Duration::ZERO,
             ponged: None,

@@ -23,14 +23,18 @@ type Entry = {
 	-- The same for every ticket of these players.
 	party: string,
 }
-type Server = { serial: number, heard: number, entries: { [string]: Entry }, replacements: { any } }
+-- What a server says of itself. The rules are its own version's.
+type Caller = { id: string, version: string, isDraining: boolean, rules: any }
+type Server = { serial: number, heard: number, version: string, entries: { [string]: Entry }, replacements: { any } }
 type State = {
 	servers: { [string]: Server },
 	-- When each party began to wait, for those whose ticket has been cut off by a drain or a crash.
 	places: { [string]: { since: number, expires: number } },
 	-- How long the last tickets to be matched had waited.
 	waits: { number },
-	nextPass: number,
+	-- By version: when its next pass is due, and when one of its servers last said that it was not draining.
+	nextPass: { [string]: number },
+	stayed: { [string]: number },
 }
 type Self = { key: string, state: State? }
 
@@ -39,11 +43,12 @@ local SERVER_SILENCE = 3
 -- How long a proposal has to reach its tickets' servers.
 local PROPOSAL_TIME = 3
 local PLACE_TIME = 60
+local STAYING_TIME = 10
 local RECENT_WAITS = 100
 -- How long the tickets rest over which the accept function has run out of time.
 local OVERRUN_REST = 10
 
-local queue = {}
+local queue: { [string]: any } = {}
 
 local function keepPlace(state: State, entry: Entry)
 	if not entry.isVacancy then
@@ -59,7 +64,7 @@ local function forget(state: State, serverId: string)
 end
 
 local function stateOf(self: Self): State
-	local state: State = self.state or { servers = {}, places = {}, waits = {}, nextPass = 0 }
+	local state: State = self.state or { servers = {}, places = {}, waits = {}, nextPass = {}, stayed = {} }
 	self.state = state
 	return state
 end
@@ -89,11 +94,14 @@ local function hearEnding(state: State, entry: Entry, status: string)
 	end
 end
 
--- The tickets and the vacancies that are not resting, oldest first.
-local function lineUp(state: State): ({ Entry }, { Entry })
+-- The tickets and the vacancies that are not resting, oldest first. They are those of one version, and of any
+-- other whose servers all seem to be draining.
+local function lineUp(state: State, caller: Caller): ({ Entry }, { Entry })
 	local tickets: { Entry }, vacancies: { Entry }, now = {}, {}, game:now()
 	for _, server in state.servers do
-		for _, entry in server.entries do
+		local isLeaving = now > (state.stayed[server.version] or 0) + STAYING_TIME
+		local isWelcome = server.version == caller.version or (isLeaving and not caller.isDraining)
+		for _, entry in if isWelcome then server.entries else {} do
 			local place = state.places[entry.party]
 			entry.since = if place then math.min(place.since, entry.since) else entry.since
 			if entry.rest <= now then
@@ -148,16 +156,16 @@ local function propose(entries: { Entry }): { any }
 	return named
 end
 
-local function runPass(name: string, state: State, most: number): { any }
+local function runPass(name: string, state: State, caller: Caller, most: number, isJudged: boolean): { any }
 	local began = os.clock()
 	local lastBreath, hasOverrun = began, false
 	sweep(state)
 	local matches: { { { Entry } } }, replacements: { [Entry]: { Entry } } = search({
-		rules = settings.queues[name],
+		rules = caller.rules,
 		now = game:now(),
 		most = most,
 		accepts = function(teams: { { Entry } }): boolean
-			if hasOverrun or not settings.queues[name].loadAccept then
+			if hasOverrun or not isJudged then
 				return not hasOverrun
 			end
 			local asked = os.clock()
@@ -176,7 +184,7 @@ local function runPass(name: string, state: State, most: number): { any }
 				lastBreath = os.clock()
 			end
 		end,
-	}, lineUp(state))
+	}, lineUp(state, caller))
 	for vacancy, tickets in replacements do
 		propose({ vacancy })
 		table.insert(state.servers[vacancy.server].replacements, { vacancy = vacancy.id, tickets = propose(tickets) })
@@ -189,25 +197,27 @@ local function runPass(name: string, state: State, most: number): { any }
 		end
 	end
 	-- A long pass leaves the node's other keys half its time. One that was cut short is taken up by the next server.
-	state.nextPass = game:now() + math.max(if #matches < most then PASS_INTERVAL else 0, if hasOverrun then 0 else 2 * (os.clock() - began))
+	state.nextPass[caller.version] = game:now()
+		+ math.max(if #matches < most then PASS_INTERVAL else 0, if hasOverrun then 0 else 2 * (os.clock() - began))
 	return proposals
 end
 
 -- `changes` has an entry, or how it has ended, by id. The serial 1 starts over. Gives the matches that the server
 -- is to start, of which it can take `most`, and its vacancies' replacements. Gives nothing if it must start over.
-function queue.sync(self: Self, serverId: string, serial: number, changes: { [string]: any }, most: number): ({ any }?, { any }?)
-	local state = stateOf(self)
+local function sync(isJudged: boolean, self: Self, caller: Caller, serial: number, changes: { [string]: any }, most: number): ({ any }?, { any }?)
+	local state, serverId = stateOf(self), caller.id
 	if serial == 1 then
 		if state.servers[serverId] then
 			forget(state, serverId)
 		end
-		state.servers[serverId] = { serial = 0, heard = 0, entries = {}, replacements = {} }
+		state.servers[serverId] = { serial = 0, heard = 0, version = "", entries = {}, replacements = {} }
 	end
 	local server = state.servers[serverId]
-	if not server or server.serial ~= serial - 1 or not settings.queues[self.key] then
+	if not server or server.serial ~= serial - 1 then
 		return nil, nil
 	end
-	server.serial, server.heard = serial, game:now()
+	server.serial, server.heard, server.version = serial, game:now(), caller.version
+	state.stayed[caller.version] = if caller.isDraining then state.stayed[caller.version] or 0 else game:now()
 	for id, change in changes do
 		local old = server.entries[id]
 		if type(change) == "table" then
@@ -223,10 +233,24 @@ function queue.sync(self: Self, serverId: string, serial: number, changes: { [st
 			hearEnding(state, old, change)
 		end
 	end
-	local matches = if most > 0 and game:now() >= state.nextPass then runPass(self.key, state, most) else {}
+	local isDue = most > 0 and game:now() >= (state.nextPass[caller.version] or 0)
+	local matches = if isDue then runPass(self.key, state, caller, most, isJudged) else {}
 	local replacements = server.replacements
 	server.replacements = {}
 	return matches, replacements
+end
+
+function queue.sync(...: any): ({ any }?, { any }?)
+	return sync(false, ...)
+end
+
+-- Each queue with an accept function has a method of its own, so that it moves to a node that has the function.
+for _, rules in settings.queues do
+	if rules.loadAccept then
+		queue[rules.method] = function(...: any): ({ any }?, { any }?)
+			return sync(true, ...)
+		end
+	end
 end
 
 function queue.stats(self: Self): { [string]: number }

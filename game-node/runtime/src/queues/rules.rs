@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use outrigger_proto::QUEUE_SERVICE;
+use sha2::{Digest, Sha256};
 
 use crate::game::{Game, SERVICES};
 
@@ -44,6 +45,10 @@ pub fn add_matchmaker(
         format!("return {{ service = {service}, scriptTimeout = {timeout}, queues = {{\n");
     for (name, rules) in queues {
         let QueueRules { teams, team_size, widen_per_second, min_players, .. } = rules;
+        let method = match rules.accept {
+            Some(_) => format!("judge {:.16x}", Sha256::digest(name)),
+            None => "sync".to_owned(),
+        };
         let (name, place) = (quoted(name), quoted(&rules.place));
         let range = rules.skill_range.map_or("math.huge".to_owned(), |it| it.to_string());
         let [settle_after, max_wait] =
@@ -55,7 +60,7 @@ pub fn add_matchmaker(
             settings,
             "[{name}] = {{ place = {place}, teams = {teams}, teamSize = {team_size}, skillRange = {range}, \
             widenPerSecond = {widen_per_second}, minPlayers = {min_players}, settleAfter = {settle_after}, \
-            maxWait = {max_wait}, loadAccept = {load_accept} }},"
+            maxWait = {max_wait}, loadAccept = {load_accept}, method = {method:?} }},"
         );
     }
     let seats = seats.into_iter().map(|(place, seats)| format!("[{}] = {seats},", quoted(place)));

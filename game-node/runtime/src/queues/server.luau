@@ -11,7 +11,7 @@ type Options = { skill: number?, pool: string?, data: any }
 local MAX_POOL_BYTES, MAX_ID_BYTES = 128, 256
 local MAX_SKILL = 1e15
 
-local lastTicket, lastSince, isDraining = 0, 0, false
+local lastTicket, lastSince = 0, 0
 
 local function check(holds: any, why: string, depth: number)
 	if not holds then
@@ -96,7 +96,7 @@ local function idsOf(players: any): { string }
 end
 
 local function endVacancies()
-	for _, ticket in if isDraining then Tickets.live else {} do
+	for _, ticket in if Syncing.isDraining then Tickets.live else {} do
 		if ticket.team then
 			Tickets.finish(ticket, "cancelled", "the server is closing")
 		end
@@ -136,7 +136,7 @@ local function queueNamed(name: string): unknown
 end
 
 game.draining:connect(function()
-	isDraining = true
+	Syncing.isDraining = true
 	endVacancies()
 end)
 

@@ -12,7 +12,7 @@ local INTERVAL = 0.4
 local PAGE, MAX_STARTING = 100, 32
 local PAGE_PLAYERS = 256
 
-local Syncing = {}
+local Syncing = { isDraining = false }
 
 local links: { [string]: Link } = {}
 
@@ -79,7 +79,10 @@ local function sync(queue: string, link: Link, waiting: { any })
 	link.isBusy = true
 	local hasRun, matches: any, replacements: any = pcall(function(): (any, any)
 		local most = MAX_STARTING - Starting.count
-		return service(settings.service, queue, { saveFirst = false }):sync(game.serverId, link.serial, changes, most)
+		local rules, matchmaker = table.clone(settings.queues[queue]), service(settings.service, queue, { saveFirst = false })
+		rules.loadAccept = nil
+		local caller = { id = game.serverId, version = game.version, isDraining = Syncing.isDraining, rules = rules }
+		return matchmaker[rules.method](matchmaker, caller, link.serial, changes, most)
 	end)
 	link.isBusy = false
 	if not hasRun or not matches then

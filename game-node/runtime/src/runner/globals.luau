@@ -42,6 +42,7 @@ globals.game = only("game", {
 	now = passOn(servers.game, "now"),
 	log = passOn(servers.game, "log"),
 	warn = passOn(servers.game, "warn"),
+	version = servers.game.version,
 	isServer = true,
 	isClient = false,
 	fleet = only("game.fleet", {

@@ -77,9 +77,9 @@ end
 
 function fleet.join(_: any, id: string, options: any): any
 	expect("string", "the player's id", id)
-	local given = checkOptions(options, { "name", "claims", "place", "server" })
+	local given = checkOptions(options, { "name", "claims", "data", "place", "server" })
 	local server = if type(given.server) == "table" then (given.server :: any).id else given.server
-	local player = ask({ verb = "join", id = id, name = given.name, claims = given.claims, place = given.place, server = server })
+	local player = ask({ verb = "join", id = id, name = given.name, claims = given.claims, data = given.data, place = given.place, server = server })
 	return table.freeze({
 		id = id,
 		run = function(_: any, action: AnyFunction, ...: any): ...any

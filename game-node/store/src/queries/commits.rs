@@ -14,7 +14,7 @@ use super::overflow::{self, Overflow, Piece};
 use super::{Ending, boards, entries, mail, services};
 use crate::script::{Dialect, Literal, Rows, Script, numbered};
 
-const LETTERS_WAITING: &str =
+pub const LETTERS_WAITING: &str =
     "(SELECT count(*) FROM outrigger_mail m WHERE m.store = boxes.store AND m.key = boxes.key
     AND NOT EXISTS (SELECT 1 FROM outrigger_taken t WHERE t.id = m.id))";
 

@@ -144,9 +144,8 @@ fn add_to_survey(survey: &mut Survey, row: &Row) -> Option<()> {
     match &*row.text(0)? {
         "left" => survey.time_left = Duration::from_millis(row.number(1)?.max(0) as u64),
         "hosts" => {
-            let is_willing = row.number(2)? == Willingness::Willing as i64;
-            let willingness =
-                if is_willing { Willingness::Willing } else { Willingness::Reluctant };
+            let kinds = [Willingness::Reluctant, Willingness::Canary, Willingness::Willing];
+            let willingness = kinds.into_iter().find(|it| row.number(2) == Some(*it as i64))?;
             survey
                 .hosts
                 .insert(Standing { version: row.text(1)?, willingness }, row.number(3)? as u32);

@@ -119,7 +119,7 @@ impl LiveServer {
         Ok(Self {
             runtime: Server::new(config.clone(), clock)?,
             config,
-            version: game.version.clone(),
+            version: game.version().to_owned(),
             exchanging: Exchanging::new(&listing.id),
             lifecycle: Lifecycle::new(now, listing.is_standing(), settings.drain_grace),
             listing,
@@ -295,7 +295,10 @@ impl LiveServer {
     pub fn poll_move(&mut self) -> Option<Output> {
         let identity =
             |visit: &_| self.players.get(visit).map(|player| player.arrival.identity.clone());
-        self.moves.poll_request(identity).map(|(id, request)| Output::FindSeats(id, request))
+        let (id, mut request) = self.moves.poll_request(identity)?;
+        request.game_version.clone_from(&self.version);
+        request.node_is_leaving = request.draining && self.retirement.is_none();
+        Some(Output::FindSeats(id, request))
     }
 
     /// Lets go of everything but what has yet to be saved.

@@ -81,7 +81,7 @@ impl LiveServer {
             ServerConfig { game: game.game.clone(), place, run, machine, ..self.config.clone() };
         let old = std::mem::replace(&mut self.runtime, Server::new(config.clone(), clock)?);
         (self.config, self.version, self.vitals) =
-            (config, game.version.clone(), Vitals::default());
+            (config, game.version().to_owned(), Vitals::default());
         self.exchanging.end_run();
         if self.config.has_store {
             effects.ended_runs.add(old_run, old);
