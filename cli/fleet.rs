@@ -161,7 +161,8 @@ async fn act(mut admin: AdminClient<Authorized>, action: Action, as_json: bool) 
         Action::Rollout(action) => return rollouts::act(admin, action, as_json).await,
         Action::Revoke { name } => {
             let now_ms = UNIX_EPOCH.elapsed()?.as_millis() as u64;
-            admin.revoke(pb::RevokeRequest { name, now_ms }).await.map(|_| done("revoked"))?;
+            let said = format!("revoked every key named {name:?}");
+            admin.revoke(pb::RevokeRequest { name, now_ms }).await.map(|_| done(&said))?;
         }
         Action::Tail { topic } => return tail(admin, topic, as_json).await,
     }

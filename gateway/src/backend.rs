@@ -6,7 +6,7 @@ use axum::extract::rejection::{PathRejection, QueryRejection, StringRejection};
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use axum::{Extension, Json, Router};
 use outrigger_proto::{self as pb, admin_server::Admin, request_request::To};
 use outrigger_storable::Size;
@@ -66,10 +66,16 @@ pub fn routes(admin: Arc<AdminService>, access: &Arc<Access>) -> Router {
         .route("/v1/stores/{store}/{key}", get(read))
         .route("/v1/stores/{store}/{key}/mail", post(mail))
         .route("/v1/boards/{board}", get(board))
+        .route("/v1/{*rest}", any(unknown))
+        .method_not_allowed_fallback(unknown)
         .route_layer(DefaultBodyLimit::max(2 * Size::Message.max_bytes()))
         .with_state(admin);
     let door = Door { refusal: |_, status| Failure(status).into_response(), ..Door::PLAIN };
     access.guard(calls, door).route("/v1/openapi.json", get(async || raw(pb::OPENAPI.to_owned())))
+}
+
+async fn unknown() -> Failure {
+    Status::not_found("there is no such call: /v1/openapi.json lists them").into()
 }
 
 async fn call(

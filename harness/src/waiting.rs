@@ -1,7 +1,7 @@
 //! Ports, and waiting for things to become true.
 
-use std::collections::BTreeSet;
-use std::net::TcpListener;
+use std::net::{TcpListener, UdpSocket};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -45,9 +45,19 @@ pub async fn wait_until(
 /// A port for what cannot be given port 0, or must be restarted. It is below those that the system
 /// hands out, so no connection takes it in the meantime.
 pub fn free_port() -> std::io::Result<u16> {
-    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
-    let mut ports = (0..10_000).map(|_| rand::random_range(2_000..32_000));
-    let port = ports
-        .find(|&port| GIVEN.lock().insert(port) && TcpListener::bind(("127.0.0.1", port)).is_ok());
-    port.ok_or_else(|| std::io::Error::other("no port is free"))
+    const BLOCK: u16 = 100;
+    /// A process claims a block of ports by holding the first for UDP, so no other gives out the same ones.
+    static CLAIMED: Mutex<(Vec<UdpSocket>, Range<u16>)> = Mutex::new((Vec::new(), 0..0));
+    let (claims, left) = &mut *CLAIMED.lock();
+    for _ in 0..10_000 {
+        if let Some(port) = left.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+            return Ok(port);
+        }
+        let first = BLOCK * rand::random_range(20..320);
+        if let Ok(claim) = UdpSocket::bind(("127.0.0.1", first)) {
+            claims.push(claim);
+            *left = first..first + BLOCK;
+        }
+    }
+    Err(std::io::Error::other("no port is free"))
 }

@@ -63,12 +63,12 @@ async fn a_missing_weak_or_wrong_secret_gives_one_message_that_says_so() {
     .await;
     assert_fails(
         node(&gateway.admin, "").env(name, wrong),
-        "refused this node: the fleet's secret is missing or wrong",
+        "refused this node: the fleet's secret or the key is missing or wrong",
     )
     .await;
     assert_fails(
         outrigger(&format!("fleet --admin {} list", gateway.admin)).env(name, wrong),
-        "secret is missing or wrong",
+        "is missing or wrong",
     )
     .await;
     assert_fails(&mut node(&gateway.admin, "--fleet other"), r#"the node is of the fleet "other""#)

@@ -87,6 +87,7 @@ async fn every_admin_call_is_tried_with_every_role() {
                 None => grpc(gateway, token, name).await,
                 Some(call) => match &*Backend::new(gateway, token).send(call, BODY).await {
                     "404 " | "405 " => Code::Unimplemented,
+                    answer if answer.contains("no such call") => Code::Unimplemented,
                     answer if answer.starts_with("401 ") => Code::Unauthenticated,
                     answer if answer.starts_with("403 ") => Code::PermissionDenied,
                     _ => Code::Ok,
@@ -157,7 +158,7 @@ async fn a_revoked_key_stays_revoked_whatever_restarts(database: Option<Database
             .env("OUTRIGGER_SECRET", &ann),
     );
     tail.line("listening").await;
-    assert_eq!(revoke(&fleet.gateways[0], "ann").await.unwrap(), "revoked");
+    assert_eq!(revoke(&fleet.gateways[0], "ann").await.unwrap(), "revoked every key named \"ann\"");
     assert!(refusal(&fleet.gateways[0], &ann).await.contains("the key ann has been revoked"));
     assert_eq!(tail.exit_code().await, 1);
     assert!(tail.stderr().contains("revoked"), "{}", tail.stderr());
@@ -187,6 +188,16 @@ async fn revoking_on_sqlite() {
 #[tokio::test]
 async fn revoking_on_postgres() {
     a_revoked_key_stays_revoked_whatever_restarts(Some(Database::postgres().await)).await;
+}
+
+#[tokio::test]
+async fn revoking_fails_while_only_a_node_with_no_store_is_left() {
+    let (database, mut fleet) = (Database::sqlite().await, Fleet::start(&[]).await);
+    fleet.add_node(&database.flag()).await;
+    revoke(&fleet.gateways[0], "ann").await.unwrap();
+    fleet.nodes.remove(0).process.kill();
+    fleet.add_node("").await;
+    assert!(revoke(&fleet.gateways[0], "bob").await.unwrap_err().contains("no node has saved"));
 }
 
 #[tokio::test]

@@ -215,7 +215,7 @@ test("history and errors outlast a drain and a reload, and an empty fleet looks 
   await page.locator("#nodes").getByRole("button", { name: "Drain" }).click();
   await sees(page, "dialog p", "No other node has room. Unless one starts in time, its 3 players will be disconnected");
   await page.keyboard.press("Escape");
-  await page.locator("#players .row", { hasText: "ann" }).first().getByRole("button").click();
+  await page.locator("#players .row", { hasText: "ann" }).first().getByRole("button", { name: "Kick" }).click();
   await sees(page, "dialog p", /the id guest:\w+, on \w+-1/);
   await page.keyboard.press("Escape");
 

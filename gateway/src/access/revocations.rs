@@ -32,7 +32,7 @@ pub struct Revocations {
 #[derive(Default)]
 struct Known {
     all: pb::Revocations,
-    /// When the last node to answer was asked, and whether it has a store.
+    /// When the last node to answer was asked, and whether any has had a store.
     asked: Option<Instant>,
     has_store: bool,
 }
@@ -96,7 +96,9 @@ impl Revocations {
                 sleep(RETRY_DELAY).await;
             }
         };
-        tokio::join!(telling, timeout(SAVING_TIME, saving)).1.map_err(|_| {
+        let (told, saved) = tokio::join!(telling, timeout(SAVING_TIME, saving));
+        let is_saved = saved.is_ok() || told.iter().flatten().any(|it| it.is_saved);
+        is_saved.then_some(()).ok_or_else(|| {
             Status::unavailable(
                 "this gateway refuses the key, but no node has saved that yet: try again",
             )
@@ -113,8 +115,8 @@ impl Revocations {
             self.router.call_any(Duration::ZERO, share).await?;
         self.known.send_modify(|known| {
             all.into_iter().for_each(|all| known.all.merge(all));
-            (known.asked, known.has_store) = (known.asked.max(asked), has_store);
+            (known.asked, known.has_store) = (known.asked.max(asked), known.has_store || has_store);
         });
-        Ok(is_saved || !has_store)
+        Ok(is_saved || !self.known.borrow().has_store)
     }
 }

@@ -55,7 +55,8 @@ impl Operations {
         mut call: pb::CallServiceRequest,
     ) -> Result<pb::CallServiceResponse, Status> {
         let keep_seconds = make_repeatable(&mut call.id);
-        let request = &pb::RepeatableCall { call: Some(call), keep_seconds };
+        let attempt = uuid::Uuid::new_v4().as_fields().0;
+        let request = &pb::RepeatableCall { call: Some(call), keep_seconds, attempt };
         let ask = |mut node: NodeClient<_>| async move { node.call_service(request.clone()).await };
         self.router.call_any(CALL_TIME, ask).await.map_err(in_doubt)
     }
@@ -64,6 +65,12 @@ impl Operations {
         &self,
         mut mail: pb::SendMailRequest,
     ) -> Result<pb::SendMailResponse, Status> {
+        // It is most likely a variable that was not set, and nobody would ever read the letter.
+        if mail.store.is_empty() || mail.key.is_empty() {
+            return Err(Status::invalid_argument(
+                "a letter needs a store and a key that are not empty",
+            ));
+        }
         let keep_seconds = make_repeatable(&mut mail.id);
         let request = &pb::RepeatableMail { mail: Some(mail), keep_seconds };
         let ask = |mut node: NodeClient<_>| async move { node.send_mail(request.clone()).await };

@@ -42,6 +42,7 @@ pub struct Call {
     /// The version of its caller's game, or empty.
     pub version: String,
     pub keep_seconds: u32,
+    pub attempt: u32,
     pub parent: Option<Parent>,
     /// Whether it may have been begun before, here or on another host.
     pub may_have_run: bool,
@@ -69,7 +70,7 @@ pub struct Calls {
 
 impl Call {
     pub fn new(to: ServiceKey, origin: Origin, arrived: Instant) -> Self {
-        let (method, arguments, timer, version, keep_seconds, parent) = Default::default();
+        let (method, arguments, timer, version, keep_seconds, attempt, parent) = Default::default();
         let (may_have_run, is_cancelled, expires, listeners) = Default::default();
         Self {
             to,
@@ -79,6 +80,7 @@ impl Call {
             timer,
             version,
             keep_seconds,
+            attempt,
             parent,
             may_have_run,
             is_cancelled,
@@ -94,6 +96,7 @@ impl Call {
             arguments,
             version,
             keep_seconds,
+            attempt,
             parent,
             is_repeat,
             is_saved,
@@ -105,6 +108,7 @@ impl Call {
             arguments,
             version,
             keep_seconds,
+            attempt,
             parent,
             may_have_run: is_repeat,
             ..Self::new(to, origin, arrived)
@@ -137,13 +141,11 @@ impl Call {
         self.parent.as_ref().map(|parent| id.derive(&["try", &parent.tries.to_string()]))
     }
 
-    pub fn record(&self, id: &ServiceCallId, outcome: &Kind) -> Recorded {
+    /// Only an answer that is `for_every_try` is kept for as long as the caller has asked.
+    pub fn record(&self, id: &ServiceCallId, outcome: &Kind, for_every_try: bool) -> Recorded {
+        let longer = if for_every_try { self.keep_seconds } else { 0 };
         let answer = pb::Outcome { kind: Some(outcome.clone()) }.encode_to_vec().into();
-        Recorded {
-            answer,
-            keep: KEEP + Duration::from_secs(self.keep_seconds.into()),
-            root: self.root(id),
-        }
+        Recorded { answer, keep: KEEP + Duration::from_secs(longer.into()), root: self.root(id) }
     }
 }
 

@@ -34,7 +34,7 @@ impl Made {
             id.derive(&["call", &call.to.service, &call.to.key, &call.method, &count.to_string()]);
         let mut chain = parent.parent.clone().unwrap_or_else(|| Parent {
             root: id.0.clone(),
-            tries: parent.timer.as_ref().map_or(0, |timer| timer.tries),
+            tries: parent.timer.as_ref().map_or(parent.attempt, |timer| timer.tries),
             ..Parent::default()
         });
         chain.may_have_run |= parent.may_have_run;

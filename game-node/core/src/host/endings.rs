@@ -82,7 +82,9 @@ impl Ending {
             }
             // A caller that has given the call an id of its own may repeat it long after.
             None if has_effects
-                || (call.keep_seconds > 0 && matches!(outcome, Kind::Results(_))) =>
+                || (call.keep_seconds > 0
+                    && call.parent.is_none()
+                    && matches!(outcome, Kind::Results(_))) =>
             {
                 (call.origin == Origin::Sent).then(|| id.clone())
             }
@@ -92,7 +94,7 @@ impl Ending {
         };
         changes
             .answers
-            .extend(recorded_as.map(|recorded_as| (recorded_as, call.record(id, &outcome))));
+            .extend(recorded_as.map(|it| (it.clone(), call.record(id, &outcome, it == *id))));
         // A caller that is only slow will still be told, so this is no error.
         let unheard = for_log.filter(|_| !is_awaited).map(|why| {
             Log::new(

@@ -69,7 +69,7 @@ impl Staff {
                 ledger.query(Purpose::Staff(number), Query::Timers(key));
                 Errand::Querying
             }
-            StaffRequest::Call(pb::RepeatableCall { call, keep_seconds }) => {
+            StaffRequest::Call(pb::RepeatableCall { call, keep_seconds, attempt }) => {
                 let pb::CallServiceRequest { service, key: name, method, arguments_json, id } =
                     call.unwrap_or_default();
                 let (to, arguments) = (key(service, name)?, checked_arguments(arguments_json)?);
@@ -81,7 +81,7 @@ impl Staff {
                     unix,
                 );
                 // Another node may have been asked first.
-                Errand::Calling(envelope::Call { is_repeat: true, keep_seconds, ..call })
+                Errand::Calling(envelope::Call { is_repeat: true, keep_seconds, attempt, ..call })
             }
         };
         self.open.insert(number, Default::default());
