@@ -76,7 +76,7 @@ picker.onchange = () => {
 
 const readKey = () => Promise.all([read(keyField.value), listKeys(keyField.value)]).catch(notify);
 find("#read-key").onclick = readKey;
-keyField.onkeydown = (event) => {
+keyField.onkeydown = (/** @type {KeyboardEvent} */ event) => {
   if (event.key !== "Enter" || may("call")) return;
   event.preventDefault();
   void readKey();

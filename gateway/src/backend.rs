@@ -6,7 +6,7 @@ use axum::extract::rejection::{PathRejection, QueryRejection, StringRejection};
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get, post};
+use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use outrigger_proto::{self as pb, admin_server::Admin, request_request::To};
 use outrigger_storable::Size;
@@ -66,7 +66,6 @@ pub fn routes(admin: Arc<AdminService>, access: &Arc<Access>) -> Router {
         .route("/v1/stores/{store}/{key}", get(read))
         .route("/v1/stores/{store}/{key}/mail", post(mail))
         .route("/v1/boards/{board}", get(board))
-        .route("/v1/{*rest}", any(unknown))
         .method_not_allowed_fallback(unknown)
         .route_layer(DefaultBodyLimit::max(2 * Size::Message.max_bytes()))
         .with_state(admin);

@@ -35,7 +35,6 @@ async fn a_backend_calls_requests_and_publishes() {
     backend.ask("POST /v1/services/till/float/add", "[4]").await;
     assert_eq!(backend.once("r3").ask("POST /v1/services/till/a/tip", "[4]").await, json!([4, 1]));
     backend.fails("POST /v1/stores/purses//mail", "1", 400, "not empty").await;
-    backend.fails("POST /v1/nothing", "", 404, "no such call").await;
     backend.fails("GET /v1/topics/news", "", 404, "no such call").await;
     let large = format!("[\"{}\"]", "x".repeat(600_000));
     for (body, text) in [

@@ -19,11 +19,11 @@ local function redeem(server: TestServer, id: string): string
 end
 
 local first, second = fleet:start(), fleet:start()
-assert(string.find(redeem(first, "r1"), "the shop answered 500"))
+assert(string.find(redeem(first, "r1"), "the shop answered 500") ~= nil)
 assert(redeem(first, "r1") == "granted")
 first:crash()
 assert(redeem(second, "r1") == "granted")
-assert(string.find(redeem(second, "forged"), "has not been paid"))
+assert(string.find(redeem(second, "forged"), "has not been paid") ~= nil)
 
 local ann = fleet:join("ann", { server = second })
 task.wait(2)
