@@ -3,12 +3,13 @@
 import { Room, Server } from "@colyseus/core";
 import { Encoder, schema, t } from "@colyseus/schema";
 import { WebSocketTransport } from "@colyseus/ws-transport";
+import { stream } from "./streaming.js";
 
 const settings = JSON.parse(process.argv[2]);
 const TICK_MS = 50;
 
 // The default is too small for the whole state.
-Encoder.BUFFER_SIZE = 256 * 1024;
+Encoder.BUFFER_SIZE = (settings.workload === "streaming" ? 8192 : 256) * 1024;
 
 const Part = schema({ x: t.float32(), y: t.float32(), z: t.float32() }, "Part");
 const World = schema({ parts: t.array(Part) }, "World");
@@ -35,6 +36,10 @@ class Bench extends Room {
       }
       this.broadcastPatch();
     }, TICK_MS);
+  }
+
+  streaming() {
+    stream(this, settings, TICK_MS);
   }
 
   calls() {

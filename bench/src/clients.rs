@@ -170,8 +170,9 @@ impl Client {
     }
 
     fn hear_tick(&mut self, tick: pb::ServerFrame) -> Result<()> {
-        self.counts.lock().updates +=
-            u64::from(tick.columns.iter().any(|column| column.name == "position"));
+        self.counts.lock().updates += u64::from(
+            !tick.poses.is_empty() || tick.columns.iter().any(|column| column.name == "position"),
+        );
         for message in tick.messages {
             let args = match message.kind {
                 Some(

@@ -33,7 +33,8 @@ pub fn game(settings: &Value, seats: usize) -> Result<TempDir> {
         folder.path().join("shared/settings.luau"),
         format!("return {{ {} }}", String::from_iter(fields)),
     )?;
-    std::fs::write(folder.path().join("game.toml"), format!("max_players = {seats}"))?;
+    let manifest = settings["manifest"].as_str().unwrap_or_default();
+    std::fs::write(folder.path().join("game.toml"), format!("max_players = {seats}\n{manifest}"))?;
     Ok(folder)
 }
 

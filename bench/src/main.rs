@@ -12,6 +12,7 @@ mod queues;
 mod saves;
 mod scale;
 mod services;
+mod streaming;
 mod table;
 mod tenfold;
 mod topics;
@@ -40,6 +41,7 @@ enum Workload {
     Throng,
     Crowd,
     World,
+    Streaming,
     Servers,
     Joins,
     Saves,
@@ -121,6 +123,7 @@ async fn main() -> Result<()> {
             Workload::Outage => topics::outage().await,
             Workload::Crowd => scale::crowd(method).await,
             Workload::World => scale::world(method).await,
+            Workload::Streaming => streaming::all(method).await,
             Workload::Servers => scale::servers(method).await,
             Workload::Joins => scale::joins(method).await,
             Workload::Saves => saves::all(method).await,

@@ -52,6 +52,10 @@ impl Window {
         1e3 * self.cpu_seconds / (self.updates / clients as f64)
     }
 
+    pub fn update_bytes(&self) -> f64 {
+        self.bytes / self.updates
+    }
+
     /// Microseconds of CPU for each message.
     pub fn message_cost(&self) -> f64 {
         1e6 * self.cpu_seconds / self.messages
@@ -83,7 +87,7 @@ pub async fn start(
     }
     let fleet =
         Fleet::start(fleet::game(&settings, seats)?, 1, matches!(contender, Direct(_))).await?;
-    if settings["workload"] == "replication" {
+    if settings["parts"].is_number() {
         fleet.parts.nodes[0].process.wait_for_line("built").await?;
     }
     let protocol = if let Direct(protocol) = contender { protocol } else { WebSocket };
@@ -111,8 +115,10 @@ pub async fn measure(
     let each_tick = if settings["workload"] == "news" { 10.0 } else { 1.0 };
     let due = each_tick * count as f64 * TICKS_A_SECOND * method.window.as_secs_f64();
     let (updates, messages) = (counts.updates as f64, counts.messages as f64);
+    // Colyseus cannot keep its tick rate in that world, and its cost is for the ticks that it does make.
+    let may_lag = settings["workload"] == "streaming" && matches!(contender, Colyseus(_));
     ensure!(
-        updates + messages > 0.9 * due,
+        updates + messages > if may_lag { 0.0 } else { 0.9 * due },
         "only {} of {due} arrived in the window",
         updates + messages
     );
@@ -132,7 +138,7 @@ pub async fn measure(
 }
 
 /// Colyseus under whichever engine did better.
-fn better<'a>(on_node: &'a Figure, on_bun: &'a Figure) -> (&'static str, &'a Figure) {
+pub fn better<'a>(on_node: &'a Figure, on_bun: &'a Figure) -> (&'static str, &'a Figure) {
     if on_node.median() < on_bun.median() {
         ("Colyseus on Node", on_node)
     } else {
@@ -147,7 +153,7 @@ pub async fn replication(method: Method) -> Result<()> {
     let settings = json!({ "workload": "replication", "parts": 1000, "moving": 100 });
     let figures = async |contender: &Contender| {
         let window = measure(method, *contender, &settings, CLIENTS).await?;
-        let bytes = window.bytes / window.updates;
+        let bytes = window.update_bytes();
         let floor = match contender {
             Direct(WebSocket) => floors::writes(method, CLIENTS, bytes as usize).await?,
             _ => 0.0,

@@ -155,6 +155,8 @@ declare extern type Instance with
 	className: string
 	parent: Instance?
 	destroyed: boolean
+	-- On a client, whether it is being removed, or was, only for being too far away.
+	outOfRange: boolean
 	changed: Signal<string>
 	attributeChanged: Signal<string>
 	childAdded: Signal<Instance>
@@ -176,6 +178,7 @@ declare extern type Instance with
 	function add(self, class: "Script", ...: Properties): Script
 	function add(self, class: "LocalScript", ...: Properties): LocalScript
 	function add(self, class: "Folder", ...: Properties): Folder
+	function add(self, class: "Model", ...: Properties): Model
 	function add(self, class: "ServerStorage", ...: Properties): ServerStorage
 	function find(self, name: string): Instance?
 	function waitForChild(self, name: string): Instance
@@ -190,6 +193,10 @@ declare extern type Instance with
 	function getAttribute(self, name: string): any
 	function getAttributes(self): { [string]: any }
 	function setVisibleTo(self, players: { any }?): ()
+	-- The parts under it that are within the radius, nearest first.
+	function partsNear(self, position: Vector3, radius: number): { Part }
+	-- Has clients draw this tick's move of it, and of the parts under it, without smoothing.
+	function markJump(self): ()
 end
 
 declare extern type Part extends Instance with
@@ -198,6 +205,14 @@ declare extern type Part extends Instance with
 	cframe: CFrame
 	size: Vector3
 	color: Color
+	alwaysSent: boolean
+	markedJumps: number
+	-- On a client, where to draw it now.
+	function interpolated(self): (Vector3, Quat)
+end
+
+declare extern type Model extends Instance with
+	alwaysSent: boolean
 end
 
 declare extern type Humanoid extends Instance with
@@ -237,6 +252,7 @@ end
 
 declare extern type Remote extends Instance with
 	accepts: string
+	maxValues: number
 	dropped: number
 	onServer: Signal<(Character?, ...any)>
 	onServerPlayer: Signal<(Player, ...any)>
@@ -244,6 +260,7 @@ declare extern type Remote extends Instance with
 	function fireServer(self, ...: any): ()
 	function fireClient(self, to: Player | Character, ...: any): ()
 	function fireAllClients(self, ...: any): ()
+	function fireNear(self, position: Vector3, radius: number, ...: any): ()
 end
 
 declare extern type UnreliableRemote extends Remote with
@@ -251,6 +268,7 @@ end
 
 declare extern type RemoteFunction extends Instance with
 	accepts: string
+	maxValues: number
 	dropped: number
 	timeout: number
 	-- Functions. Any narrower type would refuse a handler whose parameters have types.
@@ -328,6 +346,12 @@ declare extern type Player with
 	claims: { [string]: any }
 	joinData: any
 	transferData: any
+	-- Where they see a streamed world from, if not from their body.
+	focus: (Vector3 | Part)?
+	attributeChanged: Signal<string>
+	function setAttribute(self, name: string, value: any): ()
+	function getAttribute(self, name: string): any
+	function getAttributes(self): { [string]: any }
 	function spawn(self, position: Vector3?): Character
 	function kick(self, reason: string?): ()
 	function ping(self): number
@@ -348,6 +372,8 @@ declare extern type Players with
 	onAdmit: ((player: Player) -> ...any)?
 	localPlayer: Player
 	function list(self): { Player }
+	-- Those whose bodies are within the radius, nearest first.
+	function near(self, position: Vector3, radius: number): { Player }
 	function byId(self, id: string): Player?
 	function playerOf(self, body: Instance?): Player?
 	function me(self): Character?
@@ -413,6 +439,7 @@ declare extern type Game with
 	stepped: Signal<number>
 	draining: Signal<()>
 	function now(self): number
+	function serverTime(self): number
 	function log(self, message: string, fields: { [string]: any }?): ()
 	function warn(self, message: string, fields: { [string]: any }?): ()
 	function close(self): ()

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_node_core::Input;
 use outrigger_proto::VisitNumber;
-use outrigger_tree::TickFrames;
+use outrigger_replication::TickFrames;
 use rustc_hash::FxHashMap;
 
 use crate::handle::ServerHandle;

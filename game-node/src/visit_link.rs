@@ -9,9 +9,9 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use outrigger_node_core::{Input, Timeout, Visit};
 use outrigger_proto::{self as pb, VisitNumber, goodbye::Reason};
-use outrigger_runtime::{DropReason, LeaveReason};
+use outrigger_replication::TickFrames;
+use outrigger_runtime::LeaveReason;
 use outrigger_transport::{Link, LinkError};
-use outrigger_tree::TickFrames;
 use parking_lot::Mutex;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -88,9 +88,8 @@ impl VisitLink {
     }
 
     pub fn push(&mut self, frames: TickFrames, hear: &mut impl FnMut(Input)) {
-        match self.visit.push(frames) {
-            Ok(dropped) => meters::count_dropped(DropReason::Congested, dropped as u64),
-            Err(goodbye) => self.expel(goodbye, hear),
+        if let Err(goodbye) = self.visit.push(frames) {
+            self.expel(goodbye, hear);
         }
     }
 
@@ -122,8 +121,11 @@ impl VisitLink {
         }
     }
 
-    /// Drops a silent link, and ends a visit whose time is up. Returns whether a status is due.
+    /// Notices a link that is slow or silent, and ends a visit whose time is up. Returns whether a status is due.
     pub fn check_time(&mut self, now: Instant, hear: &mut impl FnMut(Input)) -> bool {
+        if let Some(room) = self.visit.poll_room(now) {
+            hear(Input::Room(self.id, room));
+        }
         if self.visit.poll_timeout(now) == Some(Timeout::Disconnect) {
             self.disconnect(now);
         }

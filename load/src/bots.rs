@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_client::{Connection, Event, JoinOptions, Observer, PlayerLocation, Traffic};
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
+use outrigger_replication::Follower;
 use outrigger_runtime::{Report, STACK_BYTES};
 use outrigger_transport::Url;
 use outrigger_tree::{InstanceId, Tree};
@@ -101,6 +102,7 @@ struct Bot<'a> {
 struct Visit {
     server_id: String,
     mirror: Tree,
+    follower: Follower,
     next_echo: Instant,
     /// When each echo on its way was due, so that a stalled generator or server hides no delay.
     echoes: VecDeque<Instant>,
@@ -158,6 +160,7 @@ impl<'a> Bot<'a> {
         self.visit = Some(Visit {
             server_id,
             mirror: Tree::mirror(&welcome.classes),
+            follower: Follower::new(welcome),
             next_echo,
             echoes: VecDeque::new(),
         });
@@ -181,11 +184,13 @@ impl<'a> Bot<'a> {
             added: tick.added.clone(),
             moved: tick.moved.clone(),
             columns: tick.columns.clone(),
+            poses: tick.poses.clone(),
             removed: tick.removed.clone(),
+            out_of_range: tick.out_of_range.clone(),
             ..Default::default()
         };
-        for id in visit.mirror.apply(&mut changes).map(|applied| applied.doomed).unwrap_or_default()
-        {
+        let applied = visit.follower.apply(&mut visit.mirror, &mut changes, Duration::ZERO);
+        for id in applied.map(|applied| applied.doomed).unwrap_or_default() {
             let _ = visit.mirror.remove(id);
         }
         if let Some(digest) = tick.digest {
@@ -255,7 +260,8 @@ impl Observer for Bot<'_> {
 
 #[cfg(test)]
 mod tests {
-    use outrigger_tree::{Class, Value};
+    use outrigger_replication::Replicator;
+    use outrigger_tree::{Audience, Class, Value};
     use prost::Message;
 
     use super::*;
@@ -297,16 +303,19 @@ mod tests {
         let mut bot = Bot::new(&tally, 0, None, Instant::now());
         let score = tree.create(Class::NumberValue);
         tree.set_parent(score, Some(InstanceId::WORLD)).unwrap();
+        let (mut server, focus) =
+            (Replicator::new(Default::default()), |_: &Tree, _| Default::default());
+        server.add_viewer(InstanceId(9), 0);
         let mut audit = |value, is_delivered: bool, welcome| {
             tree.set(score, "value", Value::Number(value)).unwrap();
-            let delta = tree.take_delta().remove(0).bytes;
-            let changes = if is_delivered {
-                Message::decode(delta).unwrap()
-            } else {
-                pb::ServerFrame::default()
-            };
-            let digest = tree.digests([InstanceId(9)].into_iter()).pop();
-            bot.hear(&mut pb::ServerFrame { welcome, digest, ..changes });
+            server.share_changes(&mut tree, Default::default(), focus);
+            server.welcome(&mut tree, |_| Vec::new(), focus);
+            server.share_digests(&tree);
+            let (_, frames) =
+                server.release(&tree, &Audience::EVERYONE, Default::default()).remove(0);
+            let mut update = pb::ServerFrame::decode(&Vec::from_iter(frames).concat()[..]).unwrap();
+            update.columns.retain(|_| is_delivered);
+            bot.hear(&mut pb::ServerFrame { welcome, ..update });
             tally.lock().mirrors_wrong
         };
         assert_eq!(

@@ -102,6 +102,10 @@ impl Goodbye {
         Self::new(goodbye::Reason::BadTicket, "the ticket is unknown, used or expired")
     }
 
+    pub fn too_slow() -> Self {
+        Self::new(goodbye::Reason::TooSlow, "the client did not keep up with the server")
+    }
+
     pub fn replaced() -> Self {
         Self::new(goodbye::Reason::Replaced, "this player has logged in again")
     }

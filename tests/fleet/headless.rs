@@ -27,7 +27,7 @@ async fn it_fires_calls_answers_and_chats() {
     let Some(Event::Tick(mut first)) = connection.next().await else { panic!("no welcome") };
     let (mut game, now) =
         (Game::new(first.welcome.take().unwrap(), Instant::now()), Instant::now());
-    game.take_tick(*first).unwrap();
+    game.take_tick(*first, std::time::Instant::now()).unwrap();
     let [double, note] =
         ["double", "note"].map(|name| game.tree.find(InstanceId::WORLD, name).unwrap());
 
@@ -38,7 +38,7 @@ async fn it_fires_calls_answers_and_chats() {
     let mut all = Vec::new();
     while !matches!(all.last(), Some(Heard::Answered(..))) {
         let Some(Event::Tick(tick)) = connection.next().await else { panic!("the visit ended") };
-        for heard in game.take_tick(*tick).unwrap() {
+        for heard in game.take_tick(*tick, std::time::Instant::now()).unwrap() {
             match heard {
                 Heard::Called(id, _, args) => connection.send(game.answer(
                     id,

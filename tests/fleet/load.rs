@@ -234,3 +234,15 @@ async fn the_market_and_the_duels_pass_with_parts_that_are_slow_or_buggy() {
     };
     tokio::join!(play("market", 7), play("duels", 9));
 }
+
+#[tokio::test]
+async fn every_mirror_of_a_streamed_world_passes_its_audit() {
+    let (figures, code, _) =
+        load("--spawn examples/wilds --nodes 2 --bots 6 --for 15s --faults kill-gateway", "").await;
+    assert_eq!(code, 0, "{}", figures["checks"]);
+    assert!(
+        with_verdict(&figures, "passed").iter().any(|it| it.contains("mirror")),
+        "{}",
+        figures["checks"]
+    );
+}

@@ -21,8 +21,14 @@ fn main() {
         ));
     }
     for game in entries("examples").into_iter().chain(
-        ["tests/games/outside", "tests/games/probe", "tests/games/queues", "tests/games/services"]
-            .map(Into::into),
+        [
+            "tests/games/outside",
+            "tests/games/probe",
+            "tests/games/queues",
+            "tests/games/services",
+            "tests/games/space",
+        ]
+        .map(Into::into),
     ) {
         trials.extend(tests_of(&game));
     }

@@ -101,6 +101,11 @@ fn scripting() {
 }
 
 #[test]
+fn worlds() {
+    run_page(include_str!("../../docs/worlds.md"));
+}
+
+#[test]
 fn remotes() {
     run_page(include_str!("../../docs/remotes.md"));
 }

@@ -88,6 +88,7 @@ pub fn config(files: &[(&str, &str)]) -> ServerConfig {
         server_script: game.find("server/main").map(str::to_owned),
         client_script: game.find("client/main").map(str::to_owned),
         resources: game.resources().into_iter().map(str::to_owned).collect(),
+        ..Place::default()
     };
     let (game, server_id) = (Arc::new(game), pb::ServerId::new("server-1"));
     ServerConfig {

@@ -181,3 +181,20 @@ test("on an HTTPS page a bare host is HTTPS, in a browser without the newest fun
   assert.deepEqual([servers, await until("a socket", () => socket)], [2, "wss://game.test/play"]);
   assert.ok(asked.includes("https://game.test/v1/join"));
 });
+
+test("a player walks through the wilds, of which the page has only what is near", async (t) => {
+  const fleet = await dev(t, "examples/wilds", "--nodes=1", "--bots=2");
+  const page = await open(t, fleet.url);
+  await sees(page, "#status", /0 picked, \d{3} things in range/);
+  await page.keyboard.press("Space");
+  for (const key of ["ArrowRight", "ArrowDown", "ArrowLeft", "ArrowUp"]) {
+    await page.keyboard.down(key);
+    await page
+      .locator("#status", { hasText: /^[1-9]/ })
+      .waitFor({ timeout: 15_000 })
+      .catch(() => {});
+    await page.keyboard.up(key);
+  }
+  assert.match(await page.locator("#status").textContent(), /^[1-9]\d* picked, \d{3} things/);
+  await shoot(page, "wilds");
+});

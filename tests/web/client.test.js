@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import { join, resolve } from "node:path";
 import { Transform } from "node:stream";
@@ -285,4 +285,73 @@ test("a refusal and a kick each say why", async (t) => {
   await run(`player:kick("enough")`).catch(() => {});
   const [{ code, message }] = await closed;
   assert.deepEqual([code, message, client.status], ["KICKED", "enough", "closed"]);
+});
+
+test("a streamed place's poses, ranges, attributes and larger messages arrive", async (t) => {
+  const folder = scratch(t);
+  cpSync("tests/games/echo", folder, { recursive: true });
+  writeFileSync(join(folder, "game.toml"), "stream_radius = 500\nposition_precision = 0.01");
+  const { game, world, run } = await play(t, (await dev(t, folder, "--nodes=1")).url);
+  await run(`world:add("Part", { name = "cart", position = vec3(1.004, 2, -3) })`);
+  const cart = await world.waitForChild("cart");
+  const [turn, tilt] = [
+    [0, -0.6, 0, 0.8],
+    [0.5, -0.7, 0.1, 0.5],
+  ];
+  for (const [position, rotation] of [
+    [[0.25, 2, -2.5], turn],
+    [[-300.126, 40, 7], tilt],
+    [
+      [-300.5, 40, 7.33],
+      [1, 2, 3, 4],
+    ],
+  ]) {
+    const moved = cart.changed.wait();
+    await run(`world.cart.position, world.cart.rotation = vec3(${position}), quat(${rotation})`);
+    await moved;
+    const [at, facing] = [cart.get("position"), cart.get("rotation")].map(Object.values);
+    assert.deepEqual(
+      at,
+      position.map((it) => Math.fround(Math.round(it * 100) * 0.01)),
+    );
+    assert.ok(
+      [1, -1].some((sign) => facing.every((it, index) => Math.abs(it - sign * rotation[index]) < 0.002)),
+      facing,
+    );
+  }
+  const gone = cart.destroying.wait();
+  await run(`player.focus = vec3(900, 0, 0); player:setAttribute("team", "red"); world.echo.maxValues = 999`);
+  await gone;
+  assert.deepEqual([cart.outOfRange, game.localPlayer.getAttribute("team")], [true, "red"]);
+  assert.equal((await world.child("echo").invokeServer(Array(400).fill(1)))[0].length, 400);
+  await assert.rejects(world.child("echo").invokeServer(Array(999).fill(1)), /the limit is 999/);
+  assert.ok(Math.abs(game.serverTime() - Date.now() / 1000) < 5);
+});
+
+test("a walk at ten ticks a second is drawn smoothly under jitter, and a jump at once", (t) => {
+  let now = 0;
+  t.mock.method(performance, "now", () => now);
+  const lists = { added: [], moved: [], poses: [], removed: [], outOfRange: [], messages: [] };
+  const column = (name, values) => ({ name, instances: [9], numbers: [], vec3s: [], quats: [], ...values });
+  const update = (tick) => ({
+    ...lists,
+    timeMs: 100 * (tick + 1),
+    columns: [
+      column("position", { vec3s: [tick / 2 + (tick < 150 ? 0 : 100), 0, 0] }),
+      column("rotation", { quats: [0, 0, 0, 1] }),
+      column("markedJumps", { numbers: [Number(tick >= 150)] }),
+    ],
+  });
+  const added = [{ id: 9, parent: 1, className: "Part", name: "cart" }];
+  const game = new sdk.Game({ tickRate: 10, classes: [] }, { ...update(0), added }, () => {});
+  const drawn = [];
+  for (let tick = 1; now < 20_000; now += 10) {
+    while (100 * tick + ((tick * tick * 37) % 151) <= now) game.take(update(tick++));
+    drawn.push(game.interpolated(game.world.child("cart")).position.x);
+  }
+  const odd = drawn
+    .map((x, frame) => 100 * (x - drawn[frame - 1]))
+    .filter((it, frame) => frame > 300 && Math.abs(it - 5) > 0.6);
+  // It stands for the one tick ahead of the jump.
+  assert.ok(odd.length <= 13 && odd.filter((it) => it > 5).length === 1, odd.join(" "));
 });

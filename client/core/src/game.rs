@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, answer::Outcome, message::Kind};
+use outrigger_replication::Follower;
 use outrigger_tree::codec::{self, CodecError, Direction};
-use outrigger_tree::{InstanceId, Notice, Tree, Value};
+use outrigger_tree::{CFrame, InstanceId, Notice, Tree, Value};
 
 use crate::client::ClientError;
 
@@ -17,6 +18,8 @@ pub struct CallId(u64);
 pub enum Heard {
     Changed(Notice),
     Removed(InstanceId),
+    /// It is removed for being too far away, and may come back.
+    OutOfRange(InstanceId),
     Fired(InstanceId, Vec<Value>),
     /// It is to be answered with [`Game::answer`].
     Called(CallId, InstanceId, Vec<Value>),
@@ -40,6 +43,7 @@ pub enum SendError {
 pub struct Game {
     pub welcome: pb::Welcome,
     pub tree: Tree,
+    follower: Follower,
     began: Instant,
     /// Each call's remote, and when it times out.
     calls: BTreeMap<CallId, (InstanceId, Option<Instant>)>,
@@ -51,6 +55,7 @@ impl Game {
     pub fn new(welcome: pb::Welcome, now: Instant) -> Self {
         Self {
             tree: Tree::mirror(&welcome.classes),
+            follower: Follower::new(&welcome),
             welcome,
             began: now,
             calls: BTreeMap::new(),
@@ -58,12 +63,19 @@ impl Game {
         }
     }
 
-    pub fn take_tick(&mut self, mut tick: pb::ServerFrame) -> Result<Vec<Heard>, ClientError> {
-        let applied = self.tree.apply(&mut tick).map_err(fault)?;
+    pub fn take_tick(
+        &mut self,
+        mut tick: pb::ServerFrame,
+        now: Instant,
+    ) -> Result<Vec<Heard>, ClientError> {
+        let applied =
+            self.follower.apply(&mut self.tree, &mut tick, now - self.began).map_err(fault)?;
         let mut heard = Vec::from_iter(applied.notices.into_iter().map(Heard::Changed));
         let removed =
             applied.doomed.into_iter().flat_map(|id| self.tree.remove(id).unwrap_or_default());
-        heard.extend(removed.map(|(id, _)| Heard::Removed(id)));
+        heard.extend(removed.map(|(id, node)| {
+            if node.is_out_of_range() { Heard::OutOfRange(id) } else { Heard::Removed(id) }
+        }));
         for message in tick.messages.into_iter().filter_map(|message| message.kind) {
             heard.extend(self.hear(message).map_err(fault)?);
         }
@@ -72,6 +84,18 @@ impl Game {
             orphans.map(|(call, _)| Heard::Answered(call, Err(SendError::Gone.to_string()))),
         );
         Ok(heard)
+    }
+
+    /// The server's Unix time in seconds.
+    pub fn server_time(&self, now: Instant) -> f64 {
+        self.follower.server_time(now - self.began)
+    }
+
+    /// Where to draw a part now.
+    pub fn interpolated(&mut self, part: InstanceId, now: Instant) -> Option<CFrame> {
+        let (position, rotation) =
+            self.follower.interpolated(&self.tree, part, now - self.began)?;
+        Some(CFrame { position, rotation })
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
@@ -96,8 +120,9 @@ impl Game {
         args: &[Value],
         now: Instant,
     ) -> Result<pb::ClientFrame, SendError> {
-        self.tree.get(remote).ok_or(SendError::Gone)?;
-        Ok(self.frame(Kind::Fire(pb::Fire { remote: remote.0, args: encode(args)? }), now))
+        let args =
+            encode(args, codec::max_values(Some(self.tree.get(remote).ok_or(SendError::Gone)?)))?;
+        Ok(self.frame(Kind::Fire(pb::Fire { remote: remote.0, args }), now))
     }
 
     pub fn invoke(
@@ -112,7 +137,8 @@ impl Game {
             }
             _ => None,
         };
-        let call = pb::Call { remote: remote.0, id: self.last_call + 1, args: encode(args)? };
+        let args = encode(args, codec::max_values(self.tree.get(remote)))?;
+        let call = pb::Call { remote: remote.0, id: self.last_call + 1, args };
         self.last_call = call.id;
         self.calls.insert(CallId(call.id), (remote, timeout.and_then(|it| now.checked_add(it))));
         Ok((CallId(call.id), self.frame(Kind::Call(call), now)))
@@ -124,7 +150,8 @@ impl Game {
         outcome: Result<&[Value], String>,
         now: Instant,
     ) -> pb::ClientFrame {
-        let results = outcome.and_then(|results| encode(results).map_err(|it| it.to_string()));
+        let results = outcome
+            .and_then(|results| encode(results, codec::MOST_VALUES).map_err(|it| it.to_string()));
         let outcome = Some(results.map_or_else(Outcome::Error, Outcome::Results));
         self.frame(Kind::Answer(pb::Answer { call, outcome }), now)
     }
@@ -135,8 +162,11 @@ impl Game {
         args: &[Value],
         now: Instant,
     ) -> Result<pb::ClientFrame, SendError> {
-        let event =
-            pb::NetEvent { name: name.to_owned(), args: encode(args)?, ..Default::default() };
+        let event = pb::NetEvent {
+            name: name.to_owned(),
+            args: encode(args, codec::MAX_VALUES)?,
+            ..Default::default()
+        };
         Ok(self.frame(Kind::NetEvent(event), now))
     }
 
@@ -175,9 +205,9 @@ impl Game {
 }
 
 /// Refuses what the server would.
-fn encode(values: &[Value]) -> Result<Bytes, CodecError> {
+fn encode(values: &[Value], max_values: usize) -> Result<Bytes, CodecError> {
     let bytes = codec::encode(values);
-    codec::decode(bytes.clone(), Direction::ToServer).map(|_| bytes)
+    codec::decode_within(bytes.clone(), Direction::ToServer, max_values).map(|_| bytes)
 }
 
 fn fault(error: impl ToString) -> ClientError {
@@ -200,7 +230,7 @@ mod tests {
             ..Default::default()
         }];
         let mut game = Game::new(pb::Welcome { classes: vec![class], ..Default::default() }, now);
-        game.take_tick(pb::ServerFrame { added, columns, ..Default::default() }).unwrap();
+        game.take_tick(pb::ServerFrame { added, columns, ..Default::default() }, now).unwrap();
         game
     }
 
@@ -246,15 +276,16 @@ mod tests {
         };
         let failed = |call, why: &str| [Heard::Answered(call, Err(why.to_owned()))];
         assert_eq!(
-            game.take_tick(answer(answered)).unwrap(),
+            game.take_tick(answer(answered), now).unwrap(),
             [Heard::Answered(answered, Ok(vec![]))]
         );
         assert_eq!(
             game.handle_timeout(game.next_deadline().unwrap()),
             failed(late, "the call timed out")
         );
-        let last =
-            game.take_tick(pb::ServerFrame { removed: vec![REMOTE.0], ..answer(late) }).unwrap();
+        let last = game
+            .take_tick(pb::ServerFrame { removed: vec![REMOTE.0], ..answer(late) }, now)
+            .unwrap();
         assert_eq!(last[1..], failed(orphaned, "the remote is destroyed"));
         assert_eq!(game.end(), []);
     }

@@ -21,7 +21,8 @@ export class Calls {
   make(remote: Instance, args: Value[]): Promise<Value[]> {
     const gone = `the remote "${remote.name}" is destroyed`;
     if (remote.destroyed) throw new Error(gone);
-    const [id, encoded, seconds] = [++this.#lastId, this.#outbox.encode(args), remote.get("timeout")];
+    const encoded = this.#outbox.encode(args, remote.get("maxValues"));
+    const [id, seconds] = [++this.#lastId, remote.get("timeout")];
     checkAccepts(remote.get("accepts"), encoded);
     this.#outbox.send({ $case: "call", value: { remote: remote.id, id, args: encoded } }, remote.id);
     return new Promise((resolve, reject) => {
@@ -47,12 +48,12 @@ export class Calls {
     for (const id of this.#waiting.keys()) this.finish(id, why);
   }
 
-  async answer(call: number, handle: () => Value[] | Promise<Value[]>): Promise<void> {
+  async answer(call: number, maxValues: number | undefined, handle: () => Value[] | Promise<Value[]>): Promise<void> {
     let outcome: pb.Answer["outcome"];
     try {
       const results = await handle();
       if (!Array.isArray(results)) throw new TypeError("onClientInvoke must return a list of results");
-      outcome = { $case: "results", value: this.#outbox.encode(results) };
+      outcome = { $case: "results", value: this.#outbox.encode(results, maxValues) };
     } catch (error) {
       const message = error instanceof Error ? error.message : String(error);
       outcome = { $case: "error", value: message.slice(0, MAX_ERROR_LENGTH) };

@@ -2,11 +2,13 @@ import { Calls } from "./calls.js";
 import type * as pb from "./generated/outrigger/v1/play.js";
 import type { Values } from "./generated/outrigger/v1/value.js";
 import { Instance, Player } from "./instance.js";
+import type { CFrame } from "./math.js";
 import { Mirror } from "./mirror.js";
 import { Outbox, type Post } from "./outbox.js";
 import type { Receipts } from "./receipts.js";
 import { Remote, RemoteFunction } from "./remotes.js";
 import { Mailbox, Signal } from "./signal.js";
+import { Smoothing } from "./smoothing.js";
 import { type Value, decodeAll } from "./values.js";
 
 const MAX_CHARS = 1024;
@@ -67,13 +69,16 @@ export class Game {
   readonly #mirror: Mirror;
   readonly #outbox: Outbox;
   readonly #calls: Calls;
+  readonly #smoothing: Smoothing;
 
   /** @internal */
   constructor(welcome: pb.Welcome, first: pb.ServerFrame, post: Post) {
     ({ serverId: this.serverId, place: this.place, tickRate: this.tickRate } = welcome);
-    this.#mirror = new Mirror(welcome.classes, (id, className) => this.#make(id, className));
+    this.#mirror = new Mirror(welcome, (id, className) => this.#make(id, className));
     this.#outbox = new Outbox(post, this.#mirror.lookup);
     [this.#calls, this.net] = [new Calls(this.#outbox), new Net(this.#outbox)];
+    this.#smoothing = new Smoothing(this.tickRate);
+    this.#smoothing.hear(first.timeMs);
     this.#mirror.apply(first);
     [this.world, this.localPlayer] = [this.#mirror.world, this.#mirror.lookup(welcome.player) as Player];
     this.#mirror.players.childAdded.connect((player) => this.playerJoined.fire(player as Player));
@@ -89,6 +94,16 @@ export class Game {
     return this.#mirror.resources.children().map((resource) => resource.name);
   }
 
+  /** The server's Unix time in seconds. */
+  serverTime(): number {
+    return this.#smoothing.serverTime();
+  }
+
+  /** Where to draw a part now, so that it moves smoothly between the server's ticks. */
+  interpolated(part: Instance): CFrame {
+    return this.#smoothing.interpolated(part);
+  }
+
   chat(text: string): void {
     checkLength("a chat line", text);
     this.#outbox.send({ $case: "chat", value: { text, player: 0 } }, undefined, { kind: "chat", args: [text] });
@@ -97,7 +112,10 @@ export class Game {
   /** @internal */
   take(tick: pb.ServerFrame): void {
     this.receipts.confirm(tick.handled);
-    if (!tick.welcome) this.#mirror.apply(tick);
+    if (!tick.welcome) {
+      this.#smoothing.hear(tick.timeMs);
+      this.#mirror.apply(tick);
+    }
     for (const message of tick.messages) this.#hear(message, Boolean(tick.welcome));
     this.updated.fire(tick.tick);
   }
@@ -132,12 +150,14 @@ export class Game {
     switch (kind?.$case) {
       case "fire":
         return (lookup(kind.value.remote) as Remote | undefined)?.onClient.fire(...values(kind.value.args));
-      case "call":
-        return void this.#calls.answer(kind.value.id, () => {
-          const handler = (lookup(kind.value.remote) as RemoteFunction | undefined)?.onClientInvoke;
+      case "call": {
+        const remote = lookup(kind.value.remote) as RemoteFunction | undefined;
+        return void this.#calls.answer(kind.value.id, remote?.get("maxValues"), () => {
+          const handler = remote?.onClientInvoke;
           if (!handler) throw new Error("nothing is assigned to onClientInvoke");
           return handler(...values(kind.value.args));
         });
+      }
       case "answer": {
         const { call, outcome } = kind.value;
         return this.#calls.finish(call, outcome?.$case === "error" ? outcome.value : values(outcome?.value));

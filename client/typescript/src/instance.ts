@@ -13,7 +13,9 @@ export interface Properties {
   health: number;
   maxHealth: number;
   value: Value;
+  markedJumps: number;
   accepts: string;
+  maxValues: number;
   timeout: number;
   id: string;
   netId: number;
@@ -35,8 +37,10 @@ export class Instance {
   /** A subtree arrives whole, with one of these for its top. */
   readonly childAdded = new Signal<[child: Instance]>();
   readonly childRemoved = new Signal<[child: Instance]>();
-  /** It is about to be destroyed or hidden, and can still be read. */
+  /** It is about to be destroyed, hidden or left behind, and can still be read. */
   readonly destroying = new Signal();
+  /** Whether it is being removed, or was, only for being too far away. It then comes back as a new instance. */
+  outOfRange = false;
 
   /** @internal */
   readonly properties = new Map<string, Slot>();

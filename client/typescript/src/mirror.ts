@@ -3,6 +3,7 @@
 import type * as pb from "./generated/outrigger/v1/play.js";
 import { Instance, type Slot } from "./instance.js";
 import { Quat, Vector3 } from "./math.js";
+import { Poses } from "./poses.js";
 import { decode } from "./values.js";
 
 type Make = (id: number, className: string) => Instance;
@@ -16,10 +17,11 @@ export class Mirror {
   readonly resources = this.#root(3, "Folder", "resources");
   readonly #defaults = new Map<string, [string, Slot][]>();
   readonly #make: Make;
+  readonly #poses: Poses;
 
-  constructor(classes: pb.Class[], make: Make) {
-    this.#make = make;
-    for (const { name, defaults } of classes) {
+  constructor(welcome: pb.Welcome, make: Make) {
+    [this.#make, this.#poses] = [make, new Poses(welcome)];
+    for (const { name, defaults } of welcome.classes) {
       this.#defaults.set(
         name,
         [...defaults].map(([property, value]) => [property, decode(value, this.lookup)]),
@@ -29,10 +31,13 @@ export class Mirror {
 
   /** What is going is announced first, while it can still be read, and then what has come. */
   apply(tick: pb.ServerFrame): void {
+    this.#poses.expand(tick);
     const added = new Set(tick.added.map((entry) => this.#add(entry)));
     const notices = [...tick.added, ...tick.moved].flatMap((link) => this.#place(link, added));
     for (const column of tick.columns) this.#write(column, added, notices);
-    this.#remove(tick.removed.flatMap((id) => this.lookup(id) ?? []));
+    const find = (ids: number[]): Instance[] => ids.flatMap((id) => this.lookup(id) ?? []);
+    for (const instance of find(tick.outOfRange)) instance.outOfRange = true;
+    this.#remove(find([...tick.removed, ...tick.outOfRange]));
     for (const notice of notices) notice();
   }
 

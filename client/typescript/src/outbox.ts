@@ -31,8 +31,8 @@ export class Outbox {
     [this.#post, this.#lookup] = [post, lookup];
   }
 
-  encode(args: readonly Value[]): Values {
-    return encodeAll(args, this.#lookup);
+  encode(args: readonly Value[], maxValues?: number): Values {
+    return encodeAll(args, this.#lookup, maxValues);
   }
 
   /** `sent` describes it, if the game is to be told should it not arrive. */

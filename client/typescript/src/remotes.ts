@@ -24,7 +24,7 @@ export class Remote<Args extends Value[] = Value[]> extends Instance {
 
   fireServer(...args: Args): void {
     if (this.destroyed) throw new Error(`the remote "${this.name}" is destroyed`);
-    const encoded = this.#outbox.encode(args);
+    const encoded = this.#outbox.encode(args, this.get("maxValues"));
     checkAccepts(this.get("accepts"), encoded);
     const sent =
       this.className === "Remote" ? { kind: "remote" as const, name: this.getFullName(), args: encoded } : undefined;

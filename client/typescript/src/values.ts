@@ -73,12 +73,12 @@ function quat(wire?: pb.Quat): Quat {
   return new Quat(wire?.x, wire?.y, wire?.z, wire?.w);
 }
 
-export function encodeAll(args: readonly Value[], lookup: Lookup): pb.Values {
+export function encodeAll(args: readonly Value[], lookup: Lookup, maxValues = MAX_VALUES): pb.Values {
   if (args.length > MAX_ARGUMENTS) throw new RangeError(`too many arguments: the limit is ${MAX_ARGUMENTS}`);
   let count = 0;
 
   function encode(value: Value, path: string, level: number): pb.Value {
-    if (++count > MAX_VALUES) throw new RangeError(`too many values: the limit is ${MAX_VALUES}`);
+    if (++count > maxValues) throw new RangeError(`too many values: the limit is ${maxValues}`);
     if (value === undefined || value === null) return { kind: undefined };
     if (value instanceof Instance) {
       // After a move to another server, the same id is some other instance's.

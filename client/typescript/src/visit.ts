@@ -117,6 +117,8 @@ function merge(parts: pb.ServerFrame[], last: pb.ServerFrame): pb.ServerFrame {
     added: parts.flatMap((part) => part.added),
     moved: parts.flatMap((part) => part.moved),
     columns: parts.flatMap((part) => part.columns),
+    poses: parts.flatMap((part) => part.poses),
+    outOfRange: parts.flatMap((part) => part.outOfRange),
     removed: parts.flatMap((part) => part.removed),
     messages: parts.flatMap((part) => part.messages),
   };

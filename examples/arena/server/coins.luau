@@ -16,11 +16,9 @@ for _ = 1, rules.coins do
 end
 
 local function collect(player: Player, body: Instance)
-	for _, coin in coins:children() do
-		if (coin.position - body.position).magnitude <= rules.reach then
-			coin.position = somewhere()
-			scores.of(player).value += 1
-		end
+	for _, coin in coins:partsNear(body.position, rules.reach) do
+		coin.position = somewhere()
+		scores.of(player).value += 1
 	end
 end
 

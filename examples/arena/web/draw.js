@@ -1,15 +1,10 @@
 // Draws the mirror from above.
 
-/** @import { Game, Instance } from "/outrigger.js" */
+/** @import { Game } from "/outrigger.js" */
 
 /** As in shared/rules.luau, in metres. */
 const RADIUS = 20;
 const MARGIN = 2.5;
-/** The share of the way to its latest position that a body is drawn each frame, to hide the ticks. */
-const EASING = 0.3;
-
-/** @type {WeakMap<Instance, { x: number, z: number }>} */
-const drawnAt = new WeakMap();
 
 /** @param {string} name */
 export function colorOf(name) {
@@ -45,10 +40,7 @@ export function draw(canvas, game) {
   for (const coin of game.world.child("coins").children()) disc(coin.get("position"), 0.45, "#ffcc33", "#b8860b");
   for (const player of game.players()) {
     if (!player.character) continue;
-    const to = player.character.get("position");
-    const from = drawnAt.get(player.character) ?? to;
-    const at = { x: from.x + (to.x - from.x) * EASING, z: from.z + (to.z - from.z) * EASING };
-    drawnAt.set(player.character, at);
+    const at = game.interpolated(player.character).position;
     disc(at, 0.75, colorOf(player.name), player === game.localPlayer ? "white" : undefined);
     Object.assign(pen, { font: "13px system-ui, sans-serif", textAlign: "center" });
     pen.fillText(player.name, at.x * scale, (at.z - 0.75) * scale - 7, 160);

@@ -23,6 +23,7 @@ use crate::requests::Requests;
 use crate::scripts::Scripts;
 use crate::side::{Role, Side};
 use crate::snippets::Snippets;
+use crate::space::Space;
 use crate::store::Store;
 use crate::topics::Topics;
 use crate::values::storable::Storable;
@@ -38,6 +39,7 @@ pub struct Features {
     pub events: Rc<Events>,
     pub scripts: Scripts,
     pub players: Rc<Players>,
+    pub space: Rc<Space>,
     pub remotes: Rc<Remotes>,
     pub net: Rc<Net>,
     pub chat: Rc<Chat>,
@@ -67,7 +69,8 @@ impl Features {
         let (instances, events) = (Instances::new(&kernel, tree)?, Events::new(&kernel));
         let scripts = Scripts::new(&kernel, &side, &instances, &events)?;
         let players = Players::new(&kernel, &side, &storable, &instances, &events)?;
-        let remotes = Remotes::new(&kernel, &side, &outside, &instances, &players)?;
+        let space = Space::new(&kernel, &side, &instances, &players)?;
+        let remotes = Remotes::new(&kernel, &side, &outside, &instances, &players, &space)?;
         let queues = Queues::new(&kernel, &side, &storable, &scripts.modules, &players);
         let features = Self {
             net: Net::new(
@@ -96,6 +99,7 @@ impl Features {
             events,
             scripts,
             players,
+            space,
             remotes,
             queues,
             _lua: lua,
@@ -200,10 +204,12 @@ impl Features {
         let lua = self.kernel.lua();
         kernel::define(&lua, "Player", |registry| {
             players::add_player_members(&self.players, registry);
+            self.space.add_player_members(registry);
             self.store.add_player_members(registry)
         })?;
         kernel::define(&lua, "game.players", |registry| {
             players::add_players_members(&self.players, registry);
+            self.space.add_players_members(registry);
             self.admission.add_members(registry);
             Ok(())
         })?;
@@ -216,6 +222,8 @@ impl Features {
             self.fleet.add_members(registry);
             self.closing.add_members(registry);
             logging::add_members(&self.kernel, &self.players, registry);
+            Members::new(&self.space, registry)
+                .method("serverTime", |space, _, ()| Ok(space.server_time()));
             let mut members = Members::new(&self.kernel.time, registry);
             members.getter("tick", |time, _| Ok(time.tick()));
             members.method("now", |time, _, ()| Ok(time.unix().as_secs_f64()));

@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use outrigger_proto as pb;
+use outrigger_replication::Settings;
 
 use crate::code::Compiled;
 use crate::hosts::AllowedHost;
@@ -75,6 +76,7 @@ pub struct Place {
     pub client_script: Option<String>,
     /// The resources that start by themselves.
     pub resources: BTreeSet<String>,
+    pub replication: Settings,
 }
 
 impl Game {

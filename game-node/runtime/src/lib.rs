@@ -26,6 +26,7 @@ mod events;
 
 mod players;
 mod scripts;
+mod space;
 
 mod closing;
 mod fleet;

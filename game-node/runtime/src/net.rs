@@ -6,6 +6,7 @@ use std::rc::Rc;
 use mlua::{Function, MultiValue, Table, Value};
 use outrigger_proto::{self as pb, message::Kind};
 use outrigger_tree::InstanceId;
+use outrigger_tree::codec::MAX_VALUES;
 
 use crate::Result;
 use crate::events::{self, Events};
@@ -87,9 +88,10 @@ impl Net {
 
     /// Runs the handlers that were added with `Net.AddEvent`, and no others.
     pub fn receive(&self, sender: Option<InstanceId>, event: pb::NetEvent) -> Result<()> {
-        let (Ok(()), Ok(values)) =
-            (check_name(&event.name), self.remotes.arguments.decode(sender, event.args))
-        else {
+        let (Ok(()), Ok(values)) = (
+            check_name(&event.name),
+            self.remotes.arguments.decode(sender, event.args, MAX_VALUES),
+        ) else {
             self.side.drops.count(DropReason::Refused);
             return Ok(());
         };
@@ -110,7 +112,7 @@ impl Net {
 
     fn send(&self, to: To, Text(name): Text, args: &MultiValue) -> Result<()> {
         check_name(&name)?;
-        let arguments = self.remotes.arguments.capture(args)?;
+        let arguments = self.remotes.arguments.capture(args, MAX_VALUES)?;
         let (resource, marker) =
             self.resources.identify(self.kernel.threads.context().owner.run).unzip();
         let (resource, resource_run) = (resource.unwrap_or_default(), marker.map_or(0, |it| it.0));

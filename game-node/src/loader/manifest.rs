@@ -82,6 +82,8 @@ place_keys! {
     routing: Routing,
     drain_grace: Serde<Duration>,
     resources: BTreeSet<String>,
+    stream_radius: f32,
+    position_precision: f64,
 }
 
 #[derive(Deserialize)]
@@ -198,7 +200,20 @@ impl Reader<'_> {
             Duration::ZERO..=DAY,
             "drain_grace must be at most 24h",
         )?;
+        let stream_radius = self.within(
+            table.stream_radius,
+            |it| it,
+            1.0..=1e6,
+            "stream_radius must be 1 to 1000000",
+        )?;
+        let position_precision = self.within(
+            table.position_precision,
+            |it| it,
+            1e-4..=100.0,
+            "position_precision must be 0.0001 to 100",
+        )?;
         let place = Place {
+            replication: outrigger_replication::Settings { stream_radius, position_precision },
             name: name.to_owned(),
             server_script: self.script("server", name, table.server)?,
             client_script: self.script("client", name, table.client)?,

@@ -99,6 +99,8 @@ fn a_fault_in_the_manifest_gives_its_line_and_cause() {
         ("tick_rate = 129", "tick_rate must be 1 to 128"),
         ("tick_rate = \"fast\"", "invalid type"),
         ("max_players = 0", "at least 1"),
+        ("stream_radius = 0", "stream_radius must be"),
+        ("position_precision = nan", "position_precision must be"),
         ("memory_limit = 512", "memory_limit must be 4MB"),
         ("drain_grace = \"soon\"", "expected a duration"),
         ("routing = \"random\"", "expected `pack` or `spread`"),

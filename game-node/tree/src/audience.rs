@@ -1,6 +1,5 @@
 //! Sets of players, closed under intersection and complement.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::InstanceId;
@@ -9,8 +8,8 @@ use crate::InstanceId;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Audience {
     inverted: bool,
-    /// `None` when empty, so that the two common audiences allocate nothing.
-    listed: Option<Arc<BTreeSet<InstanceId>>>,
+    /// In order. `None` when empty, so that the two common audiences allocate nothing.
+    listed: Option<Arc<[InstanceId]>>,
 }
 
 impl Audience {
@@ -18,20 +17,22 @@ impl Audience {
     pub const EVERYONE: Self = Self { inverted: true, listed: None };
 
     pub fn only(players: impl IntoIterator<Item = InstanceId>) -> Self {
-        let players: BTreeSet<_> = players.into_iter().collect();
-        Self { inverted: false, listed: (!players.is_empty()).then(|| Arc::new(players)) }
+        let mut players = Vec::from_iter(players);
+        players.sort();
+        players.dedup();
+        Self { inverted: false, listed: (!players.is_empty()).then(|| players.into()) }
     }
 
     pub fn is_nobody(&self) -> bool {
-        *self == Self::NOBODY
+        !self.inverted && self.listed.is_none()
     }
 
     pub fn contains(&self, player: InstanceId) -> bool {
-        self.inverted != self.listed.as_ref().is_some_and(|listed| listed.contains(&player))
+        self.inverted != self.listed().binary_search(&player).is_ok()
     }
 
     /// The members, unless this is everyone but some.
-    pub fn members(&self) -> Option<impl Iterator<Item = InstanceId>> {
+    pub fn members(&self) -> Option<&[InstanceId]> {
         (!self.inverted).then(|| self.listed())
     }
 
@@ -41,19 +42,28 @@ impl Audience {
             | (rest, Self { inverted: true, listed: None }) => rest.clone(),
             (some @ Self { inverted: false, .. }, rest)
             | (rest, some @ Self { inverted: false, .. }) => {
-                Self::only(some.listed().filter(|&player| rest.contains(player)))
+                Self::only(some.listed().iter().copied().filter(|&player| rest.contains(player)))
             }
-            _ => Self::only(self.listed().chain(other.listed())).complement(),
+            _ => Self::only([self.listed(), other.listed()].concat()).complement(),
         }
+    }
+
+    pub fn or(&self, other: &Self) -> Self {
+        self.complement().without(other).complement()
     }
 
     pub fn without(&self, other: &Self) -> Self {
         self.and(&other.complement())
     }
 
+    /// About how many bytes it takes outside itself.
+    pub fn heap_size(&self) -> usize {
+        self.listed.as_ref().map_or(0, |listed| 32 + size_of_val(&**listed))
+    }
+
     /// Who is left out, for an operator to read. It is empty if nobody is.
     pub(crate) fn describe_hiding(&self) -> String {
-        match (self.inverted, self.listed().count()) {
+        match (self.inverted, self.listed().len()) {
             (true, 0) => String::new(),
             (true, count) => format!("hidden from {count}"),
             (false, 0) => "hidden".to_owned(),
@@ -65,11 +75,7 @@ impl Audience {
         Self { inverted: !self.inverted, listed: self.listed.clone() }
     }
 
-    fn listed(&self) -> impl Iterator<Item = InstanceId> {
-        self.listed.iter().flat_map(|listed| listed.iter().copied())
-    }
-
-    pub(crate) fn heap_size(&self) -> usize {
-        self.listed.as_ref().map_or(0, |listed| 128 + 16 * listed.len())
+    fn listed(&self) -> &[InstanceId] {
+        self.listed.as_deref().unwrap_or_default()
     }
 }

@@ -21,7 +21,7 @@ impl Tree {
                 name,
                 class_name,
                 children: self.children(id).count() as u32,
-                hidden: self.shown_to(id).describe_hiding(),
+                hidden: self.audience(id).describe_hiding(),
             })
         };
         if id == InstanceId(0) {

@@ -28,6 +28,7 @@ pub enum Class {
     World,
     Player,
     Resource,
+    Model,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +73,12 @@ const POSITION: Property = open("position", Kind::Vec3, Value::Vec3(Vec3::ZERO))
 const ROTATION: Property = open("rotation", Kind::Quat, Value::Quat(Quat::IDENTITY));
 const SIZE: Property = open("size", Kind::Vec3, Value::Vec3(Vec3::ONE));
 const COLOR: Property = open("color", Kind::Color, WHITE);
+/// Counts the moves that a client should not smooth over.
+const JUMPS: Property = property("markedJumps", Kind::Number, Value::Number(0.0), Access::ReadOnly);
+const ALWAYS_SENT: Property =
+    property("alwaysSent", Kind::Bool, Value::Bool(false), Access::ServerOnly);
+const MAX_VALUES: Property =
+    open("maxValues", Kind::Number, Value::Number(codec::MAX_VALUES as f64));
 const ACCEPTS: Property = text("accepts", Access::Open);
 const ENABLED: Property = open("enabled", Kind::Bool, Value::Bool(true));
 
@@ -84,8 +91,8 @@ macro_rules! classes {
 /// In the order of [`Class`]'s variants.
 static CLASSES: &[Spec] = classes! {
     Folder []
-    Part [POSITION, ROTATION, SIZE, COLOR]
-    Character [POSITION, ROTATION, SIZE, COLOR, text("owner", Access::ReadOnly)]
+    Part [POSITION, ROTATION, SIZE, COLOR, JUMPS, ALWAYS_SENT]
+    Character [POSITION, ROTATION, SIZE, COLOR, text("owner", Access::ReadOnly), JUMPS, ALWAYS_SENT]
     Humanoid [
         open("health", Kind::Number, Value::Number(100.0)),
         open("maxHealth", Kind::Number, Value::Number(100.0)),
@@ -96,9 +103,9 @@ static CLASSES: &[Spec] = classes! {
     Vector3Value [open("value", Kind::Vec3, Value::Vec3(Vec3::ZERO))]
     ColorValue [open("value", Kind::Color, WHITE)]
     ObjectValue [open("value", Kind::Instance, Value::Nil)]
-    Remote [ACCEPTS]
-    UnreliableRemote [ACCEPTS]
-    RemoteFunction [ACCEPTS, open("timeout", Kind::Number, Value::Number(30.0))]
+    Remote [ACCEPTS, MAX_VALUES]
+    UnreliableRemote [ACCEPTS, MAX_VALUES]
+    RemoteFunction [ACCEPTS, open("timeout", Kind::Number, Value::Number(30.0)), MAX_VALUES]
     Script [ENABLED, text("source", Access::ServerOnly), text("code", Access::ServerOnly)]
     LocalScript [
         ENABLED,
@@ -115,6 +122,7 @@ static CLASSES: &[Spec] = classes! {
         property("character", Kind::Instance, Value::Nil, Access::ReadOnly),
     ]
     Resource []
+    Model [ALWAYS_SENT]
 };
 
 impl Class {

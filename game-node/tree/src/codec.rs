@@ -13,6 +13,8 @@ pub const MAX_ARGUMENTS: usize = 16;
 pub const MAX_LEVELS: usize = 8;
 /// Counts every argument and every table entry.
 pub const MAX_VALUES: usize = 256;
+/// What a remote's `maxValues` can raise that to.
+pub const MOST_VALUES: usize = 65_536;
 const MAX_BYTES_TO_SERVER: usize = 32 << 10;
 pub const MAX_BYTES_TO_CLIENT: usize = 1 << 20;
 
@@ -37,8 +39,8 @@ pub enum CodecError {
     TooManyArguments,
     #[error("tables are nested too deep: the limit is {MAX_LEVELS} levels")]
     TooDeep,
-    #[error("too many values: the limit is {MAX_VALUES}")]
-    TooManyValues,
+    #[error("too many values: the limit is {0}")]
+    TooManyValues(usize),
     #[error("too large: the limit is {}", match .0 {
         Direction::ToServer => "32 KB to the server",
         Direction::ToClient => "1 MB to a client",
@@ -57,9 +59,23 @@ pub fn encode(values: &[Value]) -> Bytes {
     pb::Values { values: values.iter().map(to_wire).collect() }.encode_to_vec().into()
 }
 
+/// How many values a message on this remote may have, or on none.
+pub fn max_values(remote: Option<&crate::Node>) -> usize {
+    remote.and_then(|it| it.property("maxValues")).map_or(MAX_VALUES, |it| it.as_number() as usize)
+}
+
+/// As [`decode_within`], with as many values as any remote could allow.
+pub fn decode(bytes: Bytes, direction: Direction) -> Result<Vec<Value>, CodecError> {
+    decode_within(bytes, direction, MOST_VALUES)
+}
+
 /// Decodes arguments from a peer that may ignore every limit. Each level of tables is decoded only
 /// once those around it have passed.
-pub fn decode(bytes: Bytes, direction: Direction) -> Result<Vec<Value>, CodecError> {
+pub fn decode_within(
+    bytes: Bytes,
+    direction: Direction,
+    max_values: usize,
+) -> Result<Vec<Value>, CodecError> {
     if bytes.len() > direction.max_bytes() {
         return Err(CodecError::TooLarge(direction));
     }
@@ -67,16 +83,16 @@ pub fn decode(bytes: Bytes, direction: Direction) -> Result<Vec<Value>, CodecErr
     if values.len() > MAX_ARGUMENTS {
         return Err(CodecError::TooManyArguments);
     }
-    let mut decoder = Decoder { direction, values: 0 };
+    let mut decoder = Decoder { direction, values: 0, max_values };
     values.into_iter().map(|value| decoder.value(value, 0)).collect()
 }
 
 /// Decodes one value of a server's tree.
 pub(crate) fn from_wire(value: pb::Value) -> Result<Value, CodecError> {
-    Decoder { direction: Direction::ToClient, values: 0 }.value(value, 0)
+    Decoder { direction: Direction::ToClient, values: 0, max_values: MAX_VALUES }.value(value, 0)
 }
 
-pub(crate) fn to_wire(value: &Value) -> pb::Value {
+pub fn to_wire(value: &Value) -> pb::Value {
     let vec3 = |v: Vec3| pb::Vec3 { x: v.x, y: v.y, z: v.z };
     let quat = |q: Quat| pb::Quat { x: q.x, y: q.y, z: q.z, w: q.w };
     let kind = match value {
@@ -111,14 +127,15 @@ pub(crate) fn to_wire(value: &Value) -> pb::Value {
 struct Decoder {
     direction: Direction,
     values: usize,
+    max_values: usize,
 }
 
 impl Decoder {
     /// `level` is the number of tables around `wire`.
     fn value(&mut self, wire: pb::Value, level: usize) -> Result<Value, CodecError> {
         self.values += 1;
-        if self.values > MAX_VALUES {
-            return Err(CodecError::TooManyValues);
+        if self.values > self.max_values {
+            return Err(CodecError::TooManyValues(self.max_values));
         }
         let value = match wire.kind {
             None => Value::Nil,

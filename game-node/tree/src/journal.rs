@@ -1,4 +1,4 @@
-//! What has changed in a server's tree since its last delta.
+//! What has changed in a server's tree since it was last replicated.
 //!
 //! The journal names what changed and not the values, so a delta carries only the last value of a
 //! tick and costs nothing for the parts of the tree that stood still.
@@ -6,52 +6,111 @@
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
-use crate::{Audience, Class, InstanceId, Node, Slot};
+use crate::{InstanceId, Node, Slot, Tree, Value};
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Instances whose audience may have changed, and whether each has a new parent.
+    pub moved: IndexMap<InstanceId, bool, FxBuildHasher>,
+    /// These two have only instances that somebody has been shown.
+    pub written: IndexSet<(InstanceId, Slot), FxBuildHasher>,
+    pub removed: Vec<InstanceId>,
+    /// From [`Tree::keep_last_value`].
+    pub last_values: Vec<(InstanceId, &'static str, Value)>,
+}
+
+/// What an index of where the parts are has to hear of, whoever sees them.
+#[derive(Debug, Default)]
+pub struct SpaceChanges {
+    pub relocated: IndexSet<InstanceId, FxBuildHasher>,
+    /// Instances that have a new parent or a new `alwaysSent`, or are gone.
+    pub regrouped: IndexSet<InstanceId, FxBuildHasher>,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
-    /// Instances whose audience may have changed, and whether each has a new parent.
-    pub moved: IndexMap<InstanceId, bool, FxBuildHasher>,
-    pub written: IndexSet<(InstanceId, Slot), FxBuildHasher>,
-    pub removed: Vec<Removal>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Removal {
-    pub id: InstanceId,
-    pub shown_to: Audience,
-    /// A humanoid is removed in the tick in which it dies, yet its players should see it die.
-    pub died: bool,
+    changes: Changes,
+    /// It is kept only once it has been asked for.
+    space: Option<SpaceChanges>,
 }
 
 impl Journal {
     pub fn moved(&mut self, id: InstanceId) {
-        self.moved.insert(id, true);
+        self.changes.moved.insert(id, true);
+        self.space.iter_mut().for_each(|space| _ = space.regrouped.insert(id));
     }
 
     pub fn limited(&mut self, id: InstanceId) {
-        self.moved.entry(id).or_insert(false);
+        self.changes.moved.entry(id).or_insert(false);
     }
 
     #[inline]
     pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot) {
         // Whoever first sees an instance gets all of it anyway.
-        if !node.shown_to.is_nobody() {
-            self.written.insert((id, slot.clone()));
+        if node.is_shown {
+            self.changes.written.insert((id, slot.clone()));
+        }
+        if let (Some(space), Slot::Property(index)) = (&mut self.space, slot) {
+            match node.class.properties()[*index].name {
+                "position" => _ = space.relocated.insert(id),
+                "alwaysSent" => _ = space.regrouped.insert(id),
+                _ => {}
+            }
         }
     }
 
     pub fn removed(&mut self, id: InstanceId, node: &Node) {
-        self.moved.swap_remove(&id);
-        if !node.shown_to.is_nobody() {
-            let died = node.class == Class::Humanoid
-                && node.property("health").is_some_and(|health| health.as_number() == 0.0);
-            self.removed.push(Removal { id, shown_to: node.shown_to.clone(), died });
-        }
+        self.changes.moved.swap_remove(&id);
+        self.changes.removed.extend(node.is_shown.then_some(id));
+        self.space.iter_mut().for_each(|space| _ = space.regrouped.insert(id));
     }
 
     /// About how many bytes the journal takes beyond what its instances account for.
     pub fn size(&self) -> usize {
-        128 * self.written.len()
+        let space = self.space.as_ref().map_or(0, |it| it.relocated.len() + it.regrouped.len());
+        128 * (self.changes.written.len() + self.changes.last_values.len()) + 32 * space
+    }
+}
+
+impl Tree {
+    /// Whether [`Tree::take_changes`] has anything to give.
+    pub fn has_changes(&self) -> bool {
+        let has_any = |it: &Changes| it.moved.len() + it.written.len() + it.removed.len() > 0;
+        self.journal.as_ref().is_some_and(|it| has_any(&it.changes))
+    }
+
+    pub fn take_changes(&mut self) -> Changes {
+        self.journal.as_mut().map(|it| std::mem::take(&mut it.changes)).unwrap_or_default()
+    }
+
+    /// The first call gives the world as regrouped.
+    pub fn take_space_changes(&mut self) -> SpaceChanges {
+        let all = || SpaceChanges {
+            regrouped: [InstanceId::WORLD].into_iter().collect(),
+            ..Default::default()
+        };
+        self.journal
+            .as_mut()
+            .and_then(|it| it.space.replace(SpaceChanges::default()))
+            .unwrap_or_else(all)
+    }
+
+    /// Says whether anybody has the instance, and so whether its changes are of interest.
+    pub fn set_shown(&mut self, id: InstanceId, is_shown: bool) {
+        self.nodes.get_mut(&id).into_iter().for_each(|node| node.is_shown = is_shown);
+    }
+
+    /// Has players sent this value of a property if the instance is destroyed before they get it.
+    pub fn keep_last_value(&mut self, id: InstanceId, property: &'static str, value: Value) {
+        self.journal
+            .iter_mut()
+            .for_each(|it| it.changes.last_values.push((id, property, value.clone())));
+    }
+
+    /// The slots that hold a reference to `id`, which may be destroyed.
+    pub fn slots_referring_to(&self, id: InstanceId) -> impl Iterator<Item = (InstanceId, Slot)> {
+        (self.referrers.range((id, InstanceId(0), Slot::Name)..))
+            .take_while(move |(target, ..)| *target == id)
+            .map(|(_, holder, slot)| (*holder, slot.clone()))
     }
 }

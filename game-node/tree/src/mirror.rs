@@ -4,11 +4,12 @@
 //! server's. The server wins wherever the two conflict, except that what the client has destroyed
 //! stays destroyed.
 
+use glam::{Quat, Vec3};
 use outrigger_proto as pb;
 use rustc_hash::FxHashSet;
 
 use crate::node::Position;
-use crate::{InstanceId, Tree, TreeError, Value, columns};
+use crate::{InstanceId, Tree, TreeError, Value, codec};
 
 /// Something that scripts may want to hear about. Within a subtree that is new, only its top is
 /// announced.
@@ -39,7 +40,8 @@ pub struct Applied {
 }
 
 impl Tree {
-    /// Applies the changes in a whole tick's frame. After an error the mirror is of no more use.
+    /// Applies the changes in a whole tick's frame, whose poses have been made columns. After an error
+    /// the mirror is of no more use.
     pub fn apply(&mut self, frame: &mut pb::ServerFrame) -> Result<Applied, TreeError> {
         let mut moved = Vec::new();
         let mut added = FxHashSet::default();
@@ -68,7 +70,14 @@ impl Tree {
             self.displaced.remove(&id);
             self.attach(id, position, &added, &mut applied)?;
         }
-        let removed: Vec<_> = frame.removed.iter().map(|&id| InstanceId(id)).collect();
+        for id in &frame.out_of_range {
+            self.nodes
+                .get_mut(&InstanceId(*id))
+                .into_iter()
+                .for_each(|it| it.is_out_of_range = true);
+        }
+        let removed: Vec<_> =
+            frame.removed.iter().chain(&frame.out_of_range).map(|&id| InstanceId(id)).collect();
         self.settle_conflicts(&removed, &mut applied)?;
         self.refuse_cycles(moved.iter().map(|(id, _)| *id))?;
         applied.doomed.extend(removed.into_iter().filter(|id| !id.is_root()));
@@ -167,7 +176,7 @@ impl Tree {
         added: &FxHashSet<InstanceId>,
         notices: &mut Vec<Notice>,
     ) -> Result<(), TreeError> {
-        let values = columns::unpack(column)?;
+        let values = unpack(column)?;
         for (id, value) in column.instances.iter().map(|&id| InstanceId(id)).zip(values) {
             if self.get(id).is_none() {
                 continue;
@@ -186,4 +195,18 @@ impl Tree {
         }
         Ok(())
     }
+}
+
+/// Takes the values out of a column, one for each of its instances.
+fn unpack(column: &mut pb::Column) -> Result<Vec<Value>, TreeError> {
+    let mut values = Vec::from_iter(column.numbers.iter().copied().map(Value::Number));
+    values.extend(column.vec3s.chunks_exact(3).map(|xyz| Value::Vec3(Vec3::from_slice(xyz))));
+    values.extend(column.quats.chunks_exact(4).map(|xyzw| Value::Quat(Quat::from_slice(xyzw))));
+    for wire in column.values.drain(..) {
+        values.push(codec::from_wire(wire).map_err(|_| TreeError::BadChanges("a bad value"))?);
+    }
+    if values.len() != column.instances.len() {
+        return Err(TreeError::BadChanges("a column has more or fewer values than instances"));
+    }
+    Ok(values)
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use glam::Vec3;
+
 use crate::value::{MAP_BYTES, MAP_ENTRY_BYTES, TEXT_COPIES};
 use crate::{Audience, Class, InstanceId, Value};
 
@@ -19,7 +21,7 @@ pub enum Slot {
 
 /// Where an instance hangs. Siblings are sorted by `order`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Position {
+pub struct Position {
     pub parent: InstanceId,
     pub order: u64,
 }
@@ -41,8 +43,10 @@ pub struct Node {
     pub(crate) attributes: BTreeMap<String, Value>,
     /// The limit set on this instance, which its ancestors' limits narrow further.
     pub(crate) visible_to: Audience,
-    /// The players who have this instance, as of the last delta.
-    pub(crate) shown_to: Audience,
+    /// On a server, whether any player has this instance, as of the last delta.
+    pub(crate) is_shown: bool,
+    /// In a mirror, whether it is being removed for being too far away.
+    pub(crate) is_out_of_range: bool,
 }
 
 impl Node {
@@ -60,7 +64,8 @@ impl Node {
             foreign: None,
             attributes: BTreeMap::new(),
             visible_to: if hidden { Audience::NOBODY } else { Audience::EVERYONE },
-            shown_to: Audience::NOBODY,
+            is_shown: false,
+            is_out_of_range: false,
         }
     }
 
@@ -79,6 +84,27 @@ impl Node {
 
     pub fn parent(&self) -> Option<InstanceId> {
         self.position.map(|position| position.parent)
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.position
+    }
+
+    /// The limit set on this instance itself.
+    pub fn visible_to(&self) -> &Audience {
+        &self.visible_to
+    }
+
+    pub fn is_out_of_range(&self) -> bool {
+        self.is_out_of_range
+    }
+
+    /// Where it is in space, if it is a part.
+    pub fn location(&self) -> Option<Vec3> {
+        match self.properties.first() {
+            Some(Value::Vec3(position)) if self.class.is_a(Class::Part) => Some(*position),
+            _ => None,
+        }
     }
 
     /// `None` if the class has no such property.

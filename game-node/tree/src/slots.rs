@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::codec::MAX_BYTES_TO_CLIENT;
+use crate::codec::{MAX_BYTES_TO_CLIENT, MOST_VALUES};
 use crate::node::NAME_COPIES;
 use crate::{Accepts, Access, Class, InstanceId, Kind, Property, Slot, Tree, TreeError, Value};
 
@@ -150,6 +150,11 @@ impl Property {
                 ("a number", "NaN")
             }
             ("maxHealth" | "timeout", Value::Number(..0.0)) => ("0 or more", "a negative number"),
+            ("maxValues", Value::Number(count))
+                if count.fract() != 0.0 || !(1.0..=MOST_VALUES as f64).contains(count) =>
+            {
+                ("a whole number from 1 to 65,536", "another")
+            }
             _ => return Ok(()),
         };
         Err(TreeError::WrongType { class, property: self.name, expected, got })

@@ -8,7 +8,6 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::journal::Journal;
 use crate::node::Position;
-use crate::pages::Pages;
 use crate::schema::Schema;
 use crate::{Audience, Class, InstanceId, Node, Slot, TreeError};
 
@@ -26,7 +25,6 @@ pub struct Tree {
     pub(crate) referrers: BTreeSet<(InstanceId, InstanceId, Slot)>,
     /// Only a server's tree keeps one.
     pub(crate) journal: Option<Journal>,
-    pub(crate) pages: Pages,
     pub(crate) schema: Schema,
     /// In a mirror, where the server has the instances that the client has moved.
     pub(crate) displaced: FxHashMap<InstanceId, Position>,
@@ -53,7 +51,7 @@ impl Tree {
             (InstanceId::RESOURCES, Class::Folder, "resources"),
         ];
         let nodes = roots.map(|(id, class, name)| {
-            (id, Node { shown_to: Audience::EVERYONE, ..Node::new(class, name.to_owned()) })
+            (id, Node { is_shown: true, ..Node::new(class, name.to_owned()) })
         });
         Self {
             size: nodes.iter().map(|(_, node)| node.size()).sum(),
@@ -62,7 +60,6 @@ impl Tree {
             names: BTreeMap::new(),
             referrers: BTreeSet::new(),
             journal,
-            pages: Pages::default(),
             schema: Schema::default(),
             displaced: FxHashMap::default(),
             counter,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use outrigger_node_core::{Input, Listing, Reservation, ServerCore, Timeout, Visit};
 use outrigger_proto::{self as pb, PlayerId, VisitId, VisitNumber, goodbye::Reason};
+use outrigger_replication::TickFrames;
 use outrigger_runtime::{Arrival, LeaveReason};
-use outrigger_tree::TickFrames;
 use prost::Message;
 
 use crate::cluster::Cluster;
@@ -87,6 +87,7 @@ impl Visits {
                     }
                 }
             }
+            visit.poll_room(now).inspect(|room| core.handle(Input::Room(number, *room), now));
             let is_over = visit.poll_timeout(now) == Some(Timeout::Over);
             let leaving = leaving.or(is_over.then_some(LeaveReason::Dropped));
             leaving.inspect(|why| core.handle(Input::Leave(number, *why), now)).is_none()

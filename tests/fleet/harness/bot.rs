@@ -123,7 +123,7 @@ impl Seen {
             self.servers.push(welcome.server_id.clone());
             self.game = Game::new(welcome, Instant::now());
         }
-        for heard in self.game.take_tick(*tick).unwrap() {
+        for heard in self.game.take_tick(*tick, std::time::Instant::now()).unwrap() {
             if let Heard::Net(name, args) = heard {
                 self.events.push((name, args));
             }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, VisitNumber};
+use outrigger_replication::TickFrames;
 use outrigger_runtime::{
     Arrival, CallError, FleetRequest, HttpRequest, LeaveReason, PublishRoom, Reply, Report,
     Snippet, SnippetOutcome, TopicChanges,
 };
 use outrigger_store_core as store;
-use outrigger_tree::TickFrames;
 use tonic::Status;
 
 use crate::calls::{CallKey, Run};
@@ -27,6 +27,8 @@ pub enum Input {
     Join(Arrival),
     Messages(VisitNumber, Stamped),
     Latency(VisitNumber, Duration),
+    /// How many bytes a player's link takes just now, or `None` once it keeps up again.
+    Room(VisitNumber, Option<usize>),
     Leave(VisitNumber, LeaveReason),
     Kick(VisitNumber, pb::Goodbye),
     Topic {

@@ -1,15 +1,17 @@
 //! One player's visit, across the links that carry it, as a state machine with no I/O.
 
 mod outflow;
+mod pace;
 
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, RESUME_TIME, goodbye::Reason};
-use outrigger_tree::TickFrames;
+use outrigger_replication::TickFrames;
 use prost::Message;
 
 use outflow::{Outflow, TooSlow};
+use pace::Pace;
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(3);
 /// A resumable client that says nothing for this long has lost its link.
@@ -55,9 +57,7 @@ pub struct Visit {
     /// How many frames with messages have been read, and their bytes since the last status.
     received: u64,
     unacknowledged_bytes: usize,
-    /// The last ping, and when it was sent unless it has been answered.
-    ping: u32,
-    pinged: Option<Instant>,
+    pace: Pace,
     /// The goodbye, and until when to try to deliver it.
     ending: Option<(pb::Goodbye, Instant)>,
 }
@@ -76,8 +76,7 @@ impl Visit {
             link: LinkState::new(now),
             received: 0,
             unacknowledged_bytes: 0,
-            ping: 0,
-            pinged: None,
+            pace: Pace::default(),
             ending: None,
         }
     }
@@ -90,6 +89,7 @@ impl Visit {
         let resumed = is_theirs && self.outflow.rewind(hello.received);
         if resumed {
             self.link = LinkState::new(now);
+            self.pace.start_link();
         }
         resumed
     }
@@ -105,14 +105,19 @@ impl Visit {
         self.link = LinkState::Down { since: now };
     }
 
-    /// Returns how many unreliable messages were dropped.
-    pub fn push(&mut self, frames: TickFrames) -> Result<usize, pb::Goodbye> {
+    /// Gives the room for `Input::Room`, if that has changed. Call it after reading all that has come.
+    pub fn poll_room(&mut self, now: Instant) -> Option<Option<usize>> {
+        self.pace.poll_room(now, self.outflow.unsent_bytes())
+    }
+
+    pub fn push(&mut self, frames: TickFrames) -> Result<(), pb::Goodbye> {
         if self.ending.is_some() {
-            return Ok(0);
+            return Ok(());
         }
+        self.pace.pushed();
         self.outflow.push(frames).map_err(|TooSlow| {
             self.outflow = Outflow::default();
-            pb::Goodbye::new(Reason::TooSlow, "the client did not keep up with the server")
+            pb::Goodbye::too_slow()
         })
     }
 
@@ -144,8 +149,7 @@ impl Visit {
                 *next_status = now;
             }
         }
-        let pinged = self.pinged.take_if(|_| frame.pong == self.ping);
-        let round_trip = pinged.map(|sent| now - sent);
+        let round_trip = self.pace.pong(now, frame.pong);
         Ok(Received {
             stamped: Stamped { run: frame.run, tick: frame.tick, messages: frame.messages },
             round_trip,
@@ -158,7 +162,9 @@ impl Visit {
         match self.link {
             LinkState::Down { .. } | LinkState::Up { said_goodbye: true, .. } => None,
             LinkState::Up { next_status, .. } if now >= next_status => self.status_frame(now),
-            LinkState::Up { .. } => self.outflow.next_frame().or_else(|| self.goodbye_frame()),
+            _ if self.pace.wants_ping(self.outflow.is_empty()) => self.status_frame(now),
+            _ => (self.outflow.next_frame().inspect(|it| self.pace.count(it.len())))
+                .or_else(|| self.goodbye_frame()),
         }
     }
 
@@ -169,9 +175,8 @@ impl Visit {
             if *is_new { self.resume_token.clone().unwrap_or_default() } else { String::new() };
         *is_new = false;
         self.unacknowledged_bytes = 0;
-        self.ping = self.ping.wrapping_add(1).max(1);
-        self.pinged = Some(now);
-        let status = pb::Status { ping: self.ping, received: self.received, resume_token };
+        let status =
+            pb::Status { ping: self.pace.ping(now), received: self.received, resume_token };
         Some(encode(pb::ServerFrame { status: Some(status), ..Default::default() }))
     }
 

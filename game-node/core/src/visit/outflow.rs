@@ -4,11 +4,9 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use outrigger_proto as pb;
-use outrigger_tree::TickFrames;
+use outrigger_replication::TickFrames;
 use prost::Message;
 
-/// With this much waiting, new unreliable messages are dropped.
-const CONGESTED_BYTES: usize = 256 << 10;
 /// With this much waiting, the player is disconnected.
 const BACKLOG_BYTES: usize = 8 << 20;
 /// A resumable client is sent no more than this ahead of what it has acknowledged.
@@ -40,20 +38,22 @@ impl Outflow {
         Self { kept: resumable.then(VecDeque::new), takes_pieces, ..Self::default() }
     }
 
-    /// Returns how many unreliable messages were dropped.
-    pub fn push(&mut self, mut frames: TickFrames) -> Result<usize, TooSlow> {
+    pub fn push(&mut self, frames: TickFrames) -> Result<(), TooSlow> {
         if self.waiting_bytes > BACKLOG_BYTES {
             return Err(TooSlow);
         }
-        let dropped =
-            if self.waiting_bytes > CONGESTED_BYTES { frames.drop_unreliable() } else { 0 };
         if self.current.is_none() {
             self.current = Some(frames);
-        } else if !frames.is_empty() {
+        } else {
             self.waiting_bytes += frames.size();
             self.waiting.push_back(frames);
         }
-        Ok(dropped)
+        Ok(())
+    }
+
+    /// About how many bytes the link has yet to take.
+    pub fn unsent_bytes(&self) -> usize {
+        self.waiting_bytes + self.current.as_ref().map_or(0, TickFrames::size) + self.rest.len()
     }
 
     pub fn next_frame(&mut self) -> Option<Bytes> {

@@ -1,14 +1,14 @@
-use outrigger_tree::Part;
+use outrigger_replication::{Part, Stamp};
 
 use super::*;
 
-fn frames(tick: u64, bytes: usize, reliable: bool) -> TickFrames {
+fn frames(tick: u64, bytes: usize) -> TickFrames {
     let message = pb::Message { kind: Some(pb::message::Kind::ScriptError("x".repeat(bytes))) };
-    let mut frames = TickFrames::new(tick);
-    frames.push(Part {
-        bytes: encode(pb::ServerFrame { messages: vec![message], ..Default::default() }),
-        reliable,
-    });
+    let mut frames = TickFrames::new(Stamp { tick, time_ms: 0 });
+    frames.push(Part::reliable(encode(pb::ServerFrame {
+        messages: vec![message],
+        ..Default::default()
+    })));
     frames
 }
 
@@ -34,7 +34,7 @@ fn from_client(frame: pb::ClientFrame) -> Bytes {
 fn a_resumed_session_goes_on_from_what_each_side_has_read() {
     let now = Instant::now();
     let mut visit = Visit::new(now, Some("token".into()), false);
-    (1..=3).for_each(|tick| _ = visit.push(frames(tick, 1, true)));
+    (1..=3).for_each(|tick| _ = visit.push(frames(tick, 1)));
     assert_eq!(drain(&mut visit, now)[0].status.as_ref().unwrap().resume_token, "token");
     let messages = vec![pb::Message::default()];
     visit
@@ -44,7 +44,7 @@ fn a_resumed_session_goes_on_from_what_each_side_has_read() {
         )
         .unwrap();
     visit.disconnected(now);
-    visit.push(frames(4, 1, true)).unwrap();
+    visit.push(frames(4, 1)).unwrap();
     visit.end(now, pb::Goodbye::default());
 
     for wrong in [hello("guess", 2), hello("token", 0), hello("token", 4)] {
@@ -73,12 +73,11 @@ fn only_a_resumable_session_outlives_its_connection_and_for_fifteen_seconds() {
 }
 
 #[test]
-fn a_client_that_stops_reading_loses_unreliable_messages_and_is_then_told_why() {
+fn a_client_that_stops_reading_is_given_no_room_and_is_told_why_if_more_comes() {
     let mut visit = Visit::new(Instant::now(), None, false);
-    assert_eq!(visit.push(frames(1, 30 << 20, true)), Ok(0), "a snapshot is outside the bound");
-    assert_eq!(visit.push(frames(2, 300 << 10, false)), Ok(0));
-    assert_eq!(visit.push(frames(3, 1, false)), Ok(1));
-    let pushed = (4..100).map(|tick| visit.push(frames(tick, 1 << 20, true)));
+    assert_eq!(visit.push(frames(1, 30 << 20)), Ok(()), "a snapshot is outside the bound");
+    assert_eq!([(); 2].map(|()| visit.poll_room(Instant::now())), [Some(Some(0)), None]);
+    let pushed = (4..100).map(|tick| visit.push(frames(tick, 1 << 20)));
     let (count, goodbye) =
         pushed.enumerate().find_map(|(count, it)| Some((count, it.err()?))).unwrap();
     assert_eq!((count, goodbye.reason()), (8, Reason::TooSlow));
@@ -88,7 +87,7 @@ fn a_client_that_stops_reading_loses_unreliable_messages_and_is_then_told_why() 
 fn a_resumable_client_is_sent_no_more_than_a_window_ahead() {
     let now = Instant::now();
     let mut visit = Visit::new(now, Some("token".into()), false);
-    (1..=6).for_each(|tick| _ = visit.push(frames(tick, 1 << 20, true)));
+    (1..=6).for_each(|tick| _ = visit.push(frames(tick, 1 << 20)));
     assert_eq!(ticks(&drain(&mut visit, now)), [1, 2, 3]);
     visit
         .handle_frame(now, from_client(pb::ClientFrame { received: 7, ..Default::default() }))
@@ -106,4 +105,54 @@ fn a_pong_gives_the_round_trip_once() {
         visit.handle_frame(now + trip, frame).unwrap().round_trip
     };
     assert_eq!([answer(pong + 1), answer(pong), answer(pong)], [None, Some(trip), None]);
+}
+
+/// Runs a server that has `wanted` bytes to send each 50 ms, over a link with endless buffers. Gives how
+/// many bytes got through in the last second, how long the last one was on its way, and the room.
+fn run_link(
+    visit: &mut Visit,
+    start: Instant,
+    seconds: u32,
+    wanted: usize,
+    bytes_a_second: f64,
+) -> (usize, Duration, Option<usize>) {
+    const ONE_WAY: Duration = Duration::from_millis(40);
+    let (mut room, mut free_at, mut pongs, mut arrivals) = (None, start, Vec::new(), Vec::new());
+    for tick in 0..20 * seconds {
+        let now = start + tick * Duration::from_millis(50);
+        for (_, pong) in pongs.extract_if(.., |(at, _)| *at <= now) {
+            visit
+                .handle_frame(now, from_client(pb::ClientFrame { pong, ..Default::default() }))
+                .unwrap();
+        }
+        room = visit.poll_room(now).unwrap_or(room);
+        if room != Some(0) {
+            visit.push(frames(1, wanted.min(room.unwrap_or(wanted)))).unwrap();
+        }
+        for frame in drain(visit, now) {
+            free_at = free_at.max(now)
+                + Duration::from_secs_f64(frame.encoded_len() as f64 / bytes_a_second);
+            arrivals.push((free_at + ONE_WAY, free_at + ONE_WAY - now, frame.encoded_len()));
+            pongs.extend(frame.status.map(|it| (free_at + 2 * ONE_WAY, it.ping)));
+        }
+    }
+    let end = start + Duration::from_secs(seconds.into());
+    let last = arrivals.iter().filter(|(at, ..)| (end - Duration::from_secs(1)..end).contains(at));
+    (last.map(|(.., bytes)| bytes).sum(), arrivals.last().unwrap().1, room)
+}
+
+#[test]
+fn a_slow_link_is_kept_full_but_not_backed_up_and_is_let_go_when_it_recovers() {
+    let start = Instant::now();
+    let mut visit = Visit::new(start, None, false);
+    let (bytes, delay, room) = run_link(&mut visit, start, 30, 5000, 30_000.0);
+    assert!(
+        bytes > 24_000 && delay < Duration::from_secs(1) && room.is_some(),
+        "{bytes} {delay:?} {room:?}"
+    );
+    let (bytes, delay, room) = run_link(&mut visit, start + Duration::from_secs(31), 10, 5000, 1e6);
+    assert!(
+        bytes >= 100_000 && delay < Duration::from_millis(50) && room.is_none(),
+        "{bytes} {delay:?} {room:?}"
+    );
 }

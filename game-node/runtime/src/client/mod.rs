@@ -74,14 +74,11 @@ impl Client {
             game: Arc::new(Game { files, aliases, limits, ..Game::default() }),
             drops: Default::default(),
         };
+        let machine = Machine { cpu_time: Duration::default, ..machine };
+        let features = Features::new(side, Tree::mirror(&welcome.classes), machine, clock)?;
+        features.space.start_following(&welcome);
         Ok(Self {
-            features: Features::new(
-                side,
-                Tree::mirror(&welcome.classes),
-                Machine { cpu_time: Duration::default, ..machine },
-                clock,
-            )?
-            .into(),
+            features: features.into(),
             limits,
             unstarted: Some(welcome),
             arrived: [first].into(),

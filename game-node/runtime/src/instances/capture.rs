@@ -19,11 +19,11 @@ pub struct Captured {
     pub encoded: Bytes,
 }
 
-pub fn arguments(args: &MultiValue, direction: Direction) -> Result<Captured> {
+pub fn arguments(args: &MultiValue, direction: Direction, max_values: usize) -> Result<Captured> {
     if args.len() > codec::MAX_ARGUMENTS {
         return refuse!("{}", CodecError::TooManyArguments);
     }
-    let mut capture = Capture::new(direction);
+    let mut capture = Capture { max_values, ..Capture::new(direction) };
     let values = args.iter().enumerate().map(|(index, arg)| {
         capture.value(arg).map_err(|refusal| refusal.at(&format!("argument {}", index + 1)))
     });
@@ -60,6 +60,7 @@ fn refusal<T>(why: impl ToString) -> Result<T, Refusal> {
 struct Capture {
     direction: Direction,
     values: usize,
+    max_values: usize,
     /// No more than the encoding will take.
     bytes: usize,
     /// The tables being copied, outermost first.
@@ -68,13 +69,13 @@ struct Capture {
 
 impl Capture {
     fn new(direction: Direction) -> Self {
-        Self { direction, values: 0, bytes: 0, open: Vec::new() }
+        Self { direction, values: 0, max_values: codec::MAX_VALUES, bytes: 0, open: Vec::new() }
     }
 
     fn value(&mut self, value: &mlua::Value) -> Result<Value, Refusal> {
         self.values += 1;
-        if self.values > codec::MAX_VALUES {
-            return refusal(CodecError::TooManyValues);
+        if self.values > self.max_values {
+            return refusal(CodecError::TooManyValues(self.max_values));
         }
         let captured = match value {
             mlua::Value::Nil => Some(Value::Nil),

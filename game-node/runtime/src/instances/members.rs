@@ -73,7 +73,7 @@ pub fn assign(instances: &Instances, id: InstanceId, name: &str, value: mlua::Va
     let is_frame = name == "cframe" && class.is_a(Class::Part);
     if !(name == "name" || is_frame || property.is_some_and(|it| it.access != Access::ReadOnly)) {
         let is_member = property.is_some()
-            || ["className", "destroyed"].contains(&name)
+            || ["className", "destroyed", "outOfRange"].contains(&name)
             || instances.methods.borrow().contains_key(name)
             || signal_named(instances, name).is_some();
         return match is_member {
@@ -96,6 +96,7 @@ fn stored(node: &Node, name: &str) -> Option<Value> {
     match (name, node.property("position"), node.property("rotation")) {
         ("name", ..) => Some(Value::Text(node.name().to_owned())),
         ("className", ..) => Some(Value::Text(node.class_name().to_owned())),
+        ("outOfRange", ..) => Some(Value::Bool(node.is_out_of_range())),
         ("parent", ..) => Some(node.parent().map_or(Value::Nil, Value::Instance)),
         ("cframe", Some(&Value::Vec3(position)), Some(&Value::Quat(rotation))) => {
             Some(Value::CFrame(CFrame { position, rotation }))

@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use mlua::{Lua, MultiValue, Table, UserDataRef};
-use outrigger_tree::codec::Direction;
-use outrigger_tree::{Class, InstanceId, Value};
+use outrigger_tree::{Class, InstanceId};
 
-use super::{Fresh, Instance, Instances, Live, capture, members, refusal};
+use super::{Instance, Instances, Live, members, refusal};
 use crate::Result;
 use crate::kernel::{Seconds, Text, refuse};
 
@@ -154,26 +153,16 @@ fn set_attribute(
     instances: &Instances,
     (this, Text(name), value): (Receiver, Text, mlua::Value),
 ) -> Result<()> {
-    let id = this.live()?;
-    let value = capture::one(&value, Direction::ToClient, &format!("attribute {name}"))?;
-    if value != Value::Nil {
-        instances.kernel.memory.make_room(name.len() + value.heap_size())?;
-    }
-    let changed = instances.tree_mut().set_attribute(id, &name, value).map_err(refusal)?;
-    if changed { instances.announce_attribute(id, &name) } else { Ok(()) }
+    instances.set_attribute(this.live()?, &name, &value)
 }
 
 fn get_attribute(
     instances: &Instances,
     (this, Text(name)): (Receiver, Text),
 ) -> Result<mlua::Value> {
-    let value = instances.read(&this.0.0, |node| node.attributes().get(&name).cloned())?;
-    Fresh::one(instances, &value.unwrap_or_default())
+    instances.attribute(&this.0.0, &name)
 }
 
 fn get_attributes(instances: &Instances, this: Receiver) -> Result<mlua::Value> {
-    Fresh::one(
-        instances,
-        &Value::Table(instances.read(&this.0.0, |node| node.attributes().clone())?),
-    )
+    instances.attributes(&this.0.0)
 }

@@ -6,6 +6,7 @@
 //! A feature gives a class its behaviour by implementing [`ClassRules`], and follows changes to the
 //! tree as a [`TreeWatcher`].
 
+mod attributes;
 pub mod capture;
 mod edit;
 mod fresh;

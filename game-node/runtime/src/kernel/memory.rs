@@ -1,6 +1,6 @@
 //! One limit for the VM and for what the engine holds for scripts outside it.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use mlua::state::{GcIncParams, GcMode};
@@ -14,7 +14,7 @@ pub struct Memory {
     limit: Cell<usize>,
     charged: Rc<Cell<usize>>,
     /// Measures something that changes too often to be charged for.
-    gauge: OnceCell<Box<dyn Fn() -> usize>>,
+    gauges: RefCell<Vec<Box<dyn Fn() -> usize>>>,
     is_thrifty: Cell<bool>,
     /// What the rest leaves for the VM.
     for_vm: Cell<usize>,
@@ -36,12 +36,12 @@ impl Drop for Charge {
 impl Memory {
     /// The limit holds from the first [`Memory::enforce`].
     pub fn new(lua: &Lua, limit: usize) -> Self {
-        let (charged, gauge, is_thrifty) = Default::default();
+        let (charged, gauges, is_thrifty) = Default::default();
         let memory = Self {
             lua: lua.weak(),
             limit: limit.into(),
             charged,
-            gauge,
+            gauges,
             is_thrifty,
             for_vm: limit.into(),
         };
@@ -49,9 +49,9 @@ impl Memory {
         memory
     }
 
-    /// Counts whatever `gauge` gives against the limit. There is room for one.
+    /// Counts whatever `gauge` gives against the limit.
     pub fn also_count(&self, gauge: impl Fn() -> usize + 'static) {
-        self.gauge.get_or_init(|| Box::new(gauge));
+        self.gauges.borrow_mut().push(Box::new(gauge));
     }
 
     /// Fails unless `bytes` more can stay for good. That leaves an eighth of the limit free, so that
@@ -166,6 +166,6 @@ impl Memory {
     }
 
     fn outside(&self) -> usize {
-        self.charged.get() + self.gauge.get().map_or(0, |gauge| gauge())
+        self.charged.get() + self.gauges.borrow().iter().map(|gauge| gauge()).sum::<usize>()
     }
 }

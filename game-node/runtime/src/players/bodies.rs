@@ -64,7 +64,11 @@ impl Bodies {
 
     /// Fires `spawned` for the player's body, unless it has fired for that one.
     pub fn announce_spawn(&self, player: InstanceId) -> Result<()> {
-        let Some(body) = self.of(player) else { return Ok(()) };
+        let Some(body) = self.of(player) else {
+            // A body that comes back into a client's view has its old id, but is a new instance.
+            self.announced.borrow_mut().remove(&player);
+            return Ok(());
+        };
         if self.announced.borrow_mut().insert(player, body) == Some(body) {
             return Ok(());
         }

@@ -63,6 +63,10 @@ impl Health {
         let health = health.min(self.number(humanoid, "maxHealth")).max(0.0);
         let dies = health == 0.0 && self.number(humanoid, "health") > 0.0;
         let (body, player) = (self.body_of(humanoid), self.player_of(humanoid));
+        if dies {
+            // It is destroyed in this tick, yet its players should see it die.
+            self.instances.tree_mut().keep_last_value(humanoid, "health", Value::Number(0.0));
+        }
         let stored = self.instances.set(humanoid, "health", Value::Number(health));
         if !dies {
             return stored;

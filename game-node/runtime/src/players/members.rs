@@ -61,14 +61,28 @@ pub fn add_players_members(players: &Rc<Players>, registry: &mut UserDataRegistr
 }
 
 pub fn add_player_members(players: &Rc<Players>, registry: &mut UserDataRegistry<Player>) {
-    let [namer, spawner] = [(); 2].map(|()| players.clone());
+    let [namer, spawner, writer] = [(); 3].map(|()| players.clone());
     registry.add_meta_method(MetaMethod::ToString, move |_, this, ()| name(&namer, this));
     // A handler that this sets off may destroy the player, so it must not stay borrowed.
     registry.add_function("spawn", move |_, (this, position): (AnyUserData, Option<Vector>)| {
         spawner.side.server_only("player:spawn")?;
         spawner.bodies.respawn(present(&spawner, &this)?, position.map(values::of_native))
     });
+    registry.add_function(
+        "setAttribute",
+        move |_, (this, Text(name), value): (AnyUserData, Text, Value)| {
+            let id = this.borrow::<Player>()?.0.live()?;
+            writer.instances.set_attribute(id, &name, &value)
+        },
+    );
     let mut members = Members::new(players, registry);
+    members.method("getAttribute", |players, this, Text(name)| {
+        players.instances.attribute(&this.0, &name)
+    });
+    members.method("getAttributes", |players, this, ()| players.instances.attributes(&this.0));
+    members.getter("attributeChanged", |players, this| {
+        Ok(players.instances.attribute_changed(&this.0))
+    });
     members.getter("id", |players, this| property(players, this, "id"));
     members.getter("name", name);
     members.getter("character", |players, this| {

@@ -55,6 +55,8 @@ pub struct PlayerState {
     pub claims_json: String,
     pub join_json: String,
     pub transfer_json: String,
+    /// A position or a part, if a script has set `player.focus`.
+    pub focus: Value,
     pub latency: Duration,
     /// When that was last measured.
     pub ponged: Option<Duration>,
@@ -145,6 +147,7 @@ impl Roster {
             claims_json: identity.claims_json,
             join_json: identity.join_json,
             transfer_json: data_json,
+            focus: Value::Nil,
             latency: Duration::ZERO,
             ponged: None,
             id,

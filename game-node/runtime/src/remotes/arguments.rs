@@ -28,8 +28,13 @@ impl Arguments {
     }
 
     /// Captures arguments for the other side.
-    pub fn capture(&self, args: &MultiValue) -> Result<Captured> {
-        capture::arguments(args, self.outwards)
+    pub fn capture(&self, args: &MultiValue, max_values: usize) -> Result<Captured> {
+        capture::arguments(args, self.outwards, max_values)
+    }
+
+    /// How many values a message on this remote may have.
+    pub(super) fn max_values(&self, remote: InstanceId) -> usize {
+        codec::max_values(self.instances.tree().get(remote))
     }
 
     /// The class of `id`, if it is a remote that the sender may use.
@@ -40,9 +45,18 @@ impl Arguments {
     }
 
     /// Decodes arguments. A reference to what is gone, or hidden from the sender, becomes `nil`.
-    pub fn decode(&self, from: Option<InstanceId>, args: Bytes) -> Result<Vec<Value>, String> {
-        let direction = if from.is_some() { Direction::ToServer } else { Direction::ToClient };
-        let mut values = codec::decode(args, direction).map_err(|error| error.to_string())?;
+    pub fn decode(
+        &self,
+        from: Option<InstanceId>,
+        args: Bytes,
+        max_values: usize,
+    ) -> Result<Vec<Value>, String> {
+        let decoded = match from {
+            Some(_) => codec::decode_within(args, Direction::ToServer, max_values),
+            // The server has held it to the limit as that was then.
+            None => codec::decode(args, Direction::ToClient),
+        };
+        let mut values = decoded.map_err(|error| error.to_string())?;
         let tree = self.instances.tree();
         let resolves = |reference: &Value| {
             let Some(id) = reference.as_id() else { return false };
@@ -66,7 +80,7 @@ impl Arguments {
     ) -> Result<Vec<Value>, String> {
         let accepted = match self.usable(from, remote) {
             Some(class) if is_call == (class == Class::RemoteFunction) => self
-                .decode(from, args)
+                .decode(from, args, self.max_values(remote))
                 .and_then(|values| self.check_accepts(remote, &values).map(|()| values)),
             _ => Err(REMOTE_DESTROYED.to_owned()),
         };

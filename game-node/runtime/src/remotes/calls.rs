@@ -94,10 +94,13 @@ impl Calls {
         };
         let results = match answer.outcome.unwrap_or(Said::Results(Default::default())) {
             Said::Error(message) => Err(message),
-            Said::Results(results) => self.arguments.decode(from, results).map_err(|why| {
-                self.registry.count_drop(Some(remote), DropReason::Refused);
-                format!("the answer was refused: {why}")
-            }),
+            Said::Results(results) => self
+                .arguments
+                .decode(from, results, self.arguments.max_values(remote))
+                .map_err(|why| {
+                    self.registry.count_drop(Some(remote), DropReason::Refused);
+                    format!("the answer was refused: {why}")
+                }),
         };
         self.outside.answer(id, results.map(Reply::Values).map_err(CallError::Raised));
     }
@@ -160,8 +163,10 @@ impl Calls {
             Some(_) => self.arguments.with_sender(from, &values),
             None => Fresh::all(&self.instances, &values),
         };
-        let (args, id) = (args.map_err(text)?, call.id);
-        let then = weakly(&self.me, move |this, outcome| this.conclude(from, id, outcome));
+        let (args, id, max_values) =
+            (args.map_err(text)?, call.id, self.arguments.max_values(remote));
+        let then =
+            weakly(&self.me, move |this, outcome| this.conclude(from, id, outcome, max_values));
         *self.in_flight.borrow_mut().entry(from).or_default() += 1;
         let started =
             self.kernel.threads.supervise_call(Context::handler(owner), handler, args, then);
@@ -175,10 +180,10 @@ impl Calls {
         }
     }
 
-    fn conclude(&self, to: Option<InstanceId>, call: u64, outcome: Outcome) {
+    fn conclude(&self, to: Option<InstanceId>, call: u64, outcome: Outcome, max_values: usize) {
         self.count_off(to);
         let why = match outcome {
-            Outcome::Returned(results) => match self.send_results(to, call, &results) {
+            Outcome::Returned(results) => match self.send_results(to, call, &results, max_values) {
                 Ok(()) => return,
                 Err(error) => format!("the answer cannot cross: {}", kernel::message(&error)),
             },
@@ -191,8 +196,14 @@ impl Calls {
         self.refuse(to, call, &why);
     }
 
-    fn send_results(&self, to: Option<InstanceId>, call: u64, results: &MultiValue) -> Result<()> {
-        let Captured { values, encoded } = self.arguments.capture(results)?;
+    fn send_results(
+        &self,
+        to: Option<InstanceId>,
+        call: u64,
+        results: &MultiValue,
+        max_values: usize,
+    ) -> Result<()> {
+        let Captured { values, encoded } = self.arguments.capture(results, max_values)?;
         let answer = Kind::Answer(pb::Answer { call, outcome: Some(Said::Results(encoded)) });
         self.outbox.send(To::peer(to), answer, values)
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use mlua::{AnyUserData, Function, IntoLua, MultiValue, UserDataRef, Value};
 use outrigger_proto::{self as pb, message::Kind};
+use outrigger_tree::codec::MOST_VALUES;
 use outrigger_tree::{Class, InstanceId};
 
 use super::Remotes;
@@ -15,8 +16,9 @@ use crate::instances::capture::Captured;
 use crate::instances::{ClassRules, Handle, Live};
 use crate::kernel::{self, Signal, SignalKind, refuse};
 use crate::report::DropReason;
+use crate::space::{Point, Radius};
 
-pub type Verbs = OnceCell<[(&'static str, Function); 5]>;
+pub type Verbs = OnceCell<[(&'static str, Function); 6]>;
 
 /// A destroyed remote's `dropped`.
 struct LastCount(Rc<Cell<u64>>);
@@ -27,6 +29,7 @@ pub fn define(remotes: &Rc<Remotes>) -> Result<()> {
         ("fireServer", kernel.function(remotes, fire_server)?),
         ("fireClient", kernel.function(remotes, fire_client)?),
         ("fireAllClients", kernel.function(remotes, fire_all_clients)?),
+        ("fireNear", kernel.function(remotes, fire_near)?),
         ("invokeServer", kernel.waiting(remotes, invoke_server)?),
         ("invokeClient", kernel.waiting(remotes, invoke_client)?),
     ];
@@ -84,6 +87,24 @@ impl ClassRules for Remotes {
         Ok(true)
     }
 
+    fn write(
+        &self,
+        _: InstanceId,
+        _: Class,
+        property: &str,
+        value: &outrigger_tree::Value,
+    ) -> Result<bool> {
+        let count = value.as_number();
+        if property == "maxValues"
+            && (count.fract() != 0.0 || !(1.0..=MOST_VALUES as f64).contains(&count))
+        {
+            return refuse!(
+                "maxValues must be a whole number from 1 to {MOST_VALUES}, got {count}"
+            );
+        }
+        Ok(false)
+    }
+
     fn keepsake(&self, id: InstanceId, _: Class) -> Result<Value> {
         self.kernel
             .lua()
@@ -117,6 +138,16 @@ fn fire_client(
 fn fire_all_clients(remotes: &Remotes, (Live(remote), args): (Live, MultiValue)) -> Result<()> {
     remotes.side.server_only("fireAllClients")?;
     fire(remotes, remote, Some(To::Everyone), &args)
+}
+
+fn fire_near(
+    remotes: &Remotes,
+    (Live(remote), centre, radius, args): (Live, Point, Radius, MultiValue),
+) -> Result<()> {
+    remotes.side.server_only("fireNear")?;
+    let mut players = remotes.space.players_near(centre, radius);
+    players.retain(|player| remotes.instances.tree().can_see(*player, remote));
+    fire(remotes, remote, Some(To::Players(players)), &args)
 }
 
 fn invoke_server(
@@ -162,7 +193,7 @@ fn checked(
     if remote.is_local() && !remotes.side.is_server() {
         return refuse!("this remote was made locally, so the server has never heard of it");
     }
-    let arguments = remotes.arguments.capture(args)?;
+    let arguments = remotes.arguments.capture(args, remotes.arguments.max_values(remote))?;
     remotes.arguments.check_accepts(remote, &arguments.values).map_err(mlua::Error::runtime)?;
     Ok(arguments)
 }

@@ -4,7 +4,8 @@ use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
 use outrigger_proto::message::Kind;
-use outrigger_tree::{Audience, InstanceId, Part, Value};
+use outrigger_replication::Part;
+use outrigger_tree::{Audience, InstanceId, Value};
 
 use super::message::remote_of;
 use crate::Result;

@@ -103,8 +103,7 @@ impl Entrance {
             || self.start_up == StartUp::Done && !features.scripts.resources.is_any_restarting();
         if self.joining.is_empty() || !is_ready() || is_backed_up(features) {
             self.held_for = 0;
-        } else if self.held_for < MAX_HELD_TICKS
-            && !features.instances.tree_mut().is_snapshot_cheap()
+        } else if self.held_for < MAX_HELD_TICKS && !features.space.replicator().is_snapshot_cheap()
         {
             self.held_for += 1;
         } else {
@@ -116,7 +115,7 @@ impl Entrance {
     /// Call it after the tick's changes have been taken.
     pub fn prepare(&self, features: &Features) {
         if self.held_for > 0 {
-            features.instances.tree_mut().prepare_snapshot();
+            features.space.replicator_mut().prepare_snapshot(&features.instances.tree());
         }
     }
 
@@ -135,6 +134,6 @@ impl Entrance {
 /// another copy.
 pub fn is_backed_up(features: &Features) -> bool {
     let (outdated, limit) =
-        (features.instances.tree_mut().outdated_snapshot_bytes(), features.kernel.memory.limit());
+        (features.space.replicator().outdated_snapshot_bytes(), features.kernel.memory.limit());
     outdated > limit / 16 && features.kernel.memory.used() + outdated > limit
 }

@@ -15,8 +15,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, ServerId, VisitNumber};
+use outrigger_replication::{Replicator, TickFrames};
 use outrigger_store_core as store;
-use outrigger_tree::{InstanceId, TickFrames, Tree};
+use outrigger_tree::{InstanceId, Tree};
 
 use crate::features::Features;
 use crate::game::{Game, Place};
@@ -141,6 +142,7 @@ impl Server {
         };
         let delivery = Delivery::new(&side, &place, run);
         let features = Features::new(side, Tree::server(), machine, clock)?;
+        *features.space.replicator_mut() = Replicator::new(place.replication);
         Ok(Self {
             delivery,
             on_topics: Unheard::new(&features.kernel),
@@ -288,6 +290,11 @@ impl Server {
                 .roster
                 .with(it, |state| (state.latency, state.ponged) = (round_trip, now))
         });
+    }
+
+    /// Says how many bytes a player's link takes just now, or with `None` that it keeps up.
+    pub fn set_room(&mut self, visit: VisitNumber, room: Option<usize>) {
+        self.player(visit).inspect(|it| self.features.space.replicator_mut().set_room(*it, room));
     }
 
     /// Takes messages that a client has stamped with its tick.

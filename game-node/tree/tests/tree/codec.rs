@@ -67,7 +67,9 @@ fn eight_levels_cross() {
 fn a_list_counts_towards_the_256_values_with_its_items() {
     let list = |items| [Value::List(vec![Value::Bool(true); items])];
     assert_eq!(cross(&list(255), ToServer), Ok(()));
-    assert_eq!(cross(&list(256), ToServer), Err(CodecError::TooManyValues));
+    let within =
+        |most| outrigger_tree::codec::decode_within(encode(&list(256)), ToServer, most).map(drop);
+    assert_eq!([within(256), within(257)], [Err(CodecError::TooManyValues(256)), Ok(())]);
 }
 
 #[test]

@@ -1,4 +1,3 @@
 //! The tree, its replication and its codec, through the crate's public interface.
 
 mod codec;
-mod replication;

@@ -173,6 +173,7 @@ impl LiveServer {
                 effects.outputs.push_back(Output::Report(Report { dropped, ..Report::default() }));
             }
             Input::Latency(visit, round_trip) => self.runtime.set_latency(visit, round_trip),
+            Input::Room(visit, room) => self.runtime.set_room(visit, room),
             Input::Leave(visit, why) => {
                 self.players
                     .entry(visit)

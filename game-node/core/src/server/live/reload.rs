@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use outrigger_proto::{self as pb, VisitNumber, message::Kind};
+use outrigger_replication::{Part, Stamp, TickFrames};
 use outrigger_runtime::{
     Clock, Fault, LeaveReason, Machine, Report, Server, ServerConfig, StartUp,
 };
-use outrigger_tree::{Part, TickFrames};
 use prost::Message;
 
 use super::{Effects, LiveServer, Reload};
@@ -48,12 +48,12 @@ impl LiveServer {
             messages: vec![pb::Message { kind: Some(error) }],
             ..Default::default()
         };
-        let part = Part { bytes: frame.encode_to_vec().into(), reliable: true };
+        let part = Part::reliable(frame.encode_to_vec());
         let is_waiting = |visit: &VisitNumber| frames.iter().all(|(it, _)| it != visit);
         let waiting =
             self.players.iter().filter(|(visit, player)| player.has_played && is_waiting(visit));
         Some(Output::Frames(Vec::from_iter(waiting.map(|(visit, _)| {
-            let mut frames = TickFrames::new(1);
+            let mut frames = TickFrames::new(Stamp { tick: 1, time_ms: 0 });
             frames.push(part.clone());
             (*visit, frames)
         }))))

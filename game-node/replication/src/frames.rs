@@ -19,7 +19,18 @@ pub struct Part {
     pub reliable: bool,
 }
 
+/// When an update left: the server's tick, and its Unix time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp {
+    pub tick: u64,
+    pub time_ms: u64,
+}
+
 impl Part {
+    pub fn reliable(bytes: impl Into<Bytes>) -> Self {
+        Self { bytes: bytes.into(), reliable: true }
+    }
+
     fn stands_alone(&self) -> bool {
         self.bytes.len() > FRAME_BYTES
             || (self.bytes.len() > JOINED_BYTES && !self.bytes.is_unique())
@@ -30,7 +41,7 @@ impl Part {
 #[derive(Debug, Default)]
 pub struct TickFrames {
     /// `None` until it is complete, and once the last frame is out.
-    tick: Option<u64>,
+    stamp: Option<Stamp>,
     parts: VecDeque<Part>,
     bytes: usize,
     /// Whether its one part is the whole frame, tick and all.
@@ -38,8 +49,8 @@ pub struct TickFrames {
 }
 
 impl TickFrames {
-    pub fn new(tick: u64) -> Self {
-        Self { tick: Some(tick), parts: VecDeque::new(), bytes: 0, is_whole: false }
+    pub fn new(stamp: Stamp) -> Self {
+        Self { stamp: Some(stamp), parts: VecDeque::new(), bytes: 0, is_whole: false }
     }
 
     pub fn push(&mut self, part: Part) {
@@ -49,22 +60,22 @@ impl TickFrames {
 
     /// Ends these players' updates. One frame then serves each run of them who have the same parts, as
     /// in most ticks.
-    pub fn complete<P>(players: &mut [P], tick: u64, frames: impl Fn(&mut P) -> &mut Self) {
-        let is_same = |a: &Part, b: &Part| a.reliable && std::ptr::eq::<[u8]>(&*a.bytes, &*b.bytes);
+    pub fn complete<P>(players: &mut [P], stamp: Stamp, frames: impl Fn(&mut P) -> &mut Self) {
+        let is_same = |a: &Part, b: &Part| std::ptr::eq::<[u8]>(&*a.bytes, &*b.bytes);
         let are_same = |a: &&mut Self, b: &&mut Self| {
             a.bytes <= FRAME_BYTES
                 && a.parts.len() == b.parts.len()
                 && a.parts.iter().zip(&b.parts).all(|(a, b)| is_same(a, b))
         };
         let mut all = Vec::from_iter(players.iter_mut().map(frames).filter(|it| !it.is_empty()));
-        all.iter_mut().for_each(|frames| frames.tick = Some(tick));
+        all.iter_mut().for_each(|frames| frames.stamp = Some(stamp));
         for run in all.chunk_by_mut(are_same).filter(|run| run.len() > 1) {
             let (count, size) = (run[0].parts.len(), run[0].bytes);
             let frame = run[0].join(count, size);
             for frames in run {
                 frames.parts.clear();
                 frames.parts.push_back(Part { bytes: frame.clone(), reliable: true });
-                (frames.tick, frames.bytes, frames.is_whole) = (Some(tick), frame.len(), true);
+                (frames.stamp, frames.bytes, frames.is_whole) = (Some(stamp), frame.len(), true);
             }
         }
     }
@@ -75,20 +86,12 @@ impl TickFrames {
 
     /// Whether its last frame has been taken.
     pub fn is_finished(&self) -> bool {
-        self.tick.is_none()
+        self.stamp.is_none()
     }
 
     /// About how much memory the frames that have not been taken hold on to.
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.bytes + self.parts.len() * size_of::<Part>()
-    }
-
-    /// Drops the unreliable messages, and returns how many there were.
-    pub fn drop_unreliable(&mut self) -> usize {
-        let before = self.parts.len();
-        self.parts.retain(|part| part.reliable);
-        self.bytes = self.parts.iter().map(|part| part.bytes.len()).sum();
-        before - self.parts.len()
     }
 }
 
@@ -96,9 +99,9 @@ impl Iterator for TickFrames {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
-        self.tick?;
+        self.stamp?;
         if self.is_whole {
-            (self.tick, self.bytes) = (None, 0);
+            (self.stamp, self.bytes) = (None, 0);
             return self.parts.pop_front().map(|part| part.bytes);
         }
         if let Some(large) = self.parts.pop_front_if(|part| part.stands_alone()) {
@@ -119,15 +122,15 @@ impl Iterator for TickFrames {
 impl TickFrames {
     /// Makes a frame of the first `count` parts, which have `size` bytes.
     fn join(&mut self, count: usize, size: usize) -> Bytes {
-        /// Room for the tick.
-        const TRAILER_BYTES: usize = 11;
+        /// Room for the stamp.
+        const TRAILER_BYTES: usize = 20;
         let mut frame = BytesMut::with_capacity(size + TRAILER_BYTES);
         self.bytes -= size;
         for part in self.parts.drain(..count) {
             frame.extend_from_slice(&part.bytes);
         }
-        if let Some(tick) = self.tick.take_if(|_| self.parts.is_empty()) {
-            pb::ServerFrame { tick, ..Default::default() }.encode_raw(&mut frame);
+        if let Some(Stamp { tick, time_ms }) = self.stamp.take_if(|_| self.parts.is_empty()) {
+            pb::ServerFrame { tick, time_ms, ..Default::default() }.encode_raw(&mut frame);
         }
         frame.freeze()
     }

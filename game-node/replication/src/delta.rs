@@ -1,0 +1,211 @@
+//! Turns a tree's changes into what each player is sent.
+//!
+//! A delta compares who had each instance with who may have it now. Players who gained it get all of it,
+//! those who lost it get its removal, and the rest get what was written.
+
+use indexmap::IndexMap;
+use outrigger_tree::{Audience, Changes, InstanceId, Node, Slot, Tree, Value};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::packer::{Heading, Move, Packer, Parcel};
+use crate::pages::Pages;
+use crate::poses::{Grid, Turn};
+use crate::shown::{Placement, Showing, Shown};
+use crate::source::{self, Source};
+
+#[derive(Default)]
+pub struct Delta {
+    /// Those who are behind get only structure from these.
+    pub parcels: Vec<Parcel>,
+    /// The rest of their share: the instances that they lose, and the values that they are owed.
+    pub lost: Vec<(InstanceId, InstanceId)>,
+    pub owed: Vec<(InstanceId, InstanceId, Heading<'static>, Value)>,
+}
+
+pub struct Round<'a> {
+    pub tree: &'a Tree,
+    pub shown: &'a mut Shown,
+    pub pages: &'a mut Pages,
+    pub grid: Option<Grid>,
+    /// The viewers who have a backlog.
+    pub behind: Audience,
+}
+
+struct Writer<'a> {
+    packer: Packer<'a>,
+    behind: Audience,
+    delta: Delta,
+}
+
+impl Round<'_> {
+    /// `placements` are what `Shown::update` has made of the changes.
+    pub fn run(self, changes: &Changes, placements: &[Placement]) -> Delta {
+        let Self { tree, shown, pages, grid, behind } = self;
+        let removed =
+            Vec::from_iter(changes.removed.iter().filter_map(|id| Some((*id, shown.remove(*id)?))));
+        let rewrites = rewrites(tree, shown, placements, &removed);
+
+        // Pages go first, so that they and the delta are not both in memory.
+        let placed = placements.iter().filter(|it| it.is_paged).map(|it| it.id);
+        let gone = removed.iter().filter(|(_, it)| !it.is_streamed).map(|(id, _)| *id);
+        let written = changes.written.iter().chain(rewrites.keys()).map(|(id, _)| *id);
+        let written = written.filter(|id| shown.get(*id).is_some_and(|it| !it.is_streamed));
+        pages.outdate(shown, placed.chain(gone).chain(written));
+
+        let mut writer = Writer { packer: Packer::new(grid), behind, delta: Delta::default() };
+        let (source, mut gained, mut posed) =
+            (Source { shown, grid }, FxHashMap::default(), Vec::new());
+        for placement in placements {
+            let Some(node) = tree.get(placement.id) else { continue };
+            let has_moved = changes.moved.get(&placement.id) == Some(&true);
+            let newcomers = writer.place(source, placement, node, has_moved);
+            gained.extend((!newcomers.is_nobody()).then_some((placement.id, newcomers)));
+        }
+        writer.remove(&removed, changes);
+
+        let keepers = |id: InstanceId, showing: &Showing| match gained.get(&id) {
+            Some(newcomers) => showing.audience.without(newcomers),
+            None => showing.audience.clone(),
+        };
+        let rewritten = rewrites.iter().filter(|(slot, _)| !changes.written.contains(*slot));
+        let written = changes.written.iter().map(|slot| (slot, &EVERYONE));
+        for ((id, slot), concerned) in written.chain(rewritten) {
+            let Some((node, showing)) = tree.get(*id).zip(shown.get(*id)) else { continue };
+            match source::read(node, slot) {
+                Some((Heading::Property("position" | "rotation"), _)) if grid.is_some() => {
+                    posed.push(*id)
+                }
+                Some((heading, value)) => {
+                    let to = keepers(*id, showing).and(concerned);
+                    source.for_each_view(&to, &value, |to, view| {
+                        writer.write(to, *id, &heading, view)
+                    });
+                }
+                None => {}
+            }
+        }
+
+        if let Some(grid) = grid {
+            posed.extend(gained.keys());
+            posed.sort_unstable();
+            posed.dedup();
+            for id in posed {
+                if let Some((node, showing)) = tree.get(id).zip(shown.get_mut(id)) {
+                    writer.pose(&keepers(id, showing), id, next_move(grid, node, showing));
+                }
+            }
+        }
+        Delta { parcels: writer.packer.finish(), ..writer.delta }
+    }
+}
+
+static EVERYONE: Audience = Audience::EVERYONE;
+
+impl<'a> Writer<'a> {
+    /// Gives those who have gained the instance.
+    fn place(
+        &mut self,
+        source: Source,
+        placement: &Placement,
+        node: &'a Node,
+        has_moved: bool,
+    ) -> Audience {
+        let Placement { id, was_shown_to, permitted, .. } = placement;
+        let audience = source.shown.to(*id);
+        if let Some(position) = node.position().filter(|_| has_moved) {
+            self.packer.moved(&was_shown_to.and(audience), *id, position);
+        }
+        if was_shown_to == audience {
+            return Audience::NOBODY;
+        }
+        let (losers, newcomers) = (was_shown_to.without(audience), audience.without(was_shown_to));
+        self.packer.out_of_range(&losers.and(permitted), *id);
+        self.packer.removed(&losers.without(permitted), *id);
+        self.lose(&losers, *id);
+        if !newcomers.is_nobody() {
+            source.pack(&mut self.packer, &newcomers, *id, node);
+        }
+        newcomers
+    }
+
+    fn remove(&mut self, removed: &[(InstanceId, Showing)], changes: &Changes) {
+        let last_values =
+            FxHashMap::from_iter(changes.last_values.iter().map(|(id, name, it)| (id, (name, it))));
+        for (id, Showing { audience, .. }) in removed {
+            if let Some((name, value)) = last_values.get(id) {
+                self.packer.value(audience, *id, &Heading::Property(name), value);
+            }
+            self.packer.removed(audience, *id);
+            self.lose(audience, *id);
+        }
+    }
+
+    fn lose(&mut self, losers: &Audience, id: InstanceId) {
+        let lost = Vec::from_iter(self.behind_among(losers).map(|viewer| (viewer, id)));
+        self.delta.lost.extend(lost);
+    }
+
+    fn write(&mut self, to: &Audience, id: InstanceId, heading: &Heading<'a>, value: &Value) {
+        self.packer.value(&to.without(&self.behind), id, heading, value);
+        self.owe(to, id, heading, || value.clone());
+    }
+
+    fn pose(&mut self, to: &Audience, id: InstanceId, pose: Move) {
+        self.packer.pose(&to.without(&self.behind), id, pose);
+        pose.position
+            .inspect(|it| self.owe(to, id, &Heading::Property("position"), || Value::Vec3(*it)));
+        pose.rotation
+            .inspect(|it| self.owe(to, id, &Heading::Property("rotation"), || Value::Quat(*it)));
+    }
+
+    fn owe(&mut self, to: &Audience, id: InstanceId, heading: &Heading, value: impl Fn() -> Value) {
+        for viewer in Vec::from_iter(self.behind_among(to)) {
+            self.delta.owed.push((viewer, id, heading.clone().into_owned(), value()));
+        }
+    }
+
+    fn behind_among(&self, audience: &Audience) -> impl Iterator<Item = InstanceId> {
+        self.behind
+            .members()
+            .unwrap_or_default()
+            .iter()
+            .copied()
+            .filter(|it| audience.contains(*it))
+    }
+}
+
+/// The slots that refer to what somebody has gained or lost, each with those for whom it now reads otherwise.
+fn rewrites(
+    tree: &Tree,
+    shown: &Shown,
+    placements: &[Placement],
+    removed: &[(InstanceId, Showing)],
+) -> IndexMap<(InstanceId, Slot), Audience, FxBuildHasher> {
+    let mut rewrites = IndexMap::<_, Audience, _>::default();
+    let placed = placements.iter().map(|it| (it.id, &it.was_shown_to));
+    for (id, was) in placed.chain(removed.iter().map(|(id, it)| (*id, &it.audience))) {
+        let now = shown.to(id);
+        for slot in tree.slots_referring_to(id).take_while(|_| was != now) {
+            let concerned = rewrites.entry(slot).or_default();
+            *concerned = concerned.or(&was.without(now)).or(&now.without(was));
+        }
+    }
+    rewrites
+}
+
+/// What has changed of a part's pose on the grid. `showing` is brought up to that.
+fn next_move(grid: Grid, node: &Node, showing: &mut Showing) -> Move {
+    let (Some(position), Some(&Value::Quat(rotation))) =
+        (node.location(), node.property("rotation"))
+    else {
+        return Move::default();
+    };
+    let from = std::mem::replace(&mut showing.position, grid.snap(position));
+    let has_turned = rotation != showing.rotation
+        && Turn::snap(std::mem::replace(&mut showing.rotation, rotation)) != Turn::snap(rotation);
+    Move {
+        position: (from != showing.position).then_some(position),
+        from: Some(from),
+        rotation: has_turned.then_some(rotation),
+    }
+}

@@ -1,0 +1,81 @@
+//! Random things that happen on a server.
+
+use glam::{Quat, Vec3};
+use outrigger_replication::Settings;
+use proptest::option::{of, weighted};
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+pub const RADIUS: f32 = 10.0;
+
+#[derive(Clone, Debug)]
+pub enum Edit {
+    Add(Index, Index),
+    Move(Index, Option<Index>),
+    Destroy(Index),
+    Clone(Index, Index),
+    Rename(Index),
+    Write(Index, Index),
+    Attribute(Index, u8, Option<(Index, Index)>),
+    Limit(Index, Option<u8>),
+    /// These pick among the parts, and the next among the parts and the models.
+    Put(Index, Vec3),
+    Nudge(Index, Vec3),
+    Turn(Index, Quat),
+    AlwaysSend(Index, bool),
+    /// Raises an attribute that never falls.
+    Count(Index),
+    /// These pick a player.
+    Look(Index, Option<Vec3>, Option<Index>),
+    Throttle(Index, Option<usize>),
+    Tell(Index),
+    Join,
+    Tick,
+}
+
+pub fn settings() -> impl Strategy<Value = Settings> {
+    (weighted(0.6, Just(RADIUS)), weighted(0.6, Just(0.01))).prop_map(
+        |(stream_radius, position_precision)| Settings { stream_radius, position_precision },
+    )
+}
+
+fn vector(most: f32) -> impl Strategy<Value = Vec3> {
+    (-most..most, weighted(0.3, -most..most), -most..most)
+        .prop_map(|(x, y, z)| Vec3::new(x, y.unwrap_or(0.0), z))
+}
+
+fn position() -> impl Strategy<Value = Vec3> {
+    prop_oneof![20 => vector(1.2 * RADIUS), 1 => vector(1e5), 1 => Just(Vec3::INFINITY)]
+}
+
+fn rotation() -> impl Strategy<Value = Quat> {
+    prop_oneof![
+        (-7.0..7.0_f32).prop_map(Quat::from_rotation_y),
+        vector(3.0).prop_map(Quat::from_scaled_axis),
+        Just(Quat::from_xyzw(1.0, 2.0, 3.0, 4.0)),
+    ]
+}
+
+pub fn edit() -> impl Strategy<Value = Edit> {
+    let index = any::<Index>;
+    prop_oneof![
+        8 => (index(), index()).prop_map(|(class, parent)| Edit::Add(class, parent)),
+        4 => (index(), weighted(0.9, index())).prop_map(|(id, parent)| Edit::Move(id, parent)),
+        1 => index().prop_map(Edit::Destroy),
+        1 => (index(), index()).prop_map(|(id, parent)| Edit::Clone(id, parent)),
+        1 => index().prop_map(Edit::Rename),
+        4 => (index(), index()).prop_map(|(id, target)| Edit::Write(id, target)),
+        3 => (index(), 0..3u8, of((index(), index()))).prop_map(|(id, name, to)| Edit::Attribute(id, name, to)),
+        3 => (index(), any::<Option<u8>>()).prop_map(|(id, mask)| Edit::Limit(id, mask)),
+        4 => (index(), position()).prop_map(|(id, to)| Edit::Put(id, to)),
+        5 => (index(), vector(1.5)).prop_map(|(id, by)| Edit::Nudge(id, by)),
+        2 => (index(), rotation()).prop_map(|(id, to)| Edit::Turn(id, to)),
+        1 => (index(), any::<bool>()).prop_map(|(id, is_on)| Edit::AlwaysSend(id, is_on)),
+        4 => index().prop_map(Edit::Count),
+        3 => (index(), weighted(0.9, vector(RADIUS)), weighted(0.2, index())).prop_map(|(id, at, body)| Edit::Look(id, at, body)),
+        3 => (index(), weighted(0.7, 0..60_usize)).prop_map(|(id, room)| Edit::Throttle(id, room)),
+        3 => index().prop_map(Edit::Tell),
+        1 => Just(Edit::Join),
+        8 => Just(Edit::Tick),
+    ]
+}
