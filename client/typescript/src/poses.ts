@@ -36,7 +36,8 @@ export class Poses {
   expand(tick: pb.ServerFrame): void {
     if (!this.#precision) return;
     for (const it of tick.columns) {
-      it.name = this.#properties[it.property - 1] ?? it.name;
+      it.name ||= this.#properties[it.property - 1] ?? "";
+      if (it.property && !it.name) throw new Error("the server named a property that its welcome lacks");
       if (it.name !== "position" || it.attribute) continue;
       const steps = it.vec3s.map((value) => Math.round(value / this.#precision));
       it.instances.forEach((id, index) => this.#places.set(id, steps.slice(3 * index, 3 * index + 3) as Steps));
@@ -53,6 +54,7 @@ export class Poses {
     for (let id = 0; reader.pos < reader.len;) {
       const head = Number(reader.uint64());
       const [place, turn] = [(head % 16) >> 2, head % 4];
+      if (turn === 3) throw new Error("a run of poses is malformed");
       id += Math.floor(head / 16);
       if (place) {
         const by: Steps = place === 1 ? [signed(), 0, signed()] : [reader.sint32(), reader.sint32(), reader.sint32()];

@@ -80,7 +80,8 @@ export class Smoothing {
       return { time: this.#time, pose, jumps: part.get("markedJumps") };
     };
     const track = [sample()];
-    part.changed.connect(() => {
+    part.changed.connect((property) => {
+      if (!["position", "rotation", "markedJumps"].includes(property)) return;
       const last = track.at(-1) as Sample;
       if (this.#time <= last.time) track.pop();
       if (this.#time - last.time > RESTING_TICKS * this.#period)

@@ -3,10 +3,13 @@
 //! A delta compares who had each instance with who may have it now. Players who gained it get all of it,
 //! those who lost it get its removal, and the rest get what was written.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use outrigger_tree::{Audience, Changes, InstanceId, Node, Slot, Tree, Value};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::outgoing::Written;
 use crate::packer::{Heading, Move, Packer, Parcel};
 use crate::pages::Pages;
 use crate::poses::{Grid, Turn};
@@ -17,9 +20,10 @@ use crate::source::{self, Source};
 pub struct Delta {
     /// Those who are behind get only structure from these.
     pub parcels: Vec<Parcel>,
-    /// The rest of their share: the instances that they lose, and the values that they are owed.
+    /// The rest of their share: the instances that each gains and loses, and the values that each is owed.
+    pub gained: Vec<(InstanceId, InstanceId)>,
     pub lost: Vec<(InstanceId, InstanceId)>,
-    pub owed: Vec<(InstanceId, InstanceId, Heading<'static>, Value)>,
+    pub owed: Vec<(InstanceId, Arc<Written>)>,
 }
 
 pub struct Round<'a> {
@@ -123,16 +127,20 @@ impl<'a> Writer<'a> {
         self.packer.removed(&losers.without(permitted), *id);
         self.lose(&losers, *id);
         if !newcomers.is_nobody() {
+            self.delta.gained.extend(among(&self.behind, &newcomers).map(|viewer| (viewer, *id)));
             source.pack(&mut self.packer, &newcomers, *id, node);
         }
         newcomers
     }
 
     fn remove(&mut self, removed: &[(InstanceId, Showing)], changes: &Changes) {
-        let last_values =
-            FxHashMap::from_iter(changes.last_values.iter().map(|(id, name, it)| (id, (name, it))));
+        let mut last_values = FxHashMap::<_, Vec<_>>::default();
+        changes
+            .last_values
+            .iter()
+            .for_each(|(id, name, it)| last_values.entry(id).or_default().push((name, it)));
         for (id, Showing { audience, .. }) in removed {
-            if let Some((name, value)) = last_values.get(id) {
+            for (name, value) in last_values.get(id).into_iter().flatten() {
                 self.packer.value(audience, *id, &Heading::Property(name), value);
             }
             self.packer.removed(audience, *id);
@@ -141,8 +149,7 @@ impl<'a> Writer<'a> {
     }
 
     fn lose(&mut self, losers: &Audience, id: InstanceId) {
-        let lost = Vec::from_iter(self.behind_among(losers).map(|viewer| (viewer, id)));
-        self.delta.lost.extend(lost);
+        self.delta.lost.extend(among(&self.behind, losers).map(|viewer| (viewer, id)));
     }
 
     fn write(&mut self, to: &Audience, id: InstanceId, heading: &Heading<'a>, value: &Value) {
@@ -159,19 +166,21 @@ impl<'a> Writer<'a> {
     }
 
     fn owe(&mut self, to: &Audience, id: InstanceId, heading: &Heading, value: impl Fn() -> Value) {
-        for viewer in Vec::from_iter(self.behind_among(to)) {
-            self.delta.owed.push((viewer, id, heading.clone().into_owned(), value()));
+        let mut shared = None;
+        for viewer in among(&self.behind, to) {
+            let new =
+                || Arc::new(Written { id, heading: heading.clone().into_owned(), value: value() });
+            self.delta.owed.push((viewer, shared.get_or_insert_with(new).clone()));
         }
     }
+}
 
-    fn behind_among(&self, audience: &Audience) -> impl Iterator<Item = InstanceId> {
-        self.behind
-            .members()
-            .unwrap_or_default()
-            .iter()
-            .copied()
-            .filter(|it| audience.contains(*it))
-    }
+/// Goes through whichever of the two lists its members, and has fewer.
+fn among<'a>(behind: &'a Audience, to: &'a Audience) -> impl Iterator<Item = InstanceId> + 'a {
+    let all = behind.members().unwrap_or_default();
+    let (listed, other) =
+        to.members().filter(|it| it.len() < all.len()).map_or((all, to), |it| (it, behind));
+    listed.iter().copied().filter(|it| other.contains(*it))
 }
 
 /// The slots that refer to what somebody has gained or lost, each with those for whom it now reads otherwise.

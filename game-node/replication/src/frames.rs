@@ -6,15 +6,15 @@ use bytes::{Bytes, BytesMut};
 use outrigger_proto as pb;
 use prost::Message;
 
-/// Parts are joined into a frame up to this size.
+/// Fragments are joined into a frame up to this size.
 const FRAME_BYTES: usize = 64 << 10;
-/// A larger part that others have too is a frame by itself. It then needs no copy for each of them, and
+/// A larger fragment that others have too is a frame by itself. It then needs no copy for each of them, and
 /// goes to their gateway once.
 const JOINED_BYTES: usize = 512;
 
 /// An encoded `ServerFrame` with no tick, which many players' frames may share.
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct Fragment {
     pub bytes: Bytes,
     pub reliable: bool,
 }
@@ -26,9 +26,14 @@ pub struct Stamp {
     pub time_ms: u64,
 }
 
-impl Part {
+impl Fragment {
     pub fn reliable(bytes: impl Into<Bytes>) -> Self {
         Self { bytes: bytes.into(), reliable: true }
+    }
+
+    /// About how much memory it holds on to.
+    pub(crate) fn size(&self) -> usize {
+        size_of::<Self>() + self.bytes.len()
     }
 
     fn stands_alone(&self) -> bool {
@@ -37,51 +42,51 @@ impl Part {
     }
 }
 
-/// Yields an update's frames one at a time, so that shared parts are copied only as a socket drains.
+/// Yields an update's frames one at a time, so that shared fragments are copied only as a socket drains.
 #[derive(Debug, Default)]
 pub struct TickFrames {
     /// `None` until it is complete, and once the last frame is out.
     stamp: Option<Stamp>,
-    parts: VecDeque<Part>,
+    fragments: VecDeque<Fragment>,
     bytes: usize,
-    /// Whether its one part is the whole frame, tick and all.
+    /// Whether its one fragment is the whole frame, tick and all.
     is_whole: bool,
 }
 
 impl TickFrames {
     pub fn new(stamp: Stamp) -> Self {
-        Self { stamp: Some(stamp), parts: VecDeque::new(), bytes: 0, is_whole: false }
+        Self { stamp: Some(stamp), fragments: VecDeque::new(), bytes: 0, is_whole: false }
     }
 
-    pub fn push(&mut self, part: Part) {
-        self.bytes += part.bytes.len();
-        self.parts.push_back(part);
+    pub fn push(&mut self, fragment: Fragment) {
+        self.bytes += fragment.bytes.len();
+        self.fragments.push_back(fragment);
     }
 
-    /// Ends these players' updates. One frame then serves each run of them who have the same parts, as
+    /// Ends these players' updates. One frame then serves each run of them who have the same fragments, as
     /// in most ticks.
     pub fn complete<P>(players: &mut [P], stamp: Stamp, frames: impl Fn(&mut P) -> &mut Self) {
-        let is_same = |a: &Part, b: &Part| std::ptr::eq::<[u8]>(&*a.bytes, &*b.bytes);
+        let is_same = |a: &Fragment, b: &Fragment| std::ptr::eq::<[u8]>(&*a.bytes, &*b.bytes);
         let are_same = |a: &&mut Self, b: &&mut Self| {
             a.bytes <= FRAME_BYTES
-                && a.parts.len() == b.parts.len()
-                && a.parts.iter().zip(&b.parts).all(|(a, b)| is_same(a, b))
+                && a.fragments.len() == b.fragments.len()
+                && a.fragments.iter().zip(&b.fragments).all(|(a, b)| is_same(a, b))
         };
         let mut all = Vec::from_iter(players.iter_mut().map(frames).filter(|it| !it.is_empty()));
         all.iter_mut().for_each(|frames| frames.stamp = Some(stamp));
         for run in all.chunk_by_mut(are_same).filter(|run| run.len() > 1) {
-            let (count, size) = (run[0].parts.len(), run[0].bytes);
+            let (count, size) = (run[0].fragments.len(), run[0].bytes);
             let frame = run[0].join(count, size);
             for frames in run {
-                frames.parts.clear();
-                frames.parts.push_back(Part { bytes: frame.clone(), reliable: true });
+                frames.fragments.clear();
+                frames.fragments.push_back(Fragment { bytes: frame.clone(), reliable: true });
                 (frames.stamp, frames.bytes, frames.is_whole) = (Some(stamp), frame.len(), true);
             }
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parts.is_empty()
+        self.fragments.is_empty()
     }
 
     /// Whether its last frame has been taken.
@@ -91,7 +96,7 @@ impl TickFrames {
 
     /// About how much memory the frames that have not been taken hold on to.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.bytes + self.parts.len() * size_of::<Part>()
+        size_of::<Self>() + self.bytes + self.fragments.len() * size_of::<Fragment>()
     }
 }
 
@@ -102,34 +107,34 @@ impl Iterator for TickFrames {
         self.stamp?;
         if self.is_whole {
             (self.stamp, self.bytes) = (None, 0);
-            return self.parts.pop_front().map(|part| part.bytes);
+            return self.fragments.pop_front().map(|fragment| fragment.bytes);
         }
-        if let Some(large) = self.parts.pop_front_if(|part| part.stands_alone()) {
+        if let Some(large) = self.fragments.pop_front_if(|fragment| fragment.stands_alone()) {
             self.bytes -= large.bytes.len();
             return Some(large.bytes);
         }
         let (mut count, mut size) = (0, 0);
-        for part in self.parts.iter().take_while(|part| !part.stands_alone()) {
-            if size + part.bytes.len() > FRAME_BYTES {
+        for fragment in self.fragments.iter().take_while(|fragment| !fragment.stands_alone()) {
+            if size + fragment.bytes.len() > FRAME_BYTES {
                 break;
             }
-            (count, size) = (count + 1, size + part.bytes.len());
+            (count, size) = (count + 1, size + fragment.bytes.len());
         }
         Some(self.join(count, size))
     }
 }
 
 impl TickFrames {
-    /// Makes a frame of the first `count` parts, which have `size` bytes.
+    /// Makes a frame of the first `count` fragments, which have `size` bytes.
     fn join(&mut self, count: usize, size: usize) -> Bytes {
         /// Room for the stamp.
         const TRAILER_BYTES: usize = 20;
         let mut frame = BytesMut::with_capacity(size + TRAILER_BYTES);
         self.bytes -= size;
-        for part in self.parts.drain(..count) {
-            frame.extend_from_slice(&part.bytes);
+        for fragment in self.fragments.drain(..count) {
+            frame.extend_from_slice(&fragment.bytes);
         }
-        if let Some(Stamp { tick, time_ms }) = self.stamp.take_if(|_| self.parts.is_empty()) {
+        if let Some(Stamp { tick, time_ms }) = self.stamp.take_if(|_| self.fragments.is_empty()) {
             pb::ServerFrame { tick, time_ms, ..Default::default() }.encode_raw(&mut frame);
         }
         frame.freeze()

@@ -12,7 +12,7 @@ use outrigger_tree::{Access, Audience, Class, InstanceId, Node, Position, Value,
 use prost::Message;
 use rustc_hash::FxBuildHasher;
 
-use crate::poses::{Encoded, Grid, Place, Pose, Run, Turn};
+use crate::poses::{Encoded, Grid, GridMove, Pose, PoseRun, Turn};
 
 /// A parcel is closed once it passes this size, so with one more value it still fits a frame.
 const PARCEL_BYTES: usize = 256 << 10;
@@ -71,8 +71,8 @@ pub struct Packer<'a> {
     grid: Option<Grid>,
     drafts: IndexMap<Audience, Draft<'a>, FxBuildHasher>,
     /// The poses for all but some players, and those for each of the rest.
-    shared_runs: IndexMap<Audience, Run, FxBuildHasher>,
-    own_runs: IndexMap<InstanceId, Run, FxBuildHasher>,
+    shared_runs: IndexMap<Audience, PoseRun, FxBuildHasher>,
+    own_runs: IndexMap<InstanceId, PoseRun, FxBuildHasher>,
     parcels: Vec<Parcel>,
     /// Reused for each added instance, and for each pose.
     scratch: (Vec<pb::Added>, Encoded),
@@ -166,8 +166,8 @@ impl<'a> Packer<'a> {
     pub fn pose(&mut self, to: &Audience, id: InstanceId, Move { position, from, rotation }: Move) {
         let steps = |position| self.grid?.steps(position);
         let place = position.and_then(steps).map(|at| match from.and_then(steps) {
-            Some(from) => Place::By(at - from),
-            None => Place::At(at),
+            Some(from) => GridMove::By(at - from),
+            None => GridMove::At(at),
         });
         let turn = rotation.filter(|_| self.grid.is_some()).and_then(Turn::of);
         if let Some(position) = position.filter(|_| place.is_none()) {
@@ -181,7 +181,7 @@ impl<'a> Packer<'a> {
         }
         let Self { shared_runs, own_runs, parcels, scratch: (_, encoded), .. } = self;
         encoded.set(Pose { place, turn });
-        let mut push = |run: &mut Run, audience: &dyn Fn() -> Audience| {
+        let mut push = |run: &mut PoseRun, audience: &dyn Fn() -> Audience| {
             run.push(id, encoded);
             if run.bytes.len() >= PARCEL_BYTES {
                 parcels.push(close_run(audience(), std::mem::take(run)));
@@ -229,7 +229,7 @@ impl Draft<'_> {
     }
 }
 
-fn close_run(audience: Audience, run: Run) -> Parcel {
+fn close_run(audience: Audience, run: PoseRun) -> Parcel {
     let frame = pb::ServerFrame { poses: vec![run.bytes.into()], ..Default::default() };
     Parcel { audience, bytes: frame.encode_to_vec().into() }
 }

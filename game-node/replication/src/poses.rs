@@ -20,7 +20,7 @@ const YAW_STEPS: f64 = 65_536.0;
 pub struct Grid(pub f64);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum GridMove {
     By(IVec3),
     At(IVec3),
 }
@@ -35,13 +35,13 @@ pub enum Turn {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pose {
-    pub place: Option<Place>,
+    pub place: Option<GridMove>,
     pub turn: Option<Turn>,
 }
 
 /// Poses in the order of their instances' ids.
 #[derive(Default)]
-pub struct Run {
+pub struct PoseRun {
     pub bytes: Vec<u8>,
     last: u64,
 }
@@ -129,12 +129,12 @@ impl Encoded {
         };
         let place = match place {
             None => 0,
-            Some(Place::By(IVec3 { x: x @ -128..=127, y: 0, z: z @ -128..=127 })) => {
+            Some(GridMove::By(IVec3 { x: x @ -128..=127, y: 0, z: z @ -128..=127 })) => {
                 bytes.extend([x as u8, z as u8]);
                 1
             }
-            Some(Place::By(steps)) => (put(steps), 2).1,
-            Some(Place::At(steps)) => (put(steps), 3).1,
+            Some(GridMove::By(steps)) => (put(steps), 2).1,
+            Some(GridMove::At(steps)) => (put(steps), 3).1,
         };
         let turn = match turn {
             None => 0,
@@ -145,7 +145,7 @@ impl Encoded {
     }
 }
 
-impl Run {
+impl PoseRun {
     pub fn push(&mut self, id: InstanceId, pose: &Encoded) {
         encode_varint(
             (id.0 - std::mem::replace(&mut self.last, id.0)) << 4 | pose.form,
@@ -167,13 +167,13 @@ pub fn read_run(mut run: &[u8], mut take: impl FnMut(InstanceId, Pose)) -> Optio
         id = id.checked_add(head >> 4)?;
         let place = match head >> 2 & 3 {
             0 => None,
-            1 => Some(Place::By(IVec3::new(
+            1 => Some(GridMove::By(IVec3::new(
                 run.try_get_i8().ok()?.into(),
                 0,
                 run.try_get_i8().ok()?.into(),
             ))),
-            2 => Some(Place::By(steps(&mut run)?)),
-            _ => Some(Place::At(steps(&mut run)?)),
+            2 => Some(GridMove::By(steps(&mut run)?)),
+            _ => Some(GridMove::At(steps(&mut run)?)),
         };
         let turn = match head & 3 {
             0 => None,

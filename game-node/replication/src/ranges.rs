@@ -1,7 +1,7 @@
 //! Which players are near enough to each piece to have it.
 
 use glam::Vec3;
-use outrigger_tree::{Audience, InstanceId};
+use outrigger_tree::{Audience, InstanceId, Tree};
 use rustc_hash::FxHashMap;
 
 use crate::space::Space;
@@ -65,7 +65,7 @@ impl Ranges {
     /// Brings a player's sight up to date. Unless they `may_gain`, they only keep or lose what they have.
     pub fn look(
         &mut self,
-        space: &Space,
+        (tree, space): (&Tree, &Space),
         player: InstanceId,
         sight: &mut Sight,
         focus: Focus,
@@ -80,7 +80,9 @@ impl Ranges {
         let near = if may_gain { self.radius * self.radius } else { -1.0 };
         if let Some(centre) = focus.centre {
             space.visit(centre, MARGIN * self.radius, |entry, square| {
-                if square <= near || sight.pieces.binary_search(&entry.piece).is_ok() {
+                let is_near = square <= near || sight.pieces.binary_search(&entry.piece).is_ok();
+                // A hidden part must not give itself away by bringing its model.
+                if is_near && (!entry.is_limited || tree.can_see(player, entry.id)) {
                     pieces.push(entry.piece);
                 }
             });

@@ -9,9 +9,11 @@ use outrigger_proto as pb;
 use outrigger_tree::{Audience, InstanceId, Tree, Value};
 use prost::Message;
 
+use crate::backlog::Backlog;
 use crate::delta::{Delta, Round};
 use crate::digest::digests;
-use crate::frames::{Part, Stamp, TickFrames};
+use crate::frames::{Fragment, Stamp, TickFrames};
+use crate::outgoing::Outgoing;
 use crate::packer::{PROPERTIES, Parcel};
 use crate::pages::{PAGES_PER_TICK, Pages};
 use crate::poses::Grid;
@@ -19,7 +21,7 @@ use crate::ranges::{Focus, Ranges};
 use crate::shown::Shown;
 use crate::source::Source;
 use crate::space::Space;
-use crate::viewer::{Viewer, seal};
+use crate::viewer::{Room, Viewer, seal};
 
 /// For a place that is not streamed.
 const CELL_SIZE: f32 = 32.0;
@@ -43,6 +45,8 @@ pub struct Replicator {
     /// It is built when it is first needed.
     space: Space,
     is_indexed: bool,
+    /// Whether a range may have changed in a way that the tree's journal no longer shows, or never did.
+    is_stale: bool,
     ranges: Option<Ranges>,
 }
 
@@ -68,6 +72,7 @@ impl Replicator {
             pages: Pages::new(),
             space: Space::new(settings.stream_radius.map_or(CELL_SIZE, |radius| radius / 2.0)),
             is_indexed: settings.stream_radius.is_some(),
+            is_stale: false,
             ranges: settings.stream_radius.map(Ranges::new),
         }
     }
@@ -92,30 +97,50 @@ impl Replicator {
 
     /// Gives all that was waiting for them.
     pub fn remove_viewer(&mut self, tree: &Tree, player: InstanceId, stamp: Stamp) -> Updates {
-        self.set_room(player, None);
+        self.set_room(player, Room::Plenty);
         let updates = self.release(tree, &Audience::only([player]), stamp);
-        if let Some((mut viewer, ranges)) = self.viewers.remove(&player).zip(self.ranges.as_mut()) {
-            ranges.forget(player, &mut viewer.sight);
-        }
+        self.forget(player);
         updates
     }
 
-    /// Says how many bytes a player's link takes just now, or with `None` that it keeps up.
-    pub fn set_room(&mut self, player: InstanceId, room: Option<usize>) {
+    pub fn set_room(&mut self, player: InstanceId, room: Room) {
         if let Some(viewer) = self.viewers.get_mut(&player).filter(|it| it.joined_at.is_none()) {
             viewer.room = room;
-            room.inspect(|_| _ = viewer.backlog.get_or_insert_default());
+            if room != Room::Plenty {
+                viewer.backlog.get_or_insert_default();
+            }
         }
     }
 
-    /// Gives up the viewers who are too far behind, and gives who they were.
-    pub fn remove_overflowed(&mut self, tree: &Tree) -> Vec<InstanceId> {
-        let take = |(player, viewer): (&InstanceId, &mut Viewer)| {
-            viewer.backlog.take_if(|it| it.has_overflowed()).map(|_| *player)
-        };
-        let players = Vec::from_iter(self.viewers.iter_mut().filter_map(take));
-        players.iter().for_each(|it| drop(self.remove_viewer(tree, *it, Stamp::default())));
-        players
+    /// Gives up the viewers who are too far behind, and gives who they were. If the backlogs together take
+    /// over `most_bytes`, the largest go too.
+    pub fn remove_overflowed(&mut self, most_bytes: usize) -> Vec<InstanceId> {
+        let backlogs =
+            self.viewers.iter().filter_map(|(player, it)| Some((it.backlog.as_deref()?, *player)));
+        let mut sizes =
+            Vec::from_iter(backlogs.map(|(it, player)| (it.has_overflowed(), it.size(), player)));
+        sizes.sort_unstable();
+        let mut total = 0;
+        sizes.retain(|(has_overflowed, size, _)| {
+            total += size;
+            *has_overflowed || total > most_bytes
+        });
+        sizes.into_iter().map(|(.., player)| player).inspect(|it| self.forget(*it)).collect()
+    }
+
+    /// Whether [`Replicator::share_changes`] may have anything to share.
+    pub fn has_changes(&self, tree: &Tree) -> bool {
+        tree.has_changes() || (self.ranges.is_some() && (self.is_stale || tree.has_space_changes()))
+    }
+
+    /// Hears that a viewer's focus has been changed.
+    pub fn refocus(&mut self) {
+        self.is_stale = true;
+    }
+
+    /// Whether there is an index of the parts. Otherwise [`Replicator::near`] builds one, which is then kept up.
+    pub fn is_indexed(&self) -> bool {
+        self.is_indexed
     }
 
     /// The parts within `radius` of `centre`, nearest first.
@@ -127,6 +152,7 @@ impl Replicator {
         only_bodies: bool,
     ) -> Vec<InstanceId> {
         self.is_indexed = true;
+        self.is_stale |= tree.has_space_changes();
         self.space.catch_up(tree);
         let mut found = Vec::new();
         self.space.visit(centre, radius, |entry, square| {
@@ -154,31 +180,31 @@ impl Replicator {
         stamp: Stamp,
         focus: impl Fn(&Tree, InstanceId) -> Focus,
     ) -> usize {
-        let Delta { parcels, lost, owed } = self.take_delta(tree, false, focus);
+        let Delta { parcels, gained, lost, owed } = self.take_delta(tree, false, focus);
         if !parcels.is_empty() {
             seal(&mut Vec::from_iter(self.viewers.values_mut()), stamp);
         }
         let (mut structure, size) =
-            (BTreeMap::<_, Vec<_>>::new(), parcels.iter().map(|it| it.bytes.len()).sum());
+            (BTreeMap::<_, (Vec<_>, Vec<_>)>::new(), parcels.iter().map(|it| it.bytes.len()).sum());
         for Parcel { audience, bytes } in parcels {
-            let part = Part::reliable(bytes);
+            let fragment = Fragment::reliable(bytes);
             for_each(&mut self.viewers, &audience, |player, viewer| match viewer {
                 Viewer { joined_at: Some(_), .. } => {}
                 Viewer { backlog: Some(_), .. } => {
-                    structure.entry(player).or_default().push(part.clone())
+                    structure.entry(player).or_default().0.push(fragment.clone())
                 }
-                Viewer { frames, .. } => frames.push(part.clone()),
+                Viewer { frames, .. } => frames.push(fragment.clone()),
             });
         }
         lost.into_iter().for_each(|(player, id)| _ = self.backlog(player).map(|it| it.lose(id)));
-        structure.into_iter().for_each(|(player, parts)| {
-            _ = self.backlog(player).map(|it| it.push_structure(parts))
-        });
-        for (player, id, heading, value) in owed {
+        gained.into_iter().for_each(|(player, id)| structure.entry(player).or_default().1.push(id));
+        for (player, (fragments, added)) in structure {
             if let Some(backlog) = self.backlog(player) {
-                backlog.owe(id, heading, value);
+                backlog.push_structure(fragments, added);
             }
         }
+        owed.into_iter()
+            .for_each(|(player, value)| _ = self.backlog(player).map(|it| it.owe(value)));
         size
     }
 
@@ -187,7 +213,7 @@ impl Replicator {
     pub fn welcome(
         &mut self,
         tree: &mut Tree,
-        greeting: impl Fn(InstanceId) -> Vec<Part>,
+        greeting: impl Fn(InstanceId) -> Vec<Fragment>,
         focus: impl Fn(&Tree, InstanceId) -> Focus,
     ) {
         let joiners = Audience::only(
@@ -197,7 +223,7 @@ impl Replicator {
             return;
         }
         for_each(&mut self.viewers, &joiners, |player, viewer| {
-            greeting(player).into_iter().for_each(|part| viewer.frames.push(part));
+            greeting(player).into_iter().for_each(|it| viewer.frames.push(it));
         });
         let source = Source { shown: &self.shown, grid: self.grid() };
         let mut parcels = self.pages.snapshot(tree, source, &joiners);
@@ -206,20 +232,25 @@ impl Replicator {
             parcels.extend(self.take_delta(tree, true, focus).parcels);
         }
         for Parcel { audience, bytes } in parcels {
-            let part = Part::reliable(bytes);
+            let fragment = Fragment::reliable(bytes);
             for_each(&mut self.viewers, &audience.and(&joiners), |_, viewer| {
-                viewer.frames.push(part.clone())
+                viewer.frames.push(fragment.clone())
             });
         }
     }
 
     /// Adds a message, or anything else that must follow the changes so far. One that is to everyone has
     /// its serial. Returns how many viewers are too far behind to be sent it, if it is unreliable.
-    pub fn share_message(&mut self, audience: &Audience, part: &Part, serial: Option<u64>) -> u64 {
+    pub fn share_message(
+        &mut self,
+        audience: &Audience,
+        fragment: &Fragment,
+        serial: Option<u64>,
+    ) -> u64 {
         let mut dropped = 0;
         for_each(&mut self.viewers, audience, |_, viewer| {
             if viewer.joined_at.zip(serial).is_none_or(|(since, serial)| serial >= since) {
-                dropped += u64::from(!viewer.push_message(part));
+                dropped += u64::from(!viewer.push_message(fragment));
             }
         });
         dropped
@@ -235,7 +266,7 @@ impl Replicator {
             self.viewers.values_mut().zip(all).filter(|(it, _)| it.backlog.is_none())
         {
             let frame = pb::ServerFrame { digest: Some(digest), ..Default::default() };
-            viewer.frames.push(Part::reliable(frame.encode_to_vec()));
+            viewer.frames.push(Fragment::reliable(frame.encode_to_vec()));
         }
     }
 
@@ -258,12 +289,17 @@ impl Replicator {
                 let apart = location.zip(sight.centre()).map_or(0.0, |(a, b)| a.distance(b));
                 if apart.is_finite() { 1.0 + apart } else { f32::MAX }
             };
-            let mut late = Vec::new();
-            let left =
-                waiting.release(room.unwrap_or(usize::MAX), (stamp, grid), distance, &mut late);
-            updates.extend(late.into_iter().map(|it| (player, it)));
-            *room = room.map(|_| left);
-            backlog.take_if(|_| room.is_none());
+            let mut out = Outgoing::new(
+                if let Room::Bytes(bytes) = *room { bytes } else { usize::MAX },
+                stamp,
+                grid,
+            );
+            waiting.release(&mut out, distance);
+            match room {
+                Room::Bytes(bytes) => *bytes = out.room,
+                Room::Plenty => *backlog = None,
+            }
+            updates.extend(out.finish().into_iter().map(|it| (player, it)));
         }
         updates
     }
@@ -284,11 +320,17 @@ impl Replicator {
         self.pages.outdated_bytes()
     }
 
+    fn forget(&mut self, player: InstanceId) {
+        if let Some((mut viewer, ranges)) = self.viewers.remove(&player).zip(self.ranges.as_mut()) {
+            ranges.forget(player, &mut viewer.sight);
+        }
+    }
+
     fn grid(&self) -> Option<Grid> {
         self.settings.position_precision.map(Grid)
     }
 
-    fn backlog(&mut self, player: InstanceId) -> Option<&mut crate::backlog::Backlog> {
+    fn backlog(&mut self, player: InstanceId) -> Option<&mut Backlog> {
         self.viewers.get_mut(&player)?.backlog.as_deref_mut()
     }
 
@@ -300,6 +342,7 @@ impl Replicator {
         focus: impl Fn(&Tree, InstanceId) -> Focus,
     ) -> Delta {
         let (grid, changes) = (self.grid(), tree.take_changes());
+        self.is_stale = false;
         let Self { viewers, shown, pages, space, is_indexed, ranges, .. } = self;
         is_indexed.then(|| space.catch_up(tree));
         let (mut pending, mut behind) = (std::mem::take(&mut space.regrouped), Vec::new());
@@ -307,11 +350,15 @@ impl Replicator {
             viewers.iter_mut().filter(|(_, it)| it.joined_at.is_some() == of_joiners)
         {
             behind.extend(viewer.backlog.as_ref().map(|_| player));
-            let may_gain = !viewer.backlog.as_ref().is_some_and(|it| it.is_late && it.is_busy());
+            let may_gain = !viewer.backlog.as_ref().is_some_and(|it| it.is_busy());
             match ranges {
-                Some(ranges) => {
-                    ranges.look(space, player, &mut viewer.sight, focus(tree, player), may_gain)
-                }
+                Some(ranges) => ranges.look(
+                    (tree, space),
+                    player,
+                    &mut viewer.sight,
+                    focus(tree, player),
+                    may_gain,
+                ),
                 None if viewer.backlog.is_some() => viewer.sight.set_focus(focus(tree, player)),
                 None => {}
             }

@@ -3,15 +3,20 @@
 //! A piece is a part or a model that is under no other, with all that is under it.
 
 use glam::{IVec3, Vec3};
-use outrigger_tree::{Class, InstanceId, Node, Tree, Value};
+use outrigger_tree::{Audience, Class, InstanceId, Node, Tree, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::inherit::Inherited;
+
+/// The most that the index takes for a part.
+pub const INDEX_BYTES: usize = 320;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub position: Vec3,
     pub is_body: bool,
+    /// Whether some who may see its piece may not see it.
+    pub is_limited: bool,
     pub id: InstanceId,
     pub piece: InstanceId,
 }
@@ -19,7 +24,6 @@ pub struct Entry {
 /// A part or a model that is in the world, and in no storage.
 struct Member {
     piece: InstanceId,
-    is_part: bool,
     is_always_sent: bool,
     /// A part's cell, and where it is among that cell's entries.
     place: Option<(IVec3, usize)>,
@@ -34,15 +38,18 @@ struct Piece {
 
 /// Where an instance hangs.
 #[derive(Clone, Copy)]
-enum Setting {
+enum Ancestry {
     Elsewhere,
     World,
-    Piece(InstanceId),
+    /// With whether there is a limit on who sees it, below the piece's top.
+    Piece(InstanceId, bool),
 }
 
 pub struct Space {
     cell_size: f32,
     cells: FxHashMap<IVec3, Vec<Entry>>,
+    /// The lowest and the highest cell that there has been. Most worlds are flat, so this saves most lookups.
+    heights: (i32, i32),
     members: FxHashMap<InstanceId, Member>,
     pieces: FxHashMap<InstanceId, Piece>,
     /// The pieces whose members have changed. Whoever streams them takes these.
@@ -54,7 +61,15 @@ pub struct Space {
 impl Space {
     pub fn new(cell_size: f32) -> Self {
         let (cells, members, pieces, regrouped, revision) = Default::default();
-        Self { cell_size, cells, members, pieces, regrouped, revision }
+        Self {
+            cell_size,
+            cells,
+            heights: (i32::MAX, i32::MIN),
+            members,
+            pieces,
+            regrouped,
+            revision,
+        }
     }
 
     /// About how many bytes it takes.
@@ -65,19 +80,24 @@ impl Space {
     pub fn catch_up(&mut self, tree: &mut Tree) {
         let changes = tree.take_space_changes();
         self.revision += u64::from(changes.regrouped.len() + changes.relocated.len() > 0);
-        let (mut settings, mut visited) = (Inherited::new(), FxHashSet::default());
+        let (mut ancestries, mut visited) = (Inherited::new(), FxHashSet::default());
         let mut pending = Vec::from_iter(changes.regrouped);
         while let Some(id) = pending.pop() {
             if visited.insert(id) {
                 self.forget(id);
-                if let Some(Setting::Piece(piece)) = settings.of(tree, id, setting_of) {
-                    tree.get(id).into_iter().for_each(|node| self.add(id, node, piece));
+                if let Some(Ancestry::Piece(piece, is_limited)) =
+                    ancestries.of(tree, id, ancestry_of)
+                {
+                    tree.get(id).into_iter().for_each(|node| self.add(id, node, piece, is_limited));
                 }
                 pending.extend(tree.children(id));
             }
         }
-        for id in changes.relocated {
-            tree.get(id).into_iter().for_each(|node| self.relocate(id, node));
+        // Looking them all up first lets the processor wait for many at once.
+        let find = |(id, position)| Some((self.members.get(&id)?.place?, id, position));
+        for (place, id, position) in Vec::from_iter(changes.relocated.into_iter().filter_map(find))
+        {
+            self.relocate(place, id, position);
         }
     }
 
@@ -100,7 +120,11 @@ impl Space {
                 }
             }
         };
-        let (low, high) = (self.cell_of(centre - radius), self.cell_of(centre + radius));
+        let (mut low, mut high) = (self.cell_of(centre - radius), self.cell_of(centre + radius));
+        (low.y, high.y) = (low.y.max(self.heights.0), high.y.min(self.heights.1));
+        if low.y > high.y {
+            return;
+        }
         if (high.as_dvec3() - low.as_dvec3() + 1.0).element_product() > self.cells.len() as f64 {
             return self.cells.values().for_each(search);
         }
@@ -117,7 +141,7 @@ impl Space {
         (position / self.cell_size).floor().as_ivec3()
     }
 
-    fn add(&mut self, id: InstanceId, node: &Node, piece: InstanceId) {
+    fn add(&mut self, id: InstanceId, node: &Node, piece: InstanceId, is_limited: bool) {
         let Some(is_always_sent) = node.property("alwaysSent").map(|it| *it == Value::Bool(true))
         else {
             return;
@@ -126,41 +150,54 @@ impl Space {
         sums.members += 1;
         sums.parts += u32::from(is_part);
         sums.always_sent += u32::from(is_always_sent);
-        self.members.insert(id, Member { piece, is_part, is_always_sent, place: None });
+        let is_body = node.class() == Class::Character;
+        let place = node
+            .location()
+            .map(|position| self.enter_cell(Entry { position, is_body, is_limited, id, piece }));
+        self.members.insert(id, Member { piece, is_always_sent, place });
         self.regrouped.push(piece);
-        self.relocate(id, node);
     }
 
     fn forget(&mut self, id: InstanceId) {
-        let Some(Member { piece, is_part, is_always_sent, place }) = self.members.remove(&id)
-        else {
+        let Some(Member { piece, is_always_sent, place }) = self.members.remove(&id) else {
             return;
         };
         place.into_iter().for_each(|place| self.leave_cell(place));
         self.regrouped.push(piece);
         let sums = self.pieces.entry(piece).or_default();
         sums.members -= 1;
-        sums.parts -= u32::from(is_part);
+        sums.parts -= u32::from(place.is_some());
         sums.always_sent -= u32::from(is_always_sent);
         if sums.members == 0 {
             self.pieces.remove(&piece);
         }
     }
 
-    fn relocate(&mut self, id: InstanceId, node: &Node) {
-        let Some(position) = node.location() else { return };
-        let cell = self.cell_of(position);
-        let Some(member) = self.members.get_mut(&id) else { return };
-        let entries = self.cells.entry(cell).or_default();
-        match member.place {
-            Some((old, index)) if old == cell => entries[index].position = position,
-            old => {
-                member.place = Some((cell, entries.len()));
-                let is_body = node.class() == Class::Character;
-                entries.push(Entry { position, is_body, id, piece: member.piece });
-                old.into_iter().for_each(|old| self.leave_cell(old));
-            }
+    /// Its index in its cell may have changed since `place` was read.
+    fn relocate(&mut self, (cell, index): (IVec3, usize), id: InstanceId, position: Vec3) {
+        let is_staying = self.cell_of(position) == cell;
+        let Some(entries) = self.cells.get_mut(&cell) else { return };
+        let is_there = entries.get(index).is_some_and(|it| it.id == id);
+        let index = if is_there {
+            index
+        } else {
+            self.members[&id].place.map_or(index, |(_, index)| index)
+        };
+        entries[index].position = position;
+        if !is_staying {
+            let entry = entries[index];
+            self.leave_cell((cell, index));
+            let place = Some(self.enter_cell(entry));
+            self.members.entry(id).and_modify(|member| member.place = place);
         }
+    }
+
+    fn enter_cell(&mut self, entry: Entry) -> (IVec3, usize) {
+        let cell = self.cell_of(entry.position);
+        self.heights = (self.heights.0.min(cell.y), self.heights.1.max(cell.y));
+        let entries = self.cells.entry(cell).or_insert_with(|| Vec::with_capacity(1));
+        entries.push(entry);
+        (cell, entries.len() - 1)
     }
 
     fn leave_cell(&mut self, (cell, index): (IVec3, usize)) {
@@ -177,11 +214,16 @@ impl Space {
     }
 }
 
-fn setting_of(above: Option<Setting>, id: InstanceId, node: &Node) -> Setting {
+fn ancestry_of(above: Option<Ancestry>, id: InstanceId, node: &Node) -> Ancestry {
     match (above, node.class()) {
-        (None, Class::World) => Setting::World,
-        (None, _) | (_, Class::ServerStorage) => Setting::Elsewhere,
-        (Some(Setting::World), Class::Part | Class::Character | Class::Model) => Setting::Piece(id),
+        (None, Class::World) => Ancestry::World,
+        (None, _) | (_, Class::ServerStorage) => Ancestry::Elsewhere,
+        (Some(Ancestry::World), Class::Part | Class::Character | Class::Model) => {
+            Ancestry::Piece(id, false)
+        }
+        (Some(Ancestry::Piece(top, is_limited)), _) => {
+            Ancestry::Piece(top, is_limited || *node.visible_to() != Audience::EVERYONE)
+        }
         (Some(above), _) => above,
     }
 }

@@ -1,8 +1,17 @@
 //! What one player is about to be sent.
 
 use crate::backlog::Backlog;
-use crate::frames::{Part, Stamp, TickFrames};
+use crate::frames::{Fragment, Stamp, TickFrames};
 use crate::ranges::Sight;
+
+/// How much a player's link takes just now.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Room {
+    /// It keeps up.
+    #[default]
+    Plenty,
+    Bytes(usize),
+}
 
 #[derive(Default)]
 pub struct Viewer {
@@ -12,19 +21,18 @@ pub struct Viewer {
     pub sealed: Vec<TickFrames>,
     pub frames: TickFrames,
     pub sight: Sight,
-    /// How many bytes their link takes just now, if it does not keep up.
-    pub room: Option<usize>,
-    /// They have one for as long as that lasts, and until it is empty. It follows `frames`.
+    pub room: Room,
+    /// They have one while their room is limited. What is in it is sent after `frames`.
     pub backlog: Option<Box<Backlog>>,
 }
 
 impl Viewer {
     /// Returns whether it is sent. An unreliable message is not kept waiting.
-    pub fn push_message(&mut self, part: &Part) -> bool {
+    pub fn push_message(&mut self, fragment: &Fragment) -> bool {
         match &mut self.backlog {
-            Some(backlog) if backlog.is_late && !part.reliable => return false,
-            Some(backlog) => backlog.push_message(part.clone()),
-            None => self.frames.push(part.clone()),
+            Some(backlog) if backlog.is_late && !fragment.reliable => return false,
+            Some(backlog) => backlog.push_message(fragment.clone()),
+            None => self.frames.push(fragment.clone()),
         }
         true
     }

@@ -18,12 +18,12 @@ use crate::outside::Outside;
 use crate::players::{self, Players, PlayersObject};
 use crate::queues::Queues;
 use crate::remotes::{Remotes, To};
+use crate::replication::Replication;
 use crate::report::{DropReason, Report};
 use crate::requests::Requests;
 use crate::scripts::Scripts;
 use crate::side::{Role, Side};
 use crate::snippets::Snippets;
-use crate::space::Space;
 use crate::store::Store;
 use crate::topics::Topics;
 use crate::values::storable::Storable;
@@ -39,7 +39,7 @@ pub struct Features {
     pub events: Rc<Events>,
     pub scripts: Scripts,
     pub players: Rc<Players>,
-    pub space: Rc<Space>,
+    pub replication: Rc<Replication>,
     pub remotes: Rc<Remotes>,
     pub net: Rc<Net>,
     pub chat: Rc<Chat>,
@@ -69,8 +69,8 @@ impl Features {
         let (instances, events) = (Instances::new(&kernel, tree)?, Events::new(&kernel));
         let scripts = Scripts::new(&kernel, &side, &instances, &events)?;
         let players = Players::new(&kernel, &side, &storable, &instances, &events)?;
-        let space = Space::new(&kernel, &side, &instances, &players)?;
-        let remotes = Remotes::new(&kernel, &side, &outside, &instances, &players, &space)?;
+        let replication = Replication::new(&kernel, &side, &instances, &players)?;
+        let remotes = Remotes::new(&kernel, &side, &outside, &instances, &players, &replication)?;
         let queues = Queues::new(&kernel, &side, &storable, &scripts.modules, &players);
         let features = Self {
             net: Net::new(
@@ -99,7 +99,7 @@ impl Features {
             events,
             scripts,
             players,
-            space,
+            replication,
             remotes,
             queues,
             _lua: lua,
@@ -204,12 +204,12 @@ impl Features {
         let lua = self.kernel.lua();
         kernel::define(&lua, "Player", |registry| {
             players::add_player_members(&self.players, registry);
-            self.space.add_player_members(registry);
+            self.replication.add_player_members(registry);
             self.store.add_player_members(registry)
         })?;
         kernel::define(&lua, "game.players", |registry| {
             players::add_players_members(&self.players, registry);
-            self.space.add_players_members(registry);
+            self.replication.add_players_members(registry);
             self.admission.add_members(registry);
             Ok(())
         })?;
@@ -222,8 +222,8 @@ impl Features {
             self.fleet.add_members(registry);
             self.closing.add_members(registry);
             logging::add_members(&self.kernel, &self.players, registry);
-            Members::new(&self.space, registry)
-                .method("serverTime", |space, _, ()| Ok(space.server_time()));
+            Members::new(&self.replication, registry)
+                .method("serverTime", |replication, _, ()| Ok(replication.server_time()));
             let mut members = Members::new(&self.kernel.time, registry);
             members.getter("tick", |time, _| Ok(time.tick()));
             members.method("now", |time, _, ()| Ok(time.unix().as_secs_f64()));

@@ -25,8 +25,8 @@ mod codecs;
 mod events;
 
 mod players;
+mod replication;
 mod scripts;
-mod space;
 
 mod closing;
 mod fleet;

@@ -3,6 +3,7 @@
 //! The journal names what changed and not the values, so a delta carries only the last value of a
 //! tick and costs nothing for the parts of the tree that stood still.
 
+use glam::Vec3;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
@@ -22,8 +23,8 @@ pub struct Changes {
 /// What an index of where the parts are has to hear of, whoever sees them.
 #[derive(Debug, Default)]
 pub struct SpaceChanges {
-    pub relocated: IndexSet<InstanceId, FxBuildHasher>,
-    /// Instances that have a new parent or a new `alwaysSent`, or are gone.
+    pub relocated: IndexMap<InstanceId, Vec3, FxBuildHasher>,
+    /// Instances that have a new parent, limit or `alwaysSent`, or are gone.
     pub regrouped: IndexSet<InstanceId, FxBuildHasher>,
 }
 
@@ -42,18 +43,19 @@ impl Journal {
 
     pub fn limited(&mut self, id: InstanceId) {
         self.changes.moved.entry(id).or_insert(false);
+        self.space.iter_mut().for_each(|space| _ = space.regrouped.insert(id));
     }
 
     #[inline]
-    pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot) {
+    pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot, value: &Value) {
         // Whoever first sees an instance gets all of it anyway.
         if node.is_shown {
             self.changes.written.insert((id, slot.clone()));
         }
         if let (Some(space), Slot::Property(index)) = (&mut self.space, slot) {
-            match node.class.properties()[*index].name {
-                "position" => _ = space.relocated.insert(id),
-                "alwaysSent" => _ = space.regrouped.insert(id),
+            match (node.class.properties()[*index].name, value) {
+                ("position", Value::Vec3(to)) => _ = space.relocated.insert(id, *to),
+                ("alwaysSent", _) => _ = space.regrouped.insert(id),
                 _ => {}
             }
         }
@@ -68,7 +70,7 @@ impl Journal {
     /// About how many bytes the journal takes beyond what its instances account for.
     pub fn size(&self) -> usize {
         let space = self.space.as_ref().map_or(0, |it| it.relocated.len() + it.regrouped.len());
-        128 * (self.changes.written.len() + self.changes.last_values.len()) + 32 * space
+        128 * (self.changes.written.len() + self.changes.last_values.len()) + 48 * space
     }
 }
 
@@ -77,6 +79,11 @@ impl Tree {
     pub fn has_changes(&self) -> bool {
         let has_any = |it: &Changes| it.moved.len() + it.written.len() + it.removed.len() > 0;
         self.journal.as_ref().is_some_and(|it| has_any(&it.changes))
+    }
+
+    pub fn has_space_changes(&self) -> bool {
+        let space = self.journal.as_ref().and_then(|it| it.space.as_ref());
+        space.is_some_and(|it| it.relocated.len() + it.regrouped.len() > 0)
     }
 
     pub fn take_changes(&mut self) -> Changes {

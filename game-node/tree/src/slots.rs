@@ -44,7 +44,9 @@ impl Tree {
             (Value::Bool(old), Value::Bool(new)) => *old = *new,
             _ => return None,
         }
-        self.journal.iter_mut().for_each(|journal| journal.wrote(id, node, &Slot::Property(index)));
+        self.journal
+            .iter_mut()
+            .for_each(|journal| journal.wrote(id, node, &Slot::Property(index), &value));
         Some(())
     }
 
@@ -94,7 +96,7 @@ impl Tree {
         if unchanged {
             return false;
         }
-        self.journal.iter_mut().for_each(|journal| journal.wrote(id, node, &slot));
+        self.journal.iter_mut().for_each(|journal| journal.wrote(id, node, &slot, &value));
         let (size, targets) = (slot.size(&value), references(&value));
         let old_table_size = node.attribute_table_size();
         let old = match (&slot, value) {

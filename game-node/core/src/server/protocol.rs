@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, VisitNumber};
-use outrigger_replication::TickFrames;
+use outrigger_replication::{Room, TickFrames};
 use outrigger_runtime::{
     Arrival, CallError, FleetRequest, HttpRequest, LeaveReason, PublishRoom, Reply, Report,
     Snippet, SnippetOutcome, TopicChanges,
@@ -27,8 +27,7 @@ pub enum Input {
     Join(Arrival),
     Messages(VisitNumber, Stamped),
     Latency(VisitNumber, Duration),
-    /// How many bytes a player's link takes just now, or `None` once it keeps up again.
-    Room(VisitNumber, Option<usize>),
+    Room(VisitNumber, Room),
     Leave(VisitNumber, LeaveReason),
     Kick(VisitNumber, pb::Goodbye),
     Topic {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, RESUME_TIME, goodbye::Reason};
-use outrigger_replication::TickFrames;
+use outrigger_replication::{Room, TickFrames};
 use prost::Message;
 
 use outflow::{Outflow, TooSlow};
@@ -89,7 +89,7 @@ impl Visit {
         let resumed = is_theirs && self.outflow.rewind(hello.received);
         if resumed {
             self.link = LinkState::new(now);
-            self.pace.start_link();
+            self.pace.end_link();
         }
         resumed
     }
@@ -103,10 +103,11 @@ impl Visit {
 
     pub fn disconnected(&mut self, now: Instant) {
         self.link = LinkState::Down { since: now };
+        self.pace.end_link();
     }
 
     /// Gives the room for `Input::Room`, if that has changed. Call it after reading all that has come.
-    pub fn poll_room(&mut self, now: Instant) -> Option<Option<usize>> {
+    pub fn poll_room(&mut self, now: Instant) -> Option<Room> {
         self.pace.poll_room(now, self.outflow.unsent_bytes())
     }
 

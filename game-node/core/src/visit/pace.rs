@@ -6,16 +6,18 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use outrigger_replication::Room;
+
 /// A ping follows this many bytes, about as often as a client says what it has read anyway.
 const PING_BYTES: u64 = 48 << 10;
 const MAX_PINGS: usize = 256;
-/// A link is behind when a pong takes this much longer than the quickest has, or this much waits for it.
-const LATE: Duration = Duration::from_secs(1);
-const CONGESTED_BYTES: usize = 256 << 10;
-/// It is then sent what it carries in a round trip and this much more, and no less than the bytes.
+/// How long frames may queue on a link. It is behind once a pong takes that much longer than the quickest has.
+/// Its window is then what it carries in a round trip and that time.
 const QUEUE_TIME: Duration = Duration::from_millis(500);
 const MIN_WINDOW: u64 = 4 << 10;
-/// It keeps up again once no pong has waited half that long for this time.
+/// It is also behind once this much has been waiting for its socket for half that time.
+const CONGESTED_BYTES: usize = 256 << 10;
+/// It keeps up again when its pongs have been prompt for this long.
 const RECOVERY_TIME: Duration = Duration::from_secs(2);
 
 struct Ping {
@@ -33,8 +35,10 @@ pub struct Pace {
     confirmed: u64,
     last_ping: u32,
     unanswered: VecDeque<Ping>,
-    /// It is `None` for a client that has answered no ping.
+    last_pong: Option<Instant>,
+    /// Of this link's round trips.
     quickest: Option<Duration>,
+    congested_since: Option<Instant>,
     behind: Option<Box<Behind>>,
     has_news: bool,
 }
@@ -54,7 +58,7 @@ impl Pace {
     /// `is_idle` says that nothing else is waiting to be sent.
     pub fn wants_ping(&self, is_idle: bool) -> bool {
         let unpinged = self.sent - self.pinged;
-        self.quickest.is_some()
+        self.last_pong.is_some()
             && match &self.behind {
                 Some(behind) => unpinged > if is_idle { 0 } else { behind.window / 4 },
                 None => unpinged >= PING_BYTES,
@@ -78,9 +82,14 @@ impl Pace {
         let (trip, bytes) =
             (now - ping.at, ping.after - std::mem::replace(&mut self.confirmed, ping.after));
         let quickest = *self.quickest.insert(self.quickest.map_or(trip, |it| it.min(trip)));
+        let pause = self.last_pong.replace(now).map_or(trip, |at| trip.min(now - at));
         if let Some(behind) = &mut self.behind {
-            behind.arrivals.retain(|(at, _)| now - *at < quickest + QUEUE_TIME);
-            behind.arrivals.push_back((now, bytes));
+            let span = quickest + QUEUE_TIME;
+            behind.arrivals.retain(|(at, _)| now - *at < span);
+            // Bytes that have taken longer than the span count only in part.
+            behind
+                .arrivals
+                .push_back((now, (bytes as f64 * span.div_duration_f64(pause.max(span))) as u64));
             behind.window = MIN_WINDOW.max(behind.arrivals.iter().map(|(_, bytes)| bytes).sum());
             if trip > quickest + QUEUE_TIME / 2 {
                 behind.last_slow = now;
@@ -91,8 +100,9 @@ impl Pace {
         Some(trip)
     }
 
-    /// What was on its way over the last link is lost or has arrived.
-    pub fn start_link(&mut self) {
+    /// What was on its way is lost or has arrived, and the next link may take another route.
+    pub fn end_link(&mut self) {
+        self.quickest = None;
         self.unanswered.clear();
         (self.pinged, self.confirmed) = (self.sent, self.sent);
     }
@@ -102,22 +112,26 @@ impl Pace {
         self.has_news |= self.behind.is_some();
     }
 
-    /// Gives the room if the server has yet to hear of it: some bytes, or `None` for as many as it has.
+    /// Gives the room, if the server has yet to hear of it.
     /// Call it only after reading all that the client has sent.
-    pub fn poll_room(&mut self, now: Instant, unsent: usize) -> Option<Option<usize>> {
+    pub fn poll_room(&mut self, now: Instant, unsent: usize) -> Option<Room> {
         let on_its_way = self.sent - self.confirmed;
         let waits = self.unanswered.front().zip(self.quickest);
         let is_late = on_its_way > MIN_WINDOW
-            && waits.is_some_and(|(it, quickest)| now - it.at > quickest + LATE);
-        if self.behind.is_none() && (is_late || unsent > CONGESTED_BYTES) {
+            && waits.is_some_and(|(it, quickest)| now - it.at > quickest + QUEUE_TIME);
+        self.congested_since =
+            self.congested_since.or(Some(now)).filter(|_| unsent > CONGESTED_BYTES);
+        let is_congested = self.congested_since.is_some_and(|at| now - at >= QUEUE_TIME / 2);
+        if self.behind.is_none() && (is_late || is_congested) {
             let behind = Behind { window: MIN_WINDOW, arrivals: VecDeque::new(), last_slow: now };
             (self.behind, self.has_news) = (Some(behind.into()), true);
-        } else if self.quickest.is_none() && unsent == 0 {
+        } else if self.last_pong.is_none() && unsent == 0 {
             // All that can be known of a client that answers no ping is that its socket has taken everything.
             self.has_news |= self.behind.take().is_some();
         }
         let room =
             |it: &Behind| (it.window.saturating_sub(on_its_way) as usize).saturating_sub(unsent);
-        std::mem::take(&mut self.has_news).then(|| self.behind.as_deref().map(room))
+        std::mem::take(&mut self.has_news)
+            .then(|| self.behind.as_deref().map(room).map_or(Room::Plenty, Room::Bytes))
     }
 }

@@ -1,11 +1,11 @@
-use outrigger_replication::{Part, Stamp};
+use outrigger_replication::{Fragment, Stamp};
 
 use super::*;
 
 fn frames(tick: u64, bytes: usize) -> TickFrames {
     let message = pb::Message { kind: Some(pb::message::Kind::ScriptError("x".repeat(bytes))) };
     let mut frames = TickFrames::new(Stamp { tick, time_ms: 0 });
-    frames.push(Part::reliable(encode(pb::ServerFrame {
+    frames.push(Fragment::reliable(encode(pb::ServerFrame {
         messages: vec![message],
         ..Default::default()
     })));
@@ -76,7 +76,9 @@ fn only_a_resumable_session_outlives_its_connection_and_for_fifteen_seconds() {
 fn a_client_that_stops_reading_is_given_no_room_and_is_told_why_if_more_comes() {
     let mut visit = Visit::new(Instant::now(), None, false);
     assert_eq!(visit.push(frames(1, 30 << 20)), Ok(()), "a snapshot is outside the bound");
-    assert_eq!([(); 2].map(|()| visit.poll_room(Instant::now())), [Some(Some(0)), None]);
+    let now = Instant::now();
+    let rooms = [0, 1, 2].map(|seconds| visit.poll_room(now + Duration::from_secs(seconds)));
+    assert_eq!(rooms, [None, Some(Room::Bytes(0)), None]);
     let pushed = (4..100).map(|tick| visit.push(frames(tick, 1 << 20)));
     let (count, goodbye) =
         pushed.enumerate().find_map(|(count, it)| Some((count, it.err()?))).unwrap();
@@ -125,7 +127,9 @@ fn run_link(
                 .handle_frame(now, from_client(pb::ClientFrame { pong, ..Default::default() }))
                 .unwrap();
         }
-        room = visit.poll_room(now).unwrap_or(room);
+        room = visit
+            .poll_room(now)
+            .map_or(room, |it| if let Room::Bytes(bytes) = it { Some(bytes) } else { None });
         if room != Some(0) {
             visit.push(frames(1, wanted.min(room.unwrap_or(wanted)))).unwrap();
         }

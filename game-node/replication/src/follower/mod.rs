@@ -10,7 +10,7 @@ use outrigger_proto as pb;
 use outrigger_tree::{Applied, InstanceId, Tree, TreeError, Value};
 use rustc_hash::FxHashMap;
 
-use crate::poses::{Grid, Place, Pose, read_run};
+use crate::poses::{Grid, GridMove, Pose, read_run};
 use clock::Clock;
 use track::Track;
 
@@ -108,8 +108,8 @@ impl Follower {
                 if let Some(place) = place {
                     let steps = self.places.entry(id).or_default();
                     *steps = match place {
-                        Place::By(difference) => steps.wrapping_add(difference),
-                        Place::At(steps) => steps,
+                        GridMove::By(difference) => steps.wrapping_add(difference),
+                        GridMove::At(steps) => steps,
                     };
                     positions.instances.push(id.0);
                     positions.vec3s.extend(grid.point(*steps).to_array());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use glam::{Quat, Vec3};
 use outrigger_proto as pb;
-use outrigger_replication::{Follower, Part, Settings};
+use outrigger_replication::{Follower, Fragment, Settings};
 use outrigger_tree::{Audience, Class, InstanceId, Tree, Value};
 use prost::Message;
 
@@ -122,17 +122,37 @@ fn a_slow_link_gets_the_latest_values_nearest_first_and_the_furthest_in_the_end(
     game.players[0].room = Some(60);
     for tick in 1..=200 {
         parts.iter().enumerate().for_each(|(index, part)| game.put(*part, place(index, tick)));
+        // With a message in each tick, there is always one waiting for a far part.
+        game.players[0].is_told = true;
         game.send();
         let sent =
             Vec::from_iter(game.last_update().columns.into_iter().flat_map(|it| it.instances));
-        assert!(sent.len() <= 6 && (tick > 1 || sent.contains(&parts[49].0)));
+        assert!(sent.len() <= 7 && (tick > 1 || sent.contains(&parts[49].0)));
         for (index, part) in parts.iter().enumerate().filter(|(_, it)| sent.contains(&it.0)) {
             assert_eq!(game.seen_at(*part), Some(place(index, tick)));
             updates[index] += 1;
         }
     }
-    assert!(updates[0] > 3 && updates[49] > 10 * updates[0], "{updates:?}");
-    assert_eq!(game.replicator.remove_overflowed(&game.tree), []);
+    assert!(updates[0] > 3 && updates[49] > 4 * updates[0], "{updates:?}");
+    assert!(game.players[0].unheard.len() < 40);
+    assert_eq!([1 << 20, 1000].map(|most| game.replicator.remove_overflowed(most).len()), [0, 1]);
+}
+
+#[test]
+fn a_slow_link_that_gets_many_messages_is_still_streamed_what_is_new() {
+    let (mut game, parts) = Game::with_parts(STREAMED, 1000);
+    game.players[0].room = Some(400);
+    let mut new = WORLD;
+    for tick in 1..=300 {
+        parts.iter().for_each(|part| game.put(*part, Vec3::X * (tick as f32 / 100.0)));
+        new = if tick == 150 { game.add(Class::Part, WORLD) } else { new };
+        let messages = vec![pb::Message::default(); 30];
+        let part =
+            Fragment::reliable(pb::ServerFrame { messages, ..Default::default() }.encode_to_vec());
+        game.replicator.share_message(&Audience::EVERYONE, &part, None);
+        game.send();
+    }
+    assert_eq!(game.seen_at(new), Some(Vec3::ZERO));
 }
 
 #[test]
@@ -141,10 +161,10 @@ fn a_slow_link_loses_unreliable_messages_and_is_given_up_for_too_many_reliable_o
     game.players[0].room = Some(0);
     game.send();
     let tell = |game: &mut Game, reliable| {
-        let part = Part { bytes: vec![0; 1 << 20].into(), reliable };
+        let part = Fragment { bytes: vec![0; 1 << 20].into(), reliable };
         let dropped = game.replicator.share_message(&Audience::EVERYONE, &part, None);
         game.send();
-        (dropped, game.replicator.remove_overflowed(&game.tree).len())
+        (dropped, game.replicator.remove_overflowed(1 << 20).len())
     };
     assert_eq!([true, false].map(|reliable| tell(&mut game, reliable)), [(0, 0), (1, 0)]);
     assert_eq!((2..).find(|_| tell(&mut game, true) == (0, 1)), Some(8));

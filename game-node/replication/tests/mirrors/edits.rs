@@ -23,13 +23,16 @@ pub enum Edit {
     Nudge(Index, Vec3),
     Turn(Index, Quat),
     AlwaysSend(Index, bool),
-    /// Raises an attribute that never falls.
-    Count(Index),
+    /// Raises an attribute that never falls, and may hold a reference.
+    Count(Index, Option<Index>),
     /// These pick a player.
     Look(Index, Option<Vec3>, Option<Index>),
     Throttle(Index, Option<usize>),
     Tell(Index),
+    Leave(Index),
     Join,
+    /// Shares out the changes so far, as for a message between two ticks.
+    Share,
     Tick,
 }
 
@@ -71,11 +74,13 @@ pub fn edit() -> impl Strategy<Value = Edit> {
         5 => (index(), vector(1.5)).prop_map(|(id, by)| Edit::Nudge(id, by)),
         2 => (index(), rotation()).prop_map(|(id, to)| Edit::Turn(id, to)),
         1 => (index(), any::<bool>()).prop_map(|(id, is_on)| Edit::AlwaysSend(id, is_on)),
-        4 => index().prop_map(Edit::Count),
+        4 => (index(), of(index())).prop_map(|(id, target)| Edit::Count(id, target)),
         3 => (index(), weighted(0.9, vector(RADIUS)), weighted(0.2, index())).prop_map(|(id, at, body)| Edit::Look(id, at, body)),
         3 => (index(), weighted(0.7, 0..60_usize)).prop_map(|(id, room)| Edit::Throttle(id, room)),
         3 => index().prop_map(Edit::Tell),
+        1 => index().prop_map(Edit::Leave),
         1 => Just(Edit::Join),
+        2 => Just(Edit::Share),
         8 => Just(Edit::Tick),
     ]
 }

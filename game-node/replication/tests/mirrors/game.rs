@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_proto as pb;
-use outrigger_replication::{Focus, Follower, Part, Replicator, Settings, Stamp};
+use outrigger_replication::{Focus, Follower, Fragment, Replicator, Room, Settings, Stamp};
 use outrigger_tree::{Audience, Class, InstanceId, Tree, Value};
 use proptest::sample::Index;
 use prost::Message;
@@ -38,8 +38,8 @@ pub struct Player {
     pub room: Option<usize>,
     lag: u8,
     /// Whether they are due a message, and for each that is on its way what they should have by then.
-    is_told: bool,
-    unheard: VecDeque<(u64, Counts)>,
+    pub is_told: bool,
+    pub unheard: VecDeque<(u64, Counts)>,
     /// The ids and the values that may be in their bytes.
     known: BTreeSet<InstanceId>,
     visible: String,
@@ -143,8 +143,11 @@ impl Game {
             Edit::AlwaysSend(piece, is_on) => {
                 drop(tree.set(*piece.get(&pieces), "alwaysSent", Value::Bool(is_on)))
             }
-            Edit::Count(holder) => {
-                drop(tree.set_attribute(id(holder), "count", Value::Number(self.edits.into())))
+            Edit::Count(holder, target) => {
+                let items = [Value::Number(self.edits.into())]
+                    .into_iter()
+                    .chain(target.map(|it| Value::Instance(id(it))));
+                let _ = tree.set_attribute(id(holder), "count", Value::List(items.collect()));
             }
             Edit::Look(player, centre, body) => {
                 // With no centre they go on looking from the last one that a tick has seen.
@@ -162,6 +165,24 @@ impl Game {
                 self.replicator.add_viewer(id, 0);
                 players.push(Player::new(id, self.settings));
             }
+            Edit::Leave(player) if players.len() > 1 => {
+                let mut left = players.remove(player.index(players.len()));
+                for (_, frames) in self.replicator.remove_viewer(tree, left.id, self.stamp) {
+                    left.receive(frames.collect());
+                }
+                assert!(left.unheard.is_empty());
+                tree.remove(left.id).unwrap();
+            }
+            Edit::Leave(_) => {}
+            Edit::Share => {
+                let focus = |_: &Tree, id| players.iter().find(|it| it.id == id).unwrap().focus;
+                self.replicator.share_changes(tree, self.stamp, focus);
+                for player in players {
+                    let seen = view(tree, |it| self.replicator.shown_to(it).contains(player.id));
+                    player.known.extend(seen.keys());
+                    player.visible += &format!("{seen:?}");
+                }
+            }
             Edit::Tick => self.tick(),
         }
     }
@@ -171,14 +192,17 @@ impl Game {
         let Self { tree, replicator, players, stamp, .. } = self;
         *stamp = Stamp { tick: stamp.tick + 1, time_ms: stamp.time_ms + 100 };
         let focus = |_: &Tree, id| players.iter().find(|it| it.id == id).unwrap().focus;
-        players.iter().for_each(|it| replicator.set_room(it.id, it.room));
+        players
+            .iter()
+            .for_each(|it| replicator.set_room(it.id, it.room.map_or(Room::Plenty, Room::Bytes)));
         replicator.share_changes(tree, *stamp, focus);
         replicator.welcome(tree, |_| Vec::new(), focus);
         replicator.share_digests(tree);
         for player in players.iter_mut().filter(|it| it.is_told) {
             let messages = vec![pb::Message { kind: Some(pb::message::Kind::Echo(stamp.tick)) }];
-            let part =
-                Part::reliable(pb::ServerFrame { messages, ..Default::default() }.encode_to_vec());
+            let part = Fragment::reliable(
+                pb::ServerFrame { messages, ..Default::default() }.encode_to_vec(),
+            );
             replicator.share_message(&Audience::only([player.id]), &part, None);
             player.unheard.push_back((
                 stamp.tick,
@@ -204,7 +228,7 @@ impl Game {
             let Player { id, focus, ref mirror, .. } = *player;
             let expected = match player.lag {
                 0 => view(tree, |it| {
-                    tree.can_see(id, it) && is_in_range(tree, it, focus, *settings, mirror)
+                    tree.can_see(id, it) && is_in_range(tree, it, (id, focus), *settings, mirror)
                 }),
                 _ => view(tree, |it| replicator.shown_to(it).contains(id)),
             };
@@ -214,13 +238,12 @@ impl Game {
             }
             if player.lag == 0 {
                 assert_eq!(digest, Some(mirror.digest()));
-                player.visible.clear();
             }
             player.known.extend(expected.keys());
             player.visible += &format!("{expected:?}");
             player.assert_nothing_hidden();
             if player.lag == 0 {
-                player.known = expected.into_keys().collect();
+                (player.known, player.visible) = (expected.into_keys().collect(), String::new());
             }
         }
     }
@@ -252,7 +275,7 @@ impl Player {
         for id in self.follower.apply(&mut self.mirror, &mut update, now).unwrap().doomed {
             let _ = self.mirror.remove(id);
         }
-        for message in update.messages {
+        for message in update.messages.into_iter().filter(|it| it.kind.is_some()) {
             let ((tick, then), now) =
                 (self.unheard.pop_front().unwrap(), counts(&self.mirror, |_| true));
             assert_eq!(message.kind, Some(pb::message::Kind::Echo(tick)));
@@ -295,7 +318,14 @@ impl Player {
 }
 
 fn counts(tree: &Tree, sees: impl Fn(InstanceId) -> bool) -> Counts {
-    let count =
-        |id| Some((id, tree.get(id)?.attributes().get("count").map_or(0.0, Value::as_number)));
+    let count = |id| {
+        Some((
+            id,
+            match tree.get(id)?.attributes().get("count") {
+                Some(Value::List(items)) => items[0].as_number(),
+                _ => 0.0,
+            },
+        ))
+    };
     tree.subtree(InstanceId::WORLD).into_iter().filter(|id| sees(*id)).filter_map(count).collect()
 }

@@ -59,7 +59,7 @@ proptest! {
         for (edit, (child, parent, choice)) in steps {
             match edit {
                 Edit::Tick => {}
-                Edit::Throttle(..) | Edit::Tell(_) => continue,
+                Edit::Throttle(..) | Edit::Tell(_) | Edit::Leave(_) => continue,
                 edit => {
                     game.apply(edit);
                     continue;

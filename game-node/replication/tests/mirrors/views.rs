@@ -30,7 +30,7 @@ pub fn view(tree: &Tree, sees: impl Fn(InstanceId) -> bool) -> View {
 pub fn is_in_range(
     tree: &Tree,
     id: InstanceId,
-    focus: Focus,
+    (player, focus): (InstanceId, Focus),
     settings: Settings,
     mirror: &Tree,
 ) -> bool {
@@ -40,8 +40,10 @@ pub fn is_in_range(
     let Some((top, radius)) = top.zip(settings.stream_radius) else { return true };
     let members = Vec::from_iter(tree.subtree(top).into_iter().filter(|it| !is_stored(*it)));
     let places = Vec::from_iter(members.iter().filter_map(|it| tree.get(*it)?.location()));
+    let seen = members.iter().filter(|it| tree.can_see(player, **it));
+    let seen = Vec::from_iter(seen.filter_map(|it| tree.get(*it)?.location()));
     let is_within = |most: f32| {
-        places.iter().any(|it| focus.centre.is_some_and(|at: Vec3| at.distance(*it) <= most))
+        seen.iter().any(|it| focus.centre.is_some_and(|at: Vec3| at.distance(*it) <= most))
     };
     let is_always_sent = |id: &InstanceId| {
         *tree.property(*id, "alwaysSent") == Value::Bool(true) || focus.body == Some(*id)

@@ -10,7 +10,7 @@ use crate::instances::TreeWatcher;
 use crate::side::Fault;
 
 pub fn apply(features: &Features, frame: &mut pb::ServerFrame) -> Result<Applied, Fault> {
-    let applied = features.space.follow(frame).map_err(|error| Fault(error.to_string()))?;
+    let applied = features.replication.follow(frame).map_err(|error| Fault(error.to_string()))?;
     moved_under(&applied, InstanceId::PLAYERS)
         .for_each(|player| features.players.directory.enrol(player));
     Ok(applied)

@@ -76,7 +76,7 @@ impl Client {
         };
         let machine = Machine { cpu_time: Duration::default, ..machine };
         let features = Features::new(side, Tree::mirror(&welcome.classes), machine, clock)?;
-        features.space.start_following(&welcome);
+        features.replication.start_following(&welcome);
         Ok(Self {
             features: features.into(),
             limits,

@@ -15,8 +15,8 @@ use crate::Result;
 use crate::instances::capture::Captured;
 use crate::instances::{ClassRules, Handle, Live};
 use crate::kernel::{self, Signal, SignalKind, refuse};
+use crate::replication::{Point, Radius};
 use crate::report::DropReason;
-use crate::space::{Point, Radius};
 
 pub type Verbs = OnceCell<[(&'static str, Function); 6]>;
 
@@ -145,7 +145,7 @@ fn fire_near(
     (Live(remote), centre, radius, args): (Live, Point, Radius, MultiValue),
 ) -> Result<()> {
     remotes.side.server_only("fireNear")?;
-    let mut players = remotes.space.players_near(centre, radius);
+    let mut players = remotes.replication.players_near(centre, radius);
     players.retain(|player| remotes.instances.tree().can_see(*player, remote));
     fire(remotes, remote, Some(To::Players(players)), &args)
 }

@@ -26,8 +26,8 @@ use crate::instances::Instances;
 use crate::kernel::Kernel;
 use crate::outside::Outside;
 use crate::players::Players;
+use crate::replication::Replication;
 use crate::side::Side;
-use crate::space::Space;
 
 /// How many messages a client may send on one remote in one tick.
 pub const PER_REMOTE: u32 = 6;
@@ -37,7 +37,7 @@ pub struct Remotes {
     side: Rc<Side>,
     instances: Rc<Instances>,
     players: Rc<Players>,
-    space: Rc<Space>,
+    replication: Rc<Replication>,
     pub registry: Rc<Registry>,
     pub arguments: Rc<Arguments>,
     pub outbox: Rc<Outbox>,
@@ -53,7 +53,7 @@ impl Remotes {
         outside: &Rc<Outside>,
         instances: &Rc<Instances>,
         players: &Rc<Players>,
-        space: &Rc<Space>,
+        replication: &Rc<Replication>,
     ) -> Result<Rc<Self>> {
         let (registry, outbox) = (
             Registry::new(kernel, side, instances),
@@ -65,7 +65,7 @@ impl Remotes {
             side: side.clone(),
             instances: instances.clone(),
             players: players.clone(),
-            space: space.clone(),
+            replication: replication.clone(),
             calls: Calls::new(kernel, side, outside, instances, &registry, &arguments, &outbox),
             inbox: Inbox::new(kernel, instances, &players.bodies, &registry, &arguments),
             registry,

@@ -4,7 +4,7 @@ use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 
 use outrigger_proto::message::Kind;
-use outrigger_replication::Part;
+use outrigger_replication::Fragment;
 use outrigger_tree::{Audience, InstanceId, Value};
 
 use super::message::remote_of;
@@ -76,7 +76,7 @@ impl Outbox {
         let bytes = size_of::<Outgoing>()
             + kind.encoded_len()
             + referring.as_ref().map_or(0, Value::heap_size)
-            + recipients * size_of::<Part>();
+            + recipients * size_of::<Fragment>();
         self.push(to, kind, referring, self.kernel.memory.charge_briefly(bytes)?);
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, VisitNumber, message::Kind};
-use outrigger_replication::{Part, Stamp, TickFrames};
+use outrigger_replication::{Fragment, Stamp, TickFrames};
 use outrigger_tree::{Audience, Class, InstanceId, Tree, Value, codec};
 use prost::Message;
 
@@ -25,6 +25,8 @@ use crate::side::Side;
 const EARLY_DELTAS: u32 = 16;
 /// Once they have come to this many bytes, messages that follow further changes wait for the tick.
 const EARLY_BYTES: usize = 256 << 10;
+/// What slow players' values may take together, unless a quarter of the memory limit is more.
+const LEAST_BACKLOG_BYTES: usize = 64 << 20;
 
 pub type Frames = Vec<(VisitNumber, TickFrames)>;
 
@@ -84,37 +86,46 @@ impl Delivery {
 
     /// All that there is for anybody, at the end of a tick.
     pub fn flush(&mut self, features: &Features, receipts: Vec<(InstanceId, u64)>) -> Frames {
-        let Features { instances, space, .. } = features;
+        let Features { instances, replication, .. } = features;
         let (roster, mut frames) = (&features.players.roster, Frames::new());
         // Those who have left get what was ready for them, and no more.
         for (player, visit) in self.visits.extract_if(.., |player, _| !roster.contains(*player)) {
-            let last =
-                space.replicator_mut().remove_viewer(&instances.tree(), player, stamp(features));
+            let last = replication.replicator_mut().remove_viewer(
+                &instances.tree(),
+                player,
+                stamp(features),
+            );
             frames.extend(last.into_iter().map(|(_, update)| (visit, update)));
         }
         roster.for_each(|player, state| {
             if let Stage::Joining { since } = state.stage {
                 state.stage = Stage::Playing;
                 self.visits.insert(player, state.visit);
-                space.replicator_mut().add_viewer(player, since);
+                replication.replicator_mut().add_viewer(player, since);
             }
         });
         share_changes(features);
-        let focus = |tree: &Tree, player| space.focus_of(tree, player);
-        space.replicator_mut().welcome(&mut instances.tree_mut(), |it| self.greeting(it), focus);
+        let focus = |tree: &Tree, player| replication.focus_of(tree, player);
+        replication.replicator_mut().welcome(
+            &mut instances.tree_mut(),
+            |it| self.greeting(it),
+            focus,
+        );
         if std::mem::take(&mut self.audit) {
-            space.replicator_mut().share_digests(&instances.tree());
+            replication.replicator_mut().share_digests(&instances.tree());
         }
         let held = std::mem::take(&mut self.held);
         self.send_messages(features, held);
         self.send_messages(features, features.remotes.outbox.take());
         for (player, handled) in receipts {
-            let part =
-                Part::reliable(pb::ServerFrame { handled, ..Default::default() }.encode_to_vec());
-            space.replicator_mut().share_message(&Audience::only([player]), &part, None);
+            let part = Fragment::reliable(
+                pb::ServerFrame { handled, ..Default::default() }.encode_to_vec(),
+            );
+            replication.replicator_mut().share_message(&Audience::only([player]), &part, None);
         }
         self.release(features, &Audience::EVERYONE, &mut frames);
-        for player in space.replicator_mut().remove_overflowed(&instances.tree()) {
+        let most_bytes = LEAST_BACKLOG_BYTES.max(features.kernel.memory.limit() / 4);
+        for player in replication.replicator_mut().remove_overflowed(most_bytes) {
             roster.dismiss(player, pb::Goodbye::too_slow());
         }
         self.urgency.end_tick(features.kernel.time.tick());
@@ -127,7 +138,7 @@ impl Delivery {
         let (time, mut frames) = (&features.kernel.time, Frames::new());
         self.keeps_changes |= features.players.has_hidden.get();
         self.urgency.review(&features.remotes.outbox, time.tick());
-        let has_changes = features.instances.tree().has_changes();
+        let has_changes = features.replication.has_changes();
         if !self.urgency.is_anybody()
             || (has_changes && self.due().is_none_or(|at| at > time.now()))
         {
@@ -152,7 +163,7 @@ impl Delivery {
 
     /// Shares out the changes and the messages so far, between two ticks.
     fn catch_up(&mut self, features: &Features) {
-        if features.instances.tree().has_changes() {
+        if features.replication.has_changes() {
             let pause = features.side.game.limits.tick_period() / EARLY_DELTAS;
             self.next_delta = features.kernel.time.now() + pause;
             self.early_bytes += share_changes(features);
@@ -167,14 +178,14 @@ impl Delivery {
         }
     }
 
-    fn greeting(&self, player: InstanceId) -> Vec<Part> {
+    fn greeting(&self, player: InstanceId) -> Vec<Fragment> {
         let welcome = Some(pb::Welcome { player: player.0, ..self.welcome.clone() });
         let welcome = pb::ServerFrame { welcome, ..Default::default() }.encode_to_vec().into();
-        self.files.iter().cloned().chain([welcome]).map(Part::reliable).collect()
+        self.files.iter().cloned().chain([welcome]).map(Fragment::reliable).collect()
     }
 
     fn release(&self, features: &Features, players: &Audience, into: &mut Frames) {
-        let updates = features.space.replicator_mut().release(
+        let updates = features.replication.replicator_mut().release(
             &features.instances.tree(),
             players,
             stamp(features),
@@ -187,7 +198,7 @@ impl Delivery {
     fn audience(&mut self, features: &Features, message: &Outgoing) -> Audience {
         let remote = message.remote();
         let may_hear = remote.map_or(Audience::EVERYONE, |id| {
-            message.may_hear.and(features.space.replicator().shown_to(id))
+            message.may_hear.and(features.replication.replicator().shown_to(id))
         });
         let named = match &message.to {
             To::Player(player) => std::slice::from_ref(player),
@@ -201,7 +212,7 @@ impl Delivery {
         };
         let mut reached = Vec::new();
         for &player in named {
-            let is_admitted = features.space.replicator().has_viewer(player);
+            let is_admitted = features.replication.replicator().has_viewer(player);
             if is_admitted && may_hear.contains(player) {
                 reached.push(player);
             } else if is_admitted {
@@ -223,9 +234,9 @@ fn stamp(features: &Features) -> Stamp {
 
 /// Returns how many bytes they take.
 fn share_changes(features: &Features) -> usize {
-    let Features { instances, space, .. } = features;
-    let focus = |tree: &Tree, player| space.focus_of(tree, player);
-    space.replicator_mut().share_changes(&mut instances.tree_mut(), stamp(features), focus)
+    let Features { instances, replication, .. } = features;
+    let focus = |tree: &Tree, player| replication.focus_of(tree, player);
+    replication.replicator_mut().share_changes(&mut instances.tree_mut(), stamp(features), focus)
 }
 
 fn give_up(features: &Features, message: &Outgoing, why: &str) {
@@ -242,15 +253,15 @@ fn send_message(features: &Features, mut message: Outgoing, audience: &Audience)
     let send = |audience: &Audience, kind: Kind| {
         let messages = vec![pb::Message { kind: Some(kind) }];
         let bytes = pb::ServerFrame { messages, ..Default::default() }.encode_to_vec().into();
-        let dropped = features.space.replicator_mut().share_message(
+        let dropped = features.replication.replicator_mut().share_message(
             audience,
-            &Part { bytes, reliable },
+            &Fragment { bytes, reliable },
             serial,
         );
         (0..dropped).for_each(|_| features.side.drops.count(DropReason::Congested));
     };
     let Some(arguments) = &message.referring else { return send(audience, message.kind) };
-    let views = features.space.replicator().views(audience, arguments);
+    let views = features.replication.replicator().views(audience, arguments);
     for (audience, view) in views {
         if let (Some(encoded), Value::List(view)) = (arguments_of(&mut message.kind), view) {
             *encoded = codec::encode(&view);

@@ -103,7 +103,8 @@ impl Entrance {
             || self.start_up == StartUp::Done && !features.scripts.resources.is_any_restarting();
         if self.joining.is_empty() || !is_ready() || is_backed_up(features) {
             self.held_for = 0;
-        } else if self.held_for < MAX_HELD_TICKS && !features.space.replicator().is_snapshot_cheap()
+        } else if self.held_for < MAX_HELD_TICKS
+            && !features.replication.replicator().is_snapshot_cheap()
         {
             self.held_for += 1;
         } else {
@@ -115,7 +116,7 @@ impl Entrance {
     /// Call it after the tick's changes have been taken.
     pub fn prepare(&self, features: &Features) {
         if self.held_for > 0 {
-            features.space.replicator_mut().prepare_snapshot(&features.instances.tree());
+            features.replication.replicator_mut().prepare_snapshot(&features.instances.tree());
         }
     }
 
@@ -133,7 +134,9 @@ impl Entrance {
 /// Whether earlier joiners are still being sent so much of an older world that there is no room for
 /// another copy.
 pub fn is_backed_up(features: &Features) -> bool {
-    let (outdated, limit) =
-        (features.space.replicator().outdated_snapshot_bytes(), features.kernel.memory.limit());
+    let (outdated, limit) = (
+        features.replication.replicator().outdated_snapshot_bytes(),
+        features.kernel.memory.limit(),
+    );
     outdated > limit / 16 && features.kernel.memory.used() + outdated > limit
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, ServerId, VisitNumber};
-use outrigger_replication::{Replicator, TickFrames};
+use outrigger_replication::{Replicator, Room, TickFrames};
 use outrigger_store_core as store;
 use outrigger_tree::{InstanceId, Tree};
 
@@ -142,7 +142,7 @@ impl Server {
         };
         let delivery = Delivery::new(&side, &place, run);
         let features = Features::new(side, Tree::server(), machine, clock)?;
-        *features.space.replicator_mut() = Replicator::new(place.replication);
+        *features.replication.replicator_mut() = Replicator::new(place.replication);
         Ok(Self {
             delivery,
             on_topics: Unheard::new(&features.kernel),
@@ -292,9 +292,9 @@ impl Server {
         });
     }
 
-    /// Says how many bytes a player's link takes just now, or with `None` that it keeps up.
-    pub fn set_room(&mut self, visit: VisitNumber, room: Option<usize>) {
-        self.player(visit).inspect(|it| self.features.space.replicator_mut().set_room(*it, room));
+    pub fn set_room(&mut self, visit: VisitNumber, room: Room) {
+        self.player(visit)
+            .inspect(|it| self.features.replication.replicator_mut().set_room(*it, room));
     }
 
     /// Takes messages that a client has stamped with its tick.

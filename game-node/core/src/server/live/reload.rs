@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use outrigger_proto::{self as pb, VisitNumber, message::Kind};
-use outrigger_replication::{Part, Stamp, TickFrames};
+use outrigger_replication::{Fragment, Stamp, TickFrames};
 use outrigger_runtime::{
     Clock, Fault, LeaveReason, Machine, Report, Server, ServerConfig, StartUp,
 };
@@ -48,7 +48,7 @@ impl LiveServer {
             messages: vec![pb::Message { kind: Some(error) }],
             ..Default::default()
         };
-        let part = Part::reliable(frame.encode_to_vec());
+        let part = Fragment::reliable(frame.encode_to_vec());
         let is_waiting = |visit: &VisitNumber| frames.iter().all(|(it, _)| it != visit);
         let waiting =
             self.players.iter().filter(|(visit, player)| player.has_played && is_waiting(visit));

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use glam::Vec3;
 use mlua::{FromLua, Lua, MultiValue, Table, UserDataRegistry};
 use outrigger_proto::{self as pb, PlayerId};
-use outrigger_replication::{Focus, Follower, Replicator, Settings};
+use outrigger_replication::{Focus, Follower, INDEX_BYTES, Replicator, Settings};
 use outrigger_tree::{Applied, Class, InstanceId, Tree, TreeError, Value};
 
 use crate::instances::{Fresh, Instances, Live, Player, Receiver};
@@ -15,7 +15,7 @@ use crate::players::{Players, PlayersObject};
 use crate::side::Side;
 use crate::{Result, values};
 
-pub struct Space {
+pub struct Replication {
     kernel: Rc<Kernel>,
     side: Rc<Side>,
     instances: Rc<Instances>,
@@ -31,7 +31,7 @@ pub struct Point(Vec3);
 /// An argument that must be a distance.
 pub struct Radius(f32);
 
-impl Space {
+impl Replication {
     pub fn new(
         kernel: &Rc<Kernel>,
         side: &Rc<Side>,
@@ -73,6 +73,10 @@ impl Space {
         )
     }
 
+    pub fn has_changes(&self) -> bool {
+        self.replicator().has_changes(&self.instances.tree())
+    }
+
     pub fn start_following(&self, welcome: &pb::Welcome) {
         self.follower.replace(Follower::new(welcome));
     }
@@ -96,6 +100,9 @@ impl Space {
 
     /// The players whose bodies are within the radius, nearest first.
     pub fn players_near(&self, Point(centre): Point, Radius(radius): Radius) -> Vec<InstanceId> {
+        if !self.replicator().is_indexed() {
+            return self.search_players(centre, radius);
+        }
         let bodies =
             self.replicator_mut().near(&mut self.instances.tree_mut(), centre, radius, true);
         let player_of = |body| {
@@ -140,8 +147,26 @@ impl Space {
                 },
             };
             this.players.roster.with(player.0.id, |state| state.focus = focus);
+            this.replicator_mut().refocus();
             Ok(())
         });
+    }
+
+    /// A few bodies are not worth an index of the whole world.
+    fn search_players(&self, centre: Vec3, radius: f32) -> Vec<InstanceId> {
+        let tree = self.instances.tree();
+        let find = |player| {
+            let body = self.players.bodies.of(player)?;
+            let square = tree.get(body)?.location()?.distance_squared(centre);
+            let is_stored = || {
+                tree.lineage(body).any(|it| self.instances.class(it) == Some(Class::ServerStorage))
+            };
+            (square <= radius * radius && tree.is_in_world(body) && !is_stored())
+                .then_some((square, player))
+        };
+        let mut found = Vec::from_iter(tree.children(InstanceId::PLAYERS).filter_map(find));
+        found.sort_by(|a, b| a.0.total_cmp(&b.0));
+        found.into_iter().map(|(_, player)| player).collect()
     }
 
     fn is_part(&self, id: InstanceId) -> bool {
@@ -154,6 +179,12 @@ impl Space {
     ) -> Result<Table> {
         self.side.server_only("partsNear")?;
         let above = above.live()?;
+        if !self.replicator().is_indexed() {
+            let all = self.instances.tree().subtree(InstanceId::WORLD);
+            self.kernel
+                .memory
+                .make_room(INDEX_BYTES * all.into_iter().filter(|id| self.is_part(*id)).count())?;
+        }
         let mut parts =
             self.replicator_mut().near(&mut self.instances.tree_mut(), centre, radius, false);
         if above != InstanceId::WORLD {
