@@ -197,6 +197,8 @@ declare extern type Instance with
 	function partsNear(self, position: Vector3, radius: number): { Part }
 	-- Has clients draw this tick's move of it, and of the parts under it, without smoothing.
 	function markJump(self): ()
+	-- On a client, where to draw a part now.
+	function interpolated(self): (Vector3, Quat)
 end
 
 declare extern type Part extends Instance with
@@ -207,8 +209,6 @@ declare extern type Part extends Instance with
 	color: Color
 	alwaysSent: boolean
 	markedJumps: number
-	-- On a client, where to draw it now.
-	function interpolated(self): (Vector3, Quat)
 end
 
 declare extern type Model extends Instance with

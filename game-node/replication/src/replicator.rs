@@ -18,9 +18,9 @@ use crate::packer::{PROPERTIES, Parcel};
 use crate::pages::{PAGES_PER_TICK, Pages};
 use crate::poses::Grid;
 use crate::ranges::{Focus, Ranges};
-use crate::shown::Shown;
+use crate::shown::{SHOWN_BYTES, Shown};
 use crate::source::Source;
-use crate::space::Space;
+use crate::space::{INDEX_BYTES, Space};
 use crate::viewer::{Room, Viewer, seal};
 
 /// For a place that is not streamed.
@@ -41,6 +41,8 @@ pub struct Replicator {
     settings: Settings,
     viewers: BTreeMap<InstanceId, Viewer>,
     shown: Shown,
+    /// How many instances the tree had at the last delta.
+    counted: usize,
     pages: Pages,
     /// It is built when it is first needed.
     space: Space,
@@ -69,6 +71,7 @@ impl Replicator {
             settings,
             viewers: BTreeMap::new(),
             shown: Shown::new(),
+            counted: 0,
             pages: Pages::new(),
             space: Space::new(settings.stream_radius.map_or(CELL_SIZE, |radius| radius / 2.0)),
             is_indexed: settings.stream_radius.is_some(),
@@ -77,9 +80,14 @@ impl Replicator {
         }
     }
 
-    /// About how many bytes it takes on the game's account. Backlogs have bounds of their own.
-    pub fn size(&self) -> usize {
-        self.shown.size() + self.space.size() + self.ranges.as_ref().map_or(0, Ranges::size)
+    /// About how many bytes it takes on the game's account, or will once it has heard of the tree's new
+    /// instances. Backlogs have bounds of their own.
+    pub fn size(&self, tree: &Tree) -> usize {
+        let each = SHOWN_BYTES + if self.is_indexed { INDEX_BYTES } else { 0 };
+        each * tree.count().saturating_sub(self.counted)
+            + self.shown.size()
+            + self.space.size()
+            + self.ranges.as_ref().map_or(0, Ranges::size)
     }
 
     pub fn viewers(&self) -> impl Iterator<Item = InstanceId> {
@@ -342,7 +350,7 @@ impl Replicator {
         focus: impl Fn(&Tree, InstanceId) -> Focus,
     ) -> Delta {
         let (grid, changes) = (self.grid(), tree.take_changes());
-        self.is_stale = false;
+        (self.is_stale, self.counted) = (false, tree.count());
         let Self { viewers, shown, pages, space, is_indexed, ranges, .. } = self;
         is_indexed.then(|| space.catch_up(tree));
         let (mut pending, mut behind) = (std::mem::take(&mut space.regrouped), Vec::new());

@@ -8,6 +8,8 @@ use crate::inherit::Inherited;
 
 pub const ROOTS: [InstanceId; 3] = [InstanceId::WORLD, InstanceId::PLAYERS, InstanceId::RESOURCES];
 
+pub const SHOWN_BYTES: usize = 2 * size_of::<Showing>();
+
 #[derive(Default)]
 pub struct Showing {
     pub audience: Audience,
@@ -59,7 +61,7 @@ impl Shown {
 
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
-        2 * size_of::<Showing>() * self.0.len()
+        SHOWN_BYTES * self.0.len()
     }
 
     pub fn get(&self, id: InstanceId) -> Option<&Showing> {

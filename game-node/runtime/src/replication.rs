@@ -39,8 +39,12 @@ impl Replication {
         players: &Rc<Players>,
     ) -> Result<Rc<Self>> {
         let replicator = Rc::new(RefCell::new(Replicator::new(Settings::default())));
-        let measured = replicator.clone();
-        kernel.memory.also_count(move || measured.borrow().size());
+        let (measured, of) = (replicator.clone(), Rc::downgrade(instances));
+        if side.is_server() {
+            kernel.memory.also_count(move || {
+                of.upgrade().map_or(0, |it| measured.borrow().size(&it.tree()))
+            });
+        }
         let this = Rc::new(Self {
             kernel: kernel.clone(),
             side: side.clone(),

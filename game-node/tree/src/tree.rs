@@ -71,6 +71,11 @@ impl Tree {
         self.size + self.journal.as_ref().map_or(0, Journal::size)
     }
 
+    /// How many instances it has, with or without a parent.
+    pub fn count(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn get(&self, id: InstanceId) -> Option<&Node> {
         self.nodes.get(&id)
     }

@@ -46,7 +46,9 @@ proptest! {
         }
         game.send();
         prop_assert_eq!(game.tree.size(), Tree::server().size());
-        prop_assert_eq!(game.replicator.size(), Game::new(settings, 0).replicator.size());
+        let mut fresh = Game::new(settings, 0);
+        fresh.send();
+        prop_assert_eq!(game.replicator.size(&game.tree), fresh.replicator.size(&fresh.tree));
     }
 
     #[test]
