@@ -27,24 +27,21 @@ async fn it_fires_calls_answers_and_chats() {
     let Some(Event::Tick(mut first)) = connection.next().await else { panic!("no welcome") };
     let (mut game, now) =
         (Game::new(first.welcome.take().unwrap(), Instant::now()), Instant::now());
-    game.take_tick(*first, std::time::Instant::now()).unwrap();
+    game.take_tick(*first, Instant::now()).unwrap();
     let [double, note] =
         ["double", "note"].map(|name| game.tree.find(InstanceId::WORLD, name).unwrap());
 
     let (call, asking) = game.invoke(double, &[Value::Number(20.0)], now).unwrap();
-    for frame in [game.fire(note, &[text("hi")], now).unwrap(), game.chat("hello", now), asking] {
+    for frame in [game.fire(note, &[text("hi")]).unwrap(), game.chat("hello").unwrap(), asking] {
         connection.send(frame);
     }
     let mut all = Vec::new();
     while !matches!(all.last(), Some(Heard::Answered(..))) {
         let Some(Event::Tick(tick)) = connection.next().await else { panic!("the visit ended") };
-        for heard in game.take_tick(*tick, std::time::Instant::now()).unwrap() {
+        for heard in game.take_tick(*tick, Instant::now()).unwrap() {
             match heard {
-                Heard::Called(id, _, args) => connection.send(game.answer(
-                    id,
-                    Ok(&[Value::Number(args[0].as_number() + 1.0)]),
-                    now,
-                )),
+                Heard::Called(id, _, args) => connection
+                    .send(game.answer(id, Ok(&[Value::Number(args[0].as_number() + 1.0)]))),
                 Heard::Changed(_) => {}
                 other => all.push(other),
             }

@@ -8,6 +8,7 @@ import net from "node:net";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Transform } from "node:stream";
 import tls from "node:tls";
 import { promisify } from "node:util";
 
@@ -42,7 +43,7 @@ export function start(test, program, flags, env = {}) {
       assert.ok(found || child.exitCode === null, output);
       return found;
     });
-  return { child, line };
+  return { child, line, output: () => output };
 }
 
 /** Runs `outrigger dev` on a copy of a game. */
@@ -85,6 +86,7 @@ export async function freePort() {
 /**
  * Hands each connection to the next of `targets` that takes it. With `identity`, it ends TLS, and offers only
  * HTTP/1.1. `hold` keeps back what the targets send, and `cut` ends connections and refuses new ones.
+ * `throttle` slows what the targets send on the open connections, and `inject` adds to it.
  */
 export async function proxy(test, targets, identity) {
   const pairs = new Set();
@@ -113,6 +115,12 @@ export async function proxy(test, targets, identity) {
     url: `${identity ? "https" : "http"}://127.0.0.1:${server.address().port}`,
     hold: () => pairs.forEach(({ near, far }) => far.unpipe(near)),
     release: () => pairs.forEach(({ near, far }) => far.pipe(near)),
+    inject: (bytes) => pairs.forEach(({ near }) => near.write(bytes)),
+    throttle: (bytesASecond) =>
+      pairs.forEach(({ near, far }) => {
+        const transform = (bytes, _, done) => setTimeout(done, (1000 * bytes.length) / bytesASecond, null, bytes);
+        far.unpipe(near).pipe(new Transform({ transform })).pipe(near);
+      }),
     cut,
     mend: () => (isCut = false),
   };

@@ -1,15 +1,18 @@
 //! The game as it is on one server, for a program with no Luau: its mirror, messages and calls.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use outrigger_proto::{self as pb, answer::Outcome, message::Kind};
 use outrigger_replication::Follower;
 use outrigger_tree::codec::{self, CodecError, Direction};
-use outrigger_tree::{CFrame, InstanceId, Notice, Tree, Value};
+use outrigger_tree::{Accepts, CFrame, InstanceId, Notice, Tree, Value};
 
 use crate::client::ClientError;
+
+const MAX_CHARS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallId(u64);
@@ -37,6 +40,8 @@ pub enum SendError {
     Gone,
     #[error(transparent)]
     Unfit(#[from] CodecError),
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// What it makes for the server is given back as frames, which are for `Input::Send`.
@@ -48,6 +53,7 @@ pub struct Game {
     /// Each call's remote, and when it times out.
     calls: BTreeMap<CallId, (InstanceId, Option<Instant>)>,
     last_call: u64,
+    last_frame: Cell<u64>,
 }
 
 impl Game {
@@ -60,6 +66,7 @@ impl Game {
             began: now,
             calls: BTreeMap::new(),
             last_call: 0,
+            last_frame: Cell::new(0),
         }
     }
 
@@ -68,6 +75,16 @@ impl Game {
         mut tick: pb::ServerFrame,
         now: Instant,
     ) -> Result<Vec<Heard>, ClientError> {
+        // A mirror lets these pass, since a client's scripts may have destroyed the instance. Here there are none.
+        let added = BTreeSet::from_iter(tick.added.iter().map(|it| it.id));
+        let mut placed = tick
+            .moved
+            .iter()
+            .flat_map(|it| [it.id, it.parent])
+            .chain(tick.added.iter().map(|it| it.parent));
+        if placed.any(|id| self.tree.get(InstanceId(id)).is_none() && !added.contains(&id)) {
+            return Err(fault("the server placed an instance that it had not sent"));
+        }
         let applied =
             self.follower.apply(&mut self.tree, &mut tick, now - self.began).map_err(fault)?;
         let mut heard = Vec::from_iter(applied.notices.into_iter().map(Heard::Changed));
@@ -114,15 +131,9 @@ impl Game {
         self.calls.into_keys().map(fail).collect()
     }
 
-    pub fn fire(
-        &self,
-        remote: InstanceId,
-        args: &[Value],
-        now: Instant,
-    ) -> Result<pb::ClientFrame, SendError> {
-        let args =
-            encode(args, codec::max_values(Some(self.tree.get(remote).ok_or(SendError::Gone)?)))?;
-        Ok(self.frame(Kind::Fire(pb::Fire { remote: remote.0, args }), now))
+    pub fn fire(&self, remote: InstanceId, args: &[Value]) -> Result<pb::ClientFrame, SendError> {
+        Ok(self
+            .frame(Kind::Fire(pb::Fire { remote: remote.0, args: self.encode_for(remote, args)? })))
     }
 
     pub fn invoke(
@@ -137,41 +148,38 @@ impl Game {
             }
             _ => None,
         };
-        let args = encode(args, codec::max_values(self.tree.get(remote)))?;
+        let args = self.encode_for(remote, args)?;
         let call = pb::Call { remote: remote.0, id: self.last_call + 1, args };
         self.last_call = call.id;
         self.calls.insert(CallId(call.id), (remote, timeout.and_then(|it| now.checked_add(it))));
-        Ok((CallId(call.id), self.frame(Kind::Call(call), now)))
+        Ok((CallId(call.id), self.frame(Kind::Call(call))))
     }
 
     pub fn answer(
         &self,
         CallId(call): CallId,
         outcome: Result<&[Value], String>,
-        now: Instant,
     ) -> pb::ClientFrame {
         let results = outcome
             .and_then(|results| encode(results, codec::MOST_VALUES).map_err(|it| it.to_string()));
         let outcome = Some(results.map_or_else(Outcome::Error, Outcome::Results));
-        self.frame(Kind::Answer(pb::Answer { call, outcome }), now)
+        self.frame(Kind::Answer(pb::Answer { call, outcome }))
     }
 
-    pub fn send_net(
-        &self,
-        name: &str,
-        args: &[Value],
-        now: Instant,
-    ) -> Result<pb::ClientFrame, SendError> {
-        let event = pb::NetEvent {
-            name: name.to_owned(),
-            args: encode(args, codec::MAX_VALUES)?,
-            ..Default::default()
-        };
-        Ok(self.frame(Kind::NetEvent(event), now))
+    pub fn send_net(&self, name: &str, args: &[Value]) -> Result<pb::ClientFrame, SendError> {
+        let (name, args) = (short("an event's name", name)?, encode(args, codec::MAX_VALUES)?);
+        Ok(self.frame(Kind::NetEvent(pb::NetEvent { name, args, ..Default::default() })))
     }
 
-    pub fn chat(&self, text: &str, now: Instant) -> pb::ClientFrame {
-        self.frame(Kind::Chat(pb::Chat { text: text.to_owned(), player: 0 }), now)
+    pub fn chat(&self, text: &str) -> Result<pb::ClientFrame, SendError> {
+        Ok(self.frame(Kind::Chat(pb::Chat { text: short("a chat line", text)?, player: 0 })))
+    }
+
+    fn encode_for(&self, remote: InstanceId, args: &[Value]) -> Result<Bytes, SendError> {
+        let encoded =
+            encode(args, codec::max_values(Some(self.tree.get(remote).ok_or(SendError::Gone)?)))?;
+        let accepts = self.tree.property(remote, "accepts").as_text().parse::<Accepts>();
+        accepts.map_or(Ok(()), |it| it.check(args)).map(|()| encoded).map_err(SendError::Refused)
     }
 
     fn hear(&mut self, message: Kind) -> Result<Option<Heard>, CodecError> {
@@ -196,9 +204,9 @@ impl Game {
         }))
     }
 
-    fn frame(&self, kind: Kind, now: Instant) -> pb::ClientFrame {
-        let tick =
-            1 + ((now - self.began).as_secs_f64() * f64::from(self.welcome.tick_rate)) as u64;
+    /// Each is stamped as a tick of its own, so a burst waits its turn on the server and is not dropped.
+    fn frame(&self, kind: Kind) -> pb::ClientFrame {
+        let tick = self.last_frame.replace(self.last_frame.get() + 1) + 1;
         let messages = vec![pb::Message { kind: Some(kind) }];
         pb::ClientFrame { tick, run: self.welcome.run, messages, ..Default::default() }
     }
@@ -208,6 +216,15 @@ impl Game {
 fn encode(values: &[Value], max_values: usize) -> Result<Bytes, CodecError> {
     let bytes = codec::encode(values);
     codec::decode_within(bytes.clone(), Direction::ToServer, max_values).map(|_| bytes)
+}
+
+fn short(what: &str, text: &str) -> Result<String, SendError> {
+    match text.chars().nth(MAX_CHARS) {
+        None => Ok(text.to_owned()),
+        Some(_) => Err(SendError::Refused(format!(
+            "{what} is too long: the limit is {MAX_CHARS} characters"
+        ))),
+    }
 }
 
 fn fault(error: impl ToString) -> ClientError {

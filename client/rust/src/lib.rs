@@ -15,3 +15,4 @@ pub use options::{JoinOptions, Traffic};
 pub use outrigger_client_core::{CallId, ClientError, Event, Game, Heard, SendError, Undelivered};
 #[cfg(feature = "luau")]
 pub use player::{Observer, PlayerLocation, play};
+pub use seat::list_servers;

@@ -50,6 +50,14 @@ pub async fn ask_for_seat(
     })
 }
 
+/// The public servers that take players, of one place or with `""` of all. It asks in gRPC.
+pub async fn list_servers(gateway: &Url, place: &str) -> Result<Vec<pb::ServerInfo>, Status> {
+    let channel = gateway.channel().map_err(|it| Status::invalid_argument(it.to_string()))?;
+    let mut request = tonic::Request::new(pb::ListServersRequest { place: place.to_owned() });
+    request.set_timeout(JOIN_TIME);
+    Ok(GatewayClient::new(channel).list_servers(request).await?.into_inner().servers)
+}
+
 async fn over_grpc(gateway: &Url, request: pb::JoinRequest) -> Result<pb::JoinResponse, Failure> {
     let channel = gateway
         .channel()

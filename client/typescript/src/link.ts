@@ -1,6 +1,7 @@
 // Carries a visit over one WebSocket.
 
 import { Socket } from "#socket";
+import { OutriggerError } from "./error.js";
 import type * as pb from "./generated/outrigger/v1/play.js";
 import { type Visit, encodeFrame } from "./visit.js";
 
@@ -59,7 +60,7 @@ export function carry(
       try {
         hear(new Uint8Array(data));
       } catch (error) {
-        reject(new Error("the server sent what this client cannot read", { cause: error }));
+        reject(new OutriggerError("MALFORMED", "the server sent what this client cannot read", { cause: error }));
         part();
       }
     };

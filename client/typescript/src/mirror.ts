@@ -72,6 +72,8 @@ export class Mirror {
 
   #write(column: pb.Column, added: Set<Instance>, notices: Notice[]): void {
     const { name, attribute } = column;
+    const count = column.numbers.length + column.vec3s.length / 3 + column.quats.length / 4 + column.values.length;
+    if (count !== column.instances.length) throw new Error("a column has more or fewer values than instances");
     column.instances.forEach((id, index) => {
       const instance = this.lookup(id);
       if (!instance) return;

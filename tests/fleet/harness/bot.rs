@@ -88,7 +88,7 @@ impl Bot {
     }
 
     pub fn send(&self, name: &str, args: &[Value]) {
-        self.frames.send(self.seen().game.send_net(name, args, Instant::now()).unwrap()).unwrap();
+        self.frames.send(self.seen().game.send_net(name, args).unwrap()).unwrap();
     }
 
     /// Starts one of the game's commands.
@@ -123,7 +123,7 @@ impl Seen {
             self.servers.push(welcome.server_id.clone());
             self.game = Game::new(welcome, Instant::now());
         }
-        for heard in self.game.take_tick(*tick, std::time::Instant::now()).unwrap() {
+        for heard in self.game.take_tick(*tick, Instant::now()).unwrap() {
             if let Heard::Net(name, args) = heard {
                 self.events.push((name, args));
             }

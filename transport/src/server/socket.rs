@@ -9,7 +9,8 @@ use axum::http::header::{CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UP
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Sink, Stream, StreamExt};
-use outrigger_proto::MAX_CLIENT_FRAME;
+use outrigger_proto::{ClientFrame, MAX_CLIENT_FRAME};
+use prost::Message as _;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
@@ -24,6 +25,8 @@ pub(super) const PLAY: SocketKind =
 
 /// Each ping queues a pong, so a client that does not read may send only so many.
 const MAX_QUEUED: usize = 96;
+/// How a frame with `ServerFrame.goodbye` starts. It has no other field.
+const GOODBYE_TAG: u8 = 10 << 3 | 2;
 
 /// Answers a request for a WebSocket, and hands `accept` the link once it is open.
 pub fn upgrade(request: Request, accept: impl FnOnce(Link) + Send + 'static) -> Response {
@@ -52,7 +55,13 @@ pub(super) fn upgrade_to(
             .max_message_size(Some(kind.max_message));
         let wire = Wire::new(upgraded);
         let reader = WebSocketStream::from_raw_socket(wire, Role::Server, Some(config)).await;
-        let (sink, stream) = Socket { reader, is_unreadable: false }.split();
+        let (sink, stream) = Socket {
+            reader,
+            is_unreadable: false,
+            is_play: kind.path == PLAY.path,
+            awaits_goodbye: false,
+        }
+        .split();
         accept(Link { incoming: stream.boxed(), outgoing: Box::pin(sink), mover });
     });
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
@@ -61,6 +70,10 @@ pub(super) fn upgrade_to(
 struct Socket {
     reader: WebSocketStream<Wire>,
     is_unreadable: bool,
+    is_play: bool,
+    /// A goodbye has been sent, and the socket is not closed until it is answered. Godot throws away the
+    /// messages that it reads together with a close.
+    awaits_goodbye: bool,
 }
 
 impl Stream for Socket {
@@ -74,7 +87,13 @@ impl Stream for Socket {
         self.is_unreadable = message.is_err();
         Poll::Ready(match message.map_err(|error| LinkError::of(&error))? {
             None => None,
-            Some(Message::Binary(frame)) => Some(Ok(frame)),
+            Some(Message::Binary(frame)) => {
+                if self.awaits_goodbye && ClientFrame::decode(&*frame).is_ok_and(|it| it.goodbye) {
+                    self.awaits_goodbye = false;
+                    drop(self.poll_close(cx));
+                }
+                Some(Ok(frame))
+            }
             Some(Message::Text(_)) => Some(Err(LinkError::not_binary())),
             Some(_) if self.reader.get_ref().queued() > MAX_QUEUED => {
                 Some(Err(LinkError::BadFrame("too many pings".to_owned())))
@@ -97,6 +116,7 @@ impl Sink<Bytes> for Socket {
     }
 
     fn start_send(mut self: Pin<&mut Self>, frame: Bytes) -> Result<(), LinkError> {
+        self.awaits_goodbye = self.is_play && frame.first() == Some(&GOODBYE_TAG);
         self.reader.get_mut().send(frame)
     }
 
@@ -105,7 +125,9 @@ impl Sink<Bytes> for Socket {
     }
 
     fn poll_close(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), LinkError>> {
-        self.reader.get_mut().close()?;
+        if !self.awaits_goodbye {
+            self.reader.get_mut().close()?;
+        }
         self.poll_flush(cx)
     }
 }
