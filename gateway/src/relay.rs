@@ -94,7 +94,7 @@ async fn pump(player: &mut Link, node: Link) -> Option<pb::Goodbye> {
             _ => drop(timeout(PARTING_TIME, down).await),
         },
         ended = &mut down => if ended.is_ok() {
-            let _ = timeout(PARTING_TIME, up).await;
+            let _ = timeout(READING_TIME, up).await;
         },
     }
     None

@@ -252,6 +252,8 @@ export const scenarios = {
     { order: { do: "net", name: "bye" } },
     { order: news(1) },
     { order: { do: "chat", text: "too late" } },
+    // The goodbye must outlast a client that is busy, as with loading a scene.
+    { waits: 3 },
     { link: "release" },
     {
       hears: [

@@ -5,11 +5,13 @@ import { createHmac } from "node:crypto";
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { OUTRIGGER, SECRET, dev, fleetCommand, proxy, start, until } from "../web/harness.js";
 import { startPuppet } from "./puppet.js";
 import { scenarios } from "./scenarios.js";
 
 const AUTH_SECRET = "the-secret-of-the-suite's-login";
+const MATH_TYPES = ["vec2", "vec3", "vec4", "quat", "cframe", "color"];
 const BINARY_MESSAGE = 0x82;
 const command = process.argv.slice(2);
 assert.ok(command.length, "usage: node tests/clients/suite.js PUPPET [ARGUMENT...]");
@@ -20,14 +22,17 @@ function token(kind) {
   return `${text}.${createHmac("sha256", AUTH_SECRET).update(text).digest("base64url")}`;
 }
 
-/** By default, numbers may differ as much as 32-bit floats do. */
-function isLike(got, wanted, within) {
+/** Numbers must be the same, except that those of a math type may differ as much as 32-bit floats do. */
+function isLike(got, wanted, within, share = 0) {
   if (typeof wanted === "number" && typeof got === "number")
-    return Math.abs(got - wanted) <= (within ?? 1e-6 * Math.abs(wanted));
+    return Math.abs(got - wanted) <= (within ?? share * Math.abs(wanted));
   if (!wanted || !got || typeof wanted !== "object" || Array.isArray(got) !== Array.isArray(wanted))
     return got === wanted;
   const keys = Object.keys(wanted);
-  return keys.length === Object.keys(got).length && keys.every((key) => isLike(got[key], wanted[key], within));
+  return (
+    keys.length === Object.keys(got).length &&
+    keys.every((key) => isLike(got[key], wanted[key], within, MATH_TYPES.includes(key) ? 1e-6 : share))
+  );
 }
 
 const assertLike = (got, wanted, within) => isLike(got, wanted, within) || assert.deepEqual(got, wanted);
@@ -47,6 +52,7 @@ async function play(t, steps) {
       else assertLike(reply, typeof gives === "function" ? gives() : gives, within);
     },
     hears: async ([what, details]) => assertLike(await puppet.next(what), details),
+    waits: (seconds) => sleep(1000 * seconds),
     hasNotHeard: (what) => assert.deepEqual(puppet.untaken(what), []),
     logs: (text) => fleet.line(new RegExp(`(${text})`)),
     async server(code) {

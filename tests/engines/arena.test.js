@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { dev, start } from "../web/harness.js";
+import { dev, start, until } from "../web/harness.js";
 import { enter, sees } from "../web/pages.js";
 
 const { GODOT, GODOT_PROJECT, CSHARP_BUILD, DISPLAY, SCREENSHOTS } = process.env;
@@ -41,4 +41,12 @@ test("the .NET program collects coins, and chats with a player in a browser", as
   await ann.say("hello back");
   await line(/ann: (hello back)/);
   await line(/Score: ([2-9])/);
+});
+
+test("the Godot client joins and leaves at any moment, and leaks nothing when the program ends", async (t) => {
+  const flags = ["--headless", "--path", GODOT_PROJECT, "--script", "lifetimes.gd", "--"];
+  const { child, output } = start(t, GODOT, [...flags, (await dev(t, "examples/arena")).url], process.env);
+  await until("the end", () => child.exitCode !== null || output().includes("ERROR"));
+  assert.match(output(), /is sound/);
+  assert.doesNotMatch(output(), /ERROR|leaked/);
 });

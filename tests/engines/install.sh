@@ -3,6 +3,11 @@
 
 engines=$PWD/target/tools/engines
 
+lacks() {
+    echo "tests/engines: $1" >&2
+    exit 1
+}
+
 # Only Debian's unstable suite has Godot 4. It is unpacked with its own libraries, and the system's stay as they are.
 install_godot() {
     local root=$engines/godot apt=$engines/apt mirror
@@ -10,7 +15,8 @@ install_godot() {
     rm -rf "$root" "$apt"
     mkdir -p "$root" "$apt"/{lists,archives}/partial
     # shellcheck disable=SC2016
-    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$')
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$') ||
+        lacks "apt has no Debian mirror to take Godot from. Set GODOT to Godot 4's program"
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror sid main" >"$apt/sources.list"
     touch "$apt/status"
     local private=(apt-get -qq -o "Dir::Etc::SourceList=$apt/sources.list" -o Dir::Etc::SourceParts=-
@@ -31,9 +37,10 @@ if [[ -z ${GODOT-} ]]; then
 fi
 export GODOT
 
-if ! command -v dotnet >/dev/null; then
+if ! dotnet --list-sdks 2>/dev/null | grep '^8\.' >/dev/null; then
     export DOTNET_ROOT=$engines/dotnet/lib/dotnet
     if [[ ! -x $DOTNET_ROOT/dotnet ]]; then
+        command -v micromamba >/dev/null || lacks "install the .NET 8 SDK, or micromamba to fetch it with"
         echo "Installing into $engines/dotnet: .NET 8, from conda-forge"
         micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$engines/dotnet" dotnet-sdk=8 >/dev/null
     fi

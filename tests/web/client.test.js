@@ -332,7 +332,7 @@ test("a walk at ten ticks a second is drawn smoothly under jitter, and a jump at
   let now = 0;
   t.mock.method(performance, "now", () => now);
   const lists = { added: [], moved: [], poses: [], removed: [], outOfRange: [], messages: [] };
-  const column = (name, values) => ({ name, instances: [9], numbers: [], vec3s: [], quats: [], ...values });
+  const column = (name, values) => ({ name, instances: [9], numbers: [], vec3s: [], quats: [], values: [], ...values });
   const update = (tick) => ({
     ...lists,
     timeMs: 100 * (tick + 1),

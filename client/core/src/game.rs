@@ -176,8 +176,8 @@ impl Game {
     }
 
     fn encode_for(&self, remote: InstanceId, args: &[Value]) -> Result<Bytes, SendError> {
-        let encoded =
-            encode(args, codec::max_values(Some(self.tree.get(remote).ok_or(SendError::Gone)?)))?;
+        self.tree.get(remote).ok_or(SendError::Gone)?;
+        let encoded = encode(args, self.tree.max_values(remote))?;
         let accepts = self.tree.property(remote, "accepts").as_text().parse::<Accepts>();
         accepts.map_or(Ok(()), |it| it.check(args)).map(|()| encoded).map_err(SendError::Refused)
     }

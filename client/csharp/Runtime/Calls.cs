@@ -12,7 +12,8 @@ namespace Outrigger
     internal sealed class Calls
     {
         private const int MaxErrorLength = 1024;
-        private readonly Dictionary<ulong, (Instance Remote, double Deadline, CancellationToken Cancellation, TaskCompletionSource<object?[]> Outcome)> _waiting = new();
+        private readonly Dictionary<ulong, (Instance Remote, double Deadline, CancellationToken Cancellation,
+            TaskCompletionSource<object?[]> Outcome)> _waiting = new();
         private readonly List<(ulong Id, Instance? Remote, Task<object?[]> Results)> _answering = new();
         private readonly Outbox _outbox;
         private ulong _lastId;
@@ -24,7 +25,8 @@ namespace Outrigger
             if (cancellation.IsCancellationRequested) return Task.FromCanceled<object?[]>(cancellation);
             Writer call = new Writer().Put(CallFields.Remote, remote.Id).Put(CallFields.Id, ++_lastId);
             _outbox.Send(MessageFields.Call, call.Put(CallFields.Args, _outbox.Encode(args, remote)), remote.Id);
-            double deadline = remote.Get<double>("timeout") is > 0 and var seconds ? Clock.Now + seconds : double.MaxValue;
+            double deadline = remote.Get<double>("timeout") is > 0 and var seconds ? Clock.Now + seconds
+                : double.MaxValue;
             _waiting[_lastId] = (remote, deadline, cancellation, new());
             return _waiting[_lastId].Outcome.Task;
         }
@@ -41,7 +43,8 @@ namespace Outrigger
         {
             try
             {
-                var handler = remote?.OnClientInvoke ?? throw new InvalidOperationException("nothing is assigned to onClientInvoke");
+                var handler = remote?.OnClientInvoke
+                    ?? throw new InvalidOperationException("nothing is assigned to onClientInvoke");
                 _answering.Add((id, remote, handler(args) ?? Task.FromResult(Array.Empty<object?>())));
             }
             catch (Exception error)
@@ -61,7 +64,8 @@ namespace Outrigger
                     : null;
                 if (error != null || cancellation.IsCancellationRequested) Finish(id, Array.Empty<object?>(), error);
             }
-            _answering.RemoveAll(it => _outbox.IsClosed || (it.Results.IsCompleted && Send(it.Id, it.Remote, it.Results)));
+            _answering.RemoveAll(it =>
+                _outbox.IsClosed || (it.Results.IsCompleted && Send(it.Id, it.Remote, it.Results)));
         }
 
         private bool Send(ulong id, Instance? remote, Task<object?[]> results)
@@ -69,7 +73,8 @@ namespace Outrigger
             Writer answer = new Writer().Put(AnswerFields.Call, id);
             try
             {
-                answer.Put(AnswerFields.Results, new Encoder(_outbox.Lookup, remote).EncodeAll(results.GetAwaiter().GetResult()));
+                answer.Put(AnswerFields.Results, new Encoder(_outbox.Lookup, remote)
+                    .EncodeAll(results.GetAwaiter().GetResult()));
             }
             catch (Exception error)
             {

@@ -17,7 +17,9 @@ namespace Outrigger
     /// </summary>
     public sealed class Client : IDisposable
     {
-        /// <summary>A server sends a status every three seconds, so a socket that is silent for this long is dead.</summary>
+        /// <summary>
+        /// A server sends a status every three seconds, so a socket that is silent for this long is dead.
+        /// </summary>
         private const double Silence = 7, ResumeTime = 15;
         private readonly INetwork _network;
         private readonly Joiner _joiner;
@@ -31,11 +33,15 @@ namespace Outrigger
 
         public Client(ClientOptions options) => (_network, _joiner) = (options.Network, new(options));
 
-        /// <summary>The player is on a server: the first, or a later one. Its messages follow once the handlers have run.</summary>
+        /// <summary>
+        /// The player is on a server: the first, or a later one. Its messages follow once the handlers have run.
+        /// </summary>
         public event Action<Game>? Arrived;
         public event Action<ClientStatus>? StatusChanged;
 
-        /// <summary>As a game ends: the reliable messages sent through it that may not have arrived, oldest first.</summary>
+        /// <summary>
+        /// As a game ends: the reliable messages sent through it that may not have arrived, oldest first.
+        /// </summary>
         public event Action<IReadOnlyList<Undelivered>>? Undelivered;
 
         /// <summary>The end, with the cause unless that was <see cref="Dispose"/>.</summary>
@@ -49,12 +55,17 @@ namespace Outrigger
         /// <summary>Gives the first server's game. Cancelling before then closes the client.</summary>
         public Task<Game> ConnectAsync(CancellationToken cancellation = default)
         {
-            if (_running != null || _leaving.IsCancellationRequested) throw new InvalidOperationException("a client connects only once");
+            if (_running != null || _leaving.IsCancellationRequested)
+            {
+                throw new InvalidOperationException("a client connects only once");
+            }
             (_running, _cancellation, Status) = (Run().GetEnumerator(), cancellation, ClientStatus.Joining);
             return _first.Task;
         }
 
-        /// <summary>Takes what has come, and sends what is queued. What your handlers throw, it throws at its end.</summary>
+        /// <summary>
+        /// Takes what has come, and sends what is queued. What your handlers throw, it throws at its end.
+        /// </summary>
         public void Poll()
         {
             if (_isPolling || Status == ClientStatus.Closed) return;
@@ -64,6 +75,7 @@ namespace Outrigger
                 if (_cancellation.IsCancellationRequested && !_first.Task.IsCompleted) _leaving.Cancel();
                 if (!_leaving.IsCancellationRequested) _running!.MoveNext();
                 Game?.Poll();
+                _events.RunPosted();
                 if (_leaving.IsCancellationRequested) Close(null);
             }
             catch (Exception cause)
@@ -84,24 +96,32 @@ namespace Outrigger
         /// <summary>Each step of it is one poll's work. It ends only by throwing.</summary>
         private IEnumerable Run()
         {
+            _events.Raise(StatusChanged, Status);
             for (Visit? visit = null; ;)
             {
                 SetStatus(ClientStatus.Joining);
-                if (visit == null) foreach (var wait in _joiner.Join(it => visit = it, _leaving.Token)) yield return wait;
+                if (visit == null)
+                {
+                    foreach (var wait in _joiner.Join(it => visit = it, _leaving.Token)) yield return wait;
+                }
                 foreach (var wait in SeeOut(visit!)) yield return wait;
                 Reader? goodbye = _goodbye;
                 _goodbye = null;
                 EndGame(goodbye?.Find(GoodbyeFields.Handled));
-                if (goodbye != null && Reasons.Name(goodbye.Get(GoodbyeFields.Reason)) is not ("TRANSFERRED" or "SERVER_CLOSED" or "BAD_TICKET") and var reason)
+                string reason = Reasons.Name(goodbye?.Get(GoodbyeFields.Reason) ?? 0);
+                if (goodbye != null && reason is not ("TRANSFERRED" or "SERVER_CLOSED" or "BAD_TICKET"))
                 {
                     throw new OutriggerException(reason, goodbye.Get(GoodbyeFields.Detail));
                 }
-                visit = goodbye?.Find(GoodbyeFields.Transfer) is Reader seat ? new(seat.Get(JoinResponseFields.Ticket), seat.Get(JoinResponseFields.Url)) : null;
+                visit = goodbye?.Find(GoodbyeFields.Transfer) is Reader seat
+                    ? new(seat.Get(JoinResponseFields.Ticket), seat.Get(JoinResponseFields.Url)) : null;
                 if (visit == null) foreach (var wait in _joiner.BackOff()) yield return wait;
             }
         }
 
-        /// <summary>Carries a visit over one socket after another, until it ends or cannot be resumed in time.</summary>
+        /// <summary>
+        /// Carries a visit over one socket after another, until it ends or cannot be resumed in time.
+        /// </summary>
         private IEnumerable SeeOut(Visit visit)
         {
             double deadline = Clock.Now + ResumeTime;
@@ -110,7 +130,8 @@ namespace Outrigger
                 // A gateway can relay to any node, and knows whether that node is gone.
                 Uri address = isDirect && visit.Url != "" ? new(visit.Url) : _joiner.Current;
                 bool wasHeard = false;
-                foreach (var wait in Carry(visit, new($"ws{new Uri(address, "/play").AbsoluteUri[4..]}"), () => wasHeard = true)) yield return wait;
+                var url = new Uri($"ws{new Uri(address, "/play").AbsoluteUri[4..]}");
+                foreach (var wait in Carry(visit, url, () => wasHeard = true)) yield return wait;
                 if (_goodbye != null) yield break;
                 if (Game != null) SetStatus(ClientStatus.Resuming);
                 if (wasHeard) deadline = Clock.Now + ResumeTime;
@@ -136,7 +157,10 @@ namespace Outrigger
                         heardAt = Clock.Now;
                         onHeard();
                     }
-                    if (visit.IsFlooding) throw new OutriggerException("FLOODING", "more was sent than the server could take");
+                    if (visit.IsFlooding)
+                    {
+                        throw new OutriggerException("FLOODING", "more was sent than the server could take");
+                    }
                     isBroken = isClosed || Clock.Now - heardAt > Silence;
                 }
             }

@@ -26,7 +26,8 @@ namespace Outrigger
         public string? Name { get; set; }
 
         /// <summary>A secret of at least 16 characters, which fixes a guest's id.</summary>
-        public string GuestKey { get; set; } = string.Concat(new int[4].Select(_ => $"{RandomNumberGenerator.GetInt32(int.MaxValue):x8}"));
+        public string GuestKey { get; set; } =
+            string.Concat(new int[4].Select(_ => $"{RandomNumberGenerator.GetInt32(int.MaxValue):x8}"));
 
         /// <summary><c>main</c> if it is left out.</summary>
         public string? Place { get; set; }
@@ -37,7 +38,9 @@ namespace Outrigger
         /// <summary>Only a server whose <c>info</c> has these values.</summary>
         public Dictionary<string, object?>? Filter { get; set; }
 
-        /// <summary>What server scripts get as <c>player.joinData</c>: text, a number, or lists and dictionaries of those.</summary>
+        /// <summary>
+        /// What server scripts get as <c>player.joinData</c>: text, a number, or lists and dictionaries of those.
+        /// </summary>
         public object? Data { get; set; }
 
         public INetwork Network { get; set; } = new SystemNetwork();

@@ -27,18 +27,21 @@ namespace Outrigger
                 (int)ValueFields.Vec3 => Vector(Inner()),
                 (int)ValueFields.Vec4 when Doubles() is var it => new Vec4(it[0], it[1], it[2], it[3]),
                 (int)ValueFields.Quat => Rotation(Inner()),
-                (int)ValueFields.Cframe => new CFrame(Vector(Inner().Get(CFrameFields.Position)), Rotation(Inner().Find(CFrameFields.Rotation))),
+                (int)ValueFields.Cframe => new CFrame(Vector(Inner().Get(CFrameFields.Position)),
+                    Rotation(Inner().Find(CFrameFields.Rotation))),
                 (int)ValueFields.Color when Doubles() is var it => new Rgba(it[0], it[1], it[2], it[3]),
                 (int)ValueFields.Udim2 when Doubles() is var it => new UDim2(it[0], it[1], it[2], it[3]),
                 (int)ValueFields.Instance or (int)ValueFields.Player => lookup(value.Get((VarintField)value.Kind)),
                 (int)ValueFields.List => DecodeAll(Inner(), lookup),
                 (int)ValueFields.Table => Inner().All(TableFields.Entries)
-                    .ToDictionary(it => it.Get(EntriesEntryFields.Key), it => Decode(it.Get(EntriesEntryFields.Value), lookup)),
+                    .ToDictionary(it => it.Get(EntriesEntryFields.Key), it =>
+                        Decode(it.Get(EntriesEntryFields.Value), lookup)),
                 _ => null,
             };
         }
 
-        private static Vector3 Vector(Reader it) => new(it.Get(Vec3Fields.X), it.Get(Vec3Fields.Y), it.Get(Vec3Fields.Z));
+        private static Vector3 Vector(Reader it) =>
+            new(it.Get(Vec3Fields.X), it.Get(Vec3Fields.Y), it.Get(Vec3Fields.Z));
 
         private static Quaternion Rotation(Reader? it) => it == null
             ? Quaternion.Identity

@@ -25,16 +25,20 @@ namespace Outrigger
         /// <summary>With <paramref name="accepts"/>, such as <c>vec3, number?</c>, they must fit that.</summary>
         public Writer EncodeAll(IReadOnlyList<object?> args, string? accepts = null)
         {
-            if (args.Count > MaxArguments) throw new ArgumentException($"too many arguments: the limit is {MaxArguments}");
+            if (args.Count > MaxArguments)
+            {
+                throw new ArgumentException($"too many arguments: the limit is {MaxArguments}");
+            }
             var (list, wanted) = (new Writer(), Regex.Replace(accepts ?? "", @"\s", "").Split(',', StringSplitOptions.RemoveEmptyEntries));
             for (int index = 0; index < Math.Max(args.Count, wanted.Length); index++)
             {
                 var (got, value) = index < args.Count ? Encode(args[index], $"argument {index + 1}", 0) : ("nil", null);
                 string want = index < wanted.Length ? wanted[index] : "nil", kind = want.TrimEnd('?');
-                bool fits = got == kind || (got == "empty" && kind is "list" or "table") || (got == "nil" && want != kind);
+                bool fits = got == kind || (got == "empty" && kind is "list" or "table")
+                    || (got == "nil" && want != kind);
                 if (accepts != null && !fits)
                 {
-                    throw new ArgumentException($"argument {index + 1} must be {want}, got {got}: the remote accepts \"{accepts}\"");
+                    throw new ArgumentException($"argument {index + 1} must be {want}, got {got.Replace("empty", "list")}: the remote accepts \"{accepts}\"");
                 }
                 if (value != null) list.Put(ValuesFields.Values, value);
             }
@@ -45,10 +49,13 @@ namespace Outrigger
         {
             if (++_count > _maxValues) throw new ArgumentException($"too many values: the limit is {_maxValues}");
             double Finite(double number) =>
-                double.IsFinite(number) ? number : throw new ArgumentException($"{path}: NaN and infinity cannot be sent");
+                double.IsFinite(number) ? number
+                    : throw new ArgumentException($"{path}: NaN and infinity cannot be sent");
             // The numbers of each math type are its fields from 1 on.
-            Writer Numbers(bool areFloats, params double[] numbers) => numbers.Select((it, index) => (Value: Finite(it), Field: index + 1))
-                .Aggregate(new Writer(), (all, it) => areFloats ? all.Put((FloatField)it.Field, (float)it.Value) : all.Put((DoubleField)it.Field, it.Value));
+            Writer Numbers(bool areFloats, params double[] numbers) =>
+                numbers.Select((it, index) => (Value: Finite(it), Field: index + 1))
+                .Aggregate(new Writer(), (all, it) => areFloats ? all.Put((FloatField)it.Field, (float)it.Value)
+                    : all.Put((DoubleField)it.Field, it.Value));
             Writer Vector(Vector3 it) => Numbers(true, it.X, it.Y, it.Z);
             Writer Rotation(Quaternion it) => Numbers(true, it.X, it.Y, it.Z, it.W);
             // After a move to another server, the same id is some other instance's.
@@ -61,7 +68,8 @@ namespace Outrigger
                 long and (> MaxExact or < -MaxExact) or ulong and > MaxExact =>
                     throw new ArgumentException($"{path}: Luau would round {value}, so send it as text"),
                 double or float or int or uint or long or ulong or short or ushort or byte or sbyte =>
-                    ("number", wire.Put(ValueFields.Number, Finite(Convert.ToDouble(value, CultureInfo.InvariantCulture)))),
+                    ("number", wire.Put(ValueFields.Number,
+                        Finite(Convert.ToDouble(value, CultureInfo.InvariantCulture)))),
                 string it => ("string", wire.Put(ValueFields.Text, it)),
                 byte[] it => ("buffer", wire.Put(ValueFields.Buffer, it)),
                 Vec2 it => ("vec2", wire.Put(ValueFields.Vec2, Numbers(false, it.X, it.Y))),
@@ -69,9 +77,11 @@ namespace Outrigger
                 Vec4 it => ("vec4", wire.Put(ValueFields.Vec4, Numbers(false, it.X, it.Y, it.Z, it.W))),
                 Quaternion it => ("quat", wire.Put(ValueFields.Quat, Rotation(it))),
                 CFrame it => ("cframe", wire.Put(ValueFields.Cframe,
-                    new Writer().Put(CFrameFields.Position, Vector(it.Position)).Put(CFrameFields.Rotation, Rotation(it.Rotation)))),
+                    new Writer().Put(CFrameFields.Position, Vector(it.Position))
+                        .Put(CFrameFields.Rotation, Rotation(it.Rotation)))),
                 Rgba it => ("color", wire.Put(ValueFields.Color, Numbers(false, it.R, it.G, it.B, it.A))),
-                UDim2 it => ("udim2", wire.Put(ValueFields.Udim2, Numbers(false, it.XScale, it.XOffset, it.YScale, it.YOffset))),
+                UDim2 it => ("udim2",
+                    wire.Put(ValueFields.Udim2, Numbers(false, it.XScale, it.XOffset, it.YScale, it.YOffset))),
                 Player it => ("player", wire.Put(ValueFields.Player, Id(it))),
                 Instance it => ("instance", wire.Put(ValueFields.Instance, Id(it))),
                 IList or IDictionary when level == MaxLevels =>
@@ -98,12 +108,15 @@ namespace Outrigger
             var table = new Writer();
             foreach (DictionaryEntry entry in entries)
             {
-                string key = entry.Key as string ?? throw new ArgumentException($"{path}: a dictionary's keys must be text");
+                string key = entry.Key as string
+                    ?? throw new ArgumentException($"{path}: a dictionary's keys must be text");
                 if (entry.Value == null) continue;
                 Writer value = Encode(entry.Value, $"{path}.{key}", level).Value!;
-                table.Put(TableFields.Entries, new Writer().Put(EntriesEntryFields.Key, key).Put(EntriesEntryFields.Value, value));
+                table.Put(TableFields.Entries, new Writer().Put(EntriesEntryFields.Key, key)
+                    .Put(EntriesEntryFields.Value, value));
             }
-            return table.Length > 0 ? ("table", new Writer().Put(ValueFields.Table, table)) : EncodeList(Array.Empty<object>(), path, level);
+            return table.Length > 0 ? ("table", new Writer().Put(ValueFields.Table, table))
+                : EncodeList(Array.Empty<object>(), path, level);
         }
     }
 }

@@ -1,5 +1,6 @@
 #nullable enable
 using System;
+using System.Collections.Concurrent;
 using System.Collections.Generic;
 using System.Runtime.ExceptionServices;
 
@@ -9,10 +10,19 @@ namespace Outrigger
     internal sealed class Events
     {
         private readonly List<Exception> _errors = new();
+        private readonly ConcurrentQueue<Action> _posted = new();
 
         public void Raise(Action? handlers) => Each(handlers, it => it());
         public void Raise<T>(Action<T>? handlers, T argument) => Each(handlers, it => it(argument));
         public void Raise<T, U>(Action<T, U>? handlers, T first, U second) => Each(handlers, it => it(first, second));
+
+        /// <summary>Has the next poll run it. Any thread may call this.</summary>
+        public void Post(Action action) => _posted.Enqueue(action);
+
+        public void RunPosted()
+        {
+            while (_posted.TryDequeue(out Action action)) Raise(action);
+        }
 
         /// <summary>Throws what handlers have thrown since the last call.</summary>
         public void Rethrow()

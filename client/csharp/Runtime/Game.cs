@@ -21,7 +21,8 @@ namespace Outrigger
 
         internal Game(Reader welcome, Reader first, Visit visit, Events events)
         {
-            (ServerId, Place, TickRate) = (welcome.Get(WelcomeFields.ServerId), welcome.Get(WelcomeFields.Place), (int)welcome.Get(WelcomeFields.TickRate));
+            (ServerId, Place, TickRate) = (welcome.Get(WelcomeFields.ServerId), welcome.Get(WelcomeFields.Place),
+                (int)welcome.Get(WelcomeFields.TickRate));
             (_events, Mirror, _smoothing) = (events, new(welcome, events), new(TickRate));
             Outbox = new(visit, welcome.Get(WelcomeFields.Run), Mirror.Lookup);
             _calls = new(Outbox);
@@ -69,7 +70,8 @@ namespace Outrigger
         /// <summary>For <c>Net.AddEvent</c>.</summary>
         public void SendNet(string name, params object?[] args)
         {
-            Writer values = Outbox.Encode(args, null), message = new Writer().Put(NetEventFields.Name, Short("an event's name", name));
+            Writer values = Outbox.Encode(args, null), message =
+                new Writer().Put(NetEventFields.Name, Short("an event's name", name));
             Outbox.Send(MessageFields.NetEvent, message.Put(NetEventFields.Args, values), 0, new("net", name, values));
         }
 
@@ -100,7 +102,7 @@ namespace Outrigger
 
         internal void Poll()
         {
-            _unheard.RemoveWhere(remote => remote.ReleaseEarly(_events) || remote.Destroyed);
+            _unheard.RemoveWhere(remote => remote.ReleaseEarly() || remote.Destroyed);
             _calls.Poll();
             Outbox.Flush();
         }
@@ -114,25 +116,29 @@ namespace Outrigger
             return Outbox.End(handled);
         }
 
-        private static string Short(string what, string text) => text.Length - text.Count(char.IsLowSurrogate) <= MaxChars
+        private static string Short(string what, string text) =>
+            text.Length - text.Count(char.IsLowSurrogate) <= MaxChars
             ? text
             : throw new ArgumentException($"{what} is too long: the limit is {MaxChars} characters");
 
         private void Hear(Reader message)
         {
             object?[] Values(Reader list) => Decoder.DecodeAll(list, Mirror.Lookup);
-            if (message.Find(MessageFields.Fire) is Reader fire && Mirror.Lookup(fire.Get(FireFields.Remote)) is Remote remote)
+            if (message.Find(MessageFields.Fire) is Reader fire
+                && Mirror.Lookup(fire.Get(FireFields.Remote)) is Remote remote)
             {
-                remote.Hear(_events, Values(fire.Get(FireFields.Args)));
+                remote.Hear(Values(fire.Get(FireFields.Args)));
                 _unheard.Add(remote);
             }
             else if (message.Find(MessageFields.Call) is Reader call)
             {
-                _calls.Answer(call.Get(CallFields.Id), Mirror.Lookup(call.Get(CallFields.Remote)) as RemoteFunction, Values(call.Get(CallFields.Args)));
+                _calls.Answer(call.Get(CallFields.Id), Mirror.Lookup(call.Get(CallFields.Remote)) as RemoteFunction,
+                    Values(call.Get(CallFields.Args)));
             }
             else if (message.Find(MessageFields.Answer) is Reader answer)
             {
-                _calls.Finish(answer.Get(AnswerFields.Call), Values(answer.Get(AnswerFields.Results)), answer.Find(AnswerFields.Error));
+                _calls.Finish(answer.Get(AnswerFields.Call), Values(answer.Get(AnswerFields.Results)),
+                    answer.Find(AnswerFields.Error));
             }
             else if (message.Find(MessageFields.NetEvent) is Reader net)
             {

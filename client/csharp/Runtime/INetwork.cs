@@ -15,10 +15,14 @@ namespace Outrigger
         ISocket Open(Uri url);
     }
 
-    /// <summary>A WebSocket of binary messages. It is used only from the game's thread, and must never block it.</summary>
+    /// <summary>
+    /// A WebSocket of binary messages. It is used only from the game's thread, and must never block it.
+    /// </summary>
     public interface ISocket : IDisposable
     {
-        /// <summary>Whether it has failed or closed, so that no more messages will be added to those that have come.</summary>
+        /// <summary>
+        /// Whether it has failed or closed, so that no more messages will be added to those that have come.
+        /// </summary>
         bool IsClosed { get; }
 
         /// <summary>Queues a message, also while it is still opening. Disposing lets what is queued go first.</summary>

@@ -11,6 +11,7 @@ namespace Outrigger
     public class Instance
     {
         internal readonly Dictionary<string, object?> Properties = new(), OwnAttributes = new();
+        internal Events Events = null!;
         private readonly HashSet<Instance> _children = new();
         private Instance[]? _sorted;
         private ulong _order;
@@ -35,7 +36,10 @@ namespace Outrigger
         public Instance? Parent { get; private set; }
         public bool Destroyed { get; internal set; }
 
-        /// <summary>Whether it is being removed, or was, only for being too far away. It then comes back as a new instance.</summary>
+        /// <summary>
+        /// Whether it is being removed, or was, only for being too far away. It then comes back as a new
+        /// instance.
+        /// </summary>
         public bool OutOfRange { get; internal set; }
         public IReadOnlyDictionary<string, object?> Attributes => OwnAttributes;
         public IReadOnlyList<Instance> Children => _sorted ??= _children.OrderBy(it => it._order).ToArray();
@@ -43,7 +47,10 @@ namespace Outrigger
         /// <summary>Its path from the top, such as <c>world.dock.crate</c>.</summary>
         public string FullName => Parent == null ? Name : $"{Parent.FullName}.{Name}";
 
-        /// <summary>Reads a property by its name in Luau, as in <c>Get&lt;Vector3&gt;("position")</c>. Numbers are doubles.</summary>
+        /// <summary>
+        /// Reads a property by its name in Luau, as in <c>Get&lt;Vector3&gt;("position")</c>. Numbers are
+        /// doubles.
+        /// </summary>
         public T Get<T>(string property) => Properties.TryGetValue(property, out object? value)
             ? (T)value!
             : throw new ArgumentException($"{ClassName} has no property \"{property}\"");
@@ -72,14 +79,16 @@ namespace Outrigger
         public Task<Instance?> WaitForChildAsync(string name, CancellationToken cancellation = default)
         {
             var found = new TaskCompletionSource<Instance?>();
-            var registration = cancellation.Register(() => found.TrySetCanceled(cancellation));
+            CancellationTokenRegistration registration = default;
             void Look()
             {
-                if (Find(name) == null && !Destroyed && !found.Task.IsCompleted) return;
+                if (Find(name) == null && !Destroyed && !cancellation.IsCancellationRequested) return;
                 Stirred -= Look;
                 registration.Dispose();
-                found.TrySetResult(Find(name));
+                _ = cancellation.IsCancellationRequested ? found.TrySetCanceled(cancellation)
+                    : found.TrySetResult(Find(name));
             }
+            registration = cancellation.Register(() => Events.Post(Look));
             Stirred += Look;
             Look();
             return found.Task;
@@ -94,19 +103,19 @@ namespace Outrigger
             if (Parent?._children.Add(this) == true) Parent._sorted = null;
         }
 
-        internal void TellChanged(Events events, string name, bool isAttribute)
+        internal void TellChanged(string name, bool isAttribute)
         {
-            events.Raise(isAttribute ? AttributeChanged : Changed, name);
-            if (name == "name") events.Raise(Parent?.Stirred);
+            Events.Raise(isAttribute ? AttributeChanged : Changed, name);
+            if (name == "name") Events.Raise(Parent?.Stirred);
         }
 
-        internal void TellChild(Events events, Instance child, bool isAdded)
+        internal void TellChild(Instance child, bool isAdded)
         {
-            events.Raise(isAdded ? ChildAdded : ChildRemoved, child);
-            events.Raise(Stirred);
+            Events.Raise(isAdded ? ChildAdded : ChildRemoved, child);
+            Events.Raise(Stirred);
         }
 
-        internal void TellEnd(Events events) => events.Raise(Destroyed ? Stirred : Destroying);
+        internal void TellEnd() => Events.Raise(Destroyed ? Stirred : Destroying);
     }
 
     public sealed class Player : Instance

@@ -34,7 +34,8 @@ namespace Outrigger
             string it => $"\"{Regex.Replace(it, @"[""\\\x00-\x1f]", found => $"\\u{(int)found.Value[0]:x4}")}\"",
             double or float or int or uint or long or ulong => Convert.ToString(value, CultureInfo.InvariantCulture),
             IList it => $"[{string.Join(",", it.Cast<object?>().Select(Write))}]",
-            IDictionary it => $"{{{string.Join(",", it.Keys.Cast<object>().Select(key => $"{Write($"{key}")}:{Write(it[key])}"))}}}",
+            IDictionary it =>
+                $"{{{string.Join(",", it.Keys.Cast<object>().Select(key => $"{Write($"{key}")}:{Write(it[key])}"))}}}",
             _ => throw new ArgumentException($"{value} is of a type that cannot be written as JSON"),
         };
 

@@ -26,13 +26,17 @@ namespace Outrigger
         /// <summary>While there is no socket, how many had been sent when it broke.</summary>
         private ulong? _sentWithLink;
 
-        public Outbox(Visit visit, ulong run, Func<ulong, Instance?> lookup) => (_visit, _run, Lookup) = (visit, run, lookup);
+        public Outbox(Visit visit, ulong run, Func<ulong, Instance?> lookup) =>
+            (_visit, _run, Lookup) = (visit, run, lookup);
 
         /// <summary>A null in place of the list is one argument, as C# passes a lone null that way.</summary>
         public Writer Encode(object?[]? args, Instance? remote)
         {
             if (IsClosed) throw new InvalidOperationException("the player has left this server: use the client's Game");
-            if (remote?.Destroyed == true) throw new InvalidOperationException($"the remote \"{remote.Name}\" is destroyed");
+            if (remote?.Destroyed == true)
+            {
+                throw new InvalidOperationException($"the remote \"{remote.Name}\" is destroyed");
+            }
             return new Encoder(Lookup, remote).EncodeAll(args ?? new object?[1], remote?.Get<string>("accepts"));
         }
 
@@ -70,7 +74,10 @@ namespace Outrigger
         public IReadOnlyList<Undelivered> End(ulong? handled)
         {
             Confirm(handled ?? 0);
-            foreach (Undelivered message in _unconfirmed) message.IsLost = message.Earlier >= (handled ?? _sentWithLink);
+            foreach (Undelivered message in _unconfirmed)
+            {
+                message.IsLost = message.Earlier >= (handled ?? _sentWithLink);
+            }
             return _unconfirmed.ToArray();
         }
     }

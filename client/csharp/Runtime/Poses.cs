@@ -49,11 +49,17 @@ namespace Outrigger
                 if (place > 0)
                 {
                     var from = place < 3 ? _places.GetValueOrDefault(id) : default;
-                    (int X, int Y, int Z) by = place == 1 ? ((sbyte)Fixed(1), 0, (sbyte)Fixed(1)) : (Zigzag(), Zigzag(), Zigzag());
+                    (int X, int Y, int Z) by = place == 1 ? ((sbyte)Fixed(1), 0, (sbyte)Fixed(1))
+                        : (Zigzag(), Zigzag(), Zigzag());
                     var (x, y, z) = _places[id] = (from.X + by.X, from.Y + by.Y, from.Z + by.Z);
-                    write(id, "position", new Vector3((float)(x * _precision), (float)(y * _precision), (float)(z * _precision)));
+                    write(id, "position",
+                        new Vector3((float)(x * _precision), (float)(y * _precision), (float)(z * _precision)));
                 }
-                if (turn == 1) write(id, "rotation", Quaternion.CreateFromAxisAngle(Vector3.UnitY, (float)(Fixed(2) / YawSteps * 2 * Math.PI)));
+                if (turn == 1)
+                {
+                    write(id, "rotation",
+                        Quaternion.CreateFromAxisAngle(Vector3.UnitY, (float)(Fixed(2) / YawSteps * 2 * Math.PI)));
+                }
                 if (turn == 2) write(id, "rotation", SmallestThree(Fixed(4)));
                 if (turn == 3) throw new InvalidDataException("a run of poses is malformed");
             }
@@ -61,7 +67,8 @@ namespace Outrigger
 
         private static Quaternion SmallestThree(uint bits)
         {
-            var parts = new[] { 20, 10, 0 }.Select(shift => (float)(((bits >> shift & 1023) / TiltSteps - 1) / Math.Sqrt(2))).ToList();
+            var parts = new[] { 20, 10, 0 }.Select(shift =>
+                (float)(((bits >> shift & 1023) / TiltSteps - 1) / Math.Sqrt(2))).ToList();
             parts.Insert((int)(bits >> 30), MathF.Sqrt(Math.Max(0, 1 - parts.Sum(it => it * it))));
             return new(parts[0], parts[1], parts[2], parts[3]);
         }

@@ -26,21 +26,22 @@ namespace Outrigger
         {
             Writer values = _outbox.Encode(args, this);
             Undelivered? sent = ClassName == "Remote" ? new("remote", FullName, values) : null;
-            _outbox.Send(MessageFields.Fire, new Writer().Put(FireFields.Remote, Id).Put(FireFields.Args, values), Id, sent);
+            _outbox.Send(MessageFields.Fire, new Writer().Put(FireFields.Remote, Id).Put(FireFields.Args, values), Id,
+                sent);
         }
 
-        internal void Hear(Events events, object?[] args)
+        internal void Hear(object?[] args)
         {
-            if (ReleaseEarly(events)) events.Raise(OnClient, args);
+            if (ReleaseEarly()) Events.Raise(OnClient, args);
             else if (_early!.Count < MaxEarly) _early.Enqueue(args);
             else Dropped++;
         }
 
         /// <summary>Gives whether it has had a handler.</summary>
-        internal bool ReleaseEarly(Events events)
+        internal bool ReleaseEarly()
         {
             if (_early == null || OnClient == null) return _early == null;
-            while (_early.TryDequeue(out object?[] args)) events.Raise(OnClient, args);
+            while (_early.TryDequeue(out object?[] args)) Events.Raise(OnClient, args);
             _early = null;
             return true;
         }
@@ -55,7 +56,9 @@ namespace Outrigger
         /// <summary>Answers the server's calls, with a list of results. What it throws, the server is told.</summary>
         public Func<object?[], Task<object?[]>>? OnClientInvoke { get; set; }
 
-        /// <summary>Gives all that the server's handler returned. A failure is an <see cref="OutriggerException"/>.</summary>
+        /// <summary>
+        /// Gives all that the server's handler returned. A failure is an <see cref="OutriggerException"/>.
+        /// </summary>
         public Task<object?[]> InvokeServerAsync(params object?[] args) => _calls.Make(this, args, default);
 
         /// <summary>Cancelling ends the wait, though the server may still run the call.</summary>

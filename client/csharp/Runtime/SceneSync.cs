@@ -14,9 +14,13 @@ namespace Outrigger
         private readonly Action<T, CFrame> _move;
         private readonly Action<T> _destroy;
         private readonly Dictionary<Instance, T?> _objects = new();
+        private List<Instance> _parts = new();
         private long _revision = -1;
+        private bool _isDisposed;
 
-        /// <summary><paramref name="create"/> gives null for an instance that needs none. All are destroyed when the game ends.</summary>
+        /// <summary>
+        /// <paramref name="create"/> gives null for an instance that needs none. All are destroyed when the game ends.
+        /// </summary>
         public SceneSync(Game game, Instance root, Func<Instance, T?> create, Action<T, CFrame> move, Action<T> destroy)
         {
             (_game, _root, _create, _move, _destroy) = (game, root, create, move, destroy);
@@ -28,31 +32,41 @@ namespace Outrigger
         /// <summary>Call it in each frame, after polling. It moves the objects of parts smoothly.</summary>
         public void Update()
         {
-            if (_revision < _game.Mirror.Revision)
+            if (!_isDisposed && _revision != _game.Mirror.Revision)
             {
-                _revision = _game.Mirror.Revision;
                 KeepOnly(_root.Descendants().ToList());
+                _revision = _game.Mirror.Revision;
             }
-            foreach (var (instance, item) in _objects)
+            foreach (Instance part in _parts)
             {
-                if (item != null && instance.IsA("Part")) _move(item, _game.Interpolated(instance));
+                if (this[part] is T item) _move(item, _game.Interpolated(part));
             }
         }
+
+        /// <summary>Leaves an instance's object alone from now on, as when you have destroyed it yourself.</summary>
+        public void Forget(Instance instance) => _objects[instance] = null;
 
         public void Dispose()
         {
             _game.Ended -= Dispose;
-            _revision = long.MaxValue;
+            _isDisposed = true;
             KeepOnly(new());
         }
 
+        /// <summary>If a callback throws, the next update goes on from there.</summary>
         private void KeepOnly(List<Instance> instances)
         {
+            _parts = instances.FindAll(it => it.IsA("Part"));
             foreach (Instance gone in _objects.Keys.Except(instances).ToList())
             {
                 if (_objects.Remove(gone, out T? item) && item != null) _destroy(item);
             }
-            foreach (Instance instance in instances.Where(it => !_objects.ContainsKey(it))) _objects[instance] = _create(instance);
+            foreach (Instance instance in instances.Where(it => !_isDisposed && _objects.TryAdd(it, null)))
+            {
+                T? item = _create(instance);
+                if (!_isDisposed) _objects[instance] = item;
+                else if (item != null) _destroy(item);
+            }
         }
     }
 }

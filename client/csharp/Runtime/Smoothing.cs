@@ -5,16 +5,28 @@ using System.Numerics;
 
 namespace Outrigger
 {
-    /// <summary>Guesses the server's time, and draws parts a little behind it, between two of their poses. Times are in seconds.</summary>
+    /// <summary>
+    /// Guesses the server's time, and draws parts a little behind it, between two of their poses. Times are in
+    /// seconds.
+    /// </summary>
     internal sealed class Smoothing
     {
-        /// <summary>How fast the guess falls back while no update confirms it, in case the clocks drift or the route changes.</summary>
+        /// <summary>
+        /// How fast the guess falls back while no update confirms it, in case the clocks drift or the route
+        /// changes.
+        /// </summary>
         private const double Drift = 0.005;
 
-        /// <summary>Half of how late an update has been is forgotten in this time. Drawing allows for a little more than what is left.</summary>
+        /// <summary>
+        /// Half of how late an update has been is forgotten in this time. Drawing allows for a little more than
+        /// what is left.
+        /// </summary>
         private const double HalfLife = 10, MaxLateness = 0.5, Headroom = 1.25, Spare = 0.01;
 
-        /// <summary>How much faster or slower than real time the drawn time may run, and how far it may be out before it jumps.</summary>
+        /// <summary>
+        /// How much faster or slower than real time the drawn time may run, and how far it may be out before it
+        /// jumps.
+        /// </summary>
         private const double Stretch = 0.1, MaxError = 1;
 
         /// <summary>A part that has not moved for this many ticks has been at rest.</summary>
@@ -42,7 +54,8 @@ namespace Outrigger
             double passed = Clock.Now - _heardAt;
             (_time, _heardAt) = (timeMs / 1000.0, _heardAt + passed);
             _offset = Math.Max(_time - _heardAt, _offset - Drift * passed);
-            _lateness = Math.Max(_lateness * Math.Pow(0.5, passed / HalfLife), Math.Min(_offset - (_time - _heardAt), MaxLateness));
+            _lateness = Math.Max(_lateness * Math.Pow(0.5, passed / HalfLife),
+                Math.Min(_offset - (_time - _heardAt), MaxLateness));
         }
 
         public CFrame Interpolated(Instance part)
@@ -54,11 +67,13 @@ namespace Outrigger
             var (from, to) = (track[Math.Max(next - 1, 0)], track[Math.Min(next, track.Count - 1)]);
             if (from.Time == to.Time || from.Jumps != to.Jumps) return from.Pose;
             float share = (float)((time - from.Time) / (to.Time - from.Time));
-            return new(Vector3.Lerp(from.Pose.Position, to.Pose.Position, share), Quaternion.Lerp(from.Pose.Rotation, to.Pose.Rotation, share));
+            return new(Vector3.Lerp(from.Pose.Position, to.Pose.Position, share),
+                Quaternion.Lerp(from.Pose.Rotation, to.Pose.Rotation, share));
         }
 
         private (double Time, CFrame Pose, double Jumps) Sample(Instance part) =>
-            (_time, new(part.Get<Vector3>("position"), part.Get<Quaternion>("rotation")), part.Get<double>("markedJumps"));
+            (_time, new(part.Get<Vector3>("position"), part.Get<Quaternion>("rotation")),
+                part.Get<double>("markedJumps"));
 
         private List<(double Time, CFrame Pose, double Jumps)> Follow(Instance part)
         {
@@ -76,11 +91,15 @@ namespace Outrigger
             return track;
         }
 
-        /// <summary>It is far enough behind for the next update to have come, however late updates have lately been.</summary>
+        /// <summary>
+        /// It is far enough behind for the next update to have come, however late updates have lately been.
+        /// </summary>
         private double DrawnTime()
         {
-            double now = Clock.Now, wanted = _offset - _period - Headroom * _lateness - Spare, most = Stretch * (now - _drawnAt);
-            _drawnOffset = Math.Abs(wanted - _drawnOffset) < MaxError ? Math.Clamp(wanted, _drawnOffset - most, _drawnOffset + most) : wanted;
+            double now = Clock.Now, wanted = _offset - _period - Headroom * _lateness - Spare, most =
+                Stretch * (now - _drawnAt);
+            _drawnOffset = Math.Abs(wanted - _drawnOffset) < MaxError
+                ? Math.Clamp(wanted, _drawnOffset - most, _drawnOffset + most) : wanted;
             _drawnAt = now;
             return now + _drawnOffset;
         }

@@ -50,6 +50,8 @@ namespace Outrigger
             {
                 _queued.Release();
                 _end.CancelAfter(PartingTime);
+                // A foreground thread keeps a program that is ending alive until its goodbye has left.
+                new Thread(() => Task.WaitAny(_running)) { IsBackground = false }.Start();
             }
 
             private async Task RunAsync(Uri url)
@@ -87,7 +89,8 @@ namespace Outrigger
                 await _queued.WaitAsync(_end.Token);
                 while (_outgoing.TryDequeue(out byte[] message))
                 {
-                    await socket.SendAsync(new ArraySegment<byte>(message), WebSocketMessageType.Binary, true, _end.Token);
+                    await socket.SendAsync(new ArraySegment<byte>(message), WebSocketMessageType.Binary, true,
+                        _end.Token);
                     await _queued.WaitAsync(_end.Token);
                 }
                 await socket.CloseOutputAsync(WebSocketCloseStatus.NormalClosure, "", _end.Token);

@@ -9,7 +9,10 @@ namespace Outrigger
     {
         private const int ProtocolVersion = 1, BacklogBytes = 16 << 20;
 
-        /// <summary>The server is told what has been read after this much, even if its pings are stuck behind other frames.</summary>
+        /// <summary>
+        /// The server is told what has been read after this much, even if its pings are stuck behind other
+        /// frames.
+        /// </summary>
         private const double AckBytes = 64 << 10, AckSeconds = 3.5;
 
         public readonly string Url;
@@ -34,9 +37,11 @@ namespace Outrigger
         /// <summary>The first frame of a new socket.</summary>
         public byte[] Hello()
         {
-            Writer hello = new Writer().Put(HelloFields.ProtocolVersion, ProtocolVersion).Put(HelloFields.Received, _received)
+            Writer hello = new Writer().Put(HelloFields.ProtocolVersion, ProtocolVersion)
+                .Put(HelloFields.Received, _received)
                 .Put(HelloFields.Resumable, true).Put(HelloFields.TakesPieces, true);
-            hello = _resumeToken == "" ? hello.Put(HelloFields.Ticket, _ticket) : hello.Put(HelloFields.ResumeToken, _resumeToken);
+            hello = _resumeToken == "" ? hello.Put(HelloFields.Ticket, _ticket)
+                : hello.Put(HelloFields.ResumeToken, _resumeToken);
             return new Writer().Put(ClientFrameFields.Hello, hello).ToArray();
         }
 
@@ -78,7 +83,10 @@ namespace Outrigger
         private void TakeStatus(Reader status, ISocket socket)
         {
             _resumeToken = status.Find(StatusFields.ResumeToken) ?? _resumeToken;
-            for (; _acknowledged < status.Get(StatusFields.Received); _acknowledged++) _keptBytes -= _kept.Dequeue().Length;
+            for (; _acknowledged < status.Get(StatusFields.Received); _acknowledged++)
+            {
+                _keptBytes -= _kept.Dequeue().Length;
+            }
             Acknowledge(status.Get(StatusFields.Ping), socket);
             if (_socket != null) return;
             _socket = socket;
@@ -88,7 +96,8 @@ namespace Outrigger
         private void Acknowledge(ulong pong, ISocket socket)
         {
             (_unacknowledgedBytes, _acknowledgedAt) = (0, Clock.Now);
-            socket.Send(new Writer().Put(ClientFrameFields.Pong, pong).Put(ClientFrameFields.Received, _received).ToArray());
+            socket.Send(new Writer().Put(ClientFrameFields.Pong, pong).Put(ClientFrameFields.Received, _received)
+                .ToArray());
         }
     }
 }

@@ -1,7 +1,7 @@
 // The wilds in a browser. `outrigger serve` and `dev` provide /outrigger.js.
 
-/** @import { Game, Player } from "/outrigger.js" */
-import { Client, Remote, Vector3 } from "/outrigger.js";
+/** @import { Game } from "/outrigger.js" */
+import { Client, Player, Remote, Vector3 } from "/outrigger.js";
 import { draw } from "./draw.js";
 
 const [canvas, status] = [document.querySelector("canvas"), document.getElementById("status")];
@@ -19,12 +19,10 @@ function play(game) {
   const direction = () => new Vector3(axis("ArrowRight", "ArrowLeft"), 0, axis("ArrowDown", "ArrowUp"));
   const steering = setInterval(() => game.world.child("steer", Remote).fireServer(direction()), 1000 / game.tickRate);
   game.ended.connect(() => clearInterval(steering));
-  /** @type {Remote<[Player | undefined, Vector3]>} */
-  const heard = game.world.child("heard", Remote);
-  heard.onClient.connect((player, at) => {
-    const name = player?.name ?? "somebody";
-    shouts.set(name, at);
-    setTimeout(() => shouts.delete(name), 2000);
+  game.world.child("heard", Remote).onClient.connect((player, at) => {
+    if (!(player instanceof Player && at instanceof Vector3)) return;
+    shouts.set(player.name, at);
+    setTimeout(() => shouts.delete(player.name), 2000);
   });
 }
 

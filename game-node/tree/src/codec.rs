@@ -59,11 +59,6 @@ pub fn encode(values: &[Value]) -> Bytes {
     pb::Values { values: values.iter().map(to_wire).collect() }.encode_to_vec().into()
 }
 
-/// How many values a message on this remote may have, or on none.
-pub fn max_values(remote: Option<&crate::Node>) -> usize {
-    remote.and_then(|it| it.property("maxValues")).map_or(MAX_VALUES, |it| it.as_number() as usize)
-}
-
 /// As [`decode_within`], with as many values as any remote could allow.
 pub fn decode(bytes: Bytes, direction: Direction) -> Result<Vec<Value>, CodecError> {
     decode_within(bytes, direction, MOST_VALUES)

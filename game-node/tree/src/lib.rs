@@ -10,6 +10,7 @@ mod class;
 pub mod codec;
 mod digest;
 mod error;
+mod following;
 mod journal;
 mod kind;
 mod math;

@@ -71,6 +71,12 @@ impl Tree {
         self.size + self.journal.as_ref().map_or(0, Journal::size)
     }
 
+    /// How many values a message on this remote may have.
+    pub fn max_values(&self, remote: InstanceId) -> usize {
+        let own = self.get(remote).and_then(|it| it.property("maxValues"));
+        own.map_or(crate::codec::MAX_VALUES, |it| it.as_number() as usize)
+    }
+
     /// How many instances it has, with or without a parent.
     pub fn count(&self) -> usize {
         self.nodes.len()

@@ -45,10 +45,8 @@ pub fn play_routes(accept: impl Fn(Link) + Send + Sync + 'static) -> Router {
 
 /// Follows a goodbye that refuses the client with the gRPC status that says the same.
 fn with_status(frame: Bytes) -> impl Stream<Item = Result<Bytes, Status>> {
-    /// A goodbye is a frame of its own, so it starts with its field's tag.
-    const GOODBYE_TAG: u8 = 10 << 3 | 2;
     let goodbye = frame
-        .starts_with(&[GOODBYE_TAG])
+        .starts_with(&[super::socket::GOODBYE_TAG])
         .then(|| pb::ServerFrame::decode(frame.clone()).ok()?.goodbye);
     let status = goodbye.flatten().and_then(|goodbye| {
         let code = match goodbye.reason() {

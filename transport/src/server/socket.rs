@@ -26,7 +26,7 @@ pub(super) const PLAY: SocketKind =
 /// Each ping queues a pong, so a client that does not read may send only so many.
 const MAX_QUEUED: usize = 96;
 /// How a frame with `ServerFrame.goodbye` starts. It has no other field.
-const GOODBYE_TAG: u8 = 10 << 3 | 2;
+pub(super) const GOODBYE_TAG: u8 = 10 << 3 | 2;
 
 /// Answers a request for a WebSocket, and hands `accept` the link once it is open.
 pub fn upgrade(request: Request, accept: impl FnOnce(Link) + Send + 'static) -> Response {

@@ -58,19 +58,26 @@ namespace Outrigger.Proto
         public void Merge(Reader later) => _fields.AddRange(later._fields);
 
         public ulong? Find(VarintField field) => Last((int)field) is int at and >= 0 ? _fields[at].Varint : null;
-        public Reader? Find(MessageField field) => Last((int)field) < 0 ? null : new(Get((BytesField)field), _depth + 1);
-        public string? Find(TextField field) => Last((int)field) < 0 ? null : Encoding.UTF8.GetString(Get((BytesField)field));
+        public Reader? Find(MessageField field) =>
+            Last((int)field) < 0 ? null : new(Get((BytesField)field), _depth + 1);
+        public string? Find(TextField field) =>
+            Last((int)field) < 0 ? null : Encoding.UTF8.GetString(Get((BytesField)field));
 
         public ulong Get(VarintField field) => Find(field) ?? 0;
         public Reader Get(MessageField field) => Find(field) ?? Empty;
         public string Get(TextField field) => Find(field) ?? "";
         public float Get(FloatField field) => Last((int)field) < 0 ? 0 : BitConverter.ToSingle(Get((BytesField)field));
-        public double Get(DoubleField field) => Last((int)field) < 0 ? 0 : BitConverter.ToDouble(Get((BytesField)field));
-        public ArraySegment<byte> Get(BytesField field) => Last((int)field) is int at and >= 0 ? _fields[at].Bytes : Array.Empty<byte>();
+        public double Get(DoubleField field) =>
+            Last((int)field) < 0 ? 0 : BitConverter.ToDouble(Get((BytesField)field));
+        public ArraySegment<byte> Get(BytesField field) =>
+            Last((int)field) is int at and >= 0 ? _fields[at].Bytes : Array.Empty<byte>();
 
-        public IEnumerable<ArraySegment<byte>> All(BytesField field) => _fields.Where(it => it.Number == (int)field).Select(it => it.Bytes);
-        public IEnumerable<Reader> All(MessageField field) => All((BytesField)field).Select(it => new Reader(it, _depth + 1));
-        public IEnumerable<string> All(TextField field) => All((BytesField)field).Select(it => Encoding.UTF8.GetString(it));
+        public IEnumerable<ArraySegment<byte>> All(BytesField field) =>
+            _fields.Where(it => it.Number == (int)field).Select(it => it.Bytes);
+        public IEnumerable<Reader> All(MessageField field) =>
+            All((BytesField)field).Select(it => new Reader(it, _depth + 1));
+        public IEnumerable<string> All(TextField field) =>
+            All((BytesField)field).Select(it => Encoding.UTF8.GetString(it));
         public List<float> All(FloatField field) => Packed((int)field, 4, it => BitConverter.ToSingle(it));
         public List<double> All(DoubleField field) => Packed((int)field, 8, it => BitConverter.ToDouble(it));
 

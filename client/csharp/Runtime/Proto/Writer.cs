@@ -18,7 +18,8 @@ namespace Outrigger.Proto
         public Writer Put(VarintField field, bool value) => Put(field, value ? 1UL : 0UL);
         public Writer Put(FloatField field, float value) => Tag((int)field, 5).Raw(BitConverter.GetBytes(value));
         public Writer Put(DoubleField field, double value) => Tag((int)field, 1).Raw(BitConverter.GetBytes(value));
-        public Writer Put(BytesField field, IReadOnlyCollection<byte> value) => Tag((int)field, 2).Varint((ulong)value.Count).Raw(value);
+        public Writer Put(BytesField field, IReadOnlyCollection<byte> value) =>
+            Tag((int)field, 2).Varint((ulong)value.Count).Raw(value);
         public Writer Put(TextField field, string value) => Put((BytesField)field, Encoding.UTF8.GetBytes(value));
         public Writer Put(MessageField field, Writer value) => Put((BytesField)field, value._bytes);
 

@@ -24,7 +24,8 @@ while (client.Status != ClientStatus.Closed)
 {
     if (client.Status == ClientStatus.Playing && client.Game is { LocalPlayer.Character: Instance body } game)
     {
-        var ways = game.World.Child<Instance>("coins").Children.Select(coin => coin.Get<Vector3>("position") - body.Get<Vector3>("position"));
+        var ways = game.World.Child<Instance>("coins")
+            .Children.Select(coin => coin.Get<Vector3>("position") - body.Get<Vector3>("position"));
         game.World.Child<Remote>("steer").FireServer(ways.MinBy(way => way.Length()));
         if (typed.TryDequeue(out string? line)) game.Chat(line);
     }

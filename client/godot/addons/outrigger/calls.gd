@@ -52,6 +52,8 @@ func answer(id: int, remote: OutriggerInstance, handler: Callable, args: Array) 
 	var reply: Dictionary = {"error": "nothing is assigned to onClientInvoke"}
 	if handler.is_valid():
 		var results: Variant = await handler.call(args)
+		if results is OutriggerResult and not results.error:
+			results = results.values
 		if results is Array:
 			var encoded: Dictionary = _outbox.values.encode_all(results, remote, true)
 			reply = {"error": _outbox.values.problem} if _outbox.values.problem else {"results": encoded}

@@ -13,24 +13,17 @@ signal undelivered(messages: Array[Dictionary])
 ## The end. The code is such as [code]KICKED[/code], and the message is for the player. After [method leave]
 ## both are empty.
 signal closed(code: String, message: String)
-signal _settled
 
 ## While it is resuming, what you send is kept, and the game stays the same.
 enum Status { CLOSED, JOINING, PLAYING, RESUMING }
 
-const Gateways := preload("gateways.gd")
+const Gateway := preload("gateway.gd")
+const Joiner := preload("joiner.gd")
 const Link := preload("link.gd")
 const Schema := preload("schema.gd")
 const Visit := preload("visit.gd")
 
 const RESUME_MSEC: int = 15_000
-## How long a first join goes on trying, and how long goodbyes may take.
-const PATIENCE_MSEC: int = 15_000
-const PARTING_MSEC: int = 2000
-## What no later attempt could change.
-const FINAL: Array[String] = [
-	"UNAUTHENTICATED", "PERMISSION_DENIED", "NOT_FOUND", "INVALID_ARGUMENT", "FAILED_PRECONDITION"
-]
 const WORTH_GOING_ON: Array[String] = ["TRANSFERRED", "SERVER_CLOSED", "BAD_TICKET"]
 
 ## The URLs of gateways' ports for players.
@@ -40,7 +33,7 @@ const WORTH_GOING_ON: Array[String] = ["TRANSFERRED", "SERVER_CLOSED", "BAD_TICK
 ## [code]main[/code] if it is empty.
 @export var place: String = ""
 
-## A JWT from your login service, or a [Callable] that gives one at each join and may wait.
+## A JWT from your login service, or a [Callable] that gives one, or nothing, at each join and may wait.
 var token: Variant = ""
 ## A secret of at least 16 characters, which fixes a guest's id.
 var guest_key: String = Crypto.new().generate_random_bytes(16).hex_encode()
@@ -48,178 +41,186 @@ var guest_key: String = Crypto.new().generate_random_bytes(16).hex_encode()
 var server_id: String = ""
 ## Only a server whose [code]info[/code] has these values.
 var filter: Dictionary = {}
-## What server scripts get as [code]player.joinData[/code].
+## What server scripts get as [code]player.joinData[/code]. It is sent as JSON, so it cannot hold a vector.
 var data: Variant = null
 
 var status: Status = Status.CLOSED
 ## The game on the current server, if the player is on one.
 var game: OutriggerGame
 
-var _gateways := Gateways.new()
+## It is there from a join until the end.
+var _joiner: Joiner
+var _visit: Visit
 var _link: Link
-var _has_played: bool
-## The code and the message, once the end is decided.
-var _ending: Array[String] = []
+## Whether the next socket goes straight to the node, and until when the visit can be resumed.
+var _is_direct: bool
+var _deadline: int
+## The links whose goodbyes are still on their way.
+var _parting: Array[Link] = []
 
 
 func _init() -> void:
 	process_mode = Node.PROCESS_MODE_ALWAYS
-	add_child(_gateways, false, Node.INTERNAL_MODE_FRONT)
 
 
 func _exit_tree() -> void:
 	leave()
+
+
+func _process(_delta: float) -> void:
+	_parting = _parting.filter(func(link: Link) -> bool: return link.part())
+	if game:
+		game._poll()
 	if _link:
-		_link.write(true)
-	_end_game({})
+		_carry(_link)
+	elif _joiner and _joiner.is_ready():
+		_connect()
 
 
 ## Gives the first server's game, or [code]null[/code] if [signal closed] comes first.
 func join() -> OutriggerGame:
-	if status == Status.CLOSED:
-		_run()
-	if status != Status.CLOSED and not game:
-		await _settled
-	return game
+	if not _joiner:
+		var request: Dictionary = {"place": place, "serverId": server_id, "filter": filter, "data": data}
+		_joiner = Joiner.new(
+			gateways, request.merged({"guestName": guest_name, "guestKey": guest_key} if guest_name else {})
+		)
+		_set_status(Status.JOINING)
+	return await _joiner.settled if _joiner and not game else game
 
 
 ## Sends what is queued, and says goodbye.
 func leave() -> void:
 	if game:
 		game._outbox.flush()
-	_end("", "")
+	_close("", "")
 
 
 ## The public servers that take players, as the result's values. Each has a [code]serverId[/code],
 ## [code]place[/code], [code]players[/code], [code]maxPlayers[/code] and [code]info[/code].
 func list_servers(of_place: String = "") -> OutriggerResult:
-	if status == Status.CLOSED:
-		_gateways.set_addresses(gateways)
-	var answer: Dictionary = await _gateways.ask("/v1/servers?place=" + of_place.uri_encode())
+	var gateway: String = _joiner.gateway() if _joiner else Gateway.url_of(gateways[0])
+	var answer: Dictionary = await Gateway.ask(self, gateway, "/v1/servers?place=" + of_place.uri_encode())
 	var result := OutriggerResult.failure(answer.get("message", ""))
 	result.values = answer.get("servers", [])
 	return result
 
 
-func _run() -> void:
-	_gateways.set_addresses(gateways)
-	_ending = []
-	_has_played = false
-	var request: Dictionary = {
-		"place": place, "serverId": server_id, "filter": filter, "data": data
-	}
-	var seat: Dictionary = {}
-	while not _ending:
-		_set_status(Status.JOINING)
-		seat = seat if seat else await _find_seat(request)
-		var goodbye: Dictionary = await _see_out(Visit.new(seat))
-		_end_game(goodbye)
-		var reason: String = Schema.REASONS.get(goodbye.get("reason"), "UNKNOWN")
-		if goodbye and not reason in WORTH_GOING_ON:
-			_end(reason, goodbye.get("detail", ""))
-		seat = goodbye.get("transfer", {})
-		if not seat and not _ending:
-			await _gateways.back_off()
-	_set_status(Status.CLOSED)
-	closed.emit(_ending[0], _ending[1])
-	_settled.emit()
-
-
-## A player who has lost a server takes any other, and waits out whatever may pass.
-func _find_seat(request: Dictionary) -> Dictionary:
-	var deadline: int = Time.get_ticks_msec() + PATIENCE_MSEC
-	while not _ending:
-		var proof: String = await token.call() if token is Callable else token
-		var login: Dictionary = {"token": proof} if proof else {"guestName": guest_name, "guestKey": guest_key}
-		var answer: Dictionary = await _gateways.ask("/v1/join", request.merged(login))
-		var code: String = answer.get("code", "")
-		if not code:
-			request.erase("serverId")
-			return answer
-		if _has_played and (request.place or request.filter) and code in ["NOT_FOUND", "PERMISSION_DENIED"]:
-			request.merge({"place": "", "filter": {}}, true)
-		elif code in FINAL if _has_played else code != "UNAVAILABLE" or Time.get_ticks_msec() > deadline:
-			_end(code, answer.get("message", ""))
-		if not _ending:
-			await _gateways.back_off()
-	return {}
-
-
-## Carries a visit over one socket after another, until it ends or cannot be resumed in time.
-func _see_out(visit: Visit) -> Dictionary:
-	var deadline: int = Time.get_ticks_msec() + RESUME_MSEC
-	var is_direct: bool = true
-	while not _ending and Time.get_ticks_msec() < deadline:
+func _connect() -> void:
+	var joiner: Joiner = _joiner
+	if not _visit:
+		var answer: Dictionary = await joiner.ask_for_seat(self, token)
+		if joiner == _joiner and "code" in answer:
+			_close(answer.code, answer.get("message", ""))
+		elif joiner == _joiner and answer:
+			_begin_visit(answer)
+	elif Time.get_ticks_msec() < _deadline:
 		# A gateway can relay to any node, and knows whether that node is gone.
-		_link = Link.new(visit, visit.url if is_direct and visit.url else _gateways.current())
-		var goodbye: Dictionary = await _carry(visit)
-		var was_heard: bool = _link.was_heard
-		_link = null
-		if goodbye or _ending:
-			return goodbye
-		is_direct = not is_direct
-		if game:
-			_set_status(Status.RESUMING)
-		if was_heard:
-			deadline = Time.get_ticks_msec() + RESUME_MSEC
-			_gateways.reset_delay()
-		else:
-			await _gateways.back_off()
-	return {}
+		_link = Link.new(_visit, _visit.url if _is_direct and _visit.url else joiner.gateway())
+		_is_direct = not _is_direct
+	else:
+		_move_on({})
 
 
-## Gives the server's goodbye, or nothing if the socket breaks.
-func _carry(visit: Visit) -> Dictionary:
-	var goodbye: Dictionary = {}
-	var parting_until: float = INF
-	while Time.get_ticks_msec() < parting_until:
-		var updates: Array[Dictionary] = _link.read()
-		if game and _link.was_heard:
-			_set_status(Status.PLAYING)
-		for update: Dictionary in updates:
-			if "goodbye" in update:
-				goodbye = update.goodbye.merged({"reason": 0})
-			elif not _ending:
-				_take(update, visit)
-		if visit.is_malformed:
-			_end_as_malformed()
-		if visit.is_flooding():
-			_end("FLOODING", "more was sent than the server could take")
-		if game:
-			game._poll()
-		if goodbye or _ending:
-			parting_until = minf(parting_until, Time.get_ticks_msec() + PARTING_MSEC)
-		_link.write(parting_until < INF)
-		if _link.is_dead() or not is_inside_tree():
-			break
-		await get_tree().process_frame
-	return goodbye
+func _begin_visit(seat: Dictionary) -> void:
+	_visit = Visit.new(seat)
+	_is_direct = true
+	_deadline = Time.get_ticks_msec() + RESUME_MSEC
 
 
-func _take(update: Dictionary, visit: Visit) -> void:
+## Any handler may close the client, after which the link is no longer its own.
+func _carry(link: Link) -> void:
+	var updates: Array[Dictionary] = link.read()
+	if game and link.was_heard:
+		_set_status(Status.PLAYING)
+	for update: Dictionary in updates:
+		if link == _link and "goodbye" in update:
+			_hear_goodbye(update.goodbye)
+		elif link == _link:
+			_take(update)
+	if link != _link:
+		return
+	if game:
+		game._outbox.flush()
+	link.write()
+	if _visit.is_malformed:
+		_close_as_malformed()
+	elif _visit.is_flooding():
+		_close("FLOODING", "more was sent than the server could take")
+	elif link.is_dead():
+		_lose_link()
+
+
+func _lose_link() -> void:
+	if _link.was_heard:
+		_deadline = Time.get_ticks_msec() + RESUME_MSEC
+		_joiner.reset_delay()
+	else:
+		_joiner.back_off()
+	_link = null
+	if game:
+		_set_status(Status.RESUMING)
+
+
+func _take(update: Dictionary) -> void:
+	var joiner: Joiner = _joiner
 	if "welcome" in update:
 		_end_game({})
-		game = OutriggerGame.new(update.welcome, visit)
+	if "welcome" in update and joiner == _joiner:
+		game = OutriggerGame.new(update.welcome, _visit)
 	var current: OutriggerGame = game
 	if not current or not current._apply(update):
-		_end_as_malformed()
+		_close_as_malformed()
 		return
 	if "welcome" in update:
-		_has_played = true
+		joiner.has_played = true
+		joiner.reset_delay()
 		_set_status(Status.PLAYING)
+	if "welcome" in update and current == game:
 		arrived.emit(current)
-		_settled.emit()
+		joiner.settled.emit(game)
 	current._deliver(update)
 
 
-func _end_as_malformed() -> void:
-	_end("MALFORMED", "the server sent what this client cannot read")
+func _hear_goodbye(goodbye: Dictionary) -> void:
+	var reason: String = Schema.REASONS.get(goodbye.get("reason"), "UNKNOWN")
+	if reason in WORTH_GOING_ON:
+		_move_on(goodbye)
+	else:
+		_close(reason, goodbye.get("detail", ""), goodbye)
 
 
-## The first cause is the one that counts.
-func _end(code: String, message: String) -> void:
-	if not _ending:
-		_ending = [code, message]
+func _move_on(goodbye: Dictionary) -> void:
+	_end_visit()
+	if "transfer" in goodbye:
+		_begin_visit(goodbye.transfer)
+	else:
+		_joiner.back_off()
+	_end_game(goodbye)
+	if _joiner:
+		_set_status(Status.JOINING)
+
+
+func _close_as_malformed() -> void:
+	_close("MALFORMED", "the server sent what this client cannot read")
+
+
+func _close(code: String, message: String, goodbye: Dictionary = {}) -> void:
+	var joiner: Joiner = _joiner
+	_joiner = null
+	if joiner:
+		_end_visit()
+		_end_game(goodbye)
+		if not _joiner:
+			_set_status(Status.CLOSED)
+		closed.emit(code, message)
+		joiner.settled.emit(null)
+
+
+func _end_visit() -> void:
+	if _link and _link.part():
+		_parting.append(_link)
+	_link = null
+	_visit = null
 
 
 func _end_game(goodbye: Dictionary) -> void:

@@ -105,8 +105,10 @@ func _apply(update: Dictionary) -> bool:
 func _deliver(update: Dictionary) -> void:
 	for message: Dictionary in update.get("messages", []):
 		for kind: String in message:
-			_hear(kind, message[kind])
-	updated.emit(update.tick)
+			if not _outbox.is_closed:
+				_hear(kind, message[kind])
+	if not _outbox.is_closed:
+		updated.emit(update.tick)
 
 
 func _poll() -> void:

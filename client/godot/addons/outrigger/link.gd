@@ -9,11 +9,13 @@ const SILENCE_MSEC: int = 7000
 ## A server sends up to 4 MiB ahead of what has been acknowledged.
 const INBOUND_BYTES: int = 8 << 20
 const OUTBOUND_BYTES: int = 1 << 20
+const PARTING_MSEC: int = 2000
 
 var was_heard: bool = false
 var _visit: Visit
 var _socket := WebSocketPeer.new()
 var _heard_at: int = Time.get_ticks_msec()
+var _parting_until: float = INF
 var _has_parted: bool = false
 
 
@@ -39,14 +41,21 @@ func read() -> Array[Dictionary]:
 	return updates
 
 
-## With [param is_parting], a goodbye follows the last frame.
-func write(is_parting: bool = false) -> void:
+func write() -> void:
 	while _is_open() and not _has_parted and _socket.get_current_outbound_buffered_amount() < OUTBOUND_BYTES >> 1:
 		var frame: PackedByteArray = _visit.next_frame()
-		if frame.is_empty() and not is_parting:
+		if frame.is_empty() and _parting_until == INF:
 			break
 		_has_parted = frame.is_empty()
 		_socket.send(frame if frame else Wire.encode("ClientFrame", {"goodbye": true}))
+
+
+## Has a goodbye follow the last frame. Call it again in each frame for as long as it gives true.
+func part() -> bool:
+	_parting_until = minf(_parting_until, Time.get_ticks_msec() + PARTING_MSEC)
+	_socket.poll()
+	write()
+	return _is_open() and Time.get_ticks_msec() < _parting_until
 
 
 func is_dead() -> bool:

@@ -46,7 +46,8 @@ func apply(update: Dictionary, make: Callable) -> bool:
 			instances[number].out_of_range = true
 	remove(update.get("removed", []) + update.get("out_of_range", []))
 	for notice: Array in _notices:
-		notice[0].callv("emit_signal", notice.slice(1))
+		if WORLD in instances:
+			notice[0].callv("emit_signal", notice.slice(1))
 	return true
 
 

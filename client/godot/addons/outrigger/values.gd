@@ -107,7 +107,7 @@ func _encode(value: Variant, path: String, level: int) -> Dictionary:
 		"list", "table":
 			return _encode_table(value, path, level)
 		"number":
-			if value is int and absi(value) > 1 << 53:
+			if value is int and clampi(value, -(1 << 53), 1 << 53) != value:
 				_refuse("%s: Luau would round %d, so send it as text" % [path, value])
 			value = _finite(value, path)
 		"cframe":

@@ -34,7 +34,7 @@ impl Arguments {
 
     /// How many values a message on this remote may have.
     pub(super) fn max_values(&self, remote: InstanceId) -> usize {
-        codec::max_values(self.instances.tree().get(remote))
+        self.instances.tree().max_values(remote)
     }
 
     /// The class of `id`, if it is a remote that the sender may use.
