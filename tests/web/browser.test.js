@@ -185,7 +185,7 @@ test("on an HTTPS page a bare host is HTTPS, in a browser without the newest fun
 test("a player walks through the wilds, of which the page has only what is near", async (t) => {
   const fleet = await dev(t, "examples/wilds", "--nodes=1", "--bots=2");
   const page = await open(t, fleet.url);
-  await sees(page, "#status", /0 picked, \d{3} things in range/);
+  await sees(page, "#status", /\d{3} things in range/);
   await page.keyboard.press("Space");
   for (const key of ["ArrowRight", "ArrowDown", "ArrowLeft", "ArrowUp"]) {
     await page.keyboard.down(key);

@@ -38,7 +38,7 @@ game.stepped:connect(function()
 		walker.position += steps[index] * way
 	end
 	if settings.tilt then
-		local rotation = quat.axisAngle(vec3(settings.tilt, 1, 0), game.tick / 10)
+		local rotation = quat.axisAngle(vec3(settings.tilt :: any, 1, 0), game.tick / 10)
 		for _, walker in walkers do
 			walker.rotation = rotation
 		end
@@ -46,7 +46,11 @@ game.stepped:connect(function()
 end)
 
 game.players.leaving:connect(function(player: Player)
-	local index = table.find(walkers, player.character :: any)
-	table.remove(walkers, index)
-	table.remove(steps, index)
+	for index, walker in walkers do
+		if walker == player.character then
+			table.remove(walkers, index)
+			table.remove(steps, index)
+			break
+		end
+	end
 end)
