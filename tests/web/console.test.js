@@ -212,7 +212,7 @@ test("history and errors outlast a drain and a reload, and an empty fleet looks 
   await logIn(page);
   const players = ["ann", "ann", "bob"].map(fleet.player);
   await until("three players", async () => (await page.locator("#players .row").count()) === 3);
-  await sees(page, "#nodes", "3 / 20");
+  await sees(page, "#nodes", "3 / 100");
   await page.locator("#nodes").getByRole("button", { name: "Drain" }).click();
   await sees(page, "dialog p", "No other node has room. Unless one starts in time, its 3 players will be disconnected");
   await page.keyboard.press("Escape");
