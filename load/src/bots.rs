@@ -308,7 +308,7 @@ mod tests {
         server.add_viewer(InstanceId(9), 0);
         let mut audit = |value, is_delivered: bool, welcome| {
             tree.set(score, "value", Value::Number(value)).unwrap();
-            server.share_changes(&mut tree, Default::default(), focus);
+            server.share_changes(&mut tree, Default::default(), &Default::default(), focus);
             server.welcome(&mut tree, |_| Vec::new(), focus);
             server.share_digests(&tree);
             let (_, frames) =

@@ -102,6 +102,10 @@ export const scenarios = {
         [-300.13, 40, 7],
         [0.5, 0.7, -0.1, 0.5],
       ],
+      [
+        [-300.13, 41, 7],
+        [0.4, 0.8, -0.2, 0.4],
+      ],
     ].flatMap(([vec3, quat]) => [
       { server: `stage.cart.cframe = cframe(vec3(${vec3}), quat(${quat}))` },
       { order: read("property", ["cart"], "position"), eventually: [{ vec3 }] },
@@ -113,8 +117,9 @@ export const scenarios = {
     { hears: ["removed", ["cart", true]] },
     { server: "player.focus = nil" },
     { hears: ["added", "cart"] },
-    { server: "stage.cart.position += vec3(0.5, 0, 0)" },
-    { order: read("property", ["cart"], "position"), eventually: [{ vec3: [-299.63, 40, 7] }] },
+    { server: "stage.cart.position += vec3(0.5, 0, 0) stage.cart.rotation = quat(0.5, 0.7, -0.1, 0.5)" },
+    { order: read("property", ["cart"], "position"), eventually: [{ vec3: [-299.63, 41, 7] }] },
+    { order: read("property", ["cart"], "rotation"), gives: [{ quat: [0.5, 0.7, -0.1, 0.5] }], within: 0.002 },
   ],
 
   "a part is drawn between its ticks' positions, unless it has jumped": [

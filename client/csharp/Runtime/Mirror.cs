@@ -115,10 +115,7 @@ namespace Outrigger
             for (int index = 0; index < ids.Count; index++)
             {
                 Write(ids[index], name, values[index], isAttribute);
-                if (!isAttribute && name == "position" && values[index] is Vector3 position)
-                {
-                    _poses.Note(ids[index], position);
-                }
+                if (!isAttribute) _poses.Note(ids[index], name, values[index]);
             }
         }
 

@@ -17,15 +17,32 @@ function yaw(steps: number): number[] {
   return [0, Math.sin(half), 0, Math.cos(half)];
 }
 
-function smallestThree(bits: number): number[] {
-  const parts = [20, 10, 0].map((shift) => (((bits >>> shift) & 1023) / TILT_STEPS - 1) * Math.SQRT1_2);
-  parts.splice(bits >>> 30, 0, Math.sqrt(Math.max(0, 1 - Math.hypot(...parts) ** 2)));
+function smallestThree(largest: number, steps: number[]): number[] {
+  const parts = steps.map((count) => (count / TILT_STEPS) * Math.SQRT1_2);
+  parts.splice(largest, 0, Math.sqrt(Math.max(0, 1 - Math.hypot(...parts) ** 2)));
   return parts;
 }
 
+function unpack(bits: number): number[] {
+  return smallestThree(
+    bits >>> 30,
+    [20, 10, 0].map((shift) => ((bits >>> shift) & 1023) - TILT_STEPS),
+  );
+}
+
+function tilt(last: number[], nextStep: () => number): number[] {
+  const largest = last.indexOf(Math.max(...last));
+  const others = last.filter((_, index) => index !== largest);
+  return smallestThree(
+    largest,
+    others.map((part) => Math.round(part * Math.SQRT2 * TILT_STEPS) + nextStep()),
+  );
+}
+
 export class Poses {
-  /** Where each part is on the grid. */
+  /** Where each part is on the grid, and how it is turned. */
   readonly #places = new Map<number, Steps>();
+  readonly #rotations = new Map<number, number[]>();
   readonly #precision: number;
   readonly #properties: string[];
 
@@ -38,6 +55,9 @@ export class Poses {
     for (const it of tick.columns) {
       it.name ||= this.#properties[it.property - 1] ?? "";
       if (it.property && !it.name) throw new Error("the server named a property that its welcome lacks");
+      if (it.name === "rotation" && !it.attribute) {
+        it.instances.forEach((id, index) => this.#rotations.set(id, it.quats.slice(4 * index, 4 * index + 4)));
+      }
       if (it.name !== "position" || it.attribute) continue;
       const steps = it.vec3s.map((value) => Math.round(value / this.#precision));
       it.instances.forEach((id, index) => this.#places.set(id, steps.slice(3 * index, 3 * index + 3) as Steps));
@@ -45,7 +65,10 @@ export class Poses {
     const [positions, rotations] = [column("position"), column("rotation")];
     for (const run of tick.poses) this.#read(run, positions, rotations);
     tick.columns.push(positions, rotations);
-    for (const id of [...tick.removed, ...tick.outOfRange]) this.#places.delete(id);
+    for (const id of [...tick.removed, ...tick.outOfRange]) {
+      this.#places.delete(id);
+      this.#rotations.delete(id);
+    }
   }
 
   #read(run: Uint8Array, positions: pb.Column, rotations: pb.Column): void {
@@ -54,7 +77,6 @@ export class Poses {
     for (let id = 0; reader.pos < reader.len;) {
       const head = Number(reader.uint64());
       const [place, turn] = [(head % 16) >> 2, head % 4];
-      if (turn === 3) throw new Error("a run of poses is malformed");
       id += Math.floor(head / 16);
       if (place) {
         const by: Steps = place === 1 ? [signed(), 0, signed()] : [reader.sint32(), reader.sint32(), reader.sint32()];
@@ -65,8 +87,12 @@ export class Poses {
         positions.vec3s.push(...steps.map((count) => Math.fround(count * this.#precision)));
       }
       if (turn) {
+        const last = this.#rotations.get(id) ?? [0, 0, 0, 1];
+        const rotation =
+          turn === 1 ? yaw(byte() + 256 * byte()) : turn === 2 ? unpack(reader.fixed32()) : tilt(last, signed);
+        this.#rotations.set(id, rotation);
         rotations.instances.push(id);
-        rotations.quats.push(...(turn === 1 ? yaw(byte() + 256 * byte()) : smallestThree(reader.fixed32())));
+        rotations.quats.push(...rotation);
       }
     }
   }

@@ -3,11 +3,14 @@
 //! A delta compares who had each instance with who may have it now. Players who gained it get all of it,
 //! those who lost it get its removal, and the rest get what was written.
 
+use std::borrow::Cow;
+use std::hint::black_box;
 use std::sync::Arc;
 
+use glam::{Quat, Vec3};
 use indexmap::IndexMap;
 use outrigger_tree::{Audience, Changes, InstanceId, Node, Slot, Tree, Value};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::outgoing::Written;
 use crate::packer::{Heading, Move, Packer, Parcel};
@@ -24,7 +27,11 @@ pub struct Delta {
     pub gained: Vec<(InstanceId, InstanceId)>,
     pub lost: Vec<(InstanceId, InstanceId)>,
     pub owed: Vec<(InstanceId, Arc<Written>)>,
+    pub lingering: Lingering,
 }
+
+/// What has gone out of some players' range, who have yet to be told since a message to them needs it.
+pub type Lingering = IndexMap<InstanceId, Audience, FxBuildHasher>;
 
 pub struct Round<'a> {
     pub tree: &'a Tree,
@@ -33,18 +40,22 @@ pub struct Round<'a> {
     pub grid: Option<Grid>,
     /// The viewers who have a backlog.
     pub behind: Audience,
+    /// The remotes that have messages waiting.
+    pub remotes: &'a FxHashSet<InstanceId>,
 }
 
 struct Writer<'a> {
     packer: Packer<'a>,
     behind: Audience,
+    /// The viewers who lose one of those remotes to distance.
+    addressed: Audience,
     delta: Delta,
 }
 
 impl Round<'_> {
     /// `placements` are what `Shown::update` has made of the changes.
     pub fn run(self, changes: &Changes, placements: &[Placement]) -> Delta {
-        let Self { tree, shown, pages, grid, behind } = self;
+        let Self { tree, shown, pages, grid, behind, remotes } = self;
         let removed =
             Vec::from_iter(changes.removed.iter().filter_map(|id| Some((*id, shown.remove(*id)?))));
         let rewrites = rewrites(tree, shown, placements, &removed);
@@ -53,11 +64,19 @@ impl Round<'_> {
         let placed = placements.iter().filter(|it| it.is_paged).map(|it| it.id);
         let gone = removed.iter().filter(|(_, it)| !it.is_streamed).map(|(id, _)| *id);
         let written = changes.written.iter().chain(rewrites.keys()).map(|(id, _)| *id);
+        let written = written.chain(changes.relocated.keys().copied());
         let written = written.filter(|id| shown.get(*id).is_some_and(|it| !it.is_streamed));
         pages.outdate(shown, placed.chain(gone).chain(written));
 
-        let mut writer = Writer { packer: Packer::new(grid), behind, delta: Delta::default() };
-        let (source, mut gained, mut posed) =
+        let addressed = placements
+            .iter()
+            .filter(|it| remotes.contains(&it.id))
+            .fold(Audience::NOBODY, |all, it| {
+                all.or(&it.was_shown_to.without(shown.to(it.id)).and(&it.permitted))
+            });
+        let mut writer =
+            Writer { packer: Packer::new(grid), behind, addressed, delta: Delta::default() };
+        let (source, mut gained, mut turned) =
             (Source { shown, grid }, FxHashMap::default(), Vec::new());
         for placement in placements {
             let Some(node) = tree.get(placement.id) else { continue };
@@ -66,21 +85,21 @@ impl Round<'_> {
             gained.extend((!newcomers.is_nobody()).then_some((placement.id, newcomers)));
         }
         writer.remove(&removed, changes);
+        for (id, position) in changes.relocated.iter().filter(|_| grid.is_none()) {
+            if let Some(showing) = shown.get(*id) {
+                let to = keepers(&gained, *id, showing);
+                writer.write(&to, *id, &Heading::Property("position"), &Value::Vec3(*position));
+            }
+        }
 
-        let keepers = |id: InstanceId, showing: &Showing| match gained.get(&id) {
-            Some(newcomers) => showing.audience.without(newcomers),
-            None => showing.audience.clone(),
-        };
         let rewritten = rewrites.iter().filter(|(slot, _)| !changes.written.contains(*slot));
         let written = changes.written.iter().map(|slot| (slot, &EVERYONE));
         for ((id, slot), concerned) in written.chain(rewritten) {
             let Some((node, showing)) = tree.get(*id).zip(shown.get(*id)) else { continue };
             match source::read(node, slot) {
-                Some((Heading::Property("position" | "rotation"), _)) if grid.is_some() => {
-                    posed.push(*id)
-                }
+                Some((Heading::Property("rotation"), _)) if grid.is_some() => turned.push(*id),
                 Some((heading, value)) => {
-                    let to = keepers(*id, showing).and(concerned);
+                    let to = keepers(&gained, *id, showing).and(concerned);
                     source.for_each_view(&to, &value, |to, view| {
                         writer.write(to, *id, &heading, view)
                     });
@@ -90,20 +109,28 @@ impl Round<'_> {
         }
 
         if let Some(grid) = grid {
-            posed.extend(gained.keys());
-            posed.sort_unstable();
-            posed.dedup();
-            for id in posed {
-                if let Some((node, showing)) = tree.get(id).zip(shown.get_mut(id)) {
-                    writer.pose(&keepers(id, showing), id, next_move(grid, node, showing));
-                }
-            }
+            let whole = turned.iter().chain(gained.keys()).filter_map(|id| {
+                let node = tree.get(*id)?;
+                Some((*id, node.location()?, node.rotation()))
+            });
+            let moved = changes.relocated.iter().map(|(id, position)| (*id, *position, None));
+            writer.poses(grid, whole.chain(moved).collect(), shown, &gained);
         }
         Delta { parcels: writer.packer.finish(), ..writer.delta }
     }
 }
 
 static EVERYONE: Audience = Audience::EVERYONE;
+const BATCH: usize = 64;
+
+/// Those who had the instance before this delta, and still do.
+fn keepers<'a>(
+    gained: &FxHashMap<InstanceId, Audience>,
+    id: InstanceId,
+    showing: &'a Showing,
+) -> Cow<'a, Audience> {
+    showing.audience.less(gained.get(&id).unwrap_or(&Audience::NOBODY))
+}
 
 impl<'a> Writer<'a> {
     /// Gives those who have gained the instance.
@@ -123,7 +150,11 @@ impl<'a> Writer<'a> {
             return Audience::NOBODY;
         }
         let (losers, newcomers) = (was_shown_to.without(audience), audience.without(was_shown_to));
-        self.packer.out_of_range(&losers.and(permitted), *id);
+        let distant = losers.and(permitted);
+        self.packer.out_of_range(&distant.less(&self.addressed), *id);
+        if !self.addressed.is_nobody() {
+            self.delta.lingering.insert(*id, distant.and(&self.addressed));
+        }
         self.packer.removed(&losers.without(permitted), *id);
         self.lose(&losers, *id);
         if !newcomers.is_nobody() {
@@ -153,12 +184,39 @@ impl<'a> Writer<'a> {
     }
 
     fn write(&mut self, to: &Audience, id: InstanceId, heading: &Heading<'a>, value: &Value) {
-        self.packer.value(&to.without(&self.behind), id, heading, value);
+        self.packer.value(&to.less(&self.behind), id, heading, value);
         self.owe(to, id, heading, || value.clone());
     }
 
+    /// Of a part that is there twice, the first counts. A rotation that is left out has not changed.
+    fn poses(
+        &mut self,
+        grid: Grid,
+        mut poses: Vec<(InstanceId, Vec3, Option<Quat>)>,
+        shown: &mut Shown,
+        gained: &FxHashMap<InstanceId, Audience>,
+    ) {
+        poses.sort_by_key(|(id, ..)| *id);
+        poses.dedup_by_key(|(id, ..)| *id);
+        for batch in poses.chunks(BATCH) {
+            // A short loop lets the processor wait for many at once.
+            for showing in batch.iter().filter_map(|(id, ..)| shown.get(*id)) {
+                black_box((
+                    showing.rotation,
+                    showing.audience.members().map(|it| it.first().copied()),
+                ));
+            }
+            for &(id, position, rotation) in batch {
+                if let Some(showing) = shown.get_mut(id) {
+                    let pose = next_move(grid, position, rotation, showing);
+                    self.pose(&keepers(gained, id, showing), id, pose);
+                }
+            }
+        }
+    }
+
     fn pose(&mut self, to: &Audience, id: InstanceId, pose: Move) {
-        self.packer.pose(&to.without(&self.behind), id, pose);
+        self.packer.pose(&to.less(&self.behind), id, pose);
         pose.position
             .inspect(|it| self.owe(to, id, &Heading::Property("position"), || Value::Vec3(*it)));
         pose.rotation
@@ -203,18 +261,12 @@ fn rewrites(
 }
 
 /// What has changed of a part's pose on the grid. `showing` is brought up to that.
-fn next_move(grid: Grid, node: &Node, showing: &mut Showing) -> Move {
-    let (Some(position), Some(&Value::Quat(rotation))) =
-        (node.location(), node.property("rotation"))
-    else {
-        return Move::default();
-    };
-    let from = std::mem::replace(&mut showing.position, grid.snap(position));
-    let has_turned = rotation != showing.rotation
-        && Turn::snap(std::mem::replace(&mut showing.rotation, rotation)) != Turn::snap(rotation);
+fn next_move(grid: Grid, position: Vec3, rotation: Option<Quat>, showing: &mut Showing) -> Move {
+    let from = (showing.position, showing.rotation);
+    (showing.position, showing.rotation) = (grid.snap(position), rotation.unwrap_or(from.1));
     Move {
-        position: (from != showing.position).then_some(position),
+        position: (from.0 != showing.position).then_some(position),
+        rotation: rotation.filter(|it| *it != from.1 && Turn::snap(*it) != Turn::snap(from.1)),
         from: Some(from),
-        rotation: has_turned.then_some(rotation),
     }
 }

@@ -20,6 +20,7 @@ mod digest;
 mod follower;
 mod frames;
 mod inherit;
+mod marks;
 mod outgoing;
 mod packer;
 mod pages;

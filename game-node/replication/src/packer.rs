@@ -42,9 +42,9 @@ pub enum Heading<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Move {
     pub position: Option<Vec3>,
-    /// The position that the audience has, if they all have the same.
-    pub from: Option<Vec3>,
     pub rotation: Option<Quat>,
+    /// The position and the rotation that the audience's were made from, if they all have the same.
+    pub from: Option<(Vec3, Quat)>,
 }
 
 /// Which field of a column holds a value.
@@ -69,7 +69,7 @@ struct Draft<'a> {
 pub struct Packer<'a> {
     /// With one, columns name their properties by number.
     grid: Option<Grid>,
-    drafts: IndexMap<Audience, Draft<'a>, FxBuildHasher>,
+    drafts: IndexMap<Audience, Box<Draft<'a>>, FxBuildHasher>,
     /// The poses for all but some players, and those for each of the rest.
     shared_runs: IndexMap<Audience, PoseRun, FxBuildHasher>,
     own_runs: IndexMap<InstanceId, PoseRun, FxBuildHasher>,
@@ -165,11 +165,12 @@ impl<'a> Packer<'a> {
     /// Call it in the order of the ids. What has no place on the grid goes in a column.
     pub fn pose(&mut self, to: &Audience, id: InstanceId, Move { position, from, rotation }: Move) {
         let steps = |position| self.grid?.steps(position);
-        let place = position.and_then(steps).map(|at| match from.and_then(steps) {
+        let place = position.and_then(steps).map(|at| match from.and_then(|it| steps(it.0)) {
             Some(from) => GridMove::By(at - from),
             None => GridMove::At(at),
         });
         let turn = rotation.filter(|_| self.grid.is_some()).and_then(Turn::of);
+        let turn = turn.map(|it| it.since(from.and_then(|it| Turn::of(it.1))));
         if let Some(position) = position.filter(|_| place.is_none()) {
             self.value(to, id, &Heading::Property("position"), &Value::Vec3(position));
         }
@@ -190,7 +191,9 @@ impl<'a> Packer<'a> {
         match to.members() {
             Some(players) => {
                 players.iter().for_each(|it| {
-                    push(own_runs.entry(*it).or_default(), &|| Audience::only([*it]))
+                    push(own_runs.entry(*it).or_insert_with(PoseRun::roomy), &|| {
+                        Audience::only([*it])
+                    })
                 });
             }
             None => push(shared_runs.entry(to.clone()).or_default(), &|| to.clone()),
@@ -224,7 +227,8 @@ impl<'a> Packer<'a> {
 impl Draft<'_> {
     fn close(mut self, audience: Audience) -> Parcel {
         self.frame.columns = self.columns.into_values().collect();
-        self.added.extend(self.frame.encode_to_vec());
+        self.added.reserve_exact(self.frame.encoded_len());
+        self.frame.encode_raw(&mut self.added);
         Parcel { audience, bytes: self.added.into_boxed_slice().into() }
     }
 }

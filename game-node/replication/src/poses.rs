@@ -1,4 +1,4 @@
-//! Positions on a grid, rotations in two or four bytes, and the runs in which they are sent.
+//! Positions on a grid, rotations in two to four bytes, and the runs in which they are sent.
 //!
 //! A difference is always between two points of the grid, so no error builds up on a client.
 
@@ -33,10 +33,17 @@ pub enum Turn {
     Any(u32),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum GridTurn {
+    To(Turn),
+    /// Steps to add to the three smaller components.
+    By([i8; 3]),
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Pose {
     pub place: Option<GridMove>,
-    pub turn: Option<Turn>,
+    pub turn: Option<GridTurn>,
 }
 
 /// Poses in the order of their instances' ids.
@@ -76,10 +83,7 @@ impl Turn {
             return Some(Self::Yaw((y.atan2(w) / PI * YAW_STEPS).round() as i32 as u16));
         }
         let largest = (0..4).max_by(|&a, &b| parts[a].abs().total_cmp(&parts[b].abs()))?;
-        let step = |index: usize| {
-            let share = parts[index] * parts[largest].signum() / FRAC_1_SQRT_2;
-            ((share.clamp(-1.0, 1.0) + 1.0) * TILT_STEPS).round() as u32
-        };
+        let step = |index: usize| tilt_steps(parts[index] * parts[largest].signum());
         let others = (0..4).filter(|index| *index != largest);
         Some(Self::Any(others.fold(largest as u32, |bits, index| bits << 10 | step(index))))
     }
@@ -111,6 +115,42 @@ impl Turn {
     pub fn snap(rotation: Quat) -> Quat {
         Self::of(rotation).map_or(rotation, Self::rotation)
     }
+
+    /// The shorter way to send it to players who have `from`.
+    pub fn since(self, from: Option<Self>) -> GridTurn {
+        let difference = || {
+            let (Self::Any(new), from @ Self::Any(old)) = (self, from?) else { return None };
+            // Whatever floats a client has, it must find the same component to be the largest.
+            let parts = from.rotation().to_array();
+            let rivals = parts.iter().filter(|it| **it > parts[old as usize >> 30] - 0.001).count();
+            let step = |shift: u32| {
+                i8::try_from((new >> shift & 1023) as i32 - (old >> shift & 1023) as i32).ok()
+            };
+            (rivals == 1 && new >> 30 == old >> 30).then_some([step(20)?, step(10)?, step(0)?])
+        };
+        difference().map_or(GridTurn::To(self), GridTurn::By)
+    }
+}
+
+impl GridTurn {
+    /// `last` is the rotation that the server last gave.
+    pub fn after(self, last: Quat) -> Quat {
+        let steps = match self {
+            Self::To(turn) => return turn.rotation(),
+            Self::By(steps) => steps,
+        };
+        let parts = last.as_dquat().to_array();
+        let largest = (0..4).max_by(|&a, &b| parts[a].total_cmp(&parts[b])).unwrap_or_default();
+        let others = (0..4).filter(|index| *index != largest).zip(steps);
+        let bits = others.fold(largest as u32, |bits, (index, by)| {
+            bits << 10 | tilt_steps(parts[index]).wrapping_add_signed(by.into()) & 1023
+        });
+        Turn::Any(bits).rotation()
+    }
+}
+
+fn tilt_steps(component: f64) -> u32 {
+    (((component / FRAC_1_SQRT_2).clamp(-1.0, 1.0) + 1.0) * TILT_STEPS).round() as u32
 }
 
 impl Encoded {
@@ -138,14 +178,20 @@ impl Encoded {
         };
         let turn = match turn {
             None => 0,
-            Some(Turn::Yaw(steps)) => (bytes.extend(steps.to_le_bytes()), 1).1,
-            Some(Turn::Any(bits)) => (bytes.extend(bits.to_le_bytes()), 2).1,
+            Some(GridTurn::To(Turn::Yaw(steps))) => (bytes.extend(steps.to_le_bytes()), 1).1,
+            Some(GridTurn::To(Turn::Any(bits))) => (bytes.extend(bits.to_le_bytes()), 2).1,
+            Some(GridTurn::By(steps)) => (bytes.extend(steps.map(|it| it as u8)), 3).1,
         };
         self.form = place << 2 | turn;
     }
 }
 
 impl PoseRun {
+    /// With room for what most players get in a tick.
+    pub fn roomy() -> Self {
+        Self { bytes: Vec::with_capacity(512), last: 0 }
+    }
+
     pub fn push(&mut self, id: InstanceId, pose: &Encoded) {
         encode_varint(
             (id.0 - std::mem::replace(&mut self.last, id.0)) << 4 | pose.form,
@@ -177,9 +223,13 @@ pub fn read_run(mut run: &[u8], mut take: impl FnMut(InstanceId, Pose)) -> Optio
         };
         let turn = match head & 3 {
             0 => None,
-            1 => Some(Turn::Yaw(run.try_get_u16_le().ok()?)),
-            2 => Some(Turn::Any(run.try_get_u32_le().ok()?)),
-            _ => return None,
+            1 => Some(GridTurn::To(Turn::Yaw(run.try_get_u16_le().ok()?))),
+            2 => Some(GridTurn::To(Turn::Any(run.try_get_u32_le().ok()?))),
+            _ => Some(GridTurn::By([
+                run.try_get_i8().ok()?,
+                run.try_get_i8().ok()?,
+                run.try_get_i8().ok()?,
+            ])),
         };
         take(InstanceId(id), Pose { place, turn });
     }

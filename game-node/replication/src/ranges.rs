@@ -4,6 +4,7 @@ use glam::Vec3;
 use outrigger_tree::{Audience, InstanceId, Tree};
 use rustc_hash::FxHashMap;
 
+use crate::marks::Marks;
 use crate::space::Space;
 
 /// A piece comes within the radius, and goes beyond so many times that.
@@ -45,11 +46,18 @@ pub struct Ranges {
     changes: Vec<(InstanceId, bool, InstanceId)>,
     /// The length of all the sights together.
     seen: usize,
+    marks: Marks,
 }
 
 impl Ranges {
     pub fn new(radius: f32) -> Self {
-        Self { radius, near: FxHashMap::default(), changes: Vec::new(), seen: 0 }
+        Self {
+            radius,
+            near: FxHashMap::default(),
+            changes: Vec::new(),
+            seen: 0,
+            marks: Marks::new(),
+        }
     }
 
     /// About how many bytes it and the sights take.
@@ -75,29 +83,34 @@ impl Ranges {
         if (sight.focus, sight.revision) == (focus, Some(space.revision)) {
             return;
         }
-        let mut pieces = Vec::with_capacity(sight.pieces.len() + 16);
-        pieces.extend(focus.body.and_then(|body| space.piece_of(body)));
-        let near = if may_gain { self.radius * self.radius } else { -1.0 };
+        let (Self { radius, changes, marks, seen, .. }, pieces) = (self, &mut sight.pieces);
+        marks.start(pieces);
+        let body = focus.body.and_then(|body| space.piece_of(body));
+        let mut gained = Vec::from_iter(body.filter(|it| !marks.mark(pieces, *it)));
+        let near = if may_gain { *radius * *radius } else { -1.0 };
         if let Some(centre) = focus.centre {
-            space.visit(centre, MARGIN * self.radius, |entry, square| {
-                let is_near = square <= near || sight.pieces.binary_search(&entry.piece).is_ok();
+            space.visit(centre, MARGIN * *radius, |entry, square| {
                 // A hidden part must not give itself away by bringing its model.
-                if is_near && (!entry.is_limited || tree.can_see(player, entry.id)) {
-                    pieces.push(entry.piece);
+                let is_visible = !entry.is_limited || tree.can_see(player, entry.id);
+                if is_visible && !marks.mark(pieces, entry.piece) && square <= near {
+                    gained.push(entry.piece);
                 }
             });
         }
-        pieces.sort_unstable();
-        pieces.dedup();
-        self.replace(
-            player,
-            sight,
-            Sight { focus, pieces, revision: may_gain.then_some(space.revision) },
-        );
+        gained.sort_unstable();
+        gained.dedup();
+        *seen -= pieces.len();
+        marks.sweep(pieces, |lost| changes.push((lost, false, player)));
+        changes.extend(gained.iter().map(|piece| (*piece, true, player)));
+        merge(pieces, &gained);
+        *seen += pieces.len();
+        (sight.focus, sight.revision) = (focus, may_gain.then_some(space.revision));
     }
 
     pub fn forget(&mut self, player: InstanceId, sight: &mut Sight) {
-        self.replace(player, sight, Sight::default());
+        let lost = std::mem::take(sight).pieces;
+        self.seen -= lost.len();
+        self.changes.extend(lost.into_iter().map(|piece| (piece, false, player)));
     }
 
     /// Gives the pieces that somebody has gained or lost since the last call.
@@ -126,19 +139,18 @@ impl Ranges {
         };
         changes.chunk_by(|a, b| a.0 == b.0).map(settle).collect()
     }
+}
 
-    fn replace(&mut self, player: InstanceId, sight: &mut Sight, new: Sight) {
-        let mut old = sight.pieces.iter().copied().peekable();
-        for &piece in &new.pieces {
-            while let Some(lost) = old.next_if(|it| *it < piece) {
-                self.changes.push((lost, false, player));
-            }
-            if old.next_if_eq(&piece).is_none() {
-                self.changes.push((piece, true, player));
-            }
-        }
-        self.changes.extend(old.map(|lost| (lost, false, player)));
-        self.seen = self.seen + new.pieces.len() - sight.pieces.len();
-        *sight = new;
+/// Both are in order, and stay so.
+fn merge(into: &mut Vec<InstanceId>, new: &[InstanceId]) {
+    let mut end = into.len();
+    into.extend_from_slice(new);
+    for (ahead, &piece) in new.iter().enumerate().rev() {
+        let place = into[..end].partition_point(|it| *it < piece);
+        into.copy_within(place..end, place + ahead + 1);
+        (into[place + ahead], end) = (piece, place);
+    }
+    if into.len() < into.capacity() / 3 {
+        into.shrink_to_fit();
     }
 }

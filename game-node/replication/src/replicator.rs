@@ -3,18 +3,20 @@
 //! Whatever several players get is encoded once, and their frames share the bytes.
 
 use std::collections::BTreeMap;
+use std::hint::black_box;
 
 use glam::Vec3;
 use outrigger_proto as pb;
 use outrigger_tree::{Audience, InstanceId, Tree, Value};
 use prost::Message;
+use rustc_hash::FxHashSet;
 
 use crate::backlog::Backlog;
-use crate::delta::{Delta, Round};
+use crate::delta::{Delta, Lingering, Round};
 use crate::digest::digests;
 use crate::frames::{Fragment, Stamp, TickFrames};
 use crate::outgoing::Outgoing;
-use crate::packer::{PROPERTIES, Parcel};
+use crate::packer::{PROPERTIES, Packer, Parcel};
 use crate::pages::{PAGES_PER_TICK, Pages};
 use crate::poses::Grid;
 use crate::ranges::{Focus, Ranges};
@@ -50,6 +52,7 @@ pub struct Replicator {
     /// Whether a range may have changed in a way that the tree's journal no longer shows, or never did.
     is_stale: bool,
     ranges: Option<Ranges>,
+    lingering: Lingering,
 }
 
 impl Settings {
@@ -77,6 +80,7 @@ impl Replicator {
             is_indexed: settings.stream_radius.is_some(),
             is_stale: false,
             ranges: settings.stream_radius.map(Ranges::new),
+            lingering: Lingering::default(),
         }
     }
 
@@ -171,8 +175,9 @@ impl Replicator {
     }
 
     /// The players who have `id`, as of the last changes that were shared out.
-    pub fn shown_to(&self, id: InstanceId) -> &Audience {
-        self.shown.to(id)
+    pub fn shown_to(&self, id: InstanceId) -> Audience {
+        let shown = self.shown.to(id);
+        self.lingering.get(&id).map_or_else(|| shown.clone(), |others| shown.or(others))
     }
 
     /// Splits `audience` by which references in `value` its players can follow, and gives each
@@ -182,13 +187,32 @@ impl Replicator {
     }
 
     /// Shares out the tree's changes, as an update of their own. Returns how many bytes they take.
+    ///
+    /// `remotes` have messages waiting. Whoever would lose one to distance keeps it, without its changes,
+    /// until [`Replicator::share_departures`].
     pub fn share_changes(
         &mut self,
         tree: &mut Tree,
         stamp: Stamp,
+        remotes: &FxHashSet<InstanceId>,
         focus: impl Fn(&Tree, InstanceId) -> Focus,
     ) -> usize {
-        let Delta { parcels, gained, lost, owed } = self.take_delta(tree, false, focus);
+        let delta = self.take_delta(tree, false, remotes, focus);
+        self.share(delta, stamp)
+    }
+
+    /// Takes away what was kept for the messages. Call it once they have been shared.
+    pub fn share_departures(&mut self, stamp: Stamp) {
+        let mut packer = Packer::new(self.grid());
+        std::mem::take(&mut self.lingering)
+            .iter()
+            .for_each(|(id, from)| packer.out_of_range(from, *id));
+        self.share(Delta { parcels: packer.finish(), ..Delta::default() }, stamp);
+    }
+
+    fn share(&mut self, delta: Delta, stamp: Stamp) -> usize {
+        let Delta { parcels, gained, lost, owed, lingering } = delta;
+        self.lingering.extend(lingering);
         if !parcels.is_empty() {
             seal(&mut Vec::from_iter(self.viewers.values_mut()), stamp);
         }
@@ -237,7 +261,7 @@ impl Replicator {
         let mut parcels = self.pages.snapshot(tree, source, &joiners);
         // What is near them comes as it would to anybody who had just got there.
         if self.ranges.is_some() {
-            parcels.extend(self.take_delta(tree, true, focus).parcels);
+            parcels.extend(self.take_delta(tree, true, &FxHashSet::default(), focus).parcels);
         }
         for Parcel { audience, bytes } in parcels {
             let fragment = Fragment::reliable(bytes);
@@ -265,7 +289,7 @@ impl Replicator {
     }
 
     /// Tells each viewer who is not behind what their mirror's digest should be. Call it right after
-    /// [`Replicator::welcome`].
+    /// [`Replicator::share_departures`].
     pub fn share_digests(&mut self, tree: &Tree) {
         let source = Source { shown: &self.shown, grid: self.grid() };
         let near = |id| self.ranges.as_ref()?.of(&self.space, id);
@@ -347,6 +371,7 @@ impl Replicator {
         &mut self,
         tree: &mut Tree,
         of_joiners: bool,
+        remotes: &FxHashSet<InstanceId>,
         focus: impl Fn(&Tree, InstanceId) -> Focus,
     ) -> Delta {
         let (grid, changes) = (self.grid(), tree.take_changes());
@@ -372,12 +397,19 @@ impl Replicator {
             }
         }
         match ranges {
-            Some(ranges) => pending.extend(ranges.settle()),
+            Some(ranges) => {
+                let settled = ranges.settle();
+                // A short loop for each table lets the processor wait for many lookups at once.
+                black_box(settled.iter().filter(|id| space.is_streamed(**id)).count());
+                black_box(settled.iter().filter(|id| shown.to(**id).is_nobody()).count());
+                black_box(settled.iter().filter_map(|id| tree.get(*id)?.rotation()).count());
+                pending.extend(settled);
+            }
             None => pending.clear(),
         }
         pending.extend(changes.moved.keys().rev());
         let placements = shown.update(tree, pending, |id| ranges.as_ref()?.of(space, id));
-        Round { tree, shown, pages, grid, behind: Audience::only(behind) }
+        Round { tree, shown, pages, grid, behind: Audience::only(behind), remotes }
             .run(&changes, &placements)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A piece is a part or a model that is under no other, with all that is under it.
 
-use glam::{IVec3, Vec3};
+use glam::{IVec3, Vec3, Vec3A};
 use outrigger_tree::{Audience, Class, InstanceId, Node, Tree, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -93,12 +93,7 @@ impl Space {
                 pending.extend(tree.children(id));
             }
         }
-        // Looking them all up first lets the processor wait for many at once.
-        let find = |(id, position)| Some((self.members.get(&id)?.place?, id, position));
-        for (place, id, position) in Vec::from_iter(changes.relocated.into_iter().filter_map(find))
-        {
-            self.relocate(place, id, position);
-        }
+        self.relocate(changes.relocated);
     }
 
     /// Whether `id` is the top of a piece that comes and goes. One with no part has no place, and stays.
@@ -112,33 +107,42 @@ impl Space {
 
     /// Visits each part within `radius` of `centre`, with the square of its distance.
     pub fn visit(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
-        let mut search = |entries: &Vec<Entry>| {
-            for entry in entries {
-                let square = entry.position.distance_squared(centre);
-                if square <= radius * radius {
-                    visit(entry, square);
-                }
-            }
-        };
-        let (mut low, mut high) = (self.cell_of(centre - radius), self.cell_of(centre + radius));
-        (low.y, high.y) = (low.y.max(self.heights.0), high.y.min(self.heights.1));
-        if low.y > high.y {
-            return;
-        }
-        if (high.as_dvec3() - low.as_dvec3() + 1.0).element_product() > self.cells.len() as f64 {
-            return self.cells.values().for_each(search);
-        }
-        for x in low.x..=high.x {
-            for y in low.y..=high.y {
-                (low.z..=high.z)
-                    .filter_map(|z| self.cells.get(&IVec3 { x, y, z }))
-                    .for_each(&mut search);
+        let is_in = |it: &Entry| it.position.distance_squared(centre) <= radius * radius;
+        let chunks = Vec::from_iter(
+            self.cells_near(centre, radius).into_iter().flat_map(|it| it.chunks(64)),
+        );
+        // With no branch on what it reads, this loop neither guesses wrong nor waits for each entry in turn.
+        let sift =
+            |chunk: &&[Entry]| chunk.iter().rfold(0, |bits, it| bits << 1 | u64::from(is_in(it)));
+        for (chunk, mut bits) in chunks.iter().zip(Vec::from_iter(chunks.iter().map(sift))) {
+            while bits != 0 {
+                let entry = &chunk[bits.trailing_zeros() as usize];
+                visit(entry, entry.position.distance_squared(centre));
+                bits &= bits - 1;
             }
         }
     }
 
+    fn cells_near(&self, centre: Vec3, radius: f32) -> Vec<&Vec<Entry>> {
+        let (mut low, mut high) = (self.cell_of(centre - radius), self.cell_of(centre + radius));
+        (low.y, high.y) = (low.y.max(self.heights.0), high.y.min(self.heights.1));
+        if low.y > high.y {
+            return Vec::new();
+        }
+        if (high.as_dvec3() - low.as_dvec3() + 1.0).element_product() > self.cells.len() as f64 {
+            return self.cells.values().collect();
+        }
+        let mut found = Vec::with_capacity(32);
+        for x in low.x..=high.x {
+            for y in low.y..=high.y {
+                found.extend((low.z..=high.z).filter_map(|z| self.cells.get(&IVec3 { x, y, z })));
+            }
+        }
+        found
+    }
+
     fn cell_of(&self, position: Vec3) -> IVec3 {
-        (position / self.cell_size).floor().as_ivec3()
+        (Vec3A::from(position) / self.cell_size).floor().as_ivec3()
     }
 
     fn add(&mut self, id: InstanceId, node: &Node, piece: InstanceId, is_limited: bool) {
@@ -173,22 +177,21 @@ impl Space {
         }
     }
 
-    /// Its index in its cell may have changed since `place` was read.
-    fn relocate(&mut self, (cell, index): (IVec3, usize), id: InstanceId, position: Vec3) {
-        let is_staying = self.cell_of(position) == cell;
-        let Some(entries) = self.cells.get_mut(&cell) else { return };
-        let is_there = entries.get(index).is_some_and(|it| it.id == id);
-        let index = if is_there {
-            index
-        } else {
-            self.members[&id].place.map_or(index, |(_, index)| index)
-        };
-        entries[index].position = position;
-        if !is_staying {
-            let entry = entries[index];
-            self.leave_cell((cell, index));
+    /// Each loop is kept short, so that the processor waits for many of its lookups at once.
+    fn relocate(&mut self, moves: impl IntoIterator<Item = (InstanceId, Vec3)>) {
+        let find = |(id, position)| Some((self.members.get(&id)?.place?, position));
+        let (moves, mut crossing) =
+            (Vec::from_iter(moves.into_iter().filter_map(find)), Vec::new());
+        for &((cell, index), position) in &moves {
+            self.cells.get_mut(&cell).into_iter().for_each(|it| it[index].position = position);
+        }
+        for ((cell, index), position) in moves {
+            crossing.extend((self.cell_of(position) != cell).then(|| self.cells[&cell][index]));
+        }
+        for entry in crossing {
+            self.members[&entry.id].place.into_iter().for_each(|place| self.leave_cell(place));
             let place = Some(self.enter_cell(entry));
-            self.members.entry(id).and_modify(|member| member.place = place);
+            self.members.entry(entry.id).and_modify(|member| member.place = place);
         }
     }
 

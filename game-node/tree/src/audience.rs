@@ -1,5 +1,6 @@
 //! Sets of players, closed under intersection and complement.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::InstanceId;
@@ -8,23 +9,37 @@ use crate::InstanceId;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Audience {
     inverted: bool,
-    /// In order. `None` when empty, so that the two common audiences allocate nothing.
-    listed: Option<Arc<[InstanceId]>>,
+    listed: Listed,
+}
+
+/// Most lists in a streamed world have no player or one, and those allocate nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+enum Listed {
+    #[default]
+    None,
+    One(InstanceId),
+    /// In order.
+    Several(Arc<[InstanceId]>),
 }
 
 impl Audience {
-    pub const NOBODY: Self = Self { inverted: false, listed: None };
-    pub const EVERYONE: Self = Self { inverted: true, listed: None };
+    pub const NOBODY: Self = Self { inverted: false, listed: Listed::None };
+    pub const EVERYONE: Self = Self { inverted: true, listed: Listed::None };
 
     pub fn only(players: impl IntoIterator<Item = InstanceId>) -> Self {
-        let mut players = Vec::from_iter(players);
+        let mut players = players.into_iter();
+        let Some(first) = players.next() else { return Self::NOBODY };
+        let Some(second) = players.find(|it| *it != first) else {
+            return Self { inverted: false, listed: Listed::One(first) };
+        };
+        let mut players = Vec::from_iter([first, second].into_iter().chain(players));
         players.sort();
         players.dedup();
-        Self { inverted: false, listed: (!players.is_empty()).then(|| players.into()) }
+        Self { inverted: false, listed: Listed::Several(players.into()) }
     }
 
     pub fn is_nobody(&self) -> bool {
-        !self.inverted && self.listed.is_none()
+        matches!(self, Self { inverted: false, listed: Listed::None })
     }
 
     pub fn contains(&self, player: InstanceId) -> bool {
@@ -38,8 +53,8 @@ impl Audience {
 
     pub fn and(&self, other: &Self) -> Self {
         match (self, other) {
-            (Self { inverted: true, listed: None }, rest)
-            | (rest, Self { inverted: true, listed: None }) => rest.clone(),
+            (Self { inverted: true, listed: Listed::None }, rest)
+            | (rest, Self { inverted: true, listed: Listed::None }) => rest.clone(),
             (some @ Self { inverted: false, .. }, rest)
             | (rest, some @ Self { inverted: false, .. }) => {
                 Self::only(some.listed().iter().copied().filter(|&player| rest.contains(player)))
@@ -53,12 +68,20 @@ impl Audience {
     }
 
     pub fn without(&self, other: &Self) -> Self {
-        self.and(&other.complement())
+        match self.members() {
+            Some(players) => Self::only(players.iter().copied().filter(|it| !other.contains(*it))),
+            None => self.and(&other.complement()),
+        }
+    }
+
+    /// As [`Audience::without`]. A copy takes an atomic count, which is dear in a loop over a large world.
+    pub fn less(&self, other: &Self) -> Cow<'_, Self> {
+        if other.is_nobody() { Cow::Borrowed(self) } else { Cow::Owned(self.without(other)) }
     }
 
     /// About how many bytes it takes outside itself.
     pub fn heap_size(&self) -> usize {
-        self.listed.as_ref().map_or(0, |listed| 32 + size_of_val(&**listed))
+        if let Listed::Several(listed) = &self.listed { 32 + size_of_val(&**listed) } else { 0 }
     }
 
     /// Who is left out, for an operator to read. It is empty if nobody is.
@@ -76,6 +99,10 @@ impl Audience {
     }
 
     fn listed(&self) -> &[InstanceId] {
-        self.listed.as_deref().unwrap_or_default()
+        match &self.listed {
+            Listed::None => &[],
+            Listed::One(player) => std::slice::from_ref(player),
+            Listed::Several(players) => players,
+        }
     }
 }

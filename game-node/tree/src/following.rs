@@ -5,7 +5,9 @@ use crate::{Changes, InstanceId, Slot, SpaceChanges, Tree, Value};
 impl Tree {
     /// Whether [`Tree::take_changes`] has anything to give.
     pub fn has_changes(&self) -> bool {
-        let has_any = |it: &Changes| it.moved.len() + it.written.len() + it.removed.len() > 0;
+        let has_any = |it: &Changes| {
+            it.moved.len() + it.relocated.len() + it.written.len() + it.removed.len() > 0
+        };
         self.journal.as_ref().is_some_and(|it| has_any(&it.changes))
     }
 
@@ -15,7 +17,7 @@ impl Tree {
     }
 
     pub fn take_changes(&mut self) -> Changes {
-        self.journal.as_mut().map(|it| std::mem::take(&mut it.changes)).unwrap_or_default()
+        self.journal.as_mut().map(|it| it.changes.take()).unwrap_or_default()
     }
 
     /// The first call gives the world as regrouped.
@@ -24,10 +26,7 @@ impl Tree {
             regrouped: [InstanceId::WORLD].into_iter().collect(),
             ..Default::default()
         };
-        self.journal
-            .as_mut()
-            .and_then(|it| it.space.replace(SpaceChanges::default()))
-            .unwrap_or_else(all)
+        self.journal.as_mut().map(|it| it.space.get_or_insert_with(all).take()).unwrap_or_default()
     }
 
     /// Says whether anybody has the instance, and so whether its changes are of interest.

@@ -1,19 +1,21 @@
 //! What has changed in a server's tree since it was last replicated.
 //!
-//! The journal names what changed and not the values, so a delta carries only the last value of a
-//! tick and costs nothing for the parts of the tree that stood still.
+//! The journal names what changed, so a delta carries only the last value of a tick and costs nothing for
+//! the parts of the tree that stood still. It keeps positions itself, since they are most of what changes, and
+//! in a large world each takes long to fetch from its instance.
 
 use glam::Vec3;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
-use crate::{InstanceId, Node, Slot, Value};
+use crate::{Class, InstanceId, Node, Slot, Value};
 
 #[derive(Debug, Default)]
 pub struct Changes {
     /// Instances whose audience may have changed, and whether each has a new parent.
     pub moved: IndexMap<InstanceId, bool, FxBuildHasher>,
-    /// These two have only instances that somebody has been shown.
+    /// These three have only instances that somebody has been shown. A position is not in `written`.
+    pub relocated: IndexMap<InstanceId, Vec3, FxBuildHasher>,
     pub written: IndexSet<(InstanceId, Slot), FxBuildHasher>,
     pub removed: Vec<InstanceId>,
     /// From `Tree::keep_last_value`.
@@ -35,6 +37,21 @@ pub(crate) struct Journal {
     pub space: Option<SpaceChanges>,
 }
 
+/// The next tick will have about as many moves as this one, so both of these leave room for that.
+impl Changes {
+    pub(crate) fn take(&mut self) -> Self {
+        let relocated = IndexMap::with_capacity_and_hasher(self.relocated.len(), FxBuildHasher);
+        std::mem::replace(self, Self { relocated, ..Self::default() })
+    }
+}
+
+impl SpaceChanges {
+    pub(crate) fn take(&mut self) -> Self {
+        let relocated = IndexMap::with_capacity_and_hasher(self.relocated.len(), FxBuildHasher);
+        std::mem::replace(self, Self { relocated, ..Self::default() })
+    }
+}
+
 impl Journal {
     pub fn moved(&mut self, id: InstanceId) {
         self.changes.moved.insert(id, true);
@@ -49,15 +66,20 @@ impl Journal {
     #[inline]
     pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot, value: &Value) {
         // Whoever first sees an instance gets all of it anyway.
+        if let (Slot::Property(0), Value::Vec3(to), true) =
+            (slot, value, node.class.is_a(Class::Part))
+        {
+            node.is_shown.then(|| self.changes.relocated.insert(id, *to));
+            self.space.iter_mut().for_each(|space| _ = space.relocated.insert(id, *to));
+            return;
+        }
         if node.is_shown {
             self.changes.written.insert((id, slot.clone()));
         }
-        if let (Some(space), Slot::Property(index)) = (&mut self.space, slot) {
-            match (node.class.properties()[*index].name, value) {
-                ("position", Value::Vec3(to)) => _ = space.relocated.insert(id, *to),
-                ("alwaysSent", _) => _ = space.regrouped.insert(id),
-                _ => {}
-            }
+        if let (Some(space), Slot::Property(index)) = (&mut self.space, slot)
+            && node.class.properties()[*index].name == "alwaysSent"
+        {
+            space.regrouped.insert(id);
         }
     }
 
@@ -70,6 +92,7 @@ impl Journal {
     /// About how many bytes the journal takes beyond what its instances account for.
     pub fn size(&self) -> usize {
         let space = self.space.as_ref().map_or(0, |it| it.relocated.len() + it.regrouped.len());
-        128 * (self.changes.written.len() + self.changes.last_values.len()) + 48 * space
+        let Changes { relocated, written, last_values, .. } = &self.changes;
+        128 * (relocated.len() + written.len() + last_values.len()) + 48 * space
     }
 }

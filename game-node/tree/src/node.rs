@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use glam::Vec3;
+use glam::{Quat, Vec3};
 
 use crate::value::{MAP_BYTES, MAP_ENTRY_BYTES, TEXT_COPIES};
 use crate::{Audience, Class, InstanceId, Value};
@@ -103,6 +103,14 @@ impl Node {
     pub fn location(&self) -> Option<Vec3> {
         match self.properties.first() {
             Some(Value::Vec3(position)) if self.class.is_a(Class::Part) => Some(*position),
+            _ => None,
+        }
+    }
+
+    /// How it is turned, if it is a part.
+    pub fn rotation(&self) -> Option<Quat> {
+        match self.properties.get(1) {
+            Some(Value::Quat(rotation)) if self.class.is_a(Class::Part) => Some(*rotation),
             _ => None,
         }
     }

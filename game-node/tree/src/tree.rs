@@ -66,6 +66,11 @@ impl Tree {
         }
     }
 
+    /// Otherwise it is a mirror.
+    pub fn is_servers(&self) -> bool {
+        self.journal.is_some()
+    }
+
     /// About how many bytes the tree takes.
     pub fn size(&self) -> usize {
         self.size + self.journal.as_ref().map_or(0, Journal::size)

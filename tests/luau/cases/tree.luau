@@ -207,3 +207,23 @@ same(b.position, vec3(7, 0, 0))
 assert(not pcall(function()
 	b.position = vec3(0, 0, 0)
 end))
+
+--- a loop over a large world reaches the right parts while they are replaced
+--: server
+local parts = {}
+for index = 1, 5000 do
+	parts[index] = world:add("Part", { position = vec3(index, 0, 0) })
+end
+for round = 1, 12 do
+	for index = 1, 500 do
+		parts[index].position += vec3(0, 1, 0)
+		same(parts[index].position, vec3(index, round, 0))
+	end
+	local old = parts[round]
+	for index = round, 500, 3 do
+		parts[index]:destroy()
+		parts[index] = world:add("Part", { position = vec3(index, round, 0) })
+	end
+	task.wait()
+	same(old.position, vec3(round, round, 0))
+end

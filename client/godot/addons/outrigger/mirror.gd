@@ -109,8 +109,7 @@ func _write_column(column: Dictionary) -> bool:
 			_write_attribute(instances.get(column.instances[index]), name, values[index])
 			continue
 		_write(column.instances[index], name, values[index])
-		if name == "position" and values[index] is Vector3:
-			_poses.note(column.instances[index], values[index])
+		_poses.note(column.instances[index], name, values[index])
 	return true
 
 

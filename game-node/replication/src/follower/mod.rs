@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use glam::{IVec3, Quat, Vec3};
 use outrigger_proto as pb;
-use outrigger_tree::{Applied, InstanceId, Tree, TreeError, Value};
+use outrigger_tree::{Applied, InstanceId, Tree, TreeError};
 use rustc_hash::FxHashMap;
 
 use crate::poses::{Grid, GridMove, Pose, read_run};
@@ -17,8 +17,9 @@ use track::Track;
 pub struct Follower {
     grid: Option<Grid>,
     properties: Vec<String>,
-    /// Where the server last put each part. A client's scripts may have moved it in the mirror.
+    /// Where the server last put each part, and how it turned it. A client's scripts may have changed the mirror.
     places: FxHashMap<InstanceId, IVec3>,
+    rotations: FxHashMap<InstanceId, Quat>,
     clock: Clock,
     /// The time of the last update.
     time: f64,
@@ -32,6 +33,7 @@ impl Follower {
             grid: (welcome.position_precision > 0.0).then_some(Grid(welcome.position_precision)),
             properties: welcome.properties.clone(),
             places: FxHashMap::default(),
+            rotations: FxHashMap::default(),
             clock: Clock::new(1.0 / f64::from(welcome.tick_rate.max(1))),
             time: 0.0,
             tracks: FxHashMap::default(),
@@ -64,6 +66,7 @@ impl Follower {
         }
         for id in frame.removed.iter().chain(&frame.out_of_range).map(|id| InstanceId(*id)) {
             self.places.remove(&id);
+            self.rotations.remove(&id);
             self.tracks.remove(&id);
         }
         tree.apply(frame)
@@ -82,10 +85,7 @@ impl Follower {
         now: Duration,
     ) -> Option<(Vec3, Quat)> {
         let node = tree.get(id)?;
-        let (position, &Value::Quat(rotation)) = (node.location()?, node.property("rotation")?)
-        else {
-            return None;
-        };
+        let (position, rotation) = (node.location()?, node.rotation()?);
         if id.is_local() {
             return Some((position, rotation));
         }
@@ -101,6 +101,10 @@ impl Follower {
                     .insert(InstanceId(*id), grid.steps(Vec3::from_slice(xyz)).unwrap_or_default());
             }
         }
+        for column in frame.columns.iter().filter(|it| it.name == "rotation" && !it.attribute) {
+            let ids = column.instances.iter().map(|id| InstanceId(*id));
+            self.rotations.extend(ids.zip(column.quats.chunks_exact(4).map(Quat::from_slice)));
+        }
         let column = |name: &str| pb::Column { name: name.to_owned(), ..Default::default() };
         let (mut positions, mut rotations) = (column("position"), column("rotation"));
         for run in std::mem::take(&mut frame.poses) {
@@ -115,8 +119,10 @@ impl Follower {
                     positions.vec3s.extend(grid.point(*steps).to_array());
                 }
                 if let Some(turn) = turn {
+                    let rotation = self.rotations.entry(id).or_default();
+                    *rotation = turn.after(*rotation);
                     rotations.instances.push(id.0);
-                    rotations.quats.extend(turn.rotation().to_array());
+                    rotations.quats.extend(rotation.to_array());
                 }
             })?;
         }

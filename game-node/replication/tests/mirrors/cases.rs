@@ -114,6 +114,19 @@ fn a_step_takes_three_bytes_or_five_with_a_turn_and_no_error_builds_up() {
 }
 
 #[test]
+fn a_tumble_takes_three_bytes_in_most_ticks_and_no_error_builds_up() {
+    let (mut game, parts) = Game::with_parts(PRECISE, 1);
+    let sizes = Vec::from_iter((1..=500).map(|tick| {
+        let rotation = Quat::from_axis_angle(Vec3::new(0.6, 0.8, 0.0), tick as f32 / 10.0);
+        game.tree.set(parts[0], "rotation", Value::Quat(rotation)).unwrap();
+        game.tick();
+        game.last_update().poses.concat().len() - 1
+    }));
+    let count = |size| sizes.iter().filter(|it| **it == size).count();
+    assert!(count(3) > 470 && count(3) + count(4) == 500, "{sizes:?}");
+}
+
+#[test]
 fn a_slow_link_gets_the_latest_values_nearest_first_and_the_furthest_in_the_end() {
     let (mut game, parts) = Game::with_parts(Settings::default(), 50);
     let place =

@@ -22,9 +22,12 @@ pub enum Edit {
     Put(Index, Vec3),
     Nudge(Index, Vec3),
     Turn(Index, Quat),
+    Tilt(Index, Vec3),
     AlwaysSend(Index, bool),
     /// Raises an attribute that never falls, and may hold a reference.
     Count(Index, Option<Index>),
+    /// Has a message wait on the instance, as on a remote.
+    Fire(Index),
     /// These pick a player.
     Look(Index, Option<Vec3>, Option<Index>),
     Throttle(Index, Option<usize>),
@@ -73,6 +76,8 @@ pub fn edit() -> impl Strategy<Value = Edit> {
         4 => (index(), position()).prop_map(|(id, to)| Edit::Put(id, to)),
         5 => (index(), vector(1.5)).prop_map(|(id, by)| Edit::Nudge(id, by)),
         2 => (index(), rotation()).prop_map(|(id, to)| Edit::Turn(id, to)),
+        4 => (index(), vector(0.3)).prop_map(|(id, by)| Edit::Tilt(id, by)),
+        4 => index().prop_map(Edit::Fire),
         1 => (index(), any::<bool>()).prop_map(|(id, is_on)| Edit::AlwaysSend(id, is_on)),
         4 => (index(), of(index())).prop_map(|(id, target)| Edit::Count(id, target)),
         3 => (index(), weighted(0.9, vector(RADIUS)), weighted(0.2, index())).prop_map(|(id, at, body)| Edit::Look(id, at, body)),

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use bytes::Bytes;
+use glam::Quat;
 use outrigger_proto as pb;
 use outrigger_replication::{Focus, Follower, Fragment, Replicator, Room, Settings, Stamp};
 use outrigger_tree::{Audience, Class, InstanceId, Tree, Value};
 use proptest::sample::Index;
 use prost::Message;
+use rustc_hash::FxHashSet;
 
 use crate::edits::Edit;
 use crate::views::{assert_alike, is_in_range, view};
@@ -53,6 +55,7 @@ pub struct Game {
     /// Every instance ever made, so that edits also meet destroyed ones.
     pub ids: Vec<InstanceId>,
     pub stamp: Stamp,
+    remotes: FxHashSet<InstanceId>,
     settings: Settings,
     edits: u32,
 }
@@ -67,6 +70,7 @@ impl Game {
             players: vec![],
             ids,
             stamp: Stamp::default(),
+            remotes: FxHashSet::default(),
             settings,
             edits: 0,
         };
@@ -140,6 +144,15 @@ impl Game {
                 let _ = tree.set(part(moved), "position", Value::Vec3(from + by));
             }
             Edit::Turn(turned, to) => drop(tree.set(part(turned), "rotation", Value::Quat(to))),
+            Edit::Tilt(turned, by) => {
+                let from = tree.get(part(turned)).and_then(|it| it.rotation()).unwrap_or_default();
+                let _ = tree.set(
+                    part(turned),
+                    "rotation",
+                    Value::Quat(Quat::from_scaled_axis(by) * from),
+                );
+            }
+            Edit::Fire(remote) => _ = self.remotes.insert(*remote.get(&parts)),
             Edit::AlwaysSend(piece, is_on) => {
                 drop(tree.set(*piece.get(&pieces), "alwaysSent", Value::Bool(is_on)))
             }
@@ -176,7 +189,7 @@ impl Game {
             Edit::Leave(_) => {}
             Edit::Share => {
                 let focus = |_: &Tree, id| players.iter().find(|it| it.id == id).unwrap().focus;
-                self.replicator.share_changes(tree, self.stamp, focus);
+                self.replicator.share_changes(tree, self.stamp, &FxHashSet::default(), focus);
                 for player in players {
                     let seen = view(tree, |it| self.replicator.shown_to(it).contains(player.id));
                     player.known.extend(seen.keys());
@@ -189,14 +202,15 @@ impl Game {
 
     /// A tick in which nothing is checked but the order of messages. Gives each player's digest, if they got one.
     pub fn send(&mut self) -> Vec<Option<u64>> {
-        let Self { tree, replicator, players, stamp, .. } = self;
+        let Self { tree, replicator, players, stamp, remotes, .. } = self;
         *stamp = Stamp { tick: stamp.tick + 1, time_ms: stamp.time_ms + 100 };
         let focus = |_: &Tree, id| players.iter().find(|it| it.id == id).unwrap().focus;
         players
             .iter()
             .for_each(|it| replicator.set_room(it.id, it.room.map_or(Room::Plenty, Room::Bytes)));
-        replicator.share_changes(tree, *stamp, focus);
+        replicator.share_changes(tree, *stamp, &std::mem::take(remotes), focus);
         replicator.welcome(tree, |_| Vec::new(), focus);
+        replicator.share_departures(*stamp);
         replicator.share_digests(tree);
         for player in players.iter_mut().filter(|it| it.is_told) {
             let messages = vec![pb::Message { kind: Some(pb::message::Kind::Echo(stamp.tick)) }];

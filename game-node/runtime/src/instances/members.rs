@@ -93,12 +93,12 @@ pub fn assign(instances: &Instances, id: InstanceId, name: &str, value: mlua::Va
 
 /// A member that is a value in the tree, or follows from some.
 fn stored(node: &Node, name: &str) -> Option<Value> {
-    match (name, node.property("position"), node.property("rotation")) {
+    match (name, node.location(), node.rotation()) {
         ("name", ..) => Some(Value::Text(node.name().to_owned())),
         ("className", ..) => Some(Value::Text(node.class_name().to_owned())),
         ("outOfRange", ..) => Some(Value::Bool(node.is_out_of_range())),
         ("parent", ..) => Some(node.parent().map_or(Value::Nil, Value::Instance)),
-        ("cframe", Some(&Value::Vec3(position)), Some(&Value::Quat(rotation))) => {
+        ("cframe", Some(position), Some(rotation)) => {
             Some(Value::CFrame(CFrame { position, rotation }))
         }
         _ => node.property(name).cloned(),

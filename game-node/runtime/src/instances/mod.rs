@@ -15,6 +15,7 @@ mod members;
 mod methods;
 mod plain;
 mod rules;
+mod trail;
 
 use std::cell::{OnceCell, Ref, RefCell, RefMut};
 use std::rc::{Rc, Weak};

@@ -1,17 +1,23 @@
 //! The properties that scripts use most, found by the addresses of the userdata and of the name.
 
 use std::cell::{Cell, RefCell};
+use std::hint::black_box;
 
 use mlua::{AnyUserData, Lua, LuaString};
-use outrigger_tree::{Class, InstanceId, Value};
+use outrigger_tree::{Class, InstanceId, Tree, Value};
 use rustc_hash::FxHashMap;
 
 use super::Instances;
+use super::trail::{Step, Trail};
 use crate::Result;
+use crate::kernel::prefetch;
 use crate::kernel::shortcut::{Address, Plain, Shortcut};
 
 /// No class has rules for these, and they take any value of their type.
 const NAMES: [&str; 3] = ["position", "value", "size"];
+
+/// A smaller tree stays in the cache, and needs nothing fetched ahead.
+const LARGE_TREE: usize = 4096;
 
 /// An instance, and where a property is among its properties.
 type Found = (InstanceId, usize);
@@ -26,6 +32,7 @@ pub struct PlainMembers {
     objects: RefCell<FxHashMap<Address, (InstanceId, Class)>>,
     /// What was last found. A property that is read is often written next.
     last: Cell<Option<([Address; 2], Found)>>,
+    trail: RefCell<Trail>,
 }
 
 impl PlainMembers {
@@ -40,6 +47,7 @@ impl PlainMembers {
             positions: Class::all().map(positions).collect(),
             objects: RefCell::default(),
             last: Cell::new(None),
+            trail: RefCell::default(),
         })
     }
 
@@ -54,24 +62,49 @@ impl PlainMembers {
         self.last.set(None);
         self.objects.borrow_mut().remove(&data.to_pointer());
     }
+}
 
+impl Instances {
     #[inline]
-    fn find(&self, object: Address, name: Address) -> Option<Found> {
-        if let Some((_, found)) = self.last.get().filter(|(key, _)| *key == [object, name]) {
-            return Some(found);
+    fn find_plain(&self, object: Address, name: Address) -> Option<Found> {
+        let last = self.plain.last.get().filter(|(key, _)| *key == [object, name]);
+        last.map(|(_, found)| found).or_else(|| self.look_up(object, name))
+    }
+
+    fn look_up(&self, object: Address, name: Address) -> Option<Found> {
+        let PlainMembers { names, positions, objects, last, trail, .. } = &self.plain;
+        let index = names.iter().position(|it| *it == name)?;
+        let (tree, mut trail) = (self.tree(), trail.borrow_mut());
+        // A server never uses an id again, so while that is in its tree, the address is still its userdata's.
+        let expected = trail.expected().filter(|(address, _)| *address == object);
+        let known = expected.and_then(|(_, id)| Some((id, tree.get(id)?.class())));
+        let (id, class) = known.or_else(|| objects.borrow().get(&object).copied())?;
+        let found = (id, positions[class as usize][index]?);
+        last.set(Some(([object, name], found)));
+        if tree.count() > LARGE_TREE && tree.is_servers() {
+            match trail.follow(self.kernel.time.tick(), (object, id)) {
+                [] => {}
+                steps => fetch(&tree, steps),
+            }
         }
-        let index = self.names.iter().position(|it| *it == name)?;
-        let (id, class) = *self.objects.borrow().get(&object)?;
-        let found = (id, self.positions[class as usize][index]?);
-        self.last.set(Some(([object, name], found)));
         Some(found)
+    }
+}
+
+/// The loops are kept short, so that the processor has many of their turns under way at once.
+#[inline(never)]
+fn fetch(tree: &Tree, steps: &[Step]) {
+    steps.iter().for_each(|(object, _)| prefetch(*object));
+    for node in steps.iter().filter_map(|(_, id)| tree.get(*id)) {
+        black_box(node.class());
+        node.property_at(0).inspect(|value| prefetch(*value));
     }
 }
 
 impl Shortcut for Instances {
     #[inline]
     fn get(&self, object: Address, name: Address) -> Option<Plain> {
-        let (id, index) = self.plain.find(object, name)?;
+        let (id, index) = self.find_plain(object, name)?;
         match *self.tree().get(id)?.property_at(index)? {
             Value::Vec3(vector) => Some(Plain::Vector(vector.into())),
             Value::Number(number) => Some(Plain::Number(number)),
@@ -82,7 +115,7 @@ impl Shortcut for Instances {
 
     #[inline]
     fn set(&self, object: Address, name: Address, value: Plain) -> Option<()> {
-        let (id, index) = self.plain.find(object, name)?;
+        let (id, index) = self.find_plain(object, name)?;
         if self.kernel.signals.is_heard(&self.signals.changed.of(id)) {
             return None;
         }

@@ -111,12 +111,12 @@ impl Delivery {
             |it| self.greeting(it),
             focus,
         );
+        let mut messages = std::mem::take(&mut self.held);
+        messages.extend(features.remotes.outbox.take());
+        self.send_messages(features, messages);
         if std::mem::take(&mut self.audit) {
             replication.replicator_mut().share_digests(&instances.tree());
         }
-        let held = std::mem::take(&mut self.held);
-        self.send_messages(features, held);
-        self.send_messages(features, features.remotes.outbox.take());
         for (player, handled) in receipts {
             let part = Fragment::reliable(
                 pb::ServerFrame { handled, ..Default::default() }.encode_to_vec(),
@@ -176,6 +176,7 @@ impl Delivery {
             let audience = self.audience(features, &message);
             send_message(features, message, &audience);
         }
+        features.replication.replicator_mut().share_departures(stamp(features));
     }
 
     fn greeting(&self, player: InstanceId) -> Vec<Fragment> {
@@ -198,7 +199,7 @@ impl Delivery {
     fn audience(&mut self, features: &Features, message: &Outgoing) -> Audience {
         let remote = message.remote();
         let may_hear = remote.map_or(Audience::EVERYONE, |id| {
-            message.may_hear.and(features.replication.replicator().shown_to(id))
+            message.may_hear.and(&features.replication.replicator().shown_to(id))
         });
         let named = match &message.to {
             To::Player(player) => std::slice::from_ref(player),
@@ -236,7 +237,13 @@ fn stamp(features: &Features) -> Stamp {
 fn share_changes(features: &Features) -> usize {
     let Features { instances, replication, .. } = features;
     let focus = |tree: &Tree, player| replication.focus_of(tree, player);
-    replication.replicator_mut().share_changes(&mut instances.tree_mut(), stamp(features), focus)
+    let remotes = features.remotes.outbox.since(0).iter().filter_map(Outgoing::remote).collect();
+    replication.replicator_mut().share_changes(
+        &mut instances.tree_mut(),
+        stamp(features),
+        &remotes,
+        focus,
+    )
 }
 
 fn give_up(features: &Features, message: &Outgoing, why: &str) {

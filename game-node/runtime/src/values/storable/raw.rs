@@ -21,7 +21,8 @@ use mlua::{Lua, Table, Value, ffi};
 use outrigger_storable::{MAX_LEVELS, Math};
 
 use super::math::{self, Components};
-use crate::{Result, kernel};
+use crate::Result;
+use crate::kernel::{self, prefetch};
 
 #[repr(C)]
 union Payload {
@@ -228,16 +229,6 @@ fn look_ahead<'vm>(value_at: impl Fn(usize) -> Option<&'vm Tagged>) {
         let header = unsafe { far.payload.object };
         prefetch(header);
         prefetch(header.wrapping_byte_add(size_of::<TableHeader>() - 1));
-    }
-}
-
-#[inline(always)]
-fn prefetch<T>(_address: *const T) {
-    // SAFETY: This is only a hint, and no address makes it fault.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 

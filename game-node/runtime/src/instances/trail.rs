@@ -1,0 +1,64 @@
+//! Guesses which instances the scripts will use next, from the order in which they did in the last tick.
+//!
+//! In a large world the parts that move lie far apart in memory, and a loop over them spends its time waiting
+//! for each in turn. Fetching a batch ahead of it lets those waits overlap. A wrong guess costs only time.
+
+use outrigger_tree::InstanceId;
+
+use crate::kernel::shortcut::Address;
+
+const BATCH: usize = 32;
+/// That is 1 MiB.
+const MOST_STEPS: usize = 1 << 16;
+
+pub type Step = (Address, InstanceId);
+
+#[derive(Default)]
+pub struct Trail {
+    tick: u64,
+    /// The first `taken` are this tick's, and the rest are from before.
+    steps: Vec<Step>,
+    taken: usize,
+}
+
+impl Trail {
+    /// What the next step was last time.
+    #[inline]
+    pub fn expected(&self) -> Option<Step> {
+        self.steps.get(self.taken).copied()
+    }
+
+    /// Gives the steps that are worth fetching now, which is none in most calls.
+    #[inline]
+    pub fn follow(&mut self, tick: u64, step: Step) -> &[Step] {
+        if self.tick != tick {
+            self.steps.truncate(self.taken);
+            (self.tick, self.taken) = (tick, 0);
+        }
+        match self.steps.get_mut(self.taken) {
+            Some(old) => *old = step,
+            None if self.taken < MOST_STEPS => self.steps.push(step),
+            None => return &[],
+        }
+        self.taken += 1;
+        let next = self.steps.get(self.taken + BATCH..).filter(|_| self.taken % BATCH == 1);
+        next.map_or(&[], |rest| &rest[..rest.len().min(BATCH)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loop_that_repeats_has_each_later_step_fetched_once_before_it_is_taken() {
+        let (mut trail, mut fetched) = (Trail::default(), Vec::new());
+        for (tick, number) in [1, 2].into_iter().flat_map(|tick| (0..200).map(move |it| (tick, it)))
+        {
+            let ahead = trail.follow(tick, (std::ptr::null(), InstanceId(number)));
+            assert!(ahead.iter().all(|(_, id)| tick == 2 && id.0 > number));
+            fetched.extend(ahead.iter().map(|(_, id)| id.0));
+        }
+        assert_eq!(fetched, Vec::from_iter(33..200));
+    }
+}
