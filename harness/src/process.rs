@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -16,13 +17,15 @@ const KEPT_BYTES: usize = 16 << 20;
 
 type Lines = Arc<Mutex<VecDeque<String>>>;
 
-/// It is killed when it is dropped.
+/// It is killed when it is dropped, or when this process ends, however that happens.
 pub struct Process {
     pub child: Child,
     /// The program's name, and its subcommand if it has one.
     pub name: String,
     streams: [Lines; 2],
     readers: Vec<JoinHandle<()>>,
+    /// A shell that kills it once its own input ends, as that does when this process is gone.
+    minder: Child,
 }
 
 impl Process {
@@ -36,14 +39,18 @@ impl Process {
             .join(" ");
         let spawned =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned
-            .map_err(|error| HarnessError::Start { what: name.clone(), why: error.to_string() })?;
+        let failed = |error: std::io::Error| HarnessError::Start {
+            what: name.clone(),
+            why: error.to_string(),
+        };
+        let mut child = spawned.map_err(failed)?;
+        let minder = mind(&child).inspect_err(|_| drop(child.kill())).map_err(failed)?;
         let streams: [Lines; 2] = Default::default();
         let readers = [
             child.stdout.take().map(|it| collect(it, &streams[0])),
             child.stderr.take().map(|it| collect(it, &streams[1])),
         ];
-        Ok(Self { child, name, streams, readers: readers.into_iter().flatten().collect() })
+        Ok(Self { child, name, streams, readers: readers.into_iter().flatten().collect(), minder })
     }
 
     /// Returns once it listens at this port on loopback.
@@ -101,6 +108,7 @@ impl Process {
     /// How it has ended, if it has. All its output has then been read.
     pub fn try_wait(&mut self) -> Option<ExitStatus> {
         let status = self.child.try_wait().ok()??;
+        self.dismiss_minder();
         self.readers.drain(..).for_each(|reader| drop(reader.join()));
         Some(status)
     }
@@ -114,6 +122,11 @@ impl Process {
         self.send(signal);
         self.readers.clear();
         let _ = self.child.wait();
+        self.dismiss_minder();
+    }
+
+    fn dismiss_minder(&mut self) {
+        let _ = self.minder.kill().and_then(|()| self.minder.wait());
     }
 }
 
@@ -127,6 +140,13 @@ impl Drop for Process {
             last.for_each(|line| eprintln!("[{} {}] {line:.300}", self.name, self.child.id()));
         }
     }
+}
+
+/// It has a process group of its own, so that Ctrl-C does not end it first.
+fn mind(child: &Child) -> std::io::Result<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", &format!("read _; kill -KILL {}", child.id())]).process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
 }
 
 fn collect(stream: impl Read + Send + 'static, lines: &Lines) -> JoinHandle<()> {

@@ -246,3 +246,21 @@ async fn every_mirror_of_a_streamed_world_passes_its_audit() {
         figures["checks"]
     );
 }
+
+#[tokio::test]
+async fn a_killed_test_leaves_none_of_its_fleet_running() {
+    let mut command = outrigger("load --spawn examples/arena --bots 1 --for 60s");
+    let mut test = Process::start(command.env("PATH", std::env::var_os("PATH").unwrap()));
+    test.line("1 playing").await;
+    let list = |flags: &[&str]| {
+        let output = std::process::Command::new("ps").args(flags).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let (all, parent) = (list(&["-A", "-o", "ppid=,pid="]), format!("{} ", test.child.id()));
+    let children =
+        Vec::from_iter(all.lines().filter_map(|it| Some(it.trim().strip_prefix(&parent)?.trim())));
+    assert!(children.len() >= 5, "{children:?}");
+    test.kill();
+    let states = || list(&["-o", "stat=", "-p", &children.join(",")]);
+    until("its fleet to end", async || states().lines().all(|it| it.starts_with('Z'))).await;
+}

@@ -49,7 +49,7 @@ fn first_word(text: &str) -> &str {
 fn declared() -> BTreeSet<String> {
     let (mut globals, mut members) = (BTreeSet::new(), BTreeMap::<&str, Vec<&str>>::new());
     let mut open = None;
-    for line in TYPE_DEFINITIONS.lines().take_while(|line| !line.starts_with("-- Only tests")) {
+    for line in TYPE_DEFINITIONS.lines().take_while(|line| !line.starts_with("-- # Tests")) {
         if let Some(rest) = line
             .strip_prefix("declare extern type ")
             .or(line.strip_prefix("export type ").filter(|it| it.starts_with("Signal")))
@@ -67,7 +67,7 @@ fn declared() -> BTreeSet<String> {
                 .entry(owner)
                 .or_default()
                 .extend(Some(member).filter(|it| !it.is_empty() && !it.starts_with("__")));
-        } else {
+        } else if !line.is_empty() {
             open = None;
         }
     }

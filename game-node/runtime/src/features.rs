@@ -63,7 +63,7 @@ struct Messaging;
 impl Features {
     pub fn new(side: Side, tree: Tree, machine: Machine, clock: Clock) -> Result<Self> {
         let (lua, side) = (Lua::new(), Rc::new(side));
-        let kernel = Kernel::new(&lua, &side.game.limits, machine, clock)?;
+        let kernel = Kernel::new(&lua, &side.game, machine, clock)?;
         values::add_globals(&lua, &kernel.globals)?;
         let (outside, storable) = (Outside::new(&kernel), Storable::new(&kernel)?);
         let (instances, events) = (Instances::new(&kernel, tree)?, Events::new(&kernel));

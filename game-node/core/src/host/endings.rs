@@ -57,9 +57,10 @@ impl Ending {
         let is_awaited = call.is_awaited(now);
         let is_put_off = |timer: &Timer| match &outcome {
             Kind::Results(_) => false,
-            _ if !timer.is_saved_call => !is_awaited,
-            // A missing method may come with a deploy, but a caller that is still there should hear of its slip.
-            Kind::Unknown(_) => !is_awaited,
+            // Nobody is there to take a payment back, and a deploy may mend the method.
+            _ if !is_awaited => true,
+            _ if !timer.is_saved_call => false,
+            Kind::Unknown(_) => false,
             // What was paid for a saved call is saved too, so only its method may refuse it.
             outcome => is_mishap || matches!(outcome, Kind::Busy(_)),
         };

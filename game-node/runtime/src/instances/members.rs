@@ -8,9 +8,9 @@ use mlua::{
 use outrigger_tree::codec::Direction;
 use outrigger_tree::{Access, CFrame, Class, InstanceId, Node, TreeError, Value};
 
-use super::{Fresh, Handle, Instance, Instances, Live, capture, refusal};
+use super::{Fresh, Instance, Instances, Live, capture, refusal};
 use crate::Result;
-use crate::kernel::{self, Signal, SignalKind, refuse, shortcut};
+use crate::kernel::{self, Signal, SignalKind, hints, refuse, shortcut};
 
 pub fn define(instances: &Rc<Instances>) -> Result<()> {
     let (lua, namer) = (instances.kernel.lua(), instances.clone());
@@ -54,7 +54,7 @@ fn get(instances: &Instances, lua: &Lua, data: &AnyUserData, name: &str) -> Resu
     if name == "destroyed" {
         this.is_destroyed().into_lua(lua)
     } else {
-        child(instances, this, class, name)
+        child(instances, data, this.live()?, class, name)
     }
 }
 
@@ -78,7 +78,10 @@ pub fn assign(instances: &Instances, id: InstanceId, name: &str, value: mlua::Va
             || signal_named(instances, name).is_some();
         return match is_member {
             true => refuse!("{class}.{name} cannot be assigned"),
-            false => refuse!("{class} has no member \"{name}\" that can be set"),
+            false => {
+                let hint = hint(instances, &instances.userdata(id)?, name);
+                refuse!("{class} has no member \"{name}\" that can be set{hint}")
+            }
         };
     }
     let value = capture::one(&value, Direction::ToClient, name)
@@ -116,16 +119,31 @@ fn signal_named(Instances { signals, .. }: &Instances, name: &str) -> Option<Sig
     })
 }
 
-fn child(instances: &Instances, this: &Handle, class: Class, name: &str) -> Result<mlua::Value> {
-    let id = this.live()?;
+fn child(
+    instances: &Instances,
+    data: &AnyUserData,
+    id: InstanceId,
+    class: Class,
+    name: &str,
+) -> Result<mlua::Value> {
     let child = instances.tree().find(id, name);
     match child {
         Some(child) => instances.userdata(child),
-        None => refuse!(
-            "{} ({class}) has no member or child \"{name}\"",
-            instances.tree().full_name(id)
-        ),
+        None => {
+            let hint = hint(instances, &mlua::Value::UserData(data.clone()), name);
+            refuse!(
+                "{} ({class}) has no member or child \"{name}\"{hint}",
+                instances.tree().full_name(id)
+            )
+        }
     }
+}
+
+fn hint(instances: &Instances, instance: &mlua::Value, name: &str) -> String {
+    let lua = instances.kernel.lua();
+    hints::for_member(name, |ours| {
+        instance.as_userdata().is_some_and(|it| get(instances, &lua, it, ours).is_ok())
+    })
 }
 
 /// Both properties change before either is announced.

@@ -4,9 +4,10 @@ use std::rc::{Rc, Weak};
 
 use mlua::{
     AnyUserData, BorrowedStr, FromLua, FromLuaMulti, Function, IntoLua, IntoLuaMulti, Lua,
-    MetaMethod, Table, UserDataFields, UserDataMethods, UserDataRegistry, Value,
+    MetaMethod, ObjectLike, Table, UserDataFields, UserDataMethods, UserDataRegistry, Value,
 };
 
+use super::hints;
 use crate::Result;
 
 /// Evaluates to an `Err` whose message scripts see as a plain string.
@@ -110,12 +111,12 @@ impl<'a, F: 'static, T: 'static> Members<'a, F, T> {
 
 /// Makes reading or writing a member that a userdata does not have an error that names it.
 pub fn refuse_other_members<T>(methods: &mut impl UserDataMethods<T>, what: &'static str) {
-    methods.add_meta_function(MetaMethod::Index, move |_, (_, Text(name)): (Value, Text)| {
-        refuse!("{what} has no member \"{name}\"") as Result<()>
-    });
-    methods.add_meta_function(MetaMethod::NewIndex, move |_, (_, Text(name)): (Value, Text)| {
-        refuse!("{what} has no member \"{name}\" that can be set") as Result<()>
-    });
+    for (method, ending) in [(MetaMethod::Index, ""), (MetaMethod::NewIndex, " that can be set")] {
+        methods.add_meta_function(method, move |_, (this, Text(name)): (AnyUserData, Text)| {
+            let hint = hints::for_member(&name, |ours| this.get::<Value>(ours).is_ok());
+            refuse!("{what} has no member \"{name}\"{ending}{hint}") as Result<()>
+        });
+    }
 }
 
 /// An argument that must be UTF-8 text. Unlike `String`, it does not take a number.

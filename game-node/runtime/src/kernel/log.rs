@@ -3,12 +3,14 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use mlua::{Function, Lua, LuaString, Table};
 
 use super::errors::message;
-use super::{bind, show};
+use super::{bind, hints, show};
 use crate::Result;
+use crate::game::Game;
 
 /// Lines past this many bytes in one tick are counted and left out.
 const MAX_LOG_BYTES: usize = 4 << 20;
@@ -53,8 +55,8 @@ impl fmt::Display for Log {
     }
 }
 
-#[derive(Default)]
 pub struct Logger {
+    game: Arc<Game>,
     lines: RefCell<Vec<Log>>,
     errors: Cell<u64>,
     bytes: Cell<usize>,
@@ -63,6 +65,11 @@ pub struct Logger {
 }
 
 impl Logger {
+    pub fn new(game: &Arc<Game>) -> Self {
+        let (lines, errors, bytes, left_out, error_watcher) = Default::default();
+        Self { game: game.clone(), lines, errors, bytes, left_out, error_watcher }
+    }
+
     /// Adds `print` and `warn`. `printer` is the prelude's.
     pub(super) fn add_globals(
         self: &Rc<Self>,
@@ -88,7 +95,9 @@ impl Logger {
         self.error_watcher.get_or_init(|| Box::new(watcher));
     }
 
-    pub fn error(&self, text: String) {
+    pub fn error(&self, mut text: String) {
+        let end = text.find('\n').unwrap_or(text.len());
+        hints::for_global(&text[..end], &self.game).inspect(|hint| text.insert_str(end, hint));
         self.errors.update(|errors| errors + 1);
         if let (Some(line), Some(watcher)) =
             (self.write(Log::new(Level::Error, text)), self.error_watcher.get())

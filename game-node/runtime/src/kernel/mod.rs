@@ -10,6 +10,7 @@ mod cpu;
 mod endings;
 mod engine_errors;
 mod errors;
+pub mod hints;
 mod hook;
 mod lineage;
 mod log;
@@ -31,6 +32,7 @@ mod watchdog;
 mod wrappers;
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, WeakLua};
@@ -59,7 +61,7 @@ pub use waits::{Awaited, Context, Due, ThreadId, WaitId};
 pub use wrappers::without_waiting;
 
 use crate::Result;
-use crate::game::Limits;
+use crate::game::Game;
 use lineage::Lineages;
 use log::Logger;
 use memory::Memory;
@@ -109,9 +111,10 @@ pub struct Kernel {
 
 impl Kernel {
     /// The caller must keep `lua` for as long as it uses the kernel.
-    pub fn new(lua: &Lua, limits: &Limits, machine: Machine, clock: Clock) -> Result<Rc<Self>> {
+    pub fn new(lua: &Lua, game: &Arc<Game>, machine: Machine, clock: Clock) -> Result<Rc<Self>> {
+        let limits = &game.limits;
         let time = Rc::new(Time::new(clock, machine.cpu_time));
-        let (log, owners) = (Rc::new(Logger::default()), Rc::new(Owners::default()));
+        let (log, owners) = (Rc::new(Logger::new(game)), Rc::new(Owners::default()));
         let memory = Rc::new(Memory::new(lua, limits.memory));
         let watchdog = Watchdog::new(lua, limits.script_timeout);
         let lineages = Rc::new(Lineages::new(&time));

@@ -51,7 +51,13 @@ local function vectorMember(self: vector, name: string): unknown
 	if axis then
 		return if axis == 1 then self.x elseif axis == 2 then self.y else self.z
 	end
-	return vectorMethods[name] or error(`attempt to index vector with '{name}'`, 2)
+	local method = vectorMethods[name]
+	if not method then
+		local ours = string.lower(tostring(name))
+		local isOurs = ours == "magnitude" or ours == "unit" or vectorMethods[ours] ~= nil
+		error(`attempt to index vector with '{name}'{if isOurs then `; did you mean "{ours}"?` else ""}`, 2)
+	end
+	return method
 end
 
 libraries.vec3 = vector.create

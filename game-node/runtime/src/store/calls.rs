@@ -52,11 +52,11 @@ impl HeldCall {
     }
 
     /// If it `is_saved` and its commit was not made after all, the service says so.
-    pub fn send(self, requests: &Requests, is_saved: bool) {
+    pub fn send(self, requests: &Requests, is_saved: bool, on_failure: impl FnOnce() + 'static) {
         let request = Request::Service(ServiceCall { is_saved, ..self.call });
         let read = requests.storable.reading_results(self.charge);
         requests.outside.call_for(self.caller, Callee::Service, request, |reply| {
-            read(reply.map_err(mlua::Error::runtime)?)
+            read(reply.inspect_err(|_| on_failure()).map_err(mlua::Error::runtime)?)
         });
     }
 

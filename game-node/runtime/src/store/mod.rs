@@ -107,7 +107,7 @@ impl Store {
     pub fn call_service(&self, call: ServiceCall, may_be_paid: bool) -> Result<()> {
         let call = HeldCall::new(&self.kernel, &self.requests, call)?;
         match self.sessions.is_empty() || !may_be_paid {
-            true => call.send(&self.requests, false),
+            true => call.send(&self.requests, false, || ()),
             false => self.writes.push_call(call),
         }
         Ok(())

@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use outrigger_store_core::{Answer, Commit, Failure, Key, Request};
 
+use super::calls::HeldCall;
 use super::requests::Requests;
 use super::sessions::{Checkpoint, Sessions, Shared};
 use super::writes::{Unmade, WriteQueue, Writes};
@@ -230,7 +231,7 @@ impl Saves {
         if let Some(attempt) = saves.current.take() {
             attempt.sent.into_iter().for_each(|call| self.requests.outside.cancel(call));
             // Their commit may have been made in time.
-            attempt.writes.calls.into_iter().for_each(|call| call.send(&self.requests, true));
+            attempt.writes.calls.into_iter().for_each(|call| self.send_call(call));
             callers.extend(attempt.unmade.into_iter().map(Unmade::into_caller));
         }
         Waiting { waiters, callers }
@@ -239,6 +240,12 @@ impl Saves {
     pub fn fail(&self, waiting: Waiting, failure: &Failure) {
         waiting.callers.into_iter().for_each(|caller| caller.fail(failure));
         waiting.waiters.into_iter().for_each(|waiter| self.tell(waiter, Err(failure.clone())));
+    }
+
+    /// If it fails, its script may take a payment back, which should soon be as durable as the payment is.
+    fn send_call(&self, call: HeldCall) {
+        let ask = weakly(&self.me, |this: &Self, ()| this.ask());
+        call.send(&self.requests, true, || ask(()));
     }
 
     fn with_attempt<T>(&self, use_it: impl FnOnce(&mut Attempt) -> T) -> Option<T> {
@@ -358,8 +365,9 @@ impl Saves {
     }
 
     fn finish(&self) {
-        let Some(attempt) = self.state.borrow_mut().current.take() else { return };
+        let Some(mut attempt) = self.state.borrow_mut().current.take() else { return };
         attempt.checkpoint.confirm(&self.sessions);
+        attempt.writes.calls.drain(..).for_each(|call| self.send_call(call));
         attempt.writes.report_made(&self.kernel, &self.requests);
         attempt.waiters.into_iter().for_each(|waiter| self.tell(waiter, Ok(())));
     }

@@ -326,7 +326,6 @@ impl Writes {
     }
 
     pub fn report_made(self, kernel: &Kernel, requests: &Requests) {
-        self.calls.into_iter().for_each(|call| call.send(requests, true));
         self.scores.into_iter().for_each(|score| score.caller.tell(Ok::<_, String>(())));
         for write in self.lines.into_values().flat_map(|line| line.writes).chain(self.letters) {
             drop(write._charge);

@@ -9,6 +9,11 @@ function bank.depositSlowly(self, coins, seconds)
 	self:deposit(coins)
 end
 
+function bank.depositInVault(self, coins)
+	assert(not store("settings"):get("jammed"), "the vault is jammed")
+	self:deposit(coins)
+end
+
 function bank.award(self, key, shouldFail)
 	leaderboard(self.key):submit(key, 1, "add")
 	assert(not shouldFail, "changed its mind")

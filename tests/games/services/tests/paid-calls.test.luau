@@ -66,3 +66,40 @@ task.wait(10)
 for index = 1, 8 do
 	assert((fleet:readService("bank", `cat {index}`) or {}).coins == 30, `the gain in bank {index} was lost`)
 end
+
+-- A paid method with a bug, whose caller has died before sending the call, is tried until it has been mended.
+fleet:allowError("the vault is jammed")
+fleet:write("purses", "dan", 100)
+fleet:write("settings", "jammed", true)
+local doomed = fleet:start()
+task.wait(2)
+fleet:cutBroker()
+doomed:run(function()
+	store("purses"):session("dan").data -= 30
+	task.spawn(function()
+		service("bank", "dan"):depositInVault(30)
+	end)
+end)
+task.wait(1)
+doomed:crash()
+fleet:restoreBroker()
+task.wait(100)
+assert(fleet:read("purses", "dan") == 70 and fleet:readService("bank", "dan") == nil)
+fleet:write("settings", "jammed", false)
+task.wait(70)
+assert(fleet:readService("bank", "dan").coins == 30)
+
+-- Coins that are taken back after a failure are saved at once.
+fleet:write("purses", "eve", 100)
+fleet:write("settings", "jammed", true)
+local refunder = fleet:start()
+task.wait(2)
+refunder:run(function()
+	local purse, bank = store("purses"):session("eve"), service("bank", "eve")
+	purse.data -= 30
+	assert(not pcall(bank.depositInVault, bank, 30))
+	purse.data += 30
+end)
+task.wait(0.2)
+refunder:crash()
+assert(fleet:read("purses", "eve") == 100)
