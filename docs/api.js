@@ -27,7 +27,9 @@ function parse(source) {
 
 /** Writes a member as a script would use it. */
 function usage(owner, text) {
-  const plain = text.replace(/^read |,$/g, "").replace(/^(\w+): (?:<.*?>)?(\(.*\)) -> ((?:(?!->).)*)$/, "function $1$2: $3");
+  const plain = text
+    .replace(/^read |,$/g, "")
+    .replace(/^(\w+): (?:<.*?>)?(\(.*\)) -> ((?:(?!->).)*)$/, "function $1$2: $3");
   const [, name, parameters, results] = plain.match(/^function (\w+)\((.*)\): (.*)$/) ?? [];
   if (!name) return `${owner}.${plain}`;
   const rest = parameters.replace(/^self(: \w+)?(, )?/, "");

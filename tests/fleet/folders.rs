@@ -179,9 +179,8 @@ async fn a_game_with_a_link_that_would_ship_what_is_private_does_not_load() {
 
 #[tokio::test]
 async fn the_readmes_first_command_runs() {
-    let command = include_str!("../../README.md")
-        .lines()
-        .find_map(|line| line.strip_prefix("cargo run --release -- "));
+    let command =
+        include_str!("../../README.md").lines().find_map(|line| line.strip_prefix("cargo run -- "));
     let command = command.unwrap().split('#').next().unwrap();
     let (process, code) =
         Process::run(&mut outrigger(&format!("{command} --listen 0 --admin 0 --for 1s"))).await;

@@ -57,9 +57,12 @@ fn services() {
 }
 
 #[test]
-fn matchmaking() {
-    let page = include_str!("../../docs/matchmaking.md");
-    run_on_a_fleet(page, page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+fn matches() {
+    for page in
+        [include_str!("../../docs/matchmaking.md"), include_str!("../../docs/fleet-scripts.md")]
+    {
+        run_on_a_fleet(page, page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
+    }
 }
 
 #[test]
@@ -101,6 +104,13 @@ fn scripting() {
 }
 
 #[test]
+fn short_pages() {
+    for page in ["ticks", "errors", "from-roblox", "from-colyseus", "from-nakama"] {
+        run_page(&std::fs::read_to_string(format!("docs/{page}.md")).unwrap());
+    }
+}
+
+#[test]
 fn worlds() {
     run_page(include_str!("../../docs/worlds.md"));
 }
@@ -131,31 +141,53 @@ fn game_tests() {
 }
 
 #[test]
-fn the_readmes_chat_carries_the_longest_line_between_servers() {
+fn the_readmes_script_counts_visits_and_tells_every_server() {
     let blocks = Vec::from_iter(include_str!("../../README.md").split("```luau\n").skip(1));
     let [block] = blocks[..] else { panic!("the README has an example that no test runs") };
-    let client = "Event.Add('OnChat', function(_, text) print(`heard {utf8.len(text)}`) end)";
     let folder = crate::fleet::harness::folder_with(&[
         ("server/main.luau", block.split("```").next().unwrap()),
-        ("client/main.luau", client),
+        ("client/main.luau", "Event.Add('OnChat', function(_, text) print(text) end)"),
     ]);
     let test = r#"
-        local ann = fleet:join("ann", { server = fleet:start() })
+        fleet:write("visits", "bob", 2)
+        fleet:join("ann", { server = fleet:start() })
         fleet:join("bob", { server = fleet:start() })
-        ann:run(function()
-            Chat.Send("hi")
-            Chat.Send(string.rep("é", 1024))
-        end)
         task.wait(1)
-        local heard = {}
-        for _, line in fleet:logs() do
-            table.insert(heard, line:match("^%[bob%] heard (%d+)"))
-        end
-        assert(table.concat(heard, " ") == "7 4 1024", table.concat(heard, " "))"#;
+        assert(table.find(fleet:logs(), "[ann] bob is here for visit 3"))"#;
     let (game, path) =
-        (outrigger_node::load(folder.path()).unwrap().into(), "tests/chat.test.luau");
+        (outrigger_node::load(folder.path()).unwrap().into(), "tests/news.test.luau");
     let tests = [(path.into(), test.into())].into();
     assert_eq!(outrigger_simulator::run_test(&game, &tests, path, 1).outcome, Ok(()));
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading_and_the_readme_names_every_page() {
+    let read = |path: &Path| std::fs::read_to_string(path).unwrap();
+    let anchor = |heading: &str| {
+        let kept = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        kept.replace(|it: char| !it.is_alphanumeric() && it != '-', "")
+    };
+    let docs = std::fs::read_dir("docs").unwrap().map(|it| it.unwrap().path());
+    let pages = Vec::from_iter(docs.filter(|it| it.extension().is_some_and(|it| it == "md")));
+    let readme = read(Path::new("README.md"));
+    let mut broken = Vec::from_iter(
+        pages.iter().map(|it| it.display().to_string()).filter(|it| !readme.contains(it)),
+    );
+    for page in pages.into_iter().chain(["README.md".into(), "CHANGELOG.md".into()]) {
+        let text = read(&page);
+        let prose = String::from_iter(text.split("```").step_by(2));
+        let links = prose.split("](").skip(1).map(|it| it.split(')').next().unwrap());
+        for link in links.filter(|it| !it.starts_with("https://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading =
+                || read(&target).lines().any(|it| it.starts_with('#') && anchor(it) == heading);
+            if !target.exists() || !(heading.is_empty() || has_heading()) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
 }
 
 #[test]
