@@ -35,7 +35,7 @@ pub struct LoadCommand {
     #[command(flatten)]
     tokens: TokenFlags,
     /// Start a fleet of this game on loopback, with its own Redis and two gateways, in place of --gateway
-    #[arg(long, value_name = "GAME")]
+    #[arg(long, value_name = "GAME", conflicts_with_all = ["gateway", "admin"])]
     spawn: Option<PathBuf>,
     /// How many nodes to start
     #[arg(long, value_name = "N", default_value = "2", requires = "spawn")]
@@ -76,14 +76,14 @@ pub struct LoadCommand {
     /// Fail if the 99th percentile of round trips is longer
     #[arg(long, value_name = "DURATION")]
     max_p99: Option<humantime::Duration>,
-    /// Fail if more bots than this have to join again. A resume or a transfer does not count
+    /// Fail if bots have to join again more often than this. A resume or a transfer does not count
     #[arg(long, value_name = "N")]
     max_drops: Option<u64>,
     /// Fail if a ticket waits longer than this in a queue
     #[arg(long, value_name = "DURATION", default_value = "60s")]
     max_wait: humantime::Duration,
     /// Run no test, and make one of the --json files of generators that ran at the same time
-    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["spawn", "bots", "duration"])]
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["spawn", "gateway", "admin", "bots", "duration", "max_wait"])]
     merge: Vec<PathBuf>,
     /// Save the figures
     #[arg(long, value_name = "FILE")]
@@ -138,7 +138,7 @@ impl LoadCommand {
         let script = self.script.as_deref().map(outrigger_node::load_script).transpose()?;
         let (interrupt, mut signals) = (CancellationToken::new(), Signals::new()?);
         let guard = interrupt.clone().drop_guard();
-        // A closed terminal must not leave a spawned fleet behind.
+        // A test whose terminal is closed still writes its report.
         let mut hangup = signal(SignalKind::hangup())?;
         tokio::spawn(async move {
             tokio::select! {

@@ -7,8 +7,9 @@ use metrics_exporter_prometheus::{Matcher, PrometheusBuilder};
 use outrigger_transport::Metrics;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// In seconds. They are for tick times.
+/// In seconds, for how long tickets wait.
 const WAIT_BUCKETS: [f64; 9] = [1.0, 2.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 300.0];
+/// In seconds, for tick times.
 const BUCKETS: [f64; 11] = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0];
 
 /// SIGTERM and SIGINT, from when this is made.

@@ -1,5 +1,7 @@
 """Fails if top-level modules of a crate import each other, directly or in a ring.
 
+Where a crate says that its modules are listed from the bottom up, it checks that too.
+
 Takes the root file of each crate. A name that the root re-exports counts as its module's.
 """
 
@@ -70,6 +72,18 @@ def ring(root: Path) -> list[str]:
     return []
 
 
+def upward(root: Path) -> list[str]:
+    """Each import of a module that is listed later, if the crate says that there are none."""
+    graph = imports(root) if "from the bottom up" in root.read_text() else {}
+    order = list(graph)
+    return [
+        f"{root}: {module} imports {other}, which is listed after it"
+        for module in order
+        for other in graph[module]
+        if order.index(other) > order.index(module)
+    ]
+
+
 def finds_a_known_ring() -> bool:
     """Tries the check on a ring that uses each way of naming a module."""
     files = {
@@ -92,7 +106,9 @@ def main() -> int:
     rings = {root: found for root in sys.argv[1:] if (found := ring(Path(root)))}
     for root, modules in rings.items():
         print(f"{root}: modules import each other: {' -> '.join(modules)}")
-    return 1 if rings else 0
+    late = [line for root in sys.argv[1:] for line in upward(Path(root))]
+    sys.stdout.writelines(f"{line}\n" for line in late)
+    return 1 if rings or late else 0
 
 
 if __name__ == "__main__":

@@ -176,7 +176,7 @@ async fn run_node(gateway: Arc<Gateway>, index: usize, backend: Backend) {
         let (id, history) = (index.to_string(), bytes::Bytes::from(vec![1; HISTORY_BYTES]));
         loop {
             sleep(Duration::from_secs(5)).await;
-            let _ = backend.directory().put_lease(&id, history.clone(), pb::HISTORY_TIME).await;
+            let _ = backend.directory().put_note(&id, history.clone(), pb::HISTORY_TIME).await;
         }
     };
     tokio::join!(keep_reporting, keep_history);

@@ -38,7 +38,9 @@ enum Workload {
     Luau,
     Outage,
     Directory,
+    /// 10,000 light clients
     Throng,
+    /// 2,000 bots that run Luau
     Crowd,
     World,
     Streaming,

@@ -13,8 +13,9 @@ pub const FEED_TIME: Duration = Duration::from_secs(20);
 /// The most entries that one reading of the feed gives. Redis serves no join meanwhile, so it is small.
 pub const FEED_PAGE: usize = 32;
 
+/// What a node leaves for the console, which outlasts the node for a time.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Lease {
+pub struct Note {
     pub id: String,
     pub value: Bytes,
     pub time_left: Duration,
@@ -61,10 +62,10 @@ pub enum FeedContent {
 /// Each call is atomic, and fails within two seconds if Redis does not answer.
 #[async_trait]
 pub trait Directory: Send + Sync {
-    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable>;
+    async fn put_note(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable>;
 
     /// All but those with the ids in `except`.
-    async fn leases(&self, except: &[String]) -> Result<Vec<Lease>, Unavailable>;
+    async fn notes(&self, except: &[String]) -> Result<Vec<Note>, Unavailable>;
 
     /// The claims last for `ttl`. Returns whether the directory had all of this writer's earlier changes.
     async fn write(&self, changes: &Changes, ttl: Duration) -> Result<bool, Unavailable>;

@@ -22,10 +22,10 @@ mod simulated;
 mod trial;
 
 pub use backend::Backend;
-pub use broker::{Broker, Endpoint, Unflushed};
+pub use broker::{Broker, Endpoint, FLUSH_TIME, Unflushed};
 pub use connection::Unavailable;
 pub use directory::{
-    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Lease,
+    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Note,
 };
 pub use inbox::Delivery;
 pub use lane::weight;

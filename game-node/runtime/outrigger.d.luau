@@ -337,7 +337,7 @@ declare extern type Instance with
 	function children(self): { Instance }
 	--- Lists everything that is under it, at any depth.
 	function descendants(self): { Instance }
-	--- Says whether it is of that class. A `Character` is also a `Part`.
+	--- Says whether it is of that class. A `Character` is also a `Part`, and no other class counts as a second one.
 	function isA(self, class: string): boolean
 	--- Gives its path, such as `"world.dock.crate"`.
 	function getFullName(self): string
@@ -399,7 +399,7 @@ end
 declare extern type Character extends Part with
 	--- The id of its player.
 	owner: string
-	--- Its hit points.
+	--- Its hit points. It is `nil` in a `Character` that you have added yourself, until you give that a `Humanoid`.
 	humanoid: Humanoid
 end
 
@@ -759,7 +759,7 @@ declare extern type Fleet with
 	function find(self, playerId: string): string?
 	--- Opens a private server, waits until it is ready, and gives its id. It gets `data` as `game.reservedData`, and the ids in `players` may join it by themselves.
 	function reserve(self, place: string, options: { data: any?, players: { string }? }?): string
-	--- Moves a player or a party to another server, and waits until they all have seats. If it raises an error, nobody has moved.
+	--- Moves a player or a party to another server, and gives `true` once they all have seats. If it raises an error, nobody has moved.
 	function transfer(self, players: Player | { Player }, options: TransferOptions?): boolean
 end
 
@@ -1038,7 +1038,7 @@ export type TestPlayer = {
 	goodbye: (self: TestPlayer) -> string?,
 	--- Has them say goodbye and leave.
 	leave: (self: TestPlayer) -> (),
-	--- Ends their client with no goodbye, so that the server keeps their seat for a while.
+	--- Ends their client with no goodbye, so that the server keeps their seat as it would after a broken link.
 	crash: (self: TestPlayer) -> (),
 }
 

@@ -31,7 +31,7 @@ pub async fn keep(servers: Arc<Servers>, directory: Arc<dyn Directory>, finish: 
         };
         let (id, history) = (servers.node_id.as_str(), history.encode_to_vec().into());
         // The broker logs an outage, and the next save makes up for this one.
-        let _ = directory.put_lease(id, history, HISTORY_TIME).await;
+        let _ = directory.put_note(id, history, HISTORY_TIME).await;
     };
     let keep_saving = async {
         loop {

@@ -31,7 +31,7 @@ const PLACE: &str = "services";
 
 type Replier = oneshot::Sender<Result<StaffReply, Status>>;
 
-enum Mail {
+enum Command {
     Input(HostInput),
     Staff(StaffRequest, Replier),
 }
@@ -39,15 +39,15 @@ enum Mail {
 pub struct Host {
     node: NodeId,
     facilities: Arc<Facilities>,
-    /// Each caller of the fleet bounds its answers in here, and the core the staff's requests.
-    mail: Mutex<Option<UnboundedSender<Mail>>>,
+    /// It is unbounded, since the limits on scripts' calls and on staff's requests bound what is sent.
+    commands: Mutex<Option<UnboundedSender<Command>>>,
 }
 
 struct Driver {
     core: HostCore,
     name: String,
     facilities: Arc<Facilities>,
-    mail: (UnboundedSender<Mail>, UnboundedReceiver<Mail>),
+    commands: (UnboundedSender<Command>, UnboundedReceiver<Command>),
     post: PostOffice,
     publisher: Endpoint,
     store: StoreHandle,
@@ -59,41 +59,41 @@ struct Driver {
 
 impl Host {
     pub fn new(node: NodeId, facilities: Arc<Facilities>, game: Arc<LoadedGame>) -> Self {
-        let host = Self { node, facilities, mail: Mutex::default() };
+        let host = Self { node, facilities, commands: Mutex::default() };
         host.reload(game);
         host
     }
 
     pub fn reload(&self, game: Arc<LoadedGame>) {
-        let mail = &mut *self.mail.lock();
-        match (&mail, &self.facilities.store) {
-            (Some(mail), _) => drop(mail.send(Mail::Input(HostInput::Reload(game)))),
+        let commands = &mut *self.commands.lock();
+        match (&commands, &self.facilities.store) {
+            (Some(commands), _) => drop(commands.send(Command::Input(HostInput::Reload(game)))),
             (None, Some(store)) if !game.game.services().is_empty() => {
-                *mail = self.start(game, store.handle())
+                *commands = self.start(game, store.handle())
             }
             (None, _) => {}
         }
     }
 
     pub fn promote(&self) {
-        self.post(Mail::Input(HostInput::Promote));
+        self.post(Command::Input(HostInput::Promote));
     }
 
     pub fn drain(&self) {
-        self.post(Mail::Input(HostInput::Drain));
+        self.post(Command::Input(HostInput::Drain));
     }
 
     /// Returns once other nodes can take the partitions.
     pub async fn stop(&self) {
-        if let Some(mail) = self.post(Mail::Input(HostInput::Stop)) {
-            mail.closed().await;
+        if let Some(commands) = self.post(Command::Input(HostInput::Stop)) {
+            commands.closed().await;
         }
     }
 
     /// Fails with FAILED_PRECONDITION if this node runs no services.
     pub async fn ask(&self, request: StaffRequest) -> Result<StaffReply, Status> {
         let (replier, reply) = oneshot::channel();
-        if self.post(Mail::Staff(request, replier)).is_none() {
+        if self.post(Command::Staff(request, replier)).is_none() {
             return Err(Status::failed_precondition(
                 "no node runs services: the game has none, or the nodes no store",
             ));
@@ -101,14 +101,14 @@ impl Host {
         reply.await.unwrap_or_else(|_| Err(Status::unavailable("the node has stopped")))
     }
 
-    fn post(&self, mail: Mail) -> Option<UnboundedSender<Mail>> {
-        self.mail.lock().clone().inspect(|sender| drop(sender.send(mail)))
+    fn post(&self, commands: Command) -> Option<UnboundedSender<Command>> {
+        self.commands.lock().clone().inspect(|sender| drop(sender.send(commands)))
     }
 
-    fn start(&self, game: Arc<LoadedGame>, store: StoreHandle) -> Option<UnboundedSender<Mail>> {
-        let (mail, node, facilities) =
+    fn start(&self, game: Arc<LoadedGame>, store: StoreHandle) -> Option<UnboundedSender<Command>> {
+        let (commands, node, facilities) =
             (mpsc::unbounded_channel(), self.node.clone(), self.facilities.clone());
-        let (sender, name) = (mail.0.clone(), format!("{node}-{PLACE}"));
+        let (sender, name) = (commands.0.clone(), HostCore::name_on(&node));
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().event_interval(2).build();
         let thread = std::thread::Builder::new().name(PLACE.to_owned()).stack_size(STACK_BYTES);
@@ -126,7 +126,7 @@ impl Host {
                 publisher: facilities.broker.endpoint(PUBLISHER),
                 name,
                 facilities,
-                mail,
+                commands,
                 store,
                 repliers: HashMap::new(),
                 last_request: 0,
@@ -164,16 +164,16 @@ impl Driver {
 
     /// Returns whether there were any.
     fn take_inputs(&mut self, cx: &mut Context) -> bool {
-        let mut mail = Vec::new();
-        let mut has_any = self.mail.1.poll_recv_many(cx, &mut mail, usize::MAX).is_ready();
-        for mail in mail {
-            self.core.handle(match mail {
-                Mail::Input(input @ HostInput::Answer(call, _)) => {
+        let mut commands = Vec::new();
+        let mut has_any = self.commands.1.poll_recv_many(cx, &mut commands, usize::MAX).is_ready();
+        for commands in commands {
+            self.core.handle(match commands {
+                Command::Input(input @ HostInput::Answer(call, _)) => {
                     self.open_calls.remove(&call);
                     input
                 }
-                Mail::Input(input) => input,
-                Mail::Staff(request, replier) => {
+                Command::Input(input) => input,
+                Command::Staff(request, replier) => {
                     self.last_request += 1;
                     self.repliers.insert(self.last_request, replier);
                     HostInput::Staff(self.last_request, request)
@@ -192,9 +192,9 @@ impl Driver {
         call: CallKey,
         reply: impl Future<Output = Result<Reply, CallError>> + Send + 'static,
     ) {
-        let mail = self.mail.0.clone();
+        let commands = self.commands.0.clone();
         let task = self.facilities.tokio.spawn(async move {
-            let _ = mail.send(Mail::Input(HostInput::Answer(call, reply.await)));
+            let _ = commands.send(Command::Input(HostInput::Answer(call, reply.await)));
         });
         self.open_calls.insert(call, task.abort_handle());
     }

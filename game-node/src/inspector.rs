@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_broker::Endpoint;
 use outrigger_proto as pb;
-use outrigger_runtime::QueueNews;
+use outrigger_runtime::QueueEvent;
 use parking_lot::Mutex;
 
 #[derive(Default)]
@@ -47,12 +47,12 @@ impl Inspector {
         });
     }
 
-    pub fn record_queue(&self, news: &QueueNews) {
+    pub fn record_queue(&self, news: &QueueEvent) {
         self.record(|found| match news {
-            QueueNews::Waiting { longest: waited, .. } | QueueNews::Ended { waited, .. } => {
+            QueueEvent::Waiting { longest: waited, .. } | QueueEvent::Ended { waited, .. } => {
                 found.longest_wait_ms = found.longest_wait_ms.max(Some(waited.as_millis() as u64));
             }
-            QueueNews::Matched { players, server, since, at } => {
+            QueueEvent::Matched { players, server, since, at } => {
                 found.matched.push(pb::MatchedTicket {
                     player_ids: players.clone(),
                     server_id: server.clone(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use metrics::{counter, gauge, histogram};
-use outrigger_runtime::QueueNews;
+use outrigger_runtime::QueueEvent;
 
 /// A server with tickets reports them more often than this, unless it has closed.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -22,13 +22,13 @@ struct Share {
 pub struct QueueMeters(BTreeMap<String, BTreeMap<String, Share>>);
 
 impl QueueMeters {
-    pub fn record(&mut self, server: &str, news: QueueNews, heard: Instant) {
+    pub fn record(&mut self, server: &str, news: QueueEvent, heard: Instant) {
         match news {
-            QueueNews::Waiting { queue, tickets, players, longest } => {
+            QueueEvent::Waiting { queue, tickets, players, longest } => {
                 let share = Share { heard, tickets, players, longest };
                 self.0.entry(queue).or_default().insert(server.to_owned(), share);
             }
-            QueueNews::Ended { queue, status, waited } => {
+            QueueEvent::Ended { queue, status, waited } => {
                 if status == "matched" {
                     histogram!("outrigger_queue_wait_seconds", "queue" => queue.clone())
                         .record(waited);
@@ -36,7 +36,7 @@ impl QueueMeters {
                 counter!("outrigger_queue_tickets_total", "queue" => queue, "status" => status)
                     .increment(1);
             }
-            QueueNews::Matched { .. } => {}
+            QueueEvent::Matched { .. } => {}
         }
     }
 

@@ -8,7 +8,7 @@ use outrigger_proto::{self as pb, PlayerId, ServerId, VisitId, node_server};
 use tonic::{Request, Response, Status};
 
 use crate::backend::BackendRequests;
-use crate::handle::Mail;
+use crate::handle::Command;
 use crate::reporter::Reporter;
 use crate::revocations::Revocations;
 use crate::saved_data::SavedData;
@@ -98,7 +98,7 @@ impl node_server::Node for NodeService {
         let server =
             self.servers.get(&ServerId::new(&request.get_ref().server_id)).ok_or_else(closed)?;
         let (reply, browsed) = tokio::sync::oneshot::channel();
-        server.post(Mail::Browse(request.into_inner(), reply));
+        server.post(Command::Browse(request.into_inner(), reply));
         let browsed = browsed.await.map_err(|_| closed())?;
         browsed
             .map(Response::new)

@@ -18,7 +18,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use tonic::Status;
 
 use crate::facilities::Facilities;
-use crate::handle::{Mail, STALL_TIME, ServerHandle};
+use crate::handle::{Command, STALL_TIME, ServerHandle};
 use crate::host::Host;
 use crate::meters::METERS;
 use crate::thread;
@@ -35,7 +35,7 @@ pub struct Servers {
 struct Entry {
     handle: Arc<ServerHandle>,
     /// The server's thread takes it.
-    mail: Option<UnboundedReceiver<Mail>>,
+    commands: Option<UnboundedReceiver<Command>>,
     _running: TaskTrackerToken,
 }
 
@@ -167,18 +167,21 @@ impl Servers {
     fn carry_out(self: &Arc<Self>, output: TableOutput, entries: &mut BTreeMap<ServerId, Entry>) {
         match output {
             TableOutput::Opened(listing) => {
-                let ((sender, mail), id) = (mpsc::unbounded_channel(), listing.id.clone());
+                let ((sender, commands), id) = (mpsc::unbounded_channel(), listing.id.clone());
                 let handle =
                     Arc::new(ServerHandle::new(listing, sender, self.facilities.changes.clone()));
-                entries
-                    .insert(id, Entry { handle, mail: Some(mail), _running: self.running.token() });
+                entries.insert(
+                    id,
+                    Entry { handle, commands: Some(commands), _running: self.running.token() },
+                );
                 METERS.servers.increment(1);
             }
             TableOutput::Launch(Launch { listing, game }) => {
-                if let Some(Entry { handle, mail, .. }) = entries.get_mut(&listing.id)
-                    && let Some(mail) = mail.take()
+                if let Some(Entry { handle, commands, .. }) = entries.get_mut(&listing.id)
+                    && let Some(commands) = commands.take()
                 {
-                    let running = thread::run(handle.clone(), mail, self.facilities.clone(), game);
+                    let running =
+                        thread::run(handle.clone(), commands, self.facilities.clone(), game);
                     tokio::spawn(self.clone().see_out(listing, running));
                 }
             }

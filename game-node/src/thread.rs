@@ -21,7 +21,7 @@ use tokio::time::{Sleep, sleep};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::facilities::Facilities;
-use crate::handle::{Mail, Player, ServerHandle};
+use crate::handle::{Command, Player, ServerHandle};
 use crate::links::Links;
 use crate::meters::{self, METERS};
 use crate::post::PostOffice;
@@ -32,7 +32,7 @@ struct Driver {
     core: ServerCore,
     handle: Arc<ServerHandle>,
     facilities: Arc<Facilities>,
-    mail: UnboundedReceiver<Mail>,
+    commands: UnboundedReceiver<Command>,
     topics: Topics,
     post: PostOffice,
     stores: BTreeMap<Run, StoreHandle>,
@@ -53,7 +53,7 @@ struct Driver {
 /// thread may then go on for a while, to save what the scripts have left and to deliver goodbyes.
 pub async fn run(
     handle: Arc<ServerHandle>,
-    mail: UnboundedReceiver<Mail>,
+    commands: UnboundedReceiver<Command>,
     facilities: Arc<Facilities>,
     game: Arc<LoadedGame>,
 ) -> Result<(), String> {
@@ -95,7 +95,7 @@ pub async fn run(
             profiler: None,
             handle,
             facilities,
-            mail,
+            commands,
             stores: BTreeMap::new(),
             players: HashMap::new(),
             open_calls: BTreeMap::new(),
@@ -138,14 +138,14 @@ impl Driver {
 
     /// Returns whether there were any. What arrives meanwhile is left for the next turn, so that no flood can hold this one up.
     fn take_inputs(&mut self, now: Instant, is_tick_due: bool, cx: &mut Context) -> bool {
-        let mut mail = Vec::new();
-        let _ = self.mail.poll_recv_many(cx, &mut mail, usize::MAX);
-        let mut count = mail.len();
+        let mut commands = Vec::new();
+        let _ = self.commands.poll_recv_many(cx, &mut commands, usize::MAX);
+        let mut count = commands.len();
         if count > 0 {
             // Only a receive that finds nothing arranges to be woken.
             cx.waker().wake_by_ref();
         }
-        mail.into_iter().for_each(|mail| self.take_mail(mail, now));
+        commands.into_iter().for_each(|commands| self.take_mail(commands, now));
         let mut hear = |input| {
             count += 1;
             self.core.handle(input, now);
@@ -164,20 +164,20 @@ impl Driver {
         self.topics.feed(&mut self.core, now) || has_post || count > 0
     }
 
-    fn take_mail(&mut self, mail: Mail, now: Instant) {
-        match mail {
-            Mail::Input(input) => {
+    fn take_mail(&mut self, commands: Command, now: Instant) {
+        match commands {
+            Command::Input(input) => {
                 if let Input::Answer(call, _) = &input {
                     self.open_calls.remove(call);
                 }
                 self.core.handle(input, now);
             }
-            Mail::Join(arrival, player, link) => {
+            Command::Join(arrival, player, link) => {
                 self.players.insert(arrival.visit, player);
                 self.links.add(arrival.visit, link);
                 self.core.handle(Input::Join(arrival), now);
             }
-            Mail::Browse(request, reply) => drop(reply.send(self.core.browse(&request))),
+            Command::Browse(request, reply) => drop(reply.send(self.core.browse(&request))),
         }
     }
 
@@ -265,9 +265,9 @@ impl Driver {
                 _ = facilities.cut_short.fetch_or(is_in_drain, Ordering::Relaxed)
             }
             Output::Ended(ending) => {
-                self.mail.close();
-                while let Ok(mail) = self.mail.try_recv() {
-                    self.take_mail(mail, Instant::now());
+                self.commands.close();
+                while let Ok(commands) = self.commands.try_recv() {
+                    self.take_mail(commands, Instant::now());
                 }
                 self.players.clear();
                 self.ending.take().map(|ended| ended.send(ending));

@@ -44,7 +44,10 @@ impl Process {
             why: error.to_string(),
         };
         let mut child = spawned.map_err(failed)?;
-        let minder = mind(&child).inspect_err(|_| drop(child.kill())).map_err(failed)?;
+        let minder = mind(&child).map_err(|error| {
+            let _ = child.kill().and_then(|()| child.wait());
+            failed(std::io::Error::other(format!("/bin/sh: {error}")))
+        })?;
         let streams: [Lines; 2] = Default::default();
         let readers = [
             child.stdout.take().map(|it| collect(it, &streams[0])),

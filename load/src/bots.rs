@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use outrigger_client::{Connection, Event, JoinOptions, Observer, PlayerLocation, Traffic};
+use outrigger_client::{Report, STACK_BYTES};
 use outrigger_proto::{self as pb, goodbye::Reason, message::Kind};
 use outrigger_replication::Follower;
-use outrigger_runtime::{Report, STACK_BYTES};
 use outrigger_transport::Url;
 use outrigger_tree::{InstanceId, Tree};
 use parking_lot::Mutex;

@@ -1,8 +1,8 @@
 //! Loads a fleet with bots that run the game's own client scripts, and checks it as well as timing it.
 //!
 //! [`run`] drives the `bots`, samples the fleet each second, and feeds the `checks`. With a
-//! [`Spawned`] fleet it also injures that. This crate knows the fleet only as a client and through
-//! the admin API.
+//! [`Spawned`] fleet it also injures that. It knows a fleet as a client and through the admin API,
+//! and one that it has spawned also by its processes and its database.
 
 mod bots;
 mod checks;

@@ -39,9 +39,9 @@ impl Limits {
         });
         let drops = self.max_drops.map(|limit| {
             check(
-                format!("at most {limit} bots are dropped"),
+                format!("there are at most {limit} drops"),
                 drops > limit,
-                format!("{drops} were"),
+                format!("there were {drops}"),
             )
         });
         p99.into_iter().chain(drops).collect()

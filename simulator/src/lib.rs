@@ -10,6 +10,7 @@
 mod clock;
 mod journal;
 mod pipe;
+mod web;
 
 mod cluster;
 mod gateway;
@@ -17,7 +18,6 @@ mod saving;
 
 mod player;
 mod server;
-mod web;
 
 mod fleet;
 

@@ -5,12 +5,9 @@ use std::time::Duration;
 
 use outrigger_node_core::{self as node, Run};
 use outrigger_store_core::{
-    Call, Event, HandleId, Input, JobId, Keeper, KeeperId, MemoryDatabase, Operation, Output,
-    Request,
+    Call, Event, HandleId, Input, JobId, Keeper, KeeperId, MAX_JOBS, MemoryDatabase, Operation,
+    Output, Request,
 };
-
-/// As many as a real node has under way.
-const MAX_JOBS: usize = 6;
 
 #[derive(Default)]
 pub struct Database {

@@ -26,7 +26,7 @@ const BATCH_BYTES: usize = 64 << 10;
 
 /// How long closing waits for Redis: through any outage that can be repaired, unless this process has
 /// never published. Even what Redis has stored may have to be stored again.
-const FLUSH_TIME: Duration = Duration::from_micros(lane::REPAIRABLE as u64);
+pub const FLUSH_TIME: Duration = Duration::from_micros(lane::REPAIRABLE as u64);
 const PARTING_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]

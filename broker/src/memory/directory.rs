@@ -8,13 +8,13 @@ use bytes::Bytes;
 
 use super::Memory;
 use crate::{
-    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Lease, Unavailable,
+    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Note, Unavailable,
 };
 
 #[derive(Default)]
 pub struct Entries {
-    /// Each lease and claim comes with when it expires.
-    leases: HashMap<String, (Bytes, Instant)>,
+    /// Each note and claim comes with when it expires.
+    notes: HashMap<String, (Bytes, Instant)>,
     claims: HashMap<String, (Claim, Instant)>,
     /// The number of each writer's last changes.
     written: HashMap<String, u64>,
@@ -44,21 +44,21 @@ impl Entries {
 
 #[async_trait]
 impl Directory for Memory {
-    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
+    async fn put_note(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
         let (mut entries, now) = (self.entries.lock(), Instant::now());
-        entries.leases.retain(|_, (_, expires)| *expires > now);
+        entries.notes.retain(|_, (_, expires)| *expires > now);
         entries.claims.retain(|_, (_, expires)| *expires > now);
-        entries.leases.insert(id.to_owned(), (value, now + ttl));
+        entries.notes.insert(id.to_owned(), (value, now + ttl));
         Ok(())
     }
 
-    async fn leases(&self, except: &[String]) -> Result<Vec<Lease>, Unavailable> {
+    async fn notes(&self, except: &[String]) -> Result<Vec<Note>, Unavailable> {
         let (entries, now) = (self.entries.lock(), Instant::now());
         let wanted = entries
-            .leases
+            .notes
             .iter()
             .filter(|(id, (_, expires))| *expires > now && !except.contains(id));
-        Ok(Vec::from_iter(wanted.map(|(id, (value, expires))| Lease {
+        Ok(Vec::from_iter(wanted.map(|(id, (value, expires))| Note {
             id: id.clone(),
             value: value.clone(),
             time_left: *expires - now,

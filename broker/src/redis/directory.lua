@@ -30,8 +30,8 @@ end
 
 local operations = {}
 
--- KEYS: the leases' values, and when each expires.
-function operations.put_lease()
+-- KEYS: the notes' values, and when each expires.
+function operations.put_note()
 	redis.call("HDEL", KEYS[1], ARGV[3])
 	redis.call("HSET", KEYS[1], ARGV[3], ARGV[4])
 	redis.call("ZADD", KEYS[2], 0, ARGV[3])
@@ -49,8 +49,8 @@ function operations.put_lease()
 end
 
 -- ARGV: the ids to leave out.
-function operations.leases()
-	local leases, isUnwanted, now = {}, {}, timeBy(KEYS[2])
+function operations.notes()
+	local notes, isUnwanted, now = {}, {}, timeBy(KEYS[2])
 	for index = 3, #ARGV do
 		isUnwanted[ARGV[index]] = true
 	end
@@ -59,10 +59,10 @@ function operations.leases()
 		local id, timeLeft = expiries[index], expiries[index + 1] - now
 		local value = not isUnwanted[id] and redis.call("HGET", KEYS[1], id)
 		if value and timeLeft > 0 then
-			table.insert(leases, { id, value, timeLeft })
+			table.insert(notes, { id, value, timeLeft })
 		end
 	end
-	return leases
+	return notes
 end
 
 -- KEYS: the feed, and the claim's.

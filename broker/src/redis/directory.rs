@@ -12,12 +12,12 @@ use tokio::sync::Mutex;
 use super::Redis;
 use super::topology::Home;
 use crate::{
-    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Lease, Unavailable,
+    Changes, Claim, Directory, FEED_PAGE, FEED_TIME, FeedContent, FeedEntry, Note, Unavailable,
 };
 
 const TIMEOUT: Duration = Duration::from_millis(1500);
 
-const LEASE_KEYS: [&str; 2] = ["leases", "lease-expiries"];
+const NOTE_KEYS: [&str; 2] = ["leases", "lease-expiries"];
 const FEED_KEY: &str = "feed";
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| {
@@ -84,18 +84,18 @@ impl Redis {
 
 #[async_trait]
 impl Directory for Redis {
-    async fn put_lease(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
-        let mut call = Call::new("put_lease", ttl, &LEASE_KEYS);
+    async fn put_note(&self, id: &str, value: Bytes, ttl: Duration) -> Result<(), Unavailable> {
+        let mut call = Call::new("put_note", ttl, &NOTE_KEYS);
         call.invocation.arg(id).arg(&value[..]);
         self.run(call).await
     }
 
-    async fn leases(&self, except: &[String]) -> Result<Vec<Lease>, Unavailable> {
-        let mut call = Call::new("leases", Duration::ZERO, &LEASE_KEYS);
+    async fn notes(&self, except: &[String]) -> Result<Vec<Note>, Unavailable> {
+        let mut call = Call::new("notes", Duration::ZERO, &NOTE_KEYS);
         call.invocation.arg(except);
-        let leases: Vec<(String, Bytes, u64)> = self.run(call).await?;
-        let lease = |(id, value, ms)| Lease { id, value, time_left: Duration::from_millis(ms) };
-        Ok(leases.into_iter().map(lease).collect())
+        let notes: Vec<(String, Bytes, u64)> = self.run(call).await?;
+        let note = |(id, value, ms)| Note { id, value, time_left: Duration::from_millis(ms) };
+        Ok(notes.into_iter().map(note).collect())
     }
 
     async fn write(&self, changes: &Changes, ttl: Duration) -> Result<bool, Unavailable> {

@@ -14,5 +14,7 @@ pub use connection::Connection;
 pub use options::{JoinOptions, Traffic};
 pub use outrigger_client_core::{CallId, ClientError, Event, Game, Heard, SendError, Undelivered};
 #[cfg(feature = "luau")]
+pub use outrigger_runtime::{Report, STACK_BYTES};
+#[cfg(feature = "luau")]
 pub use player::{Observer, PlayerLocation, play};
 pub use seat::list_servers;

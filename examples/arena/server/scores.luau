@@ -1,6 +1,7 @@
 --!strict
 -- A score for each player. It is in the tree, so clients just see it, and it follows its player to other
--- servers, which tell each other of scores and remember them for a while.
+-- servers, which tell each other of scores and remember them for a while. That lets the arena run with no
+-- database, but every server hears of every player. A larger game would keep scores in sessions, as `market` does.
 
 local SHARE_SECONDS = 5
 local MEMORY_SECONDS = 600

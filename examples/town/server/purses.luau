@@ -3,11 +3,13 @@
 
 type Parcel = { coins: number?, item: string? }
 
+local NEW_PURSE = { coins = 100, items = {}, day = 0 }
+
 local purses = {}
 
 -- It waits if the purse is still being opened, and raises an error if it cannot be used.
 function purses.of(player: Player): any
-	local session = player:session("purses", { coins = 100, items = {}, day = 0 })
+	local session = player:session("purses", NEW_PURSE)
 	assert(session.active, "your purse is in use elsewhere")
 	session.onMail = function(parcel: Parcel)
 		session.data.coins += parcel.coins or 0
@@ -17,6 +19,16 @@ function purses.of(player: Player): any
 	end
 	return session.data
 end
+
+game.players.joined:connect(function(player: Player)
+	local ok, session = pcall(player.session, player, "purses", NEW_PURSE)
+	if not ok then
+		return player:kick("Your purse cannot be opened just now.")
+	end
+	session.lost:connect(function()
+		player:kick("Your purse is in use elsewhere. Please join again.")
+	end)
+end)
 
 function purses.isAmount(coins: number): boolean
 	return coins >= 1 and coins % 1 == 0

@@ -4,12 +4,11 @@
 //! those who lost it get its removal, and the rest get what was written.
 
 use std::borrow::Cow;
-use std::hint::black_box;
 use std::sync::Arc;
 
 use glam::{Quat, Vec3};
 use indexmap::IndexMap;
-use outrigger_tree::{Audience, Changes, InstanceId, Node, Slot, Tree, Value};
+use outrigger_tree::{Audience, Changes, InstanceId, Node, Slot, Tree, Value, warm};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::outgoing::Written;
@@ -30,8 +29,13 @@ pub struct Delta {
     pub lingering: Lingering,
 }
 
-/// What has gone out of some players' range, who have yet to be told since a message to them needs it.
-pub type Lingering = IndexMap<InstanceId, Audience, FxBuildHasher>;
+/// What some players have lost, who have yet to be told since a message to them needs it.
+#[derive(Default)]
+pub struct Lingering {
+    pub out_of_range: IndexMap<InstanceId, Audience, FxBuildHasher>,
+    /// Those players are not told of new parents, so one of these may still hold what they keep.
+    pub removed: Vec<(InstanceId, Audience)>,
+}
 
 pub struct Round<'a> {
     pub tree: &'a Tree,
@@ -49,6 +53,8 @@ struct Writer<'a> {
     behind: Audience,
     /// The viewers who lose one of those remotes to distance.
     addressed: Audience,
+    /// Those among them who also lose to distance something that has a new parent.
+    uprooted: Audience,
     delta: Delta,
 }
 
@@ -68,20 +74,27 @@ impl Round<'_> {
         let written = written.filter(|id| shown.get(*id).is_some_and(|it| !it.is_streamed));
         pages.outdate(shown, placed.chain(gone).chain(written));
 
-        let addressed = placements
-            .iter()
-            .filter(|it| remotes.contains(&it.id))
-            .fold(Audience::NOBODY, |all, it| {
+        let distant_to = |is_of_interest: &dyn Fn(&InstanceId) -> bool| {
+            let some = placements.iter().filter(|it| is_of_interest(&it.id));
+            some.fold(Audience::NOBODY, |all, it| {
                 all.or(&it.was_shown_to.without(shown.to(it.id)).and(&it.permitted))
-            });
-        let mut writer =
-            Writer { packer: Packer::new(grid), behind, addressed, delta: Delta::default() };
+            })
+        };
+        let addressed = distant_to(&|id| remotes.contains(id));
+        let has_moved = |id: &InstanceId| changes.moved.get(id) == Some(&true);
+        let uprooted = distant_to(&|id| !addressed.is_nobody() && has_moved(id)).and(&addressed);
+        let mut writer = Writer {
+            packer: Packer::new(grid),
+            behind,
+            addressed,
+            uprooted,
+            delta: Delta::default(),
+        };
         let (source, mut gained, mut turned) =
             (Source { shown, grid }, FxHashMap::default(), Vec::new());
         for placement in placements {
             let Some(node) = tree.get(placement.id) else { continue };
-            let has_moved = changes.moved.get(&placement.id) == Some(&true);
-            let newcomers = writer.place(source, placement, node, has_moved);
+            let newcomers = writer.place(source, placement, node, has_moved(&placement.id));
             gained.extend((!newcomers.is_nobody()).then_some((placement.id, newcomers)));
         }
         writer.remove(&removed, changes);
@@ -152,10 +165,9 @@ impl<'a> Writer<'a> {
         let (losers, newcomers) = (was_shown_to.without(audience), audience.without(was_shown_to));
         let distant = losers.and(permitted);
         self.packer.out_of_range(&distant.less(&self.addressed), *id);
-        if !self.addressed.is_nobody() {
-            self.delta.lingering.insert(*id, distant.and(&self.addressed));
-        }
-        self.packer.removed(&losers.without(permitted), *id);
+        let later = Some(distant.and(&self.addressed)).filter(|it| !it.is_nobody());
+        self.delta.lingering.out_of_range.extend(later.map(|it| (*id, it)));
+        self.take_away(&losers.without(permitted), *id);
         self.lose(&losers, *id);
         if !newcomers.is_nobody() {
             self.delta.gained.extend(among(&self.behind, &newcomers).map(|viewer| (viewer, *id)));
@@ -174,9 +186,15 @@ impl<'a> Writer<'a> {
             for (name, value) in last_values.get(id).into_iter().flatten() {
                 self.packer.value(audience, *id, &Heading::Property(name), value);
             }
-            self.packer.removed(audience, *id);
+            self.take_away(audience, *id);
             self.lose(audience, *id);
         }
+    }
+
+    fn take_away(&mut self, from: &Audience, id: InstanceId) {
+        self.packer.removed(&from.less(&self.uprooted), id);
+        let later = Some(from.and(&self.uprooted)).filter(|it| !it.is_nobody());
+        self.delta.lingering.removed.extend(later.map(|it| (id, it)));
     }
 
     fn lose(&mut self, losers: &Audience, id: InstanceId) {
@@ -199,13 +217,11 @@ impl<'a> Writer<'a> {
         poses.sort_by_key(|(id, ..)| *id);
         poses.dedup_by_key(|(id, ..)| *id);
         for batch in poses.chunks(BATCH) {
-            // A short loop lets the processor wait for many at once.
-            for showing in batch.iter().filter_map(|(id, ..)| shown.get(*id)) {
-                black_box((
-                    showing.rotation,
-                    showing.audience.members().map(|it| it.first().copied()),
-                ));
-            }
+            let showings = batch.iter().filter_map(|(id, ..)| shown.get(*id));
+            warm(
+                showings
+                    .map(|it| (it.rotation, it.audience.members().map(|it| it.first().copied()))),
+            );
             for &(id, position, rotation) in batch {
                 if let Some(showing) = shown.get_mut(id) {
                     let pose = next_move(grid, position, rotation, showing);

@@ -3,11 +3,10 @@
 //! Whatever several players get is encoded once, and their frames share the bytes.
 
 use std::collections::BTreeMap;
-use std::hint::black_box;
 
 use glam::Vec3;
 use outrigger_proto as pb;
-use outrigger_tree::{Audience, InstanceId, Tree, Value};
+use outrigger_tree::{Audience, InstanceId, Tree, Value, warm};
 use prost::Message;
 use rustc_hash::FxHashSet;
 
@@ -20,7 +19,7 @@ use crate::packer::{PROPERTIES, Packer, Parcel};
 use crate::pages::{PAGES_PER_TICK, Pages};
 use crate::poses::Grid;
 use crate::ranges::{Focus, Ranges};
-use crate::shown::{SHOWN_BYTES, Shown};
+use crate::shown::{SHOWN_BYTES, Shown, views};
 use crate::source::Source;
 use crate::space::{INDEX_BYTES, Space};
 use crate::viewer::{Room, Viewer, seal};
@@ -177,13 +176,15 @@ impl Replicator {
     /// The players who have `id`, as of the last changes that were shared out.
     pub fn shown_to(&self, id: InstanceId) -> Audience {
         let shown = self.shown.to(id);
-        self.lingering.get(&id).map_or_else(|| shown.clone(), |others| shown.or(others))
+        self.lingering
+            .out_of_range
+            .get(&id)
+            .map_or_else(|| shown.clone(), |others| shown.or(others))
     }
 
-    /// Splits `audience` by which references in `value` its players can follow, and gives each
-    /// part the value with the other references turned into `Nil`.
+    /// Splits `audience` by which references in a message's `value` its players can follow.
     pub fn views(&self, audience: &Audience, value: &Value) -> Vec<(Audience, Value)> {
-        self.shown.views(audience, value)
+        views(audience, value, |id| self.shown_to(id))
     }
 
     /// Shares out the tree's changes, as an update of their own. Returns how many bytes they take.
@@ -204,15 +205,16 @@ impl Replicator {
     /// Takes away what was kept for the messages. Call it once they have been shared.
     pub fn share_departures(&mut self, stamp: Stamp) {
         let mut packer = Packer::new(self.grid());
-        std::mem::take(&mut self.lingering)
-            .iter()
-            .for_each(|(id, from)| packer.out_of_range(from, *id));
+        let Lingering { out_of_range, removed } = std::mem::take(&mut self.lingering);
+        out_of_range.iter().for_each(|(id, from)| packer.out_of_range(from, *id));
+        removed.iter().for_each(|(id, from)| packer.removed(from, *id));
         self.share(Delta { parcels: packer.finish(), ..Delta::default() }, stamp);
     }
 
     fn share(&mut self, delta: Delta, stamp: Stamp) -> usize {
         let Delta { parcels, gained, lost, owed, lingering } = delta;
-        self.lingering.extend(lingering);
+        self.lingering.out_of_range.extend(lingering.out_of_range);
+        self.lingering.removed.extend(lingering.removed);
         if !parcels.is_empty() {
             seal(&mut Vec::from_iter(self.viewers.values_mut()), stamp);
         }
@@ -399,10 +401,9 @@ impl Replicator {
         match ranges {
             Some(ranges) => {
                 let settled = ranges.settle();
-                // A short loop for each table lets the processor wait for many lookups at once.
-                black_box(settled.iter().filter(|id| space.is_streamed(**id)).count());
-                black_box(settled.iter().filter(|id| shown.to(**id).is_nobody()).count());
-                black_box(settled.iter().filter_map(|id| tree.get(*id)?.rotation()).count());
+                warm(settled.iter().map(|id| space.is_streamed(*id)));
+                warm(settled.iter().map(|id| shown.to(*id).is_nobody()));
+                warm(settled.iter().map(|id| tree.get(*id)?.rotation()));
                 pending.extend(settled);
             }
             None => pending.clear(),

@@ -81,25 +81,6 @@ impl Shown {
         self.get(id).map_or(&NOBODY, |it| &it.audience)
     }
 
-    /// Splits `audience` by which references in `value` its players can follow, and gives each
-    /// part the value with the other references turned into `Nil`.
-    pub fn views(&self, audience: &Audience, value: &Value) -> Vec<(Audience, Value)> {
-        let mut targets = Vec::new();
-        value.references(&mut targets);
-        let mut parts = vec![audience.clone()];
-        for seen_by in targets.into_iter().map(|id| self.to(id)).collect::<FxHashSet<_>>() {
-            let halves = parts.iter().flat_map(|part| [part.and(seen_by), part.without(seen_by)]);
-            parts = halves.filter(|part| !part.is_nobody()).collect();
-        }
-        let view = |part: Audience| {
-            let mut value = value.clone();
-            let sees = |id| part.without(self.to(id)).is_nobody();
-            value.retain_references(&|reference| reference.as_id().is_some_and(sees));
-            (part, value)
-        };
-        parts.into_iter().map(view).collect()
-    }
-
     /// Brings the `pending` instances up to date, last first, and those below them as far as they change.
     pub fn update(
         &mut self,
@@ -138,4 +119,27 @@ impl Shown {
         }
         placements
     }
+}
+
+/// Splits `audience` by which references in `value` its players can follow, and gives each
+/// part the value with the other references turned into `Nil`.
+pub fn views(
+    audience: &Audience,
+    value: &Value,
+    shown_to: impl Fn(InstanceId) -> Audience,
+) -> Vec<(Audience, Value)> {
+    let mut targets = Vec::new();
+    value.references(&mut targets);
+    let mut parts = vec![audience.clone()];
+    for seen_by in targets.into_iter().map(&shown_to).collect::<FxHashSet<_>>() {
+        let halves = parts.iter().flat_map(|part| [part.and(&seen_by), part.without(&seen_by)]);
+        parts = halves.filter(|part| !part.is_nobody()).collect();
+    }
+    let view = |part: Audience| {
+        let mut value = value.clone();
+        let sees = |id| part.without(&shown_to(id)).is_nobody();
+        value.retain_references(&|reference| reference.as_id().is_some_and(sees));
+        (part, value)
+    };
+    parts.into_iter().map(view).collect()
 }

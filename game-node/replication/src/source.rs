@@ -7,7 +7,7 @@ use outrigger_tree::{Access, Audience, InstanceId, Node, Slot, Value};
 
 use crate::packer::{Heading, Packer};
 use crate::poses::{Grid, Turn};
-use crate::shown::Shown;
+use crate::shown::{Shown, views};
 
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
@@ -51,7 +51,7 @@ impl Source<'_> {
         }
     }
 
-    /// As [`Shown::views`], with no copy of a value that can hold no reference.
+    /// As [`views`], with no copy of a value that can hold no reference.
     pub fn for_each_view(
         self,
         to: &Audience,
@@ -60,7 +60,9 @@ impl Source<'_> {
     ) {
         match value {
             Value::Instance(_) | Value::Player(_) | Value::List(_) | Value::Table(_) => {
-                self.shown.views(to, value).iter().for_each(|(part, view)| take(part, view));
+                views(to, value, |id| self.shown.to(id).clone())
+                    .iter()
+                    .for_each(|(part, view)| take(part, view));
             }
             _ => take(to, value),
         }

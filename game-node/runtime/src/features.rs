@@ -122,7 +122,7 @@ impl Features {
 
     pub fn take_report(&self) -> Report {
         let (logs, errors) = self.kernel.log.take();
-        Report { logs, errors, dropped: self.side.drops.take(), queues: self.queues.take_news() }
+        Report { logs, errors, dropped: self.side.drops.take(), queues: self.queues.take_events() }
     }
 
     pub fn begin_tick(&self, clock: Clock) {

@@ -10,7 +10,7 @@ use outrigger_proto::{self as pb, PlayerId, ServerId};
 use outrigger_storable::Size;
 
 use crate::Result;
-use crate::kernel::{self, Kernel, Members, Text, read_options, refuse};
+use crate::kernel::{self, Kernel, Members, Text, read_options, receiver, refuse};
 use crate::outside::{CallError, Callee, FleetRequest, Outside, Reply, Request, TransferRequest};
 use crate::players::Players;
 use crate::queues::Queues;
@@ -90,9 +90,7 @@ impl Fleet {
     ) -> Result<Function> {
         let me = Rc::downgrade(self);
         self.kernel.waiting(self, move |this, (object, args): (Value, MultiValue)| {
-            if !object.as_userdata().is_some_and(|object| object.is::<FleetObject>()) {
-                return refuse!("call the methods of game.fleet with a colon");
-            }
+            receiver::<FleetObject>(&object)?;
             let (request, me) =
                 (request(this, A::from_lua_multi(args, &this.kernel.lua())?)?, me.clone());
             this.outside.call(Callee::Fleet, request, move |reply| {

@@ -6,6 +6,8 @@
 //! The modules are listed from the bottom up, and each uses only those before it.
 
 mod code;
+mod hosts;
+
 mod game;
 
 mod kernel;
@@ -17,21 +19,23 @@ mod side;
 mod syntax;
 mod values;
 
-mod hosts;
+mod secrets;
+
+mod codecs;
 mod http;
 mod instances;
 
-mod codecs;
 mod events;
 
 mod players;
 mod replication;
 mod scripts;
 
+mod queues;
+
 mod closing;
 mod fleet;
 mod logging;
-mod queues;
 mod remotes;
 mod requests;
 mod snippets;
@@ -48,7 +52,6 @@ mod features;
 
 mod client;
 mod runner;
-mod secrets;
 mod server;
 mod tester;
 
@@ -65,7 +68,7 @@ pub use outside::{
 pub use paths::{CONFIG_NAMES, Remark, read_aliases, review_requires, uses_aliases};
 pub use players::{Arrival, LeaveReason};
 pub use queues::{QueueRules, add_matchmaker, is_matchmaker};
-pub use report::{DropReason, QueueNews, Report};
+pub use report::{DropReason, QueueEvent, Report};
 pub use requests::check_request;
 pub use runner::{Data, Effects, KeyNumber, MethodCall, MethodEnding, ServiceRunner};
 pub use secrets::SECRET_PREFIX;

@@ -37,7 +37,7 @@ impl DropReason {
 
 /// What the matchmaker has seen on one server.
 #[derive(Debug)]
-pub enum QueueNews {
+pub enum QueueEvent {
     Waiting {
         queue: String,
         tickets: u32,
@@ -64,7 +64,7 @@ pub struct Report {
     /// Uncaught errors, whether or not `logs` had room for them.
     pub errors: u64,
     pub dropped: BTreeMap<DropReason, u64>,
-    pub queues: Vec<QueueNews>,
+    pub queues: Vec<QueueEvent>,
 }
 
 impl From<Log> for Report {

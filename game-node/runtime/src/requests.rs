@@ -11,7 +11,9 @@ use outrigger_storable::Size;
 
 use crate::Result;
 use crate::instances::Instances;
-use crate::kernel::{self, Charge, Context, Kernel, Members, Outcome, Owner, Text, refuse, weakly};
+use crate::kernel::{
+    self, Charge, Context, Kernel, Members, Outcome, Owner, Text, receiver, refuse, weakly,
+};
 use crate::outside::{Addressee, CallError, Callee, Outside, Request, ServerRequest};
 use crate::players::Players;
 use crate::side::Side;
@@ -70,9 +72,7 @@ impl Requests {
         registry: &mut UserDataRegistry<T>,
     ) -> Result<()> {
         let request = |this: &Self, (object, args): (Value, MultiValue)| {
-            if !object.as_userdata().is_some_and(|object| object.is::<T>()) {
-                return refuse!("call the methods of messaging with a colon");
-            }
+            receiver::<T>(&object)?;
             this.request(this.kernel.lua().unpack_multi(args)?)
         };
         let mut members = Members::new(self, registry);

@@ -9,7 +9,7 @@ use mlua::{
 use outrigger_store_core::{ServiceCallId, ServiceKey};
 
 use crate::Result;
-use crate::kernel::{self, Kernel, Text, read_options, refuse};
+use crate::kernel::{self, Kernel, Text, read_options, receiver, refuse};
 use crate::outside::{CallError, Outside, ServiceCall};
 use crate::side::Side;
 use crate::store::Store;
@@ -100,10 +100,7 @@ impl Services {
     }
 
     fn call(&self, object: &Value, method: &str, args: &MultiValue) -> Result<MultiValue> {
-        let Some(object) = object.as_userdata().and_then(|it| it.borrow::<ServiceObject>().ok())
-        else {
-            return refuse!("call a service's methods with a colon");
-        };
+        let object = receiver::<ServiceObject>(object)?;
         let Side { server_id, run, .. } = &*self.side;
         self.store.call_service(
             ServiceCall {

@@ -22,7 +22,7 @@ use visits::VisitEntry;
 pub use visits::{Player, STALL_TIME};
 
 /// What a server's thread is sent.
-pub enum Mail {
+pub enum Command {
     Input(Input),
     Join(Arrival, Player, SharedLink),
     Browse(pb::BrowseRequest, oneshot::Sender<Option<pb::Browsed>>),
@@ -38,25 +38,29 @@ pub struct ServerHandle {
     /// When the thread last went round all the links.
     pub swept: Mutex<Instant>,
     /// Seats bound the joins in here, and each caller of the fleet its answers.
-    mail: UnboundedSender<Mail>,
+    commands: UnboundedSender<Command>,
     changes: Arc<Changes>,
     visits: Mutex<HashMap<VisitNumber, VisitEntry>>,
     last_visit: AtomicU64,
 }
 
 impl ServerHandle {
-    pub fn new(listing: Arc<Listing>, mail: UnboundedSender<Mail>, changes: Arc<Changes>) -> Self {
+    pub fn new(
+        listing: Arc<Listing>,
+        commands: UnboundedSender<Command>,
+        changes: Arc<Changes>,
+    ) -> Self {
         let (traffic, profiler, wakes, visits, last_visit) = Default::default();
         let swept = Instant::now().into();
-        Self { listing, traffic, profiler, wakes, swept, mail, changes, visits, last_visit }
+        Self { listing, traffic, profiler, wakes, swept, commands, changes, visits, last_visit }
     }
 
-    pub fn post(&self, mail: Mail) {
-        // If the thread has ended, dropping the mail is all that there is to do.
-        let _ = self.mail.send(mail);
+    pub fn post(&self, commands: Command) {
+        // If the thread has ended, dropping the command is all that there is to do.
+        let _ = self.commands.send(commands);
     }
 
     pub fn send(&self, input: Input) {
-        self.post(Mail::Input(input));
+        self.post(Command::Input(input));
     }
 }

@@ -12,7 +12,7 @@ use outrigger_runtime::Arrival;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Mail, ServerHandle};
+use super::{Command, ServerHandle};
 use crate::meters::METERS;
 use crate::visit_link::SharedLink;
 
@@ -146,7 +146,7 @@ impl Player {
             (it.stage, it.presence) = (Stage::Joined(link.clone()), Some(presence))
         });
         // The lock is held so that no eviction can get ahead of the join.
-        let unsent = server.mail.send(Mail::Join(arrival, self, link));
+        let unsent = server.commands.send(Command::Join(arrival, self, link));
         drop(visits);
         drop(unsent);
         evicted.try_recv().into_iter().for_each(|goodbye| server.send(Input::Kick(visit, goodbye)));

@@ -19,7 +19,7 @@ pub enum Order {
 }
 
 impl Order {
-    /// Turns a score into a place, of which the least ranks first, and back. It gives no negative zero.
+    /// Turns a score into a sort key, of which the least ranks first, and back. It gives no negative zero.
     pub fn turn(self, number: f64) -> f64 {
         number * f64::from(self as i8) + 0.0
     }

@@ -30,3 +30,8 @@ pub use services::{
     KeyChanges, PARTITIONS, Partition, Recalled, Recorded, ServiceCallId, ServiceChanges,
     ServiceKey, Standing, Survey, Timer, TimerPosition, Willingness,
 };
+
+/// How many operations a node has under way. With one for renewals and one for mail, it has five connections.
+pub const MAX_JOBS: usize = 3;
+/// How long a node that is closing waits for its saves to make progress.
+pub const SAVING_TIME: std::time::Duration = std::time::Duration::from_secs(30);

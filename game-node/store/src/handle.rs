@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use outrigger_store_core::{
-    Call, Event, Fault, HandleId, Input, Keeper, KeeperId, Output, Request,
+    Call, Event, Fault, HandleId, Input, Keeper, KeeperId, MAX_JOBS, Output, Request, SAVING_TIME,
 };
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::sync::watch;
@@ -18,15 +18,12 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use crate::script::Dialect;
 use crate::{Database, StoreError};
 
-const FLUSH_TIME: Duration = Duration::from_secs(30);
 /// How long a node that has saved everything waits to retire its leases. They lapse if it does not.
 const RETIRING_TIME: Duration = Duration::from_secs(3);
-/// With one for renewals and one for mail, a node has five connections.
-const POSTGRES_JOBS: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unsaved {
-    #[error("some sessions could not be saved within {FLUSH_TIME:?}")]
+    #[error("some sessions could not be saved within {SAVING_TIME:?}")]
     Late,
     #[error("sessions whose last changes could not be saved: {0}")]
     Lost(usize),
@@ -96,7 +93,7 @@ impl Store {
     pub async fn close(&self) -> Result<(), Unsaved> {
         self.handles.close();
         let mut progress = self.database.progress();
-        while timeout(FLUSH_TIME, self.handles.wait()).await.is_err() {
+        while timeout(SAVING_TIME, self.handles.wait()).await.is_err() {
             if std::mem::replace(&mut progress, self.database.progress()) == progress {
                 return Err(Unsaved::Late);
             }
@@ -140,7 +137,7 @@ async fn keep(
     own_address: mpsc::WeakUnboundedSender<Message>,
     lost_in_drain: Arc<OnceLock<AtomicUsize>>,
 ) {
-    let max_jobs = if database.dialect() == Dialect::Postgres { POSTGRES_JOBS } else { 1 };
+    let max_jobs = if database.dialect() == Dialect::Postgres { MAX_JOBS } else { 1 };
     let mut keeper = Keeper::new(KeeperId(rand::random_range(1..i64::MAX)), max_jobs);
     let (started, mut handles, mut awaiting_finish) = (Instant::now(), BTreeMap::new(), Vec::new());
     let (mut messages, mut deadline) = (Vec::new(), None);

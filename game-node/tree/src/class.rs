@@ -68,6 +68,10 @@ const fn text(name: &'static str, access: Access) -> Property {
     property(name, Kind::String, Value::Text(String::new()), access)
 }
 
+/// Where every kind of part has these among its properties.
+pub(crate) const POSITION_INDEX: usize = 0;
+pub(crate) const ROTATION_INDEX: usize = 1;
+
 const WHITE: Value = Value::Color(Color(DVec4::ONE));
 const POSITION: Property = open("position", Kind::Vec3, Value::Vec3(Vec3::ZERO));
 const ROTATION: Property = open("rotation", Kind::Quat, Value::Quat(Quat::IDENTITY));

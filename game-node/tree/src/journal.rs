@@ -8,6 +8,7 @@ use glam::Vec3;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
+use crate::class::POSITION_INDEX;
 use crate::{Class, InstanceId, Node, Slot, Value};
 
 #[derive(Debug, Default)]
@@ -65,14 +66,14 @@ impl Journal {
 
     #[inline]
     pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot, value: &Value) {
-        // Whoever first sees an instance gets all of it anyway.
-        if let (Slot::Property(0), Value::Vec3(to), true) =
+        if let (&Slot::Property(POSITION_INDEX), Value::Vec3(to), true) =
             (slot, value, node.class.is_a(Class::Part))
         {
             node.is_shown.then(|| self.changes.relocated.insert(id, *to));
             self.space.iter_mut().for_each(|space| _ = space.relocated.insert(id, *to));
             return;
         }
+        // Whoever first sees an instance gets all of it anyway.
         if node.is_shown {
             self.changes.written.insert((id, slot.clone()));
         }

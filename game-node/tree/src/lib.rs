@@ -20,6 +20,7 @@ mod schema;
 mod slots;
 mod tree;
 mod value;
+mod warm;
 
 pub use accepts::Accepts;
 pub use audience::Audience;
@@ -32,3 +33,4 @@ pub use mirror::{Applied, Notice};
 pub use node::{Node, Position, Slot};
 pub use tree::Tree;
 pub use value::{InstanceId, Value};
+pub use warm::warm;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use glam::{Quat, Vec3};
 
+use crate::class::{POSITION_INDEX, ROTATION_INDEX};
 use crate::value::{MAP_BYTES, MAP_ENTRY_BYTES, TEXT_COPIES};
 use crate::{Audience, Class, InstanceId, Value};
 
@@ -101,7 +102,7 @@ impl Node {
 
     /// Where it is in space, if it is a part.
     pub fn location(&self) -> Option<Vec3> {
-        match self.properties.first() {
+        match self.properties.get(POSITION_INDEX) {
             Some(Value::Vec3(position)) if self.class.is_a(Class::Part) => Some(*position),
             _ => None,
         }
@@ -109,7 +110,7 @@ impl Node {
 
     /// How it is turned, if it is a part.
     pub fn rotation(&self) -> Option<Quat> {
-        match self.properties.get(1) {
+        match self.properties.get(ROTATION_INDEX) {
             Some(Value::Quat(rotation)) if self.class.is_a(Class::Part) => Some(*rotation),
             _ => None,
         }

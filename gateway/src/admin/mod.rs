@@ -1,5 +1,6 @@
 //! The `Admin` service, for staff and the studio's backend. The console and the JSON calls go through
-//! it too, so the table here decides for all three who may do what, and what is logged.
+//! it too, so the table here decides for all three who may do what, and what is logged. Only the
+//! console's look at a tree has no call here, and checks its right itself.
 
 mod data;
 mod fleet;

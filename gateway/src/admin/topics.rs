@@ -14,7 +14,7 @@ use crate::access::Caller;
 use crate::presence;
 
 const STORING_TIME: Duration = Duration::from_secs(2);
-/// The node ends a request at its timeout. These are the longest, and the one that it has by default.
+/// The node ends a request at its timeout. This runs from the default one to the longest.
 const REQUEST_SECONDS: std::ops::RangeInclusive<f64> = 10.0..=300.0;
 
 impl Operations {

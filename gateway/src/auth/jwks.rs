@@ -62,7 +62,7 @@ impl Jwks {
             };
             Ok(found.map(|it| it.key.clone()))
         };
-        // Only those who need new keys wait for them.
+        // Only those who need new keys wait for them, and one other login in each `MAX_AGE`.
         let (tried, interval) = match find() {
             Ok(Some(_)) => (self.tried.try_lock().ok(), MAX_AGE),
             _ => (Some(self.tried.lock().await), MIN_INTERVAL),

@@ -38,18 +38,18 @@ impl Departed {
             known.retain(|id, history| history.expires > Instant::now() && !except.contains(id));
             except.extend(known.iter().filter(|(_, it)| it.is_final).map(|(id, _)| id.clone()));
         }
-        let leases = directory.leases(&except).await;
+        let notes = directory.notes(&except).await;
         let mut known = self.0.lock();
-        for lease in leases.iter().flatten() {
-            let mut overview = Message::decode(lease.value.clone()).unwrap_or_default();
-            let age = HISTORY_TIME.saturating_sub(lease.time_left);
+        for note in notes.iter().flatten() {
+            let mut overview = Message::decode(note.value.clone()).unwrap_or_default();
+            let age = HISTORY_TIME.saturating_sub(note.time_left);
             correct_clock(&mut overview, now - age.as_secs());
             let (overview, is_final) = (Arc::new(overview), age > FINAL_AGE);
             known.insert(
-                lease.id.clone(),
-                History { overview, expires: Instant::now() + lease.time_left, is_final },
+                note.id.clone(),
+                History { overview, expires: Instant::now() + note.time_left, is_final },
             );
         }
-        (known.values().map(|it| it.overview.clone()).collect(), leases.is_ok())
+        (known.values().map(|it| it.overview.clone()).collect(), notes.is_ok())
     }
 }

@@ -19,16 +19,15 @@ use outrigger_proto::server_info::State;
 use outrigger_runtime::{CallId, Machine, Snippet};
 use outrigger_store_core::KeeperId;
 
+use outrigger_broker::FLUSH_TIME;
+use outrigger_store_core::SAVING_TIME;
+
 use crate::clock::Tasks;
 use crate::cluster::Cluster;
 use crate::journal::Journal;
 use crate::saving::{Database, Holder, Saving};
 use services::Services;
 pub use visits::{Visits, refuse};
-
-/// As on a real node that drains: how long it waits for the store to make progress, and for Redis.
-const SAVING_TIME: Duration = Duration::from_secs(30);
-const FLUSH_TIME: Duration = Duration::from_secs(70);
 
 /// Dropping it is a crash.
 pub struct Server {

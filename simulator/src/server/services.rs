@@ -7,7 +7,7 @@ use std::task::{Context, Waker};
 use outrigger_broker::{Broker, Endpoint};
 use outrigger_node::{PostOffice, publish};
 use outrigger_node_core::{
-    HostCore, HostInput, HostOutput, LoadedGame, PUBLISHER, answer_fleet_call,
+    CallKey, HostCore, HostInput, HostOutput, LoadedGame, PUBLISHER, answer_fleet_call,
 };
 use outrigger_proto::NodeId;
 use outrigger_runtime::Machine;
@@ -26,7 +26,7 @@ pub struct Services {
     cluster: Rc<Cluster>,
     post: PostOffice,
     publisher: Endpoint,
-    calls: Tasks<(), HostInput>,
+    calls: Tasks<CallKey, HostInput>,
 }
 
 impl Services {
@@ -45,7 +45,7 @@ impl Services {
                 Machine::simulated(cluster.random() as i32),
                 cluster.clock.now(),
             ),
-            name: format!("{node}-services"),
+            name: HostCore::name_on(node),
             cluster: cluster.clone(),
             post: PostOffice::new(broker),
             publisher: broker.endpoint(PUBLISHER),
@@ -80,13 +80,13 @@ impl Services {
                     }
                     HostOutput::Ask(call, request) => {
                         let cluster = cluster.clone();
-                        self.calls.spawn((), async move {
+                        self.calls.spawn(call, async move {
                             HostInput::Answer(call, answer_fleet_call(&*cluster, request).await)
                         });
                     }
                     HostOutput::Fetch(call, request) => {
                         let cluster = cluster.clone();
-                        self.calls.spawn((), async move {
+                        self.calls.spawn(call, async move {
                             HostInput::Answer(
                                 call,
                                 cluster.web.fetch(&cluster.clock, request).await,
@@ -94,7 +94,8 @@ impl Services {
                         });
                     }
                     HostOutput::Report(report) => journal.record(&self.name, report),
-                    HostOutput::Cancel(_) | HostOutput::Staff(..) | HostOutput::Figures(_) => {}
+                    HostOutput::Cancel(call) => self.calls.cancel(call),
+                    HostOutput::Staff(..) | HostOutput::Figures(_) => {}
                 }
             }
             if self.core.next_deadline().is_none() {

@@ -75,12 +75,12 @@ async fn no_character_in_a_topic_is_special_and_a_closing_broker_sends_first(bac
     }
 }
 
-async fn leases_expire_and_the_later_claim_wins(backend: &Backend) {
+async fn notes_expire_and_the_later_claim_wins(backend: &Backend) {
     let (directory, long) = (backend.directory(), Duration::from_secs(600));
-    directory.put_lease("stays", "1".into(), long).await.unwrap();
-    directory.put_lease("goes", "2".into(), Duration::from_millis(50)).await.unwrap();
-    until("the lease to expire", async || directory.leases(&[]).await.unwrap().len() == 1).await;
-    assert_eq!(directory.leases(&[]).await.unwrap()[0].value, "1");
+    directory.put_note("stays", "1".into(), long).await.unwrap();
+    directory.put_note("goes", "2".into(), Duration::from_millis(50)).await.unwrap();
+    until("the note to expire", async || directory.notes(&[]).await.unwrap().len() == 1).await;
+    assert_eq!(directory.notes(&[]).await.unwrap()[0].value, "1");
 
     let claim =
         |holder: &str, since| Claim { key: "a {player}".into(), holder: holder.into(), since };
@@ -121,7 +121,7 @@ async fn check(backend: Backend) {
     a_new_subscription_hears_nothing_old_and_a_publisher_not_itself(&backend).await;
     asking_and_listening_for_the_answer_works(&backend).await;
     no_character_in_a_topic_is_special_and_a_closing_broker_sends_first(&backend).await;
-    leases_expire_and_the_later_claim_wins(&backend).await;
+    notes_expire_and_the_later_claim_wins(&backend).await;
 }
 
 #[tokio::test]
@@ -158,9 +158,9 @@ async fn fleets_on_one_redis_hear_nothing_of_each_other() {
     for other in other_fleets {
         let theirs = Members::new([other.clone(), other.clone()]);
         tokio::join!(ours.survive(async {}), theirs.survive(async {}));
-        other.directory().put_lease("node", "theirs".into(), PATIENCE).await.unwrap();
+        other.directory().put_note("node", "theirs".into(), PATIENCE).await.unwrap();
     }
-    assert_eq!(backend(&redis.url()).directory().leases(&[]).await, Ok(vec![]));
+    assert_eq!(backend(&redis.url()).directory().notes(&[]).await, Ok(vec![]));
     assert!(
         redis
             .ask::<Vec<String>>("KEYS *")

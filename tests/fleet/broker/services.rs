@@ -20,10 +20,9 @@ fn with_user(redis: &Redis) -> String {
 
 async fn assert_directory_works(backend: &Backend) {
     let (directory, minute) = (backend.directory(), Duration::from_secs(60));
-    until("a lease", async || directory.put_lease("node", "here".into(), minute).await.is_ok())
-        .await;
-    let has_it = |lease: &outrigger_broker::Lease| (minute / 4..=minute).contains(&lease.time_left);
-    assert!(directory.leases(&[]).await.unwrap().iter().any(has_it));
+    until("a note", async || directory.put_note("node", "here".into(), minute).await.is_ok()).await;
+    let has_it = |note: &outrigger_broker::Note| (minute / 4..=minute).contains(&note.time_left);
+    assert!(directory.notes(&[]).await.unwrap().iter().any(has_it));
     let changes =
         Changes { writer: "gateway".into(), number: 1, entry: "news".into(), ..Changes::default() };
     directory.write(&changes, minute).await.unwrap();

@@ -74,3 +74,14 @@ near(cframe.lookAt(x, x * 5).lookVector, x)
 near(cframe.lookAt(x, x * 5).upVector, y)
 near(cframe.lookAt(x, x + y).lookVector, y)
 same(cframe.lookAt(x, x), cframe(x))
+
+--- whatever finite values a client sends, their directions are finite
+--: server
+for _, size in { 1e-44, 1e-30, 1e-20, 1e20, 3e38 } do
+	same(vec3(size, 0, 0).unit, vec3(1, 0, 0))
+	same(vec3(0, -size, 0).unit, vec3(0, -1, 0))
+	local frame = cframe.lookAt(vec3(0, 0, 0), vec3(size, 0, 0))
+	for _, value in { vec2(size ^ 8, 0).unit, quat(size, 0, 0, 0).unit, quat.axisAngle(vec3(size, 0, 0), 1), frame.rotation } do
+		assert(value.magnitude <= 1.001, `{size}: {value}`)
+	end
+end

@@ -10,6 +10,8 @@ use super::calls::{Call, Origin};
 use super::timers;
 use super::unsaved::Share;
 
+const LOGGED_ARGUMENT_BYTES: usize = 1024;
+
 pub struct Ending {
     pub outcome: Kind,
     pub effects: Effects,
@@ -57,10 +59,9 @@ impl Ending {
         let is_awaited = call.is_awaited(now);
         let is_put_off = |timer: &Timer| match &outcome {
             Kind::Results(_) => false,
-            // Nobody is there to take a payment back, and a deploy may mend the method.
-            _ if !is_awaited => true,
-            _ if !timer.is_saved_call => false,
-            Kind::Unknown(_) => false,
+            _ if !timer.is_saved_call => !is_awaited,
+            // A missing method may come with a deploy, but a caller that is still there should hear of its slip.
+            Kind::Unknown(_) => !is_awaited,
             // What was paid for a saved call is saved too, so only its method may refuse it.
             outcome => is_mishap || matches!(outcome, Kind::Busy(_)),
         };
@@ -98,10 +99,12 @@ impl Ending {
             .extend(recorded_as.map(|it| (it.clone(), call.record(id, &outcome, it == *id))));
         // A caller that is only slow will still be told, so this is no error.
         let unheard = for_log.filter(|_| !is_awaited).map(|why| {
-            Log::new(
-                Level::Warn,
-                format!("a call of {} has failed with no caller waiting: {why}", call.to),
-            )
+            let text = format!("a call of {} has failed with no caller waiting: {why}", call.to);
+            // They are what staff need to give back anything that was paid for it.
+            let arguments = &call.arguments[..call.arguments.len().min(LOGGED_ARGUMENT_BYTES)];
+            Log::new(Level::Warn, text)
+                .with("method", &*call.method)
+                .with("arguments", String::from_utf8_lossy(arguments))
         });
         (
             Share {

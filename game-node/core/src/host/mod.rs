@@ -83,6 +83,11 @@ pub struct HostCore {
 }
 
 impl HostCore {
+    /// What a node's host is called, in logs and as an address.
+    pub fn name_on(node: &NodeId) -> String {
+        format!("{node}-services")
+    }
+
     pub fn new(
         node: &NodeId,
         game: Arc<LoadedGame>,
@@ -90,7 +95,7 @@ impl HostCore {
         machine: Machine,
         now: Instant,
     ) -> Self {
-        let address = format!("{node}-services");
+        let address = Self::name_on(node);
         let willingness = if is_canary { Willingness::Canary } else { Willingness::Willing };
         let standing = Standing { version: game.version().to_owned(), willingness };
         let mut exchange = Exchange::new(&address, PUBLISHER);

@@ -1,10 +1,9 @@
 //! The properties that scripts use most, found by the addresses of the userdata and of the name.
 
 use std::cell::{Cell, RefCell};
-use std::hint::black_box;
 
 use mlua::{AnyUserData, Lua, LuaString};
-use outrigger_tree::{Class, InstanceId, Tree, Value};
+use outrigger_tree::{Class, InstanceId, Tree, Value, warm};
 use rustc_hash::FxHashMap;
 
 use super::Instances;
@@ -91,14 +90,11 @@ impl Instances {
     }
 }
 
-/// The loops are kept short, so that the processor has many of their turns under way at once.
 #[inline(never)]
 fn fetch(tree: &Tree, steps: &[Step]) {
     steps.iter().for_each(|(object, _)| prefetch(*object));
-    for node in steps.iter().filter_map(|(_, id)| tree.get(*id)) {
-        black_box(node.class());
-        node.property_at(0).inspect(|value| prefetch(*value));
-    }
+    let nodes = steps.iter().filter_map(|(_, id)| tree.get(*id));
+    warm(nodes.map(|node| (node.class(), node.property_at(0).map(|value| prefetch(value)))));
 }
 
 impl Shortcut for Instances {

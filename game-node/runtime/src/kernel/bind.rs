@@ -4,7 +4,8 @@ use std::rc::{Rc, Weak};
 
 use mlua::{
     AnyUserData, BorrowedStr, FromLua, FromLuaMulti, Function, IntoLua, IntoLuaMulti, Lua,
-    MetaMethod, ObjectLike, Table, UserDataFields, UserDataMethods, UserDataRegistry, Value,
+    MetaMethod, ObjectLike, Table, UserDataFields, UserDataMethods, UserDataRef, UserDataRegistry,
+    Value,
 };
 
 use super::hints;
@@ -117,6 +118,12 @@ pub fn refuse_other_members<T>(methods: &mut impl UserDataMethods<T>, what: &'st
             refuse!("{what} has no member \"{name}\"{ending}{hint}") as Result<()>
         });
     }
+}
+
+/// The object on which a method has been called.
+pub fn receiver<T: 'static>(value: &Value) -> Result<UserDataRef<T>> {
+    let found = value.as_userdata().and_then(|data| data.borrow().ok());
+    found.map_or_else(|| refuse!("a method must be called with a colon, as in object:method()"), Ok)
 }
 
 /// An argument that must be UTF-8 text. Unlike `String`, it does not take a number.

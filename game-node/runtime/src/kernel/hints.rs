@@ -3,13 +3,14 @@
 use crate::game::Game;
 
 /// Members whose names differ by more than the first letter, each with ours.
-const RENAMED: [(&str, &str); 21] = [
+const RENAMED: [(&str, &str); 22] = [
     ("CFrame", "cframe"),
     ("DisplayName", "name"),
     ("FindFirstChild", "find"),
     ("GetAsync", "get"),
     ("GetChildren", "children"),
     ("GetDescendants", "descendants"),
+    ("GetPartBoundsInRadius", "partsNear"),
     ("GetPlayerByUserId", "byId"),
     ("GetPlayerFromCharacter", "playerOf"),
     ("GetPlayers", "list"),
@@ -76,7 +77,8 @@ pub fn for_member(name: &str, has: impl Fn(&str) -> bool) -> String {
 pub fn for_global(error: &str, game: &Game) -> Option<String> {
     let (place, what) = error.split_once(": attempt to ")?;
     let (file, number) = place.rsplit_once(':')?;
-    let line = game.files.get(file)?.lines().nth(number.parse::<usize>().ok()?.checked_sub(1)?)?;
+    let source = game.files.get(file)?;
+    let line = source.lines().nth(number.parse::<usize>().ok()?.checked_sub(1)?)?;
     let uses = match what.strip_prefix("index nil with '").and_then(|it| it.strip_suffix('\'')) {
         Some(member) => vec![format!(".{member}"), format!(":{member}")],
         None if what == "call a nil value" => vec!["(".to_owned()],
@@ -88,10 +90,34 @@ pub fn for_global(error: &str, game: &Game) -> Option<String> {
                 && uses.iter().any(|it| line[at + name.len()..].starts_with(it))
         })
     };
-    let (name, ours) = GLOBALS.iter().find(|(name, _)| is_used(name))?;
+    let is_own = |name: &str| {
+        let forms = [
+            format!("local {name}"),
+            format!("function {name}"),
+            format!("{name},"),
+            format!("{name})"),
+        ];
+        name.starts_with(char::is_lowercase) && forms.iter().any(|it| source.contains(it))
+    };
+    let (name, ours) = GLOBALS.iter().find(|(name, _)| is_used(name) && !is_own(name))?;
     Some(format!("; there is no global {name}: use {ours}"))
 }
 
 fn look_up(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
     table.iter().find(|(it, _)| *it == name).map(|(_, it)| *it)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_of_the_files_own_is_not_taken_for_a_missing_global() {
+        let hint = |source: &str| {
+            let game = Game { files: [("a.luau".into(), source.into())].into(), ..Game::default() };
+            for_global("a.luau:1: attempt to call a nil value", &game).is_some()
+        };
+        let sources = ["spawn(f())", "local function spawn() end spawn(f())", "task.spawn(f())"];
+        assert_eq!(sources.map(hint), [true, false, false]);
+    }
 }

@@ -39,8 +39,8 @@ use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table, WeakLua
 
 pub(crate) use bind::refuse;
 pub use bind::{
-    Members, Text, a_type_name, define, library, read_options, refuse_other_members, type_name,
-    weakly,
+    Members, Text, a_type_name, define, library, read_options, receiver, refuse_other_members,
+    type_name, weakly,
 };
 pub use cpu::thread_cpu_time;
 pub use engine_errors::EngineErrors;

@@ -41,11 +41,21 @@ local vectorMethods: { [string]: AnyFunction } = {
 
 local AXES: { [string]: number } = { x = 1, y = 2, z = 3, X = 1, Y = 2, Z = 3 }
 
+local function unitOf(self: vector): vector
+	local length = vector.magnitude(self)
+	if length > 1e-15 and length < 1e15 then
+		return vector.normalize(self)
+	end
+	-- The squares of its components would not fit in 32-bit floats.
+	local largest = math.max(math.abs(self.x), math.abs(self.y), math.abs(self.z))
+	return if largest == 0 then self else vector.normalize(self / largest)
+end
+
 local function vectorMember(self: vector, name: string): unknown
 	if name == "magnitude" then
 		return vector.magnitude(self)
 	elseif name == "unit" then
-		return if self == vector.zero then self else vector.normalize(self)
+		return unitOf(self)
 	end
 	local axis = AXES[name]
 	if axis then

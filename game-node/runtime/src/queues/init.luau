@@ -29,7 +29,7 @@ type Server = { serial: number, heard: number, version: string, entries: { [stri
 type State = {
 	servers: { [string]: Server },
 	-- When each party began to wait, for those whose ticket has been cut off by a drain or a crash.
-	places: { [string]: { since: number, expires: number } },
+	seniority: { [string]: { since: number, expires: number } },
 	-- How long the last tickets to be matched had waited.
 	waits: { number },
 	-- By version: when its next pass is due, and when one of its servers last said that it was not draining.
@@ -42,7 +42,7 @@ local PASS_INTERVAL = 0.2
 local SERVER_SILENCE = 3
 -- How long a proposal has to reach its tickets' servers.
 local PROPOSAL_TIME = 3
-local PLACE_TIME = 60
+local SENIORITY_TIME = 60
 local STAYING_TIME = 10
 local RECENT_WAITS = 100
 -- How long the tickets rest over which the accept function has run out of time.
@@ -50,21 +50,21 @@ local OVERRUN_REST = 10
 
 local queue: { [string]: any } = {}
 
-local function keepPlace(state: State, entry: Entry)
+local function keepSeniority(state: State, entry: Entry)
 	if not entry.isVacancy then
-		state.places[entry.party] = { since = entry.since, expires = game:now() + PLACE_TIME }
+		state.seniority[entry.party] = { since = entry.since, expires = game:now() + SENIORITY_TIME }
 	end
 end
 
 local function forget(state: State, serverId: string)
 	for _, entry in state.servers[serverId].entries do
-		keepPlace(state, entry)
+		keepSeniority(state, entry)
 	end
 	state.servers[serverId] = nil
 end
 
 local function stateOf(self: Self): State
-	local state: State = self.state or { servers = {}, places = {}, waits = {}, nextPass = {}, stayed = {} }
+	local state: State = self.state or { servers = {}, seniority = {}, waits = {}, nextPass = {}, stayed = {} }
 	self.state = state
 	return state
 end
@@ -75,17 +75,17 @@ local function sweep(state: State)
 			forget(state, serverId)
 		end
 	end
-	for party, place in state.places do
+	for party, place in state.seniority do
 		if game:now() > place.expires then
-			state.places[party] = nil
+			state.seniority[party] = nil
 		end
 	end
 end
 
 local function hearEnding(state: State, entry: Entry, status: string)
-	state.places[entry.party] = nil
+	state.seniority[entry.party] = nil
 	if status == "moved" then
-		keepPlace(state, entry)
+		keepSeniority(state, entry)
 	elseif status == "matched" and not entry.isVacancy then
 		table.insert(state.waits, game:now() - entry.since)
 		if #state.waits > RECENT_WAITS then
@@ -102,7 +102,7 @@ local function lineUp(state: State, caller: Caller): ({ Entry }, { Entry })
 		local isLeaving = now > (state.stayed[server.version] or 0) + STAYING_TIME
 		local isWelcome = server.version == caller.version or (isLeaving and not caller.isDraining)
 		for _, entry in if isWelcome then server.entries else {} do
-			local place = state.places[entry.party]
+			local place = state.seniority[entry.party]
 			entry.since = if place then math.min(place.since, entry.since) else entry.since
 			if entry.rest <= now then
 				table.insert(if entry.isVacancy then vacancies else tickets, entry)

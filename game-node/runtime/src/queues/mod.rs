@@ -22,7 +22,7 @@ use outrigger_storable::Size;
 use crate::Result;
 use crate::kernel::{self, Kernel, Text, refuse};
 use crate::players::Players;
-use crate::report::QueueNews;
+use crate::report::QueueEvent;
 use crate::scripts::Modules;
 use crate::side::Side;
 use crate::values::storable::Storable;
@@ -37,7 +37,7 @@ pub struct Queues {
     storable: Rc<Storable>,
     modules: Rc<Modules>,
     players: Rc<Players>,
-    news: RefCell<Vec<QueueNews>>,
+    news: RefCell<Vec<QueueEvent>>,
 }
 
 impl Queues {
@@ -89,7 +89,7 @@ impl Queues {
         self.side.needs_store("a queue").map(|()| queue)
     }
 
-    pub fn take_news(&self) -> Vec<QueueNews> {
+    pub fn take_events(&self) -> Vec<QueueEvent> {
         self.news.take()
     }
 
@@ -120,21 +120,21 @@ impl Queues {
         &self,
         (Text(queue), tickets, players, longest): (Text, u32, u32, f64),
     ) -> Result<()> {
-        self.note(QueueNews::Waiting { queue, tickets, players, longest: seconds(longest) })
+        self.note(QueueEvent::Waiting { queue, tickets, players, longest: seconds(longest) })
     }
 
     fn note_ending(&self, (Text(queue), Text(status), waited): (Text, Text, f64)) -> Result<()> {
-        self.note(QueueNews::Ended { queue, status, waited: seconds(waited) })
+        self.note(QueueEvent::Ended { queue, status, waited: seconds(waited) })
     }
 
     fn note_matched(
         &self,
         (players, Text(server), since, at): (Vec<String>, Text, f64, f64),
     ) -> Result<()> {
-        self.note(QueueNews::Matched { players, server, since: seconds(since), at: seconds(at) })
+        self.note(QueueEvent::Matched { players, server, since: seconds(since), at: seconds(at) })
     }
 
-    fn note(&self, news: QueueNews) -> Result<()> {
+    fn note(&self, news: QueueEvent) -> Result<()> {
         self.news.borrow_mut().push(news);
         Ok(())
     }

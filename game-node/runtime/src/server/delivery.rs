@@ -114,6 +114,7 @@ impl Delivery {
         let mut messages = std::mem::take(&mut self.held);
         messages.extend(features.remotes.outbox.take());
         self.send_messages(features, messages);
+        replication.replicator_mut().share_departures(stamp(features));
         if std::mem::take(&mut self.audit) {
             replication.replicator_mut().share_digests(&instances.tree());
         }
@@ -176,7 +177,6 @@ impl Delivery {
             let audience = self.audience(features, &message);
             send_message(features, message, &audience);
         }
-        features.replication.replicator_mut().share_departures(stamp(features));
     }
 
     fn greeting(&self, player: InstanceId) -> Vec<Fragment> {

@@ -13,9 +13,10 @@ use outrigger_store_core::{
 };
 
 use super::Store;
-use super::objects::{page_size, receiver, whole};
+use super::objects::{page_size, whole};
 use super::requests::Requests;
 use crate::Result;
+use crate::kernel::receiver;
 use crate::kernel::{self, Text, read_options, refuse};
 
 /// Takes a change for the calling thread, which it may park.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use mlua::{
     AnyUserData, FromLuaMulti, Function, IntoLuaMulti, MetaMethod, MultiValue, UserDataFields,
-    UserDataRef, UserDataRegistry, Value,
+    UserDataRegistry, Value,
 };
 use outrigger_storable::Size;
 use outrigger_store_core::{Failure, Found, Key, PAGE, Query, Request};
@@ -14,6 +14,7 @@ use super::sessions::{Handle, HandleObject, Holder};
 use super::writes::Change;
 use crate::Result;
 use crate::instances::Player;
+use crate::kernel::receiver;
 use crate::kernel::{self, Members, Signal, Text, refuse};
 use crate::remotes::PLAYER_LEFT;
 use crate::values::storable;
@@ -82,11 +83,6 @@ pub fn add_player_members(
 fn key_in(Store { side, .. }: &Store, what: &str, name: String, key: String) -> Result<Key> {
     side.needs_store(what)?;
     Key::new(name, key).map_err(mlua::Error::runtime)
-}
-
-pub fn receiver<T: 'static>(value: &Value) -> Result<UserDataRef<T>> {
-    let found = value.as_userdata().and_then(|data| data.borrow().ok());
-    found.map_or_else(|| refuse!("a method must be called with a colon, as in object:method()"), Ok)
 }
 
 fn on_key<A: FromLuaMulti + 'static>(

@@ -19,7 +19,7 @@ struct Rows {
 
 struct Row {
     key: String,
-    place: f64,
+    sort_key: f64,
     data: Option<Bytes>,
 }
 
@@ -68,7 +68,7 @@ impl Boards {
         let (skip, count) = span.unwrap_or_default();
         let ranked = |(index, row): (usize, &Row)| RankedRow {
             key: row.key.clone(),
-            score: rows.order.turn(row.place),
+            score: rows.order.turn(row.sort_key),
             rank: index as u64 + 1,
             data: row.data.clone(),
         };
@@ -85,18 +85,20 @@ impl Rows {
         let old = self.find(key).map(|index| (index, self.sorted.remove(index)));
         let Some(Submission { mode, score, data }) = submission else { return };
         let mut row =
-            Row { key: key.to_owned(), place: self.order.turn(*score), data: data.clone() };
+            Row { key: key.to_owned(), sort_key: self.order.turn(*score), data: data.clone() };
         if let Some((index, old)) = old {
             match mode {
-                Mode::Best if row.place >= old.place => return self.sorted.insert(index, old),
-                Mode::Add => row.place += old.place,
+                Mode::Best if row.sort_key >= old.sort_key => {
+                    return self.sorted.insert(index, old);
+                }
+                Mode::Add => row.sort_key += old.sort_key,
                 _ => {}
             }
             row.data = row.data.or(old.data);
-            if row.place == old.place {
+            if row.sort_key == old.sort_key {
                 return self.sorted.insert(index, row);
             }
         }
-        self.sorted.insert(self.sorted.partition_point(|it| it.place <= row.place), row);
+        self.sorted.insert(self.sorted.partition_point(|it| it.sort_key <= row.sort_key), row);
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! A row's rank is the sum of the bands before its own, and its position in that. So a reading looks at
 //! one number for several hundred rows, and at the rows of one band.
+//!
+//! The column `place` is a score times its board's sign, so that the least always ranks first.
 
 use outrigger_store_core::{BoardSummary, Order, PAGE, RankedRow, Window};
 

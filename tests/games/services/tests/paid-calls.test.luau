@@ -67,8 +67,8 @@ for index = 1, 8 do
 	assert((fleet:readService("bank", `cat {index}`) or {}).coins == 30, `the gain in bank {index} was lost`)
 end
 
--- A paid method with a bug, whose caller has died before sending the call, is tried until it has been mended.
-fleet:allowError("the vault is jammed")
+-- A paid method with a bug, whose caller has died before sending the call, is logged with what it was given. It
+-- does not run again, since a refusal must not take effect long after.
 fleet:write("purses", "dan", 100)
 fleet:write("settings", "jammed", true)
 local doomed = fleet:start()
@@ -84,10 +84,10 @@ task.wait(1)
 doomed:crash()
 fleet:restoreBroker()
 task.wait(100)
-assert(fleet:read("purses", "dan") == 70 and fleet:readService("bank", "dan") == nil)
+assert(string.find(table.concat(fleet:logs()), 'method="depositInVault" arguments="[30]"', 1, true))
 fleet:write("settings", "jammed", false)
 task.wait(70)
-assert(fleet:readService("bank", "dan").coins == 30)
+assert(fleet:readService("bank", "dan") == nil)
 
 -- Coins that are taken back after a failure are saved at once.
 fleet:write("purses", "eve", 100)
