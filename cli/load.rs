@@ -40,6 +40,9 @@ pub struct LoadCommand {
     /// How many nodes to start
     #[arg(long, value_name = "N", default_value = "2", requires = "spawn")]
     nodes: NonZeroUsize,
+    /// Keep the started fleet's saved data in this SQLite file, which must not exist yet
+    #[arg(long, value_name = "FILE", requires = "spawn")]
+    keep_store: Option<PathBuf>,
     /// Connect bots to the started nodes, and not through the gateways
     #[arg(long, requires = "spawn")]
     direct: bool,
@@ -159,13 +162,17 @@ impl LoadCommand {
                     main_script: loaded.places[pb::MAIN_PLACE].place.server_script.clone(),
                     files: loaded.sources(),
                 };
-                let (direct, faults) = (self.direct, self.faults);
+                let (direct, faults, store) = (self.direct, self.faults, self.keep_store);
+                if let Some(file) = store.as_ref().filter(|it| it.exists()) {
+                    anyhow::bail!("{} exists already, and a test would change it", file.display());
+                }
                 let plan = SpawnPlan {
                     program,
                     game,
                     source,
                     faults,
                     nodes,
+                    store,
                     direct,
                     secret: secret.clone(),
                 };

@@ -595,7 +595,7 @@ declare function leaderboard(name: string, options: { order: ("highest" | "lowes
 --- Why a player has left a server.
 export type LeavingReason = "left" | "dropped" | "kicked" | "replaced" | "transferred" | "closed"
 
---- Somebody who is on this server.
+--- Somebody who is on this server. Once they have left, you can still read it, but not change it.
 declare extern type Player with
 	--- Their id, which is the same on every server. Save their data under this.
 	id: string
@@ -1070,6 +1070,8 @@ declare extern type TestFleet with
 	function read(self, store: string, key: string): any
 	--- Puts a value straight in the database. It raises `locked:` while a session has the key.
 	function write(self, store: string, key: string, value: any): ()
+	--- Lists the letters that wait for a key, oldest first. One that a session has taken stays until its next save.
+	function readMail(self, store: string, key: string): { any }
 	--- Gives the saved data of a service's key, or `nil`.
 	function readService(self, service: string, key: string): any
 	--- Restarts Redis with no data.
@@ -1092,6 +1094,8 @@ declare extern type TestFleet with
 	function setMaxServers(self, count: number): ()
 	--- Makes each round trip to the database take this many seconds.
 	function setStoreDelay(self, seconds: number): ()
+	--- Moves the date on by some seconds at once. Services' timers and schedules that are then due run, but no tick passes, so `task.wait` and queues are not affected. Do it while no call of a service is under way.
+	function skipTime(self, seconds: number): ()
 	--- Sets how many seconds of game time the test may take.
 	function setTimeLimit(self, seconds: number): ()
 end

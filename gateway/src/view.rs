@@ -125,11 +125,11 @@ impl View {
         quiet
     }
 
-    /// Returns whether that is news.
+    /// Returns whether that is news. It is not for a node that is draining, which may just have exited.
     pub fn suspect(&mut self, node_id: &NodeId) -> bool {
-        self.nodes
-            .get_mut(node_id)
-            .is_some_and(|known| !std::mem::replace(&mut known.suspect, true))
+        self.nodes.get_mut(node_id).is_some_and(|known| {
+            !std::mem::replace(&mut known.suspect, true) && !known.report.draining
+        })
     }
 
     /// Takes what a node has just said of one server, which is newer than its last report.

@@ -43,7 +43,7 @@ impl Fault {
         matches!(self, Self::DrainNode | Self::BrokenBuild | Self::RunawayScript)
     }
 
-    /// How long it takes before the next fault can strike. A runaway script goes on beside the others.
+    /// How long it takes before the next fault can strike. A runaway script lasts longer, and so comes last.
     fn turn(self) -> Duration {
         Duration::from_secs(match self {
             Self::KillNode | Self::RunawayScript => 1,
@@ -87,19 +87,20 @@ pub fn schedule(
 ) -> Result<Vec<PlannedFault>, TooShort> {
     let (mut rng, mut faults) = (StdRng::seed_from_u64(seed), faults.to_vec());
     faults.shuffle(&mut rng);
+    faults.sort_by_key(|it| *it == Fault::RunawayScript);
+    let may_reorder = !faults.contains(&Fault::RunawayScript);
     let (seconds, all) =
         (duration.as_secs_f64(), faults.iter().map(|it| it.turn().as_secs_f64()).sum::<f64>());
     let before_last =
         |faults: &[Fault]| all - faults.last().map_or(0.0, |it| it.turn().as_secs_f64());
-    if before_last(&faults) > 0.6 * seconds {
+    if may_reorder && before_last(&faults) > 0.6 * seconds {
         let longest =
             (0..faults.len()).max_by_key(|&index| faults[index].turn()).unwrap_or_default();
         faults[longest..].rotate_left(1);
     }
     let slack = (0.6 * seconds - before_last(&faults)).min(0.8 * seconds - all);
     if slack < -1e-9 {
-        let longest = faults.iter().map(|it| it.turn().as_secs_f64()).fold(0.0, f64::max);
-        return Err(TooShort(((all - longest) / 0.6).max(all / 0.8).ceil() as u64));
+        return Err(TooShort((before_last(&faults) / 0.6).max(all / 0.8).ceil() as u64));
     }
     let (share, mut free_from) = (slack.max(0.0) / faults.len() as f64, 0.2 * seconds);
     let strike = |fault: Fault| {
@@ -138,6 +139,7 @@ mod tests {
                     .windows(2)
                     .all(|pair| ends(&pair[0]) <= pair[1].at + Duration::from_millis(1))
             );
+            assert!(strikes.iter().rev().skip(1).all(|it| it.fault != Fault::RunawayScript));
             assert!(strikes.iter().all(|it| it.at <= whole.mul_f64(0.8) && ends(it) <= whole));
         }
     }

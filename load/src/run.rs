@@ -81,7 +81,9 @@ pub async fn run(
     };
     let (ran, observed) = tokio::join!(swarm.run(), observe);
     let fleet_checks = fleet.as_mut().map(spawned_checks).unwrap_or_default();
-    drop(fleet);
+    if let Some(fleet) = fleet {
+        fleet.end().await?;
+    }
     let (observed, ()) = (observed?, ran?);
     let mut checks = checks(&watch, &swarm, fleet_checks);
     if !observed.is_whole {

@@ -12,15 +12,24 @@ use outrigger_runtime::Clock;
 /// Every test begins as 2030 does, in UTC.
 const START: Duration = Duration::from_secs(1_893_456_000);
 
+const MOST_SKIPPED: Duration = Duration::from_secs(100 * 366 * 86_400);
+
 pub struct VirtualClock {
     epoch: Instant,
     elapsed: Cell<Duration>,
     step: Cell<Duration>,
+    /// How far the date has been moved on, besides the time that has elapsed.
+    skipped: Cell<Duration>,
 }
 
 impl VirtualClock {
     pub fn new(step: Duration) -> Self {
-        Self { epoch: Instant::now(), elapsed: Cell::default(), step: step.into() }
+        Self {
+            epoch: Instant::now(),
+            elapsed: Cell::default(),
+            step: step.into(),
+            skipped: Cell::default(),
+        }
     }
 
     /// Makes the steps short enough for a side that ticks this often.
@@ -32,6 +41,13 @@ impl VirtualClock {
         self.elapsed.update(|elapsed| elapsed + self.step.get());
     }
 
+    /// Moves the date on, with no tick.
+    pub fn skip(&self, time: Duration) -> Result<(), &'static str> {
+        let total = self.skipped.get().checked_add(time).filter(|it| *it <= MOST_SKIPPED);
+        self.skipped.set(total.ok_or("a test can skip 100 years in all")?);
+        Ok(())
+    }
+
     pub fn elapsed(&self) -> Duration {
         self.elapsed.get()
     }
@@ -41,7 +57,7 @@ impl VirtualClock {
     }
 
     pub fn unix(&self) -> Duration {
-        START + self.elapsed()
+        START + self.skipped.get() + self.elapsed()
     }
 
     /// The time for scripts that started when this much had elapsed.

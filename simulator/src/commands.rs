@@ -48,6 +48,10 @@ pub enum Command {
         key: String,
         value: Option<Value>,
     },
+    ReadMail {
+        store: String,
+        key: String,
+    },
     ReadService {
         service: String,
         key: String,
@@ -74,6 +78,9 @@ pub enum Command {
         count: usize,
     },
     SetStoreDelay {
+        seconds: f64,
+    },
+    SkipTime {
         seconds: f64,
     },
     SetTimeLimit {
@@ -179,6 +186,12 @@ impl Commands {
                 return Ok(value.unwrap_or("null".into()));
             }
             Command::Write { store, key, value } => self.write(Key::new(store, key)?, value)?,
+            Command::ReadMail { store, key } => {
+                let (key, fleet) = (Key::new(store, key)?, fleet());
+                let letters = fleet.database.tables.mail.iter().filter(|(to, _)| *to == key);
+                let list = Vec::from_iter(letters.map(|(_, it)| &it.json[..])).join(&b',');
+                return Ok([b"[", &list[..], b"]"].concat().into());
+            }
             Command::ReadService { service, key } => {
                 let data = fleet()
                     .database
@@ -200,6 +213,7 @@ impl Commands {
             Command::AllowError { text } => fleet().journal.allowed_errors.push(text),
             Command::SetMaxServers { count } => self.cluster.max_servers.set(count),
             Command::SetStoreDelay { seconds } => fleet().database.delay = duration(seconds)?,
+            Command::SkipTime { seconds } => self.cluster.clock.skip(duration(seconds)?)?,
             Command::SetTimeLimit { seconds } => drop(self.time_limit.replace(duration(seconds)?)),
 
             Command::RunOnServer { server, code } => {

@@ -180,7 +180,7 @@ async fn bots_that_are_all_refused_fail_the_test_with_the_reason() {
             .await;
     assert_eq!(
         (code, with_verdict(&figures, "failed")),
-        (1, vec!["bots get in, and are in at the end", "at most 1 bots are dropped"])
+        (1, vec!["bots get in, and are in at the end", "there are at most 1 drops"])
     );
     assert_eq!(figures["failures"]["cannot join: this game does not allow guests"], 2);
 }
@@ -222,7 +222,7 @@ async fn a_servers_errors_are_shown_and_only_those_of_the_test_are_counted() {
 async fn the_market_and_the_duels_pass_with_parts_that_are_slow_or_buggy() {
     let play = async |game, checks| {
         let faults = "pause-node,slow-store,runaway-script,broken-build";
-        let flags = format!("--spawn examples/{game} --bots 8 --for 30s --faults {faults}");
+        let flags = format!("--spawn examples/{game} --bots 8 --for 37s --faults {faults}");
         let (figures, code, _) = load(&flags, "").await;
         assert_eq!(
             (code, with_verdict(&figures, "passed").len()),
@@ -263,4 +263,18 @@ async fn a_killed_test_leaves_none_of_its_fleet_running() {
     test.kill();
     let states = || list(&["-o", "stat=", "-p", &children.join(",")]);
     until("its fleet to end", async || states().lines().all(|it| it.starts_with('Z'))).await;
+}
+
+#[tokio::test]
+async fn a_spawned_fleets_store_can_be_kept_but_no_existing_one_is_used() {
+    let script = "game.players.joined:connect(function(it) it:session('s', 0).data += 7 end)";
+    let game = folder_with(&[("server/main.luau", script)]);
+    let file = game.path().join("kept.db").display().to_string();
+    let flags = format!("--spawn {} --bots 1 --for 3s --keep-store {file}", game.path().display());
+    assert_eq!(load(&flags, "").await.1, 0);
+    let read =
+        Process::run(&mut outrigger(&format!("store --store sqlite:{file} get s bot-1"))).await;
+    assert_eq!(read.0.stdout(), "7");
+    let (again, code) = Process::run(&mut outrigger(&format!("load {flags}"))).await;
+    assert!(code == 1 && again.stderr().contains("exists already"));
 }

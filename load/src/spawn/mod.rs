@@ -5,7 +5,7 @@ mod strikes;
 
 use std::path::{Path, PathBuf};
 
-use outrigger_harness::{Fleet, HarnessError, Part, Redis, Setup, free_port};
+use outrigger_harness::{Fleet, HarnessError, Part, Redis, Setup, Signal, free_port, wait_for};
 use outrigger_transport::Url;
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpStream};
@@ -22,6 +22,8 @@ pub enum SpawnError {
     Io(#[from] std::io::Error),
     #[error("cannot lock the store: {0}")]
     Store(#[from] sqlx::Error),
+    #[error("the kept store may lack a node's last saves: {0}")]
+    Unsaved(String),
 }
 
 pub struct SpawnPlan {
@@ -32,6 +34,8 @@ pub struct SpawnPlan {
     pub source: Source,
     pub faults: Vec<Fault>,
     pub nodes: usize,
+    /// A SQLite file that outlasts the test, in place of a temporary one.
+    pub store: Option<PathBuf>,
     /// Whether players connect to nodes, rather than through gateways.
     pub direct: bool,
     /// The fleet's secret, which also signs its logins.
@@ -120,6 +124,22 @@ impl Spawned {
         })
     }
 
+    /// If the store is to be kept, the nodes first save all that they have.
+    pub async fn end(mut self) -> Result<(), SpawnError> {
+        if self.plan.store.is_none() {
+            return Ok(());
+        }
+        // The bots have left, so no server waits out its grace.
+        self.fleet.nodes.iter().for_each(|node| node.process.send(Signal::TERM));
+        for node in self.fleet.nodes.iter_mut().chain(&mut self.draining) {
+            let status = wait_for("a node to save", async || node.process.try_wait()).await?;
+            if !status.success() {
+                return Err(SpawnError::Unsaved(node.process.last_words()));
+            }
+        }
+        Ok(())
+    }
+
     async fn start_node(&mut self) -> Result<(), SpawnError> {
         let node = self.launch_node(&self.plan.game).await?;
         self.fleet.nodes.push(node);
@@ -148,7 +168,7 @@ impl Spawned {
     }
 
     fn store(&self) -> PathBuf {
-        self.folder.path().join("store.db")
+        self.plan.store.clone().unwrap_or_else(|| self.folder.path().join("store.db"))
     }
 }
 

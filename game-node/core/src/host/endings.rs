@@ -68,8 +68,12 @@ impl Ending {
         let recorded_as = match &call.timer {
             Some(timer) if is_put_off(timer) => {
                 changes.timers.insert(id.clone(), Some(timers::put_off(timer, unix)));
-                let again =
-                    |why| format!("{why}\nThe timer {} of {} will run again.", id.0, call.to);
+                let again = |why| {
+                    format!(
+                        "{why}\nThe timer {} of {} will call {} again.",
+                        id.0, call.to, call.method
+                    )
+                };
                 let why = for_log.map(|why| Log::new(Level::Error, again(why)));
                 let outcome =
                     Kind::Timeout("the call cannot be run now, and will be later".to_owned());

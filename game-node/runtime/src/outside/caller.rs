@@ -22,6 +22,10 @@ impl Caller {
             && self.wait.is_some_and(|it| self.kernel.threads.is_parked(it))
     }
 
+    pub fn wait(&self) -> Option<WaitId> {
+        self.wait
+    }
+
     /// Takes the thread out, so that it can be told early. What is left still counts against the limit.
     pub fn hand_over(&mut self) -> Self {
         let (kernel, have_scripts_ended) = (self.kernel.clone(), self.have_scripts_ended.clone());

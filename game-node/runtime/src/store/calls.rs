@@ -35,6 +35,10 @@ impl HeldCall {
         })
     }
 
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
     pub fn to(&self) -> &ServiceKey {
         &self.call.to
     }

@@ -1,4 +1,7 @@
 //! Ends a player's handles once their `leaving` handlers have ended, waits and all.
+//!
+//! It also waits for the writes and the calls of services that were under way, since the player may have paid for one, and
+//! be due a refund if it fails.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -10,15 +13,17 @@ use outrigger_tree::InstanceId;
 use super::openings::Openings;
 use super::saves::Saves;
 use super::sessions::Sessions;
-use crate::kernel::{Kernel, ThreadId, weakly};
+use super::writes::WriteQueue;
+use crate::kernel::{Kernel, Level, Log, ThreadId, WaitId, weakly};
 
 /// Half of the time for which the player's next server waits for the lock.
 const HANDLER_TIME: Duration = Duration::from_secs(10);
 
 enum Stage {
-    /// The handlers that are waiting.
+    /// The handlers that are waiting, and the last of the payers that may have used the player's sessions.
     Leaving {
         handlers: Vec<ThreadId>,
+        last_payer: Option<WaitId>,
         deadline: Duration,
     },
     Saving,
@@ -29,6 +34,7 @@ pub struct Departures {
     kernel: Rc<Kernel>,
     sessions: Rc<Sessions>,
     openings: Rc<Openings>,
+    writes: Rc<WriteQueue>,
     saves: Rc<Saves>,
     stages: RefCell<BTreeMap<InstanceId, Stage>>,
 }
@@ -38,6 +44,7 @@ impl Departures {
         kernel: &Rc<Kernel>,
         sessions: &Rc<Sessions>,
         openings: &Rc<Openings>,
+        writes: &Rc<WriteQueue>,
         saves: &Rc<Saves>,
     ) -> Rc<Self> {
         Rc::new_cyclic(|me| Self {
@@ -45,6 +52,7 @@ impl Departures {
             kernel: kernel.clone(),
             sessions: sessions.clone(),
             openings: openings.clone(),
+            writes: writes.clone(),
             saves: saves.clone(),
             stages: RefCell::default(),
         })
@@ -53,13 +61,24 @@ impl Departures {
     /// `announce` fires the player's `leaving`.
     pub fn see_off(&self, player: InstanceId, announce: impl FnOnce()) {
         let handlers = self.kernel.threads.handlers_left_waiting(announce);
-        let stage = Stage::Leaving { handlers, deadline: self.kernel.time.now() + HANDLER_TIME };
+        self.sessions.hear_leaving(player);
+        let last_payer = self.writes.last_wait().filter(|_| self.sessions.has_any(player));
+        let stage = Stage::Leaving {
+            handlers,
+            last_payer,
+            deadline: self.kernel.time.now() + HANDLER_TIME,
+        };
         self.stages.borrow_mut().insert(player, stage);
     }
 
-    /// Whether a player's sessions have ended, and the database has yet to get them.
+    /// Whether a player's handlers have ended, and the database has yet to get their sessions.
     pub fn is_saving(&self, player: InstanceId) -> bool {
-        matches!(self.stages.borrow().get(&player), Some(Stage::Saving))
+        self.stages.borrow().get(&player).is_some_and(|stage| match stage {
+            Stage::Leaving { handlers, last_payer, .. } => {
+                handlers.is_empty() && last_payer.is_some()
+            }
+            Stage::Saving => true,
+        })
     }
 
     /// Whether the player's `leaving` handlers may still open sessions for them.
@@ -72,24 +91,35 @@ impl Departures {
     }
 
     pub fn advance(&self) {
-        self.stages.borrow_mut().retain(|&player, stage| {
-        let Stage::Leaving { handlers, deadline } = stage else { return true };
+        self.stages.borrow_mut().retain(|&player, stage| self.advance_one(player, stage));
+    }
+
+    /// Returns whether there is more to come.
+    fn advance_one(&self, player: InstanceId, stage: &mut Stage) -> bool {
+        let Stage::Leaving { handlers, last_payer, deadline } = stage else { return true };
         handlers.retain(|&thread| self.kernel.threads.is_waiting(thread));
-        if !handlers.is_empty() && self.kernel.time.now() < *deadline {
+        let is_paying = last_payer.is_some_and(|last| self.writes.is_any_waiting(last));
+        if (is_paying || !handlers.is_empty()) && self.kernel.time.now() < *deadline {
             return true;
         }
         let has_sessions = self.sessions.has_any(player);
         if has_sessions && !handlers.is_empty() {
-            let why = format!("a leaving handler is still waiting after {HANDLER_TIME:?}, so the player's sessions end without it");
-            self.kernel.log.error(why);
+            self.kernel.log.error(format!(
+                "a leaving handler is still waiting after {HANDLER_TIME:?}, so the player's sessions end without it"
+            ));
+        } else if has_sessions && is_paying {
+            let why = format!(
+                "a write or a call of a service is still unanswered after {HANDLER_TIME:?}, so a player who has left can no longer be paid back for it"
+            );
+            self.kernel.log.write(Log::new(Level::Warn, why));
         }
         *stage = Stage::Saving;
         self.sessions.end_player(player);
         self.openings.end_player(player);
         if has_sessions {
-            self.saves.after_save(weakly(&self.me, move |this, _| drop(this.stages.borrow_mut().remove(&player))));
+            let forget = move |this: &Self, _| drop(this.stages.borrow_mut().remove(&player));
+            self.saves.after_save(weakly(&self.me, forget));
         }
         has_sessions
-    });
     }
 }

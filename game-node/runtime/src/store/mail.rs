@@ -210,8 +210,11 @@ impl Mail {
         self.undo.attempt(run).map_err(text)?.map(drop)
     }
 
+    /// A player who has left gets their letters on their next server, where the handler can use the `Player`.
     fn lasts(&self, handler: &Handler) -> bool {
-        self.sessions.is_active(&handler.handle) && self.kernel.owners.is_alive(handler.owner)
+        self.sessions.is_active(&handler.handle)
+            && !handler.handle.is_leaving.get()
+            && self.kernel.owners.is_alive(handler.owner)
     }
 
     fn withdraw_query(&self, mailbox: &mut Mailbox) {

@@ -84,7 +84,7 @@ impl Store {
             side: side.clone(),
             instances: instances.clone(),
             mail: Mail::new(kernel, &requests, &sessions, &saves, &undo),
-            departures: Departures::new(kernel, &sessions, &openings, &saves),
+            departures: Departures::new(kernel, &sessions, &openings, &writes, &saves),
             requests,
             sessions,
             openings,

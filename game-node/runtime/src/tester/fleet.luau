@@ -116,6 +116,10 @@ function fleet.write(_: any, store: string, key: string, value: any)
 	ask({ verb = "write", store = store, key = key, value = value })
 end
 
+function fleet.readMail(_: any, store: string, key: string): { any }
+	return ask({ verb = "readMail", store = store, key = key })
+end
+
 function fleet.readService(_: any, service: string, key: string): any
 	return ask({ verb = "readService", service = service, key = key })
 end
@@ -176,6 +180,10 @@ end
 
 function fleet.setStoreDelay(_: any, seconds: number)
 	ask({ verb = "setStoreDelay", seconds = expect("number", "the time", seconds) })
+end
+
+function fleet.skipTime(_: any, seconds: number)
+	ask({ verb = "skipTime", seconds = expect("number", "the time", seconds) })
 end
 
 function fleet.setTimeLimit(_: any, seconds: number)

@@ -14,6 +14,10 @@ function bank.depositInVault(self, coins)
 	self:deposit(coins)
 end
 
+function bank.depositLater(self, coins, seconds)
+	self.data.timer = self:after(seconds, "deposit", coins)
+end
+
 function bank.award(self, key, shouldFail)
 	leaderboard(self.key):submit(key, 1, "add")
 	assert(not shouldFail, "changed its mind")

@@ -57,6 +57,8 @@ pub enum Holder {
 }
 
 pub struct Handle {
+    /// Whether it is a player's, and they have left. Its last changes may still be to come.
+    pub is_leaving: Cell<bool>,
     pub session: Rc<Shared>,
     holder: Holder,
     has_ended: Cell<bool>,
@@ -190,6 +192,7 @@ impl Sessions {
         let handle = Rc::new(Handle {
             session: session.shared.clone(),
             holder,
+            is_leaving: Cell::new(false),
             has_ended: Cell::new(false),
         });
         let object = self.kernel.lua().create_any_userdata(HandleObject(handle.clone()))?;
@@ -262,6 +265,12 @@ impl Sessions {
 
     pub fn has_any(&self, player: InstanceId) -> bool {
         self.tables.borrow().all.values().any(|session| session.players.contains_key(&player))
+    }
+
+    pub fn hear_leaving(&self, player: InstanceId) {
+        for session in self.tables.borrow().all.values() {
+            session.players.get(&player).inspect(|(handle, _)| handle.is_leaving.set(true));
+        }
     }
 
     /// Ends the handles of a player who has left.

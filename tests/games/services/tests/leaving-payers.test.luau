@@ -1,0 +1,52 @@
+-- A player who leaves while what they have paid for is under way is paid back if it fails.
+
+local server = fleet:start()
+server:run(function()
+	local full = store("full")
+	for _ = 1, 1000 do
+		task.spawn(full.send, full, "box", 1)
+	end
+	task.wait(2)
+end)
+fleet:write("settings", "jammed", true)
+
+for _, delay in { 0, 0.3 } do
+	for _, way in { "missing", "depositInVault", "letter" } do
+		local id = `{way} {delay}`
+		fleet:join(id)
+		fleet:setStoreDelay(delay)
+		server:run(function(id, way)
+			local player, bank = game.players:byId(id), service("bank", id)
+			local purse = player:session("purses", 100)
+			task.spawn(function()
+				purse.data -= 30
+				if way == "letter" then
+					assert(not pcall(store("full").send, store("full"), "box", 30))
+				else
+					assert(not pcall(bank[way], bank, 30))
+				end
+				purse.data += 30
+			end)
+			player:kick()
+		end, id, way)
+		task.wait(8)
+		fleet:setStoreDelay(0)
+		assert(fleet:read("purses", id) == 100, `{id} has {fleet:read("purses", id)}`)
+	end
+end
+
+-- A letter that comes while their leaving handlers wait is kept for their next session.
+local ann = fleet:join("ann")
+server:run(function()
+	local player = game.players:byId("ann")
+	player:session("purses", 0).onMail = function(coins)
+		player:setAttribute("coins", coins)
+	end
+	game.players.leaving:connect(function()
+		store("purses"):send("ann", 5)
+		task.wait(3)
+	end)
+end)
+ann:leave()
+task.wait(5)
+assert(table.concat(fleet:readMail("purses", "ann")) == "5")
