@@ -80,9 +80,9 @@ pub async fn run(
         struck.map(|struck| Observed { timeline, totals, is_whole, struck, ended: Instant::now() })
     };
     let (ran, observed) = tokio::join!(swarm.run(), observe);
-    let fleet_checks = fleet.as_mut().map(spawned_checks).unwrap_or_default();
+    let mut fleet_checks = fleet.as_mut().map(spawned_checks).unwrap_or_default();
     if let Some(fleet) = fleet {
-        fleet.end().await?;
+        fleet_checks.extend(fleet.end().await);
     }
     let (observed, ()) = (observed?, ran?);
     let mut checks = checks(&watch, &swarm, fleet_checks);

@@ -12,6 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Fault;
+use crate::checks::Check;
 pub use builds::Source;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,8 +23,6 @@ pub enum SpawnError {
     Io(#[from] std::io::Error),
     #[error("cannot lock the store: {0}")]
     Store(#[from] sqlx::Error),
-    #[error("the kept store may lack a node's last saves: {0}")]
-    Unsaved(String),
 }
 
 pub struct SpawnPlan {
@@ -124,20 +123,19 @@ impl Spawned {
         })
     }
 
-    /// If the store is to be kept, the nodes first save all that they have.
-    pub async fn end(mut self) -> Result<(), SpawnError> {
-        if self.plan.store.is_none() {
-            return Ok(());
-        }
+    /// If the store is to be kept, the nodes first save all that they have, and the check says whether they did.
+    pub(crate) async fn end(mut self) -> Option<Check> {
+        self.plan.store.as_ref()?;
         // The bots have left, so no server waits out its grace.
         self.fleet.nodes.iter().for_each(|node| node.process.send(Signal::TERM));
+        let mut fault = None;
         for node in self.fleet.nodes.iter_mut().chain(&mut self.draining) {
-            let status = wait_for("a node to save", async || node.process.try_wait()).await?;
-            if !status.success() {
-                return Err(SpawnError::Unsaved(node.process.last_words()));
+            let status = wait_for("a node to save", async || node.process.try_wait()).await;
+            if !status.is_ok_and(|it| it.success()) {
+                fault = Some(node.process.last_words());
             }
         }
-        Ok(())
+        Some(Check::new("the kept store has every node's last saves", fault, "it has".to_owned()))
     }
 
     async fn start_node(&mut self) -> Result<(), SpawnError> {

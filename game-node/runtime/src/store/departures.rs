@@ -1,7 +1,6 @@
 //! Ends a player's handles once their `leaving` handlers have ended, waits and all.
 //!
-//! It also waits for the writes and the calls of services that were under way, since the player may have paid for one, and
-//! be due a refund if it fails.
+//! It also waits for the answer to whatever they may have paid for, since they are due a refund if that fails.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -11,19 +10,18 @@ use std::time::Duration;
 use outrigger_tree::InstanceId;
 
 use super::openings::Openings;
+use super::payments::Payments;
 use super::saves::Saves;
 use super::sessions::Sessions;
-use super::writes::WriteQueue;
-use crate::kernel::{Kernel, Level, Log, ThreadId, WaitId, weakly};
+use crate::kernel::{Kernel, Level, Log, ThreadId, weakly};
 
 /// Half of the time for which the player's next server waits for the lock.
 const HANDLER_TIME: Duration = Duration::from_secs(10);
 
 enum Stage {
-    /// The handlers that are waiting, and the last of the payers that may have used the player's sessions.
+    /// The handlers that are waiting.
     Leaving {
         handlers: Vec<ThreadId>,
-        last_payer: Option<WaitId>,
         deadline: Duration,
     },
     Saving,
@@ -34,7 +32,7 @@ pub struct Departures {
     kernel: Rc<Kernel>,
     sessions: Rc<Sessions>,
     openings: Rc<Openings>,
-    writes: Rc<WriteQueue>,
+    payments: Rc<Payments>,
     saves: Rc<Saves>,
     stages: RefCell<BTreeMap<InstanceId, Stage>>,
 }
@@ -44,7 +42,7 @@ impl Departures {
         kernel: &Rc<Kernel>,
         sessions: &Rc<Sessions>,
         openings: &Rc<Openings>,
-        writes: &Rc<WriteQueue>,
+        payments: &Rc<Payments>,
         saves: &Rc<Saves>,
     ) -> Rc<Self> {
         Rc::new_cyclic(|me| Self {
@@ -52,7 +50,7 @@ impl Departures {
             kernel: kernel.clone(),
             sessions: sessions.clone(),
             openings: openings.clone(),
-            writes: writes.clone(),
+            payments: payments.clone(),
             saves: saves.clone(),
             stages: RefCell::default(),
         })
@@ -61,22 +59,14 @@ impl Departures {
     /// `announce` fires the player's `leaving`.
     pub fn see_off(&self, player: InstanceId, announce: impl FnOnce()) {
         let handlers = self.kernel.threads.handlers_left_waiting(announce);
-        self.sessions.hear_leaving(player);
-        let last_payer = self.writes.last_wait().filter(|_| self.sessions.has_any(player));
-        let stage = Stage::Leaving {
-            handlers,
-            last_payer,
-            deadline: self.kernel.time.now() + HANDLER_TIME,
-        };
+        let stage = Stage::Leaving { handlers, deadline: self.kernel.time.now() + HANDLER_TIME };
         self.stages.borrow_mut().insert(player, stage);
     }
 
     /// Whether a player's handlers have ended, and the database has yet to get their sessions.
     pub fn is_saving(&self, player: InstanceId) -> bool {
         self.stages.borrow().get(&player).is_some_and(|stage| match stage {
-            Stage::Leaving { handlers, last_payer, .. } => {
-                handlers.is_empty() && last_payer.is_some()
-            }
+            Stage::Leaving { handlers, .. } => handlers.is_empty(),
             Stage::Saving => true,
         })
     }
@@ -96,9 +86,10 @@ impl Departures {
 
     /// Returns whether there is more to come.
     fn advance_one(&self, player: InstanceId, stage: &mut Stage) -> bool {
-        let Stage::Leaving { handlers, last_payer, deadline } = stage else { return true };
+        let Stage::Leaving { handlers, deadline } = stage else { return true };
+        self.sessions.hear_leaving(player);
         handlers.retain(|&thread| self.kernel.threads.is_waiting(thread));
-        let is_paying = last_payer.is_some_and(|last| self.writes.is_any_waiting(last));
+        let is_paying = self.payments.is_paying(player);
         if (is_paying || !handlers.is_empty()) && self.kernel.time.now() < *deadline {
             return true;
         }
@@ -116,6 +107,7 @@ impl Departures {
         *stage = Stage::Saving;
         self.sessions.end_player(player);
         self.openings.end_player(player);
+        self.payments.forget(player);
         if has_sessions {
             let forget = move |this: &Self, _| drop(this.stages.borrow_mut().remove(&player));
             self.saves.after_save(weakly(&self.me, forget));

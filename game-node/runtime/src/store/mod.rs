@@ -8,6 +8,7 @@
 //! | `callbacks` | Running a script's function where it cannot wait |
 //! | `sessions` | The data of the keys that this server has locked, and the handles on it |
 //! | `openings` | Waiting for a key's lock |
+//! | `payments` | Which players may have paid for what is under way |
 //! | `calls`, `scores` | Calls of services and changes to leaderboards, which are saved with the sessions |
 //! | `writes` | `set`, `update` and `send`, until they are committed or refused |
 //! | `saves` | When a commit is made, and what is in it |
@@ -22,6 +23,7 @@ mod departures;
 mod mail;
 mod objects;
 mod openings;
+mod payments;
 mod requests;
 mod saves;
 mod scores;
@@ -45,6 +47,7 @@ use calls::HeldCall;
 use departures::Departures;
 use mail::Mail;
 use openings::Openings;
+use payments::Payments;
 use requests::Requests;
 use saves::Saves;
 use sessions::Sessions;
@@ -57,6 +60,7 @@ pub struct Store {
     instances: Rc<Instances>,
     requests: Rc<Requests>,
     sessions: Rc<Sessions>,
+    payments: Rc<Payments>,
     openings: Rc<Openings>,
     writes: Rc<WriteQueue>,
     saves: Rc<Saves>,
@@ -74,8 +78,9 @@ impl Store {
         instances: &Rc<Instances>,
     ) -> Result<Rc<Self>> {
         let requests = Rc::new(Requests { outside: outside.clone(), storable: storable.clone() });
+        let payments = Payments::new(kernel);
         let (sessions, writes) =
-            (Sessions::new(kernel, &requests), WriteQueue::new(kernel, &requests));
+            (Sessions::new(kernel, &requests), WriteQueue::new(kernel, &requests, &payments));
         let openings = Openings::new(kernel, &requests, &sessions);
         let saves = Saves::new(kernel, &requests, &sessions, &writes);
         let undo = Undo::new(kernel, &sessions, &writes);
@@ -84,9 +89,10 @@ impl Store {
             side: side.clone(),
             instances: instances.clone(),
             mail: Mail::new(kernel, &requests, &sessions, &saves, &undo),
-            departures: Departures::new(kernel, &sessions, &openings, &writes, &saves),
+            departures: Departures::new(kernel, &sessions, &openings, &payments, &saves),
             requests,
             sessions,
+            payments,
             openings,
             writes,
             saves,

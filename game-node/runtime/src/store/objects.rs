@@ -47,9 +47,9 @@ pub fn define(store: &Rc<Store>) -> Result<()> {
         members.getter("lost", |store, HandleObject(it)| {
             Ok(Signal(store.sessions.lost(it.session.id)))
         });
-        members
-            .getter("active", |store, HandleObject(handle)| Ok(store.sessions.is_active(handle)));
+        members.getter("active", |store, HandleObject(handle)| Ok(use_session(store, handle)));
         members.getter("data", |store, HandleObject(handle)| {
+            use_session(store, handle);
             store.undo.protect(&handle.session.cell)?;
             handle.session.cell.raw_get::<Value>(1)
         });
@@ -83,6 +83,15 @@ pub fn add_player_members(
 fn key_in(Store { side, .. }: &Store, what: &str, name: String, key: String) -> Result<Key> {
     side.needs_store(what)?;
     Key::new(name, key).map_err(mlua::Error::runtime)
+}
+
+/// Gives whether it is active.
+fn use_session(store: &Store, handle: &Handle) -> bool {
+    let is_active = store.sessions.is_active(handle);
+    if let (Holder::Player(player), true) = (handle.holder, is_active) {
+        store.payments.hear_use(player);
+    }
+    is_active
 }
 
 fn on_key<A: FromLuaMulti + 'static>(

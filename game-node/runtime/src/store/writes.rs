@@ -17,10 +17,11 @@ use outrigger_store_core::{
 
 use super::callbacks;
 use super::calls::HeldCall;
+use super::payments::Payments;
 use super::requests::Requests;
 use super::scores::HeldScore;
 use crate::Result;
-use crate::kernel::{self, Charge, Context, Kernel, WaitId};
+use crate::kernel::{self, Charge, Context, Kernel};
 use crate::outside::Caller;
 
 /// How often a line may lose to other servers' writes.
@@ -52,9 +53,8 @@ struct Write {
 pub struct WriteQueue {
     kernel: Rc<Kernel>,
     requests: Rc<Requests>,
+    payments: Rc<Payments>,
     queued: RefCell<Vec<Queued>>,
-    /// The waits of the scripts that have asked, oldest first. Some have ended.
-    waits: RefCell<Vec<WaitId>>,
 }
 
 enum Queued {
@@ -91,12 +91,12 @@ pub struct Unmade {
 }
 
 impl WriteQueue {
-    pub fn new(kernel: &Rc<Kernel>, requests: &Rc<Requests>) -> Rc<Self> {
+    pub fn new(kernel: &Rc<Kernel>, requests: &Rc<Requests>, payments: &Rc<Payments>) -> Rc<Self> {
         Rc::new(Self {
             kernel: kernel.clone(),
             requests: requests.clone(),
+            payments: payments.clone(),
             queued: RefCell::default(),
-            waits: RefCell::default(),
         })
     }
 
@@ -118,44 +118,22 @@ impl WriteQueue {
             has_raised: false,
             _charge,
         };
-        self.note(&write.caller);
+        self.payments.hear_call(&write.caller);
         self.queued.borrow_mut().push(Queued::Write(write));
         Ok(())
     }
 
     pub fn push_call(&self, call: HeldCall) {
-        self.note(call.caller());
+        self.payments.hear_call(call.caller());
         self.queued.borrow_mut().push(Queued::Call(call));
     }
 
     /// Parks the calling thread until the change is durable.
     pub fn push_score(&self, change: BoardChange) -> Result<()> {
         let score = HeldScore::new(&self.kernel, &self.requests, change)?;
-        self.note(&score.caller);
+        self.payments.hear_call(&score.caller);
         self.queued.borrow_mut().push(Queued::Score(score));
         Ok(())
-    }
-
-    pub fn last_wait(&self) -> Option<WaitId> {
-        self.waits.borrow().last().copied()
-    }
-
-    /// Whether a script that asked no later than `last` has yet to hear how that went.
-    pub fn is_any_waiting(&self, last: WaitId) -> bool {
-        self.waits
-            .borrow()
-            .iter()
-            .take_while(|it| **it <= last)
-            .any(|it| self.kernel.threads.is_parked(*it))
-    }
-
-    fn note(&self, caller: &Caller) {
-        let mut waits = self.waits.borrow_mut();
-        // Before the list grows, it loses those that have ended.
-        if waits.len() == waits.capacity() {
-            waits.retain(|wait| self.kernel.threads.is_parked(*wait));
-        }
-        waits.extend(caller.wait());
     }
 
     pub fn len(&self) -> usize {

@@ -50,3 +50,19 @@ end)
 ann:leave()
 task.wait(5)
 assert(table.concat(fleet:readMail("purses", "ann")) == "5")
+
+-- Somebody else's slow call holds up no other player's purse.
+local other = fleet:start()
+fleet:join("bob", { server = server })
+server:run(function()
+	game.players:byId("bob"):session("pockets", 0).data += 1
+	task.wait()
+	task.spawn(service("bank", "slow").depositSlowly, service("bank", "slow"), 1, 15)
+end)
+fleet:join("bob", { server = other })
+local waited = other:run(function()
+	local began = game:now()
+	game.players:byId("bob"):session("pockets")
+	return game:now() - began
+end)
+assert(waited < 4, waited)

@@ -57,10 +57,10 @@ pub enum Holder {
 }
 
 pub struct Handle {
+    pub session: Rc<Shared>,
+    pub holder: Holder,
     /// Whether it is a player's, and they have left. Its last changes may still be to come.
     pub is_leaving: Cell<bool>,
-    pub session: Rc<Shared>,
-    holder: Holder,
     has_ended: Cell<bool>,
 }
 

@@ -1,0 +1,65 @@
+//! Which players may have paid for a write or a call that has yet to be answered.
+//!
+//! A script pays with no wait between using a player's session and asking. So whoever's session has been used
+//! at that very time may have paid, and may have to be paid back.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use outrigger_tree::InstanceId;
+
+use crate::kernel::{Kernel, WaitId};
+use crate::outside::Caller;
+
+pub struct Payments {
+    kernel: Rc<Kernel>,
+    /// The players whose sessions were used at `used_at`.
+    used: RefCell<BTreeSet<InstanceId>>,
+    used_at: Cell<Duration>,
+    /// Some of these have ended.
+    waits: RefCell<BTreeMap<InstanceId, Vec<WaitId>>>,
+}
+
+impl Payments {
+    pub fn new(kernel: &Rc<Kernel>) -> Rc<Self> {
+        let (used, used_at, waits) = Default::default();
+        Rc::new(Self { kernel: kernel.clone(), used, used_at, waits })
+    }
+
+    pub fn hear_use(&self, player: InstanceId) {
+        self.forget_earlier_uses();
+        self.used.borrow_mut().insert(player);
+    }
+
+    pub fn hear_call(&self, caller: &Caller) {
+        self.forget_earlier_uses();
+        let mut all = self.waits.borrow_mut();
+        for player in self.used.borrow().iter() {
+            let waits = all.entry(*player).or_default();
+            // Before the list grows, it loses those that have ended.
+            if waits.len() == waits.capacity() {
+                waits.retain(|wait| self.kernel.threads.is_parked(*wait));
+            }
+            waits.extend(caller.wait());
+        }
+    }
+
+    pub fn is_paying(&self, player: InstanceId) -> bool {
+        let is_waiting = |wait: &WaitId| self.kernel.threads.is_parked(*wait);
+        self.waits.borrow().get(&player).is_some_and(|waits| waits.iter().any(is_waiting))
+    }
+
+    pub fn forget(&self, player: InstanceId) {
+        self.used.borrow_mut().remove(&player);
+        self.waits.borrow_mut().remove(&player);
+    }
+
+    fn forget_earlier_uses(&self) {
+        let now = self.kernel.time.now();
+        if self.used_at.replace(now) != now {
+            self.used.borrow_mut().clear();
+        }
+    }
+}
