@@ -134,8 +134,10 @@ impl Seen {
 pub struct Raw(pub Link);
 
 impl Raw {
+    /// On a busy machine a connection may time out, and is then tried again, as clients do.
     pub async fn open(url: &str, protocol: Protocol) -> Self {
-        Self(dial(&url.parse().unwrap(), protocol).await.unwrap())
+        let url = url.parse().unwrap();
+        Self(eventually("a connection", async || dial(&url, protocol).await.ok()).await)
     }
 
     pub async fn hello(url: &str, protocol: Protocol, hello: pb::Hello) -> Self {
