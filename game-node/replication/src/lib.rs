@@ -6,7 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `poses`, `packer`, `frames` | Encoding: positions on a grid, changes for each audience, and one player's update |
-//! | `space`, `ranges` | Where the parts are, and who is near which |
+//! | `cells`, `space`, `ranges` | Where the parts are, and who is near which |
 //! | `inherit`, `shown` | What an instance has from its ancestors, and who has each |
 //! | `source`, `pages`, `digest` | What is sent of an instance: in a delta, to a joiner, and as a hash |
 //! | `outgoing`, `backlog` | What a slow viewer has yet to be sent |
@@ -15,12 +15,12 @@
 //! | `follower` | A client's half |
 
 mod backlog;
+mod cells;
 mod delta;
 mod digest;
 mod follower;
 mod frames;
 mod inherit;
-mod marks;
 mod outgoing;
 mod packer;
 mod pages;

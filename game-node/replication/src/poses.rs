@@ -61,8 +61,10 @@ pub struct Encoded {
 
 impl Grid {
     pub fn steps(self, position: Vec3) -> Option<IVec3> {
-        let steps = (position.as_dvec3() / self.0).round();
-        steps.abs().cmple(DVec3::splat(MAX_STEPS)).all().then(|| steps.as_ivec3())
+        // This rounds it, where `round` would be a call into the C library.
+        let steps = position.as_dvec3() / self.0;
+        let steps = steps + DVec3::splat(0.5).copysign(steps);
+        steps.abs().cmplt(DVec3::splat(MAX_STEPS + 1.0)).all().then(|| steps.as_ivec3())
     }
 
     pub fn point(self, steps: IVec3) -> Vec3 {

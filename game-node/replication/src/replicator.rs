@@ -166,7 +166,7 @@ impl Replicator {
         self.is_stale |= tree.has_space_changes();
         self.space.catch_up(tree);
         let mut found = Vec::new();
-        self.space.visit(centre, radius, |entry, square| {
+        self.space.cells().visit(centre, radius, |entry, square| {
             found.extend((entry.is_body || !only_bodies).then_some((square, entry.id)));
         });
         found.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
@@ -380,6 +380,10 @@ impl Replicator {
         (self.is_stale, self.counted) = (false, tree.count());
         let Self { viewers, shown, pages, space, is_indexed, ranges, .. } = self;
         is_indexed.then(|| space.catch_up(tree));
+        if !of_joiners {
+            let motion = space.take_motion();
+            ranges.iter_mut().for_each(|it| it.begin_round(&motion));
+        }
         let (mut pending, mut behind) = (std::mem::take(&mut space.regrouped), Vec::new());
         for (&player, viewer) in
             viewers.iter_mut().filter(|(_, it)| it.joined_at.is_some() == of_joiners)

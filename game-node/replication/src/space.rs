@@ -2,31 +2,39 @@
 //!
 //! A piece is a part or a model that is under no other, with all that is under it.
 
-use glam::{IVec3, Vec3, Vec3A};
-use outrigger_tree::{Audience, Class, InstanceId, Node, Tree, Value};
+use glam::{Vec3, Vec3A};
+use indexmap::map::Slice;
+use outrigger_tree::{Audience, Class, InstanceId, Node, Tree, Value, warm};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::cells::{Cells, Entry, Place};
 use crate::inherit::Inherited;
 
+const MEMBER_BYTES: usize = 176;
+const CELL_BYTES: usize = 208;
 /// The most that the index takes for a part.
-pub const INDEX_BYTES: usize = 320;
+pub const INDEX_BYTES: usize = MEMBER_BYTES + CELL_BYTES;
+/// A move is a short step up to this share of a cell, and otherwise a jump.
+const SHORT_STEP: f32 = 1.0 / 8.0;
+const BATCH: usize = 256;
 
-#[derive(Clone, Copy)]
-pub struct Entry {
-    pub position: Vec3,
-    pub is_body: bool,
-    /// Whether some who may see its piece may not see it.
-    pub is_limited: bool,
-    pub id: InstanceId,
-    pub piece: InstanceId,
+/// How the parts have moved over some time.
+#[derive(Default)]
+pub struct Motion {
+    /// It rises by one each time. A cell that a part has come or jumped into has at least this as its stamp.
+    pub number: u64,
+    /// The furthest that any has gone by short steps, or `None` if nothing at all has changed.
+    pub stride: Option<f32>,
+    /// The pieces of which a member has come, gone or jumped.
+    pub upset: FxHashSet<InstanceId>,
 }
 
 /// A part or a model that is in the world, and in no storage.
 struct Member {
     piece: InstanceId,
     is_always_sent: bool,
-    /// A part's cell, and where it is among that cell's entries.
-    place: Option<(IVec3, usize)>,
+    /// Only a part has one.
+    place: Option<Place>,
 }
 
 #[derive(Default)]
@@ -46,40 +54,32 @@ enum Ancestry {
 }
 
 pub struct Space {
-    cell_size: f32,
-    cells: FxHashMap<IVec3, Vec<Entry>>,
-    /// The lowest and the highest cell that there has been. Most worlds are flat, so this saves most lookups.
-    heights: (i32, i32),
+    cells: Cells,
     members: FxHashMap<InstanceId, Member>,
     pieces: FxHashMap<InstanceId, Piece>,
     /// The pieces whose members have changed. Whoever streams them takes these.
     pub regrouped: Vec<InstanceId>,
-    /// It rises with every change.
-    pub revision: u64,
+    motion: Motion,
 }
 
 impl Space {
     pub fn new(cell_size: f32) -> Self {
-        let (cells, members, pieces, regrouped, revision) = Default::default();
-        Self {
-            cell_size,
-            cells,
-            heights: (i32::MAX, i32::MIN),
-            members,
-            pieces,
-            regrouped,
-            revision,
-        }
+        let (members, pieces, regrouped, motion) = Default::default();
+        Self { cells: Cells::new(cell_size), members, pieces, regrouped, motion }
     }
 
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
-        192 * self.members.len() + 128 * self.cells.len()
+        MEMBER_BYTES * self.members.len() + CELL_BYTES * self.cells.count()
+    }
+
+    pub fn cells(&self) -> &Cells {
+        &self.cells
     }
 
     pub fn catch_up(&mut self, tree: &mut Tree) {
         let changes = tree.take_space_changes();
-        self.revision += u64::from(changes.regrouped.len() + changes.relocated.len() > 0);
+        let has_changes = changes.regrouped.len() + changes.relocated.len() > 0;
         let (mut ancestries, mut visited) = (Inherited::new(), FxHashSet::default());
         let mut pending = Vec::from_iter(changes.regrouped);
         while let Some(id) = pending.pop() {
@@ -93,7 +93,16 @@ impl Space {
                 pending.extend(tree.children(id));
             }
         }
-        self.relocate(changes.relocated);
+        let step = self.relocate(changes.relocated.as_slice());
+        if has_changes {
+            *self.motion.stride.get_or_insert_default() += step;
+        }
+    }
+
+    /// Gives the motion since the last call.
+    pub fn take_motion(&mut self) -> Motion {
+        let next = Motion { number: self.motion.number + 1, ..Motion::default() };
+        std::mem::replace(&mut self.motion, next)
     }
 
     /// Whether `id` is the top of a piece that comes and goes. One with no part has no place, and stays.
@@ -101,48 +110,12 @@ impl Space {
         self.pieces.get(&id).is_some_and(|it| it.parts > 0 && it.always_sent == 0)
     }
 
+    pub fn has_one_part(&self, piece: InstanceId) -> bool {
+        self.pieces.get(&piece).is_some_and(|it| it.parts == 1)
+    }
+
     pub fn piece_of(&self, id: InstanceId) -> Option<InstanceId> {
         self.members.get(&id).map(|it| it.piece)
-    }
-
-    /// Visits each part within `radius` of `centre`, with the square of its distance.
-    pub fn visit(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
-        let is_in = |it: &Entry| it.position.distance_squared(centre) <= radius * radius;
-        let chunks = Vec::from_iter(
-            self.cells_near(centre, radius).into_iter().flat_map(|it| it.chunks(64)),
-        );
-        // With no branch on what it reads, this loop neither guesses wrong nor waits for each entry in turn.
-        let sift =
-            |chunk: &&[Entry]| chunk.iter().rfold(0, |bits, it| bits << 1 | u64::from(is_in(it)));
-        for (chunk, mut bits) in chunks.iter().zip(Vec::from_iter(chunks.iter().map(sift))) {
-            while bits != 0 {
-                let entry = &chunk[bits.trailing_zeros() as usize];
-                visit(entry, entry.position.distance_squared(centre));
-                bits &= bits - 1;
-            }
-        }
-    }
-
-    fn cells_near(&self, centre: Vec3, radius: f32) -> Vec<&Vec<Entry>> {
-        let (mut low, mut high) = (self.cell_of(centre - radius), self.cell_of(centre + radius));
-        (low.y, high.y) = (low.y.max(self.heights.0), high.y.min(self.heights.1));
-        if low.y > high.y {
-            return Vec::new();
-        }
-        if (high.as_dvec3() - low.as_dvec3() + 1.0).element_product() > self.cells.len() as f64 {
-            return self.cells.values().collect();
-        }
-        let mut found = Vec::with_capacity(32);
-        for x in low.x..=high.x {
-            for y in low.y..=high.y {
-                found.extend((low.z..=high.z).filter_map(|z| self.cells.get(&IVec3 { x, y, z })));
-            }
-        }
-        found
-    }
-
-    fn cell_of(&self, position: Vec3) -> IVec3 {
-        (Vec3A::from(position) / self.cell_size).floor().as_ivec3()
     }
 
     fn add(&mut self, id: InstanceId, node: &Node, piece: InstanceId, is_limited: bool) {
@@ -154,10 +127,9 @@ impl Space {
         sums.members += 1;
         sums.parts += u32::from(is_part);
         sums.always_sent += u32::from(is_always_sent);
-        let is_body = node.class() == Class::Character;
-        let place = node
-            .location()
-            .map(|position| self.enter_cell(Entry { position, is_body, is_limited, id, piece }));
+        let entry = Entry { id, piece, is_body: node.class() == Class::Character, is_limited };
+        let place = node.location().map(|at| self.cells.add(entry, at.into(), self.motion.number));
+        self.motion.upset.insert(piece);
         self.members.insert(id, Member { piece, is_always_sent, place });
         self.regrouped.push(piece);
     }
@@ -168,6 +140,7 @@ impl Space {
         };
         place.into_iter().for_each(|place| self.leave_cell(place));
         self.regrouped.push(piece);
+        self.motion.upset.insert(piece);
         let sums = self.pieces.entry(piece).or_default();
         sums.members -= 1;
         sums.parts -= u32::from(place.is_some());
@@ -177,42 +150,40 @@ impl Space {
         }
     }
 
-    /// Each loop is kept short, so that the processor waits for many of its lookups at once.
-    fn relocate(&mut self, moves: impl IntoIterator<Item = (InstanceId, Vec3)>) {
-        let find = |(id, position)| Some((self.members.get(&id)?.place?, position));
-        let (moves, mut crossing) =
-            (Vec::from_iter(moves.into_iter().filter_map(find)), Vec::new());
-        for &((cell, index), position) in &moves {
-            self.cells.get_mut(&cell).into_iter().for_each(|it| it[index].position = position);
+    /// Gives the longest of the short steps. Each loop is kept short, so that the processor waits for many of
+    /// its lookups at once.
+    fn relocate(&mut self, moves: &Slice<InstanceId, Vec3>) -> f32 {
+        let (mut longest, mut unusual, mut places) = (0.0_f32, Vec::new(), Vec::new());
+        for start in (0..moves.len()).step_by(BATCH) {
+            let moves = &moves[start..moves.len().min(start + BATCH)];
+            places.extend(moves.keys().map(|id| self.members.get(id)?.place));
+            warm(places.iter().flatten().map(|it| self.cells.position(*it).x));
+            for (place, to) in places.drain(..).zip(moves.values()) {
+                let Some(place) = place else { continue };
+                let (from, to) = (self.cells.position(place), Vec3A::from(*to));
+                let step = from.distance(to);
+                let is_short = step <= SHORT_STEP * self.cells.side;
+                longest = if is_short { longest.max(step) } else { longest };
+                if is_short && self.cells.are_together(from, to) {
+                    self.cells.put(place, to);
+                } else {
+                    let stamp = if is_short { self.cells.stamp(place) } else { self.motion.number };
+                    unusual.push((self.cells.entry(place), to, stamp, is_short));
+                }
+            }
         }
-        for ((cell, index), position) in moves {
-            crossing.extend((self.cell_of(position) != cell).then(|| self.cells[&cell][index]));
-        }
-        for entry in crossing {
+        for (entry, position, stamp, is_short) in unusual {
             self.members[&entry.id].place.into_iter().for_each(|place| self.leave_cell(place));
-            let place = Some(self.enter_cell(entry));
+            let place = Some(self.cells.add(entry, position, stamp));
             self.members.entry(entry.id).and_modify(|member| member.place = place);
+            self.motion.upset.extend((!is_short).then_some(entry.piece));
         }
+        longest
     }
 
-    fn enter_cell(&mut self, entry: Entry) -> (IVec3, usize) {
-        let cell = self.cell_of(entry.position);
-        self.heights = (self.heights.0.min(cell.y), self.heights.1.max(cell.y));
-        let entries = self.cells.entry(cell).or_insert_with(|| Vec::with_capacity(1));
-        entries.push(entry);
-        (cell, entries.len() - 1)
-    }
-
-    fn leave_cell(&mut self, (cell, index): (IVec3, usize)) {
-        let Some(entries) = self.cells.get_mut(&cell) else { return };
-        entries.swap_remove(index);
-        if let Some(shifted) = entries.get(index).and_then(|it| self.members.get_mut(&it.id)) {
-            shifted.place = Some((cell, index));
-        }
-        if entries.is_empty() {
-            self.cells.remove(&cell);
-        } else if entries.len() < entries.capacity() / 4 {
-            entries.shrink_to(2 * entries.len());
+    fn leave_cell(&mut self, place: Place) {
+        if let Some(shifted) = self.cells.remove(place).and_then(|it| self.members.get_mut(&it)) {
+            shifted.place = Some(place);
         }
     }
 }

@@ -12,13 +12,14 @@ pub struct Audience {
     listed: Listed,
 }
 
-/// Most lists in a streamed world have no player or one, and those allocate nothing.
+/// Most lists in a streamed world have two players at most, and those allocate nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 enum Listed {
     #[default]
     None,
     One(InstanceId),
-    /// In order.
+    /// These are in order.
+    Two([InstanceId; 2]),
     Several(Arc<[InstanceId]>),
 }
 
@@ -32,7 +33,11 @@ impl Audience {
         let Some(second) = players.find(|it| *it != first) else {
             return Self { inverted: false, listed: Listed::One(first) };
         };
-        let mut players = Vec::from_iter([first, second].into_iter().chain(players));
+        let Some(third) = players.find(|it| *it != first && *it != second) else {
+            let listed = Listed::Two([first.min(second), first.max(second)]);
+            return Self { inverted: false, listed };
+        };
+        let mut players = Vec::from_iter([first, second, third].into_iter().chain(players));
         players.sort();
         players.dedup();
         Self { inverted: false, listed: Listed::Several(players.into()) }
@@ -102,6 +107,7 @@ impl Audience {
         match &self.listed {
             Listed::None => &[],
             Listed::One(player) => std::slice::from_ref(player),
+            Listed::Two(players) => players,
             Listed::Several(players) => players,
         }
     }

@@ -34,20 +34,22 @@ pub(crate) struct Foreign {
     pub properties: BTreeMap<String, Value>,
 }
 
+/// What a script's loop over many instances reads comes first, so that it shares a cache line.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Node {
-    pub(crate) class: Class,
-    pub(crate) name: String,
-    pub(crate) position: Option<Position>,
     pub(crate) properties: Box<[Value]>,
-    pub(crate) foreign: Option<Box<Foreign>>,
-    pub(crate) attributes: BTreeMap<String, Value>,
-    /// The limit set on this instance, which its ancestors' limits narrow further.
-    pub(crate) visible_to: Audience,
+    pub(crate) class: Class,
     /// On a server, whether any player has this instance, as of the last delta.
     pub(crate) is_shown: bool,
     /// In a mirror, whether it is being removed for being too far away.
     pub(crate) is_out_of_range: bool,
+    pub(crate) name: String,
+    pub(crate) position: Option<Position>,
+    pub(crate) foreign: Option<Box<Foreign>>,
+    pub(crate) attributes: BTreeMap<String, Value>,
+    /// The limit set on this instance, which its ancestors' limits narrow further.
+    pub(crate) visible_to: Audience,
 }
 
 impl Node {

@@ -34,12 +34,9 @@ impl Tree {
     #[inline]
     pub fn overwrite(&mut self, id: InstanceId, index: usize, value: Value) -> Option<()> {
         let node = self.nodes.get_mut(&id)?;
-        let old = node.properties.get_mut(index)?;
-        if old.same(&value) {
-            return Some(());
-        }
-        match (old, &value) {
-            (Value::Vec3(old), Value::Vec3(new)) => *old = *new,
+        match (node.properties.get_mut(index)?, &value) {
+            (Value::Vec3(old), Value::Vec3(new)) if old != new => *old = *new,
+            (old, new) if old.same(new) => return Some(()),
             (Value::Number(old), Value::Number(new)) => *old = *new,
             (Value::Bool(old), Value::Bool(new)) => *old = *new,
             _ => return None,

@@ -209,3 +209,22 @@ fn a_walk_at_ten_ticks_a_second_is_drawn_smoothly_under_jitter_and_a_jump_at_onc
     assert!(odd.len() <= 13 && odd.iter().filter(|it| **it > 5.6).count() == 1, "{odd:?}");
     assert!((follower.server_time(Duration::from_secs(20)) - 20.1).abs() < 0.03);
 }
+
+/// Each query brings the index up to date, so it hears of these moves one at a time.
+#[test]
+fn moves_between_queries_add_up_before_a_range_is_looked_at() {
+    // The first part creeps in from beyond the margin. The other jumps to a cell's edge, and steps over it.
+    for path in [&[11.2, 10.6, 10.0, 9.5, 9.0][..], &[100.0, 5.1, 4.9]] {
+        let (mut game, parts) = Game::with_parts(STREAMED, 1);
+        for (step, x) in path.iter().enumerate() {
+            game.put(parts[0], Vec3::X * *x);
+            game.replicator.near(&mut game.tree, Vec3::ZERO, 1.0, false);
+            if step == 0 {
+                game.tick();
+                assert_eq!(game.seen_at(parts[0]), None);
+            }
+        }
+        game.tick();
+        assert_eq!(game.seen_at(parts[0]), Some(Vec3::X * path[path.len() - 1]));
+    }
+}

@@ -28,8 +28,11 @@ pub enum Edit {
     Count(Index, Option<Index>),
     /// Has a message wait on the instance, as on a remote.
     Fire(Index),
+    /// Asks what is near the part, which brings the index up to date in the middle of a tick.
+    Search(Index),
     /// These pick a player.
     Look(Index, Option<Vec3>, Option<Index>),
+    Stroll(Index, Vec3),
     Throttle(Index, Option<usize>),
     Tell(Index),
     Leave(Index),
@@ -87,5 +90,23 @@ pub fn edit() -> impl Strategy<Value = Edit> {
         1 => Just(Edit::Join),
         2 => Just(Edit::Share),
         8 => Just(Edit::Tick),
+    ]
+}
+
+/// A crowd of parts, some of them in models, around the edge of a range that is centred on the origin.
+pub fn crowd() -> impl Strategy<Value = Vec<(Vec3, Option<Index>)>> {
+    let spot = (vector(1.0), 0.8..1.3_f32).prop_map(|(way, far)| way.normalize() * far * RADIUS);
+    prop::collection::vec((spot, weighted(0.3, any::<Index>())), 30)
+}
+
+/// Mostly short steps, between which a look goes over only the rim of a range.
+pub fn step() -> impl Strategy<Value = Edit> {
+    let index = any::<Index>;
+    prop_oneof![
+        20 => (index(), vector(0.4)).prop_map(|(id, by)| Edit::Nudge(id, by)),
+        5 => (index(), vector(0.5)).prop_map(|(id, by)| Edit::Stroll(id, by)),
+        2 => index().prop_map(Edit::Search),
+        5 => Just(Edit::Tick),
+        8 => edit(),
     ]
 }

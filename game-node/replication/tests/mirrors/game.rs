@@ -12,7 +12,7 @@ use proptest::sample::Index;
 use prost::Message;
 use rustc_hash::FxHashSet;
 
-use crate::edits::Edit;
+use crate::edits::{Edit, RADIUS};
 use crate::views::{assert_alike, is_in_range, view};
 
 const CLASSES: [Class; 10] = [
@@ -169,6 +169,26 @@ impl Game {
                     centre: centre.or(focus.centre),
                     body: body.map(part).filter(|it| !it.is_root()),
                 };
+            }
+            Edit::Stroll(player, by) => {
+                let centre = &mut player.get_mut(players).focus.centre;
+                *centre = Some(centre.unwrap_or_default() + by);
+            }
+            Edit::Search(middle) => {
+                let spot = |tree: &Tree, id| tree.get(id)?.location();
+                let centre = spot(tree, part(middle)).unwrap_or_default();
+                let found = BTreeSet::from_iter(self.replicator.near(tree, centre, RADIUS, false));
+                let is_stored = |id| {
+                    tree.lineage(id).any(|it| tree.get(it).unwrap().class() == Class::ServerStorage)
+                };
+                let is_near = |id: &InstanceId| {
+                    !is_stored(*id)
+                        && spot(tree, *id).is_some_and(|it| it.distance(centre) <= RADIUS)
+                };
+                assert_eq!(
+                    found,
+                    tree.subtree(InstanceId::WORLD).into_iter().filter(is_near).collect()
+                );
             }
             Edit::Throttle(player, room) => player.get_mut(players).room = room,
             Edit::Tell(player) => player.get_mut(players).is_told = true,

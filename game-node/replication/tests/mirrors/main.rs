@@ -7,13 +7,14 @@ mod views;
 
 use std::collections::BTreeSet;
 
+use glam::Vec3;
 use outrigger_replication::Settings;
-use outrigger_tree::{InstanceId, Tree, Value};
+use outrigger_tree::{Class, InstanceId, Tree, Value};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
-use edits::{Edit, edit, settings};
+use edits::{Edit, RADIUS, crowd, edit, settings, step};
 use game::Game;
 use views::view;
 
@@ -49,6 +50,22 @@ proptest! {
         let mut fresh = Game::new(settings, 0);
         fresh.send();
         prop_assert_eq!(game.replicator.size(&game.tree), fresh.replicator.size(&fresh.tree));
+    }
+
+    #[test]
+    fn ranges_stay_right_while_players_and_parts_creep_across_their_edges(
+        crowd in crowd(),
+        steps in prop::collection::vec(step(), 0..80),
+    ) {
+        let mut game = Game::new(Settings { stream_radius: Some(RADIUS), ..Settings::default() }, 2);
+        let models = [(); 3].map(|()| game.add(Class::Model, InstanceId::WORLD));
+        for (spot, model) in crowd {
+            let part = game.add(Class::Part, model.map_or(InstanceId::WORLD, |it| *it.get(&models)));
+            game.tree.set(part, "position", Value::Vec3(spot)).unwrap();
+        }
+        game.players.iter_mut().for_each(|it| it.focus.centre = Some(Vec3::ZERO));
+        game.tick();
+        steps.into_iter().for_each(|step| game.apply(step));
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! The properties that scripts use most, found by the addresses of the userdata and of the name.
 
 use std::cell::{Cell, RefCell};
+use std::ptr::from_ref;
 
 use mlua::{AnyUserData, Lua, LuaString};
-use outrigger_tree::{Class, InstanceId, Tree, Value, warm};
+use outrigger_tree::{Class, InstanceId, Value, warm};
 use rustc_hash::FxHashMap;
 
 use super::Instances;
@@ -28,7 +29,7 @@ pub struct PlainMembers {
     /// For each class, where it has each of the names among its properties.
     positions: Vec<[Option<usize>; NAMES.len()]>,
     /// The userdata of the instances that are in the tree.
-    objects: RefCell<FxHashMap<Address, (InstanceId, Class)>>,
+    objects: RefCell<FxHashMap<Address, InstanceId>>,
     /// What was last found. A property that is read is often written next.
     last: Cell<Option<([Address; 2], Found)>>,
     trail: RefCell<Trail>,
@@ -53,7 +54,7 @@ impl PlainMembers {
     /// The userdata must stay alive until it is forgotten.
     pub fn add(&self, data: &AnyUserData, id: InstanceId, class: Class) {
         if self.positions[class as usize].iter().any(Option::is_some) {
-            self.objects.borrow_mut().insert(data.to_pointer(), (id, class));
+            self.objects.borrow_mut().insert(data.to_pointer(), id);
         }
     }
 
@@ -75,26 +76,34 @@ impl Instances {
         let index = names.iter().position(|it| *it == name)?;
         let (tree, mut trail) = (self.tree(), trail.borrow_mut());
         // A server never uses an id again, so while that is in its tree, the address is still its userdata's.
-        let expected = trail.expected().filter(|(address, _)| *address == object);
-        let known = expected.and_then(|(_, id)| Some((id, tree.get(id)?.class())));
-        let (id, class) = known.or_else(|| objects.borrow().get(&object).copied())?;
-        let found = (id, positions[class as usize][index]?);
+        let expected = trail.expected().filter(|it| it.object == object);
+        let with_node = |id| Some((id, tree.get(id)?));
+        let known = expected.and_then(|it| with_node(it.id));
+        let (id, node) = known.or_else(|| with_node(*objects.borrow().get(&object)?))?;
+        let found = (id, positions[node.class() as usize][index]?);
         last.set(Some(([object, name], found)));
         if tree.count() > LARGE_TREE && tree.is_servers() {
-            match trail.follow(self.kernel.time.tick(), (object, id)) {
-                [] => {}
-                steps => fetch(&tree, steps),
-            }
+            let (node, value) =
+                (from_ref(node).cast(), from_ref(node.property_at(found.1)?).cast());
+            trail
+                .follow(self.kernel.time.tick(), Step { object, id, node, value })
+                .into_iter()
+                .for_each(fetch);
+            warm(trail.next_batch().iter().map(|it| tree.get(it.id).is_some()));
         }
         Some(found)
     }
 }
 
-#[inline(never)]
-fn fetch(tree: &Tree, steps: &[Step]) {
-    steps.iter().for_each(|(object, _)| prefetch(*object));
-    let nodes = steps.iter().filter_map(|(_, id)| tree.get(*id));
-    warm(nodes.map(|node| (node.class(), node.property_at(0).map(|value| prefetch(value)))));
+#[inline]
+fn fetch(&Step { object, node, value, .. }: &Step) {
+    // A node lies just after its id.
+    prefetch(node.wrapping_byte_sub(8));
+    prefetch(node.wrapping_byte_add(23));
+    // Luau's own header is ahead of what it gives the address of.
+    prefetch(object.wrapping_byte_sub(16));
+    prefetch(value);
+    prefetch(value.wrapping_byte_add(15));
 }
 
 impl Shortcut for Instances {

@@ -7,11 +7,18 @@ use outrigger_tree::InstanceId;
 
 use crate::kernel::shortcut::Address;
 
-const BATCH: usize = 32;
-/// That is 1 MiB.
+const BATCH: usize = 16;
+/// That is 2 MiB.
 const MOST_STEPS: usize = 1 << 16;
 
-pub type Step = (Address, InstanceId);
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub object: Address,
+    pub id: InstanceId,
+    /// Where its node and its value lay. These are only ever hints to the processor.
+    pub node: Address,
+    pub value: Address,
+}
 
 #[derive(Default)]
 pub struct Trail {
@@ -28,9 +35,9 @@ impl Trail {
         self.steps.get(self.taken).copied()
     }
 
-    /// Gives the steps that are worth fetching now, which is none in most calls.
-    #[inline]
-    pub fn follow(&mut self, tick: u64, step: Step) -> &[Step] {
+    /// Gives a step that is some way off, whose memory is worth asking for now.
+    #[inline(always)]
+    pub fn follow(&mut self, tick: u64, step: Step) -> Option<&Step> {
         if self.tick != tick {
             self.steps.truncate(self.taken);
             (self.tick, self.taken) = (tick, 0);
@@ -38,10 +45,16 @@ impl Trail {
         match self.steps.get_mut(self.taken) {
             Some(old) => *old = step,
             None if self.taken < MOST_STEPS => self.steps.push(step),
-            None => return &[],
+            None => return None,
         }
         self.taken += 1;
-        let next = self.steps.get(self.taken + BATCH..).filter(|_| self.taken % BATCH == 1);
+        self.steps.get(self.taken + BATCH + BATCH / 2)
+    }
+
+    /// The steps that are next, once in each batch of them. Otherwise it is empty.
+    #[inline]
+    pub fn next_batch(&self) -> &[Step] {
+        let next = self.steps.get(self.taken..).filter(|_| self.taken.is_multiple_of(BATCH));
         next.map_or(&[], |rest| &rest[..rest.len().min(BATCH)])
     }
 }
@@ -55,10 +68,12 @@ mod tests {
         let (mut trail, mut fetched) = (Trail::default(), Vec::new());
         for (tick, number) in [1, 2].into_iter().flat_map(|tick| (0..200).map(move |it| (tick, it)))
         {
-            let ahead = trail.follow(tick, (std::ptr::null(), InstanceId(number)));
-            assert!(ahead.iter().all(|(_, id)| tick == 2 && id.0 > number));
-            fetched.extend(ahead.iter().map(|(_, id)| id.0));
+            let (id, nowhere) = (InstanceId(number), std::ptr::null());
+            let ahead =
+                trail.follow(tick, Step { object: nowhere, id, node: nowhere, value: nowhere });
+            assert!(ahead.iter().all(|it| tick == 2 && it.id.0 > number));
+            fetched.extend(ahead.map(|it| it.id.0));
         }
-        assert_eq!(fetched, Vec::from_iter(33..200));
+        assert_eq!(fetched, Vec::from_iter(25..200));
     }
 }
