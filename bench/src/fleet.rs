@@ -87,6 +87,19 @@ impl Fleet {
         }
         Ok(total)
     }
+
+    /// How many ticks have taken at most so many seconds, and how many there have been.
+    pub async fn ticks_within(&self, seconds: &str) -> Result<(f64, f64)> {
+        let bucket =
+            |most| format!("outrigger_tick_seconds_bucket{{place=\"main\",le=\"{most}\"}} ");
+        let mut total = (0.0, 0.0);
+        for node in &self.parts.nodes {
+            let [within, all] = node.sums_of([&bucket(seconds), &bucket("+Inf")]).await?;
+            let (within, all) = within.zip(all).context("a node has no tick times")?;
+            total = (total.0 + within, total.1 + all);
+        }
+        Ok(total)
+    }
 }
 
 /// The numbers that a process prints after "done" when its work is over.

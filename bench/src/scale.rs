@@ -59,13 +59,8 @@ pub async fn throng(method: Method) -> Result<()> {
         let mut clients = Clients::join(server, PLAYERS, Some(Duration::from_secs(1))).await?;
         sleep(method.warm_up).await;
         let read = async || {
-            let quick =
-                fleet.metric("outrigger_tick_seconds_bucket{place=\"main\",le=\"0.025\"}").await?;
-            anyhow::Ok((
-                quick,
-                fleet.metric("outrigger_tick_seconds_count{place=\"main\"}").await?,
-                Instant::now(),
-            ))
+            let (quick, all) = fleet.ticks_within("0.025").await?;
+            anyhow::Ok((quick, all, Instant::now()))
         };
         let before = read().await?;
         *clients.counts.lock() = Default::default();
@@ -106,12 +101,8 @@ pub async fn world(method: Method) -> Result<()> {
     else {
         bail!("no fleet")
     };
-    let slower_than = async |seconds: &str| {
-        let within = fleet
-            .metric(&format!("outrigger_tick_seconds_bucket{{place=\"main\",le=\"{seconds}\"}}"))
-            .await?;
-        anyhow::Ok(fleet.metric("outrigger_tick_seconds_count{place=\"main\"}").await? - within)
-    };
+    let slower_than =
+        async |seconds: &str| fleet.ticks_within(seconds).await.map(|(within, all)| all - within);
     let before = slower_than("0.05").await?;
     for _ in 0..10 {
         Clients::join(server, 1, None).await?;

@@ -849,8 +849,18 @@ export type ServiceSelf<Data = any> = {
 	[string]: any,
 }
 
---- Gives one key of the service in `services/NAME.luau`. Call its methods with a colon, and each waits for its answer. With `saveFirst = false`, calls do not wait for this server's sessions to be saved.
-declare function service(name: string, key: string, options: { saveFirst: boolean? }?): { [string]: (...any) -> ...any }
+--- A letter that gives back what was paid for a call of a service.
+export type Refund = {
+	--- The name of the store to send it in.
+	store: string,
+	--- The key to send it to.
+	key: string,
+	--- What that key's `onMail` gets.
+	letter: any,
+}
+
+--- Gives one key of the service in `services/NAME.luau`. Call its methods with a colon, and each waits for its answer. With a `refund`, it is for one call, and that letter is sent if the call fails. With `saveFirst = false`, calls do not wait for this server's sessions to be saved.
+declare function service(name: string, key: string, options: { refund: Refund?, saveFirst: boolean? }?): { [string]: (...any) -> ...any }
 
 -- # The world outside
 -- [HTTP and secrets](http.md) explains these.

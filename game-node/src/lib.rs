@@ -43,3 +43,4 @@ pub use node::{Capacity, Node, NodeConfig, NodeError};
 pub use outrigger_node_core::{LoadedGame, Pace, PlaceSettings};
 pub use post::PostOffice;
 pub use topics::{Topics, publish};
+pub use uplink::HEARTBEAT;

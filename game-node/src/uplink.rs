@@ -14,7 +14,8 @@ use tonic::{Code, Status};
 use crate::reporter::Reporter;
 use crate::servers::Servers;
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How often a node reports to its gateways, if nothing changes.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// Changes are reported at once, but no more often than this.
 const DEBOUNCE: Duration = Duration::from_millis(50);
 /// A gateway that takes longer to acknowledge a report is given up for the next.

@@ -35,6 +35,7 @@ pub use console::{profile_json, service_key_json, version_json};
 pub use gateway::{Gateway, GatewayConfig};
 pub use limit::JoinLimit;
 pub use members::Members;
+pub use presence::ARRIVAL_TIME;
 pub use public::check_join_data;
 pub use seating::{Nodes, Seating};
 pub use view::{LEASE, View};

@@ -14,7 +14,7 @@ use tonic::Status;
 use crate::router::Router;
 
 /// How long a login waits for Redis and for the old visit to end.
-const ARRIVAL_TIME: Duration = Duration::from_secs(2);
+pub const ARRIVAL_TIME: Duration = Duration::from_secs(2);
 /// A node that takes longer to say whether it has a visit is taken to have it.
 const CONFIRMING_TIME: Duration = Duration::from_millis(500);
 

@@ -46,9 +46,19 @@ impl Part {
 
     /// The sum of the series whose name and labels start with `series`, if there is any.
     pub async fn sum_of(&self, series: &str) -> Result<Option<f64>, HarnessError> {
+        self.sums_of([series]).await.map(|[sum]| sum)
+    }
+
+    /// As [`Part::sum_of`], for several that are read at the same moment.
+    pub async fn sums_of<const N: usize>(
+        &self,
+        all: [&str; N],
+    ) -> Result<[Option<f64>; N], HarnessError> {
         let (_, page) = self.fetch("/metrics").await?;
-        let lines = page.lines().filter(|line| line.starts_with(series));
-        Ok(lines.filter_map(|line| line.rsplit(' ').next()?.parse().ok()).reduce(|a: f64, b| a + b))
+        Ok(all.map(|series| {
+            let lines = page.lines().filter(|line| line.starts_with(series));
+            lines.filter_map(|line| line.rsplit(' ').next()?.parse().ok()).reduce(|a: f64, b| a + b)
+        }))
     }
 }
 

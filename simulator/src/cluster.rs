@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use outrigger_gateway::{LEASE, View};
+use outrigger_node::HEARTBEAT;
 use outrigger_node_core::{Capacity, Launch, Listing, LoadedGame, Phase, ServerTable, TableOutput};
 use outrigger_proto::{self as pb, NodeId, PlayerId, VisitId};
 use parking_lot::Mutex;
@@ -19,8 +20,6 @@ use tonic::Status;
 
 use crate::clock::VirtualClock;
 use crate::web::Web;
-
-const HEARTBEAT: Duration = Duration::from_secs(1);
 
 struct Node {
     table: ServerTable,

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use outrigger_broker::SimulatedRedis;
+use outrigger_gateway::ARRIVAL_TIME;
 use outrigger_node_core::{Input, Pace, Phase, Reservation};
 use outrigger_proto::{self as pb, NodeId, PlayerId, ServerId, Ticket, goodbye::Reason};
 use prost::Message;
@@ -15,9 +16,6 @@ use crate::pipe::Pipe;
 use crate::player::Player;
 use crate::saving::Database;
 use crate::server::{Server, refuse};
-
-/// How long a login waits for the player's old visit to end, as at a gateway.
-const ARRIVAL_TIME: Duration = Duration::from_secs(2);
 
 /// A link whose ticket has been redeemed.
 struct Login {

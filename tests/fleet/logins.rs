@@ -46,7 +46,15 @@ async fn a_token_must_be_signed_current_and_meant_for_this_game() {
         base64(br#"{"alg":"none","typ":"JWT"}"#),
         base64(good.to_string().as_bytes())
     );
+    let critical = {
+        let header = base64(br#"{"alg":"HS256","crit":["once"],"once":true}"#);
+        let text = format!("{header}.{}", base64(good.to_string().as_bytes()));
+        let key = EncodingKey::from_secret(AUTH_SECRET.as_bytes());
+        let signature = jsonwebtoken::crypto::sign(text.as_bytes(), &key, Header::default().alg);
+        format!("{text}.{}", signature.unwrap())
+    };
     for (request, cause) in [
+        (with(Login::Token(critical)), "crit"),
         (pb::JoinRequest::default(), "needs a token"),
         (with(Login::GuestName("ann".into())), "does not allow guests"),
         (with(Login::Token(unsigned)), "unsigned"),

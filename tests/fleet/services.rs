@@ -198,3 +198,30 @@ async fn requests_follow_a_player_through_a_drain_and_run_once_through_an_empty_
     until("every request to have run", async || (1..=150).all(|number| runs(number) > 0)).await;
     assert!((1..=150).all(|number| runs(number) == 1));
 }
+
+#[tokio::test]
+async fn a_refund_comes_once_for_a_call_that_fails_or_that_the_database_refuses() {
+    let postgres = Postgres::start().await;
+    let database = Database::at(postgres.url());
+    database.ask("set purses ann 100").await.unwrap();
+    postgres.sql("ALTER TABLE outrigger_timers ADD CHECK (key <> 'refused')").await;
+    let script = "local purse = store('purses'):session('ann')
+        purse.onMail = function(coins) purse.data += coins end
+        for key, coins in { refused = 1, raises = 2, takes = 4 } do
+            local till = service('till', key, { refund = { store = 'purses', key = 'ann', letter = coins } })
+            purse.data -= coins
+            assert(pcall(till.take, till) == (key == 'takes'))
+        end
+        repeat task.wait() until purse.data >= 96
+        print('paid back')";
+    let till = "return { take = function(self) assert(self.key ~= 'raises') end }";
+    let game = folder_with(&[("server/main.luau", script), ("services/till.luau", till)]);
+    let command = format!("serve --allow-guests {}", database.flag());
+    let mut running = Part::start(outrigger(&command).arg(game.path())).await;
+    running.process.line("paid back").await;
+    running.process.signal("TERM");
+    assert_eq!(running.process.exit_code().await, 0);
+    assert_eq!(database.ask("get purses ann").await.unwrap(), "96");
+    let left = "SELECT (SELECT count(*) FROM outrigger_mail), count(*) FROM outrigger_timers";
+    assert_eq!(postgres.sql(left).await, "0|0");
+}

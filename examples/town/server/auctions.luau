@@ -14,18 +14,14 @@ world:add("RemoteFunction", { name = "sell", accepts = "string" }).onServerInvok
 	if not position then
 		return nil
 	end
+	local buyer = purses.paying(player, { item = item }, "auction", "town")
 	table.remove(items, position)
-	return purses.afterPaying(function()
-		table.insert(items, item)
-	end, function(): string?
-		return house:sell(player.id, item)
-	end) or nil
+	return buyer:sell(player.id, item)
 end
 
 world:add("RemoteFunction", { name = "bid", accepts = "string, number" }).onServerInvoke = function(player: Player, lot: string, coins: number): boolean
-	return purses.pay(player, coins, function(): boolean
-		return house:bid(player.id, lot, coins)
-	end)
+	local payee = purses.pay(player, coins, "auction", "town")
+	return payee ~= nil and payee:bid(player.id, lot, coins)
 end
 
 world:add("RemoteFunction", { name = "closeLot", accepts = "string" }).onServerInvoke = function(player: Player, lot: string)

@@ -23,9 +23,8 @@ action("say", "string", function(player: Player, text: string)
 end)
 
 action("deposit", "string, number", function(player: Player, name: string, coins: number): boolean
-	return purses.pay(player, coins, function(): boolean
-		return service("guild", name):deposit(player.id, coins)
-	end)
+	local guild = purses.pay(player, coins, "guild", name)
+	return guild ~= nil and guild:deposit(player.id, coins)
 end)
 
 action("withdraw", "string, number", function(player: Player, name: string, coins: number): boolean

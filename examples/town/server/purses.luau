@@ -34,25 +34,20 @@ function purses.isAmount(coins: number): boolean
 	return coins >= 1 and coins % 1 == 0
 end
 
--- Makes a call that has been paid for, with no wait since. The two are saved together.
-function purses.afterPaying(payBack: () -> (), call: () -> any): any
-	local ok, result = pcall(call)
-	-- After "timeout:" the call still goes through. After any other error it has not run.
-	if not ok and not string.find(result, "^timeout:") then
-		payBack()
-	end
-	return ok and result
+-- A service's key, for one call that the parcel pays for. If the call fails, the parcel is mailed back.
+function purses.paying(player: Player, parcel: Parcel, name: string, key: string): any
+	return service(name, key, { refund = { store = "purses", key = player.id, letter = parcel } })
 end
 
-function purses.pay(player: Player, coins: number, call: () -> any): any
+-- Takes the coins, and gives the key to call with no wait in between. It is nil if the player cannot pay.
+function purses.pay(player: Player, coins: number, name: string, key: string): any
 	local purse = purses.of(player)
 	if not purses.isAmount(coins) or coins > purse.coins then
-		return false
+		return nil
 	end
+	local payee = purses.paying(player, { coins = coins }, name, key)
 	purse.coins -= coins
-	return purses.afterPaying(function()
-		purse.coins += coins
-	end, call)
+	return payee
 end
 
 return purses

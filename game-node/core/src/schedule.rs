@@ -58,7 +58,8 @@ impl Schedule {
             };
             let (method, arguments, due) =
                 (self.method.clone(), "[]".into(), Duration::from_secs(due));
-            let timer = Timer { method, arguments, due, tries: 0, is_saved_call: false };
+            let timer =
+                Timer { method, arguments, due, tries: 0, is_saved_call: false, refund: None };
             // A run that is still failing gives way, so that runs do not pile up.
             let timers = [(id(last), None), (id(now), Some(timer))].into();
             (self.to.clone(), KeyChanges { timers, ..KeyChanges::default() })

@@ -1,18 +1,20 @@
 //! `service(name, key)`, through which a script calls a service's methods.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use mlua::{
     AnyUserData, Function, LuaString, MetaMethod, MultiValue, Table, UserDataFields,
     UserDataMethods, Value,
 };
-use outrigger_store_core::{ServiceCallId, ServiceKey};
+use outrigger_storable::Size;
+use outrigger_store_core::{Key, Refund, ServiceCallId, ServiceKey};
 
 use crate::Result;
 use crate::kernel::{self, Kernel, Text, read_options, receiver, refuse};
 use crate::outside::{CallError, Outside, ServiceCall};
-use crate::side::Side;
-use crate::store::Store;
+use crate::side::{Role, Side};
+use crate::store::{Payment, Store};
 use crate::values::storable::Storable;
 
 const MAX_METHOD_CHARS: usize = 128;
@@ -29,7 +31,8 @@ struct Services {
 
 struct ServiceObject {
     key: ServiceKey,
-    may_be_paid: bool,
+    payment: Payment,
+    is_used: Cell<bool>,
 }
 
 pub fn add_global(
@@ -80,11 +83,33 @@ impl Services {
                 CallError::Unknown(format!("there is no service {:?}", key.service))
             );
         }
-        let [save_first] = read_options(options, ["saveFirst"])?;
-        Ok(AnyUserData::wrap(ServiceObject {
-            key,
-            may_be_paid: save_first != Value::Boolean(false),
-        }))
+        let payment = match read_options(options, ["saveFirst", "refund"])? {
+            [Value::Boolean(false), Value::Nil] => Payment::None,
+            [_, Value::Nil] => Payment::Possible,
+            [Value::Boolean(false), _] => {
+                return refuse!("a call with a refund is always saved first");
+            }
+            [_, refund] => Payment::Refundable(self.read_refund(refund)?),
+        };
+        Ok(AnyUserData::wrap(ServiceObject { key, payment, is_used: Cell::new(false) }))
+    }
+
+    fn read_refund(&self, refund: Value) -> Result<Refund> {
+        const SHAPE: &str = "a refund is a table with a store's name, a key and a letter";
+        if self.side.role == Role::Services {
+            return refuse!(
+                "a service needs no refund, since a method that fails has paid nothing"
+            );
+        }
+        let Value::Table(refund) = refund else { return refuse!("{SHAPE}") };
+        let [store, key, letter] = read_options(Some(refund), ["store", "key", "letter"])?;
+        if !store.is_string() || key.is_nil() || letter.is_nil() {
+            return refuse!("{SHAPE}");
+        }
+        let (Text(store), Text(key)) =
+            (self.kernel.lua().convert(store)?, self.kernel.lua().convert(key)?);
+        let to = Key::new(store, key).map_err(mlua::Error::runtime)?;
+        Ok(Refund { to, json: self.storable.encode(&letter, "letter", Size::Mail)? })
     }
 
     fn method(self: &Rc<Self>, name: LuaString) -> Result<Function> {
@@ -101,17 +126,20 @@ impl Services {
 
     fn call(&self, object: &Value, method: &str, args: &MultiValue) -> Result<MultiValue> {
         let object = receiver::<ServiceObject>(object)?;
+        let refund = object.payment.refund();
+        if object.is_used.replace(true) && refund.is_some() {
+            return refuse!("a refund is for one call: use service() again for each payment");
+        }
         let Side { server_id, run, .. } = &*self.side;
-        self.store.call_service(
-            ServiceCall {
-                id: ServiceCallId(format!("{server_id}.{run}.{}", self.outside.next_id().0)),
-                to: object.key.clone(),
-                method: method.to_owned(),
-                arguments: self.storable.encode_list(args, "argument")?,
-                is_saved: false,
-            },
-            object.may_be_paid,
-        )?;
-        Ok(kernel::parked())
+        let made = self.storable.encode_list(args, "argument").and_then(|arguments| {
+            let id = ServiceCallId(format!("{server_id}.{run}.{}", self.outside.next_id().0));
+            let (to, method) = (object.key.clone(), method.to_owned());
+            let call = ServiceCall { id, to, method, arguments, is_saved: false };
+            self.store.call_service(call, &object.payment)
+        });
+        if let (Err(_), Some(refund)) = (&made, refund) {
+            self.store.refund(refund.clone());
+        }
+        made.map(|()| kernel::parked())
     }
 }

@@ -27,7 +27,7 @@ pub use requests::{
     Obstacle, OutgoingLetter, Refusal, Request, Write,
 };
 pub use services::{
-    KeyChanges, PARTITIONS, Partition, Recalled, Recorded, ServiceCallId, ServiceChanges,
+    KeyChanges, PARTITIONS, Partition, Recalled, Recorded, Refund, ServiceCallId, ServiceChanges,
     ServiceKey, Standing, Survey, Timer, TimerPosition, Willingness,
 };
 

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use outrigger_storable::Snapshot;
 use sha2::{Digest, Sha256};
 
-use crate::names::{Fence, Lease, check_lengths};
+use crate::names::{Fence, Key, Lease, check_lengths};
 
 pub const PARTITIONS: u32 = 256;
 
@@ -71,6 +71,21 @@ pub struct Timer {
     pub tries: u32,
     /// Whether it is a server's call, saved with that server's sessions in case the server dies.
     pub is_saved_call: bool,
+    pub refund: Option<Refund>,
+}
+
+/// A letter that is sent if a call fails, to give back what was paid for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refund {
+    pub to: Key,
+    pub json: Bytes,
+}
+
+impl Timer {
+    /// About how many bytes its row takes.
+    pub fn size(&self) -> usize {
+        self.arguments.len() + self.refund.as_ref().map_or(0, |it| it.json.len())
+    }
 }
 
 /// The answer to a call, kept so that a repeat can be given it.
@@ -124,7 +139,7 @@ impl KeyChanges {
     /// About how many bytes each of its rows takes.
     pub fn sizes(&self) -> impl Iterator<Item = usize> + Clone {
         let answers = self.answers.values().map(|it| it.answer.len());
-        let timers = self.timers.values().map(|it| it.as_ref().map_or(0, |it| it.arguments.len()));
+        let timers = self.timers.values().map(|it| it.as_ref().map_or(0, Timer::size));
         self.data.iter().map(Snapshot::size).chain(answers).chain(timers)
     }
 }

@@ -6,11 +6,12 @@ use crate::connection::{Connection, QueryError, Reason};
 use crate::script::{Dialect, Script};
 
 /// For PostgreSQL and for SQLite, in order from format 1. One that has been released is never changed.
-const MIGRATIONS: [(&str, &str); 4] = [
+const MIGRATIONS: [(&str, &str); 5] = [
     (include_str!("../migrations/1.postgres.sql"), include_str!("../migrations/1.sqlite.sql")),
     (include_str!("../migrations/2.postgres.sql"), include_str!("../migrations/2.sqlite.sql")),
     (include_str!("../migrations/3.postgres.sql"), include_str!("../migrations/3.sqlite.sql")),
     (include_str!("../migrations/4.postgres.sql"), include_str!("../migrations/4.sqlite.sql")),
+    (include_str!("../migrations/5.postgres.sql"), include_str!("../migrations/5.sqlite.sql")),
 ];
 
 /// It has a name of its own, since the studio's program may keep its migrations in the same database.

@@ -8,6 +8,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
@@ -152,6 +153,9 @@ impl Auth {
         let header =
             jsonwebtoken::decode_header(token).ok().filter(|_| token.len() <= MAX_TOKEN_BYTES);
         let header = header.ok_or_else(|| refused("it is malformed, too long or unsigned"))?;
+        if has_critical_extension(token) {
+            return Err(refused("its header has crit, and this gateway knows no extension"));
+        }
         // The algorithm picks the kind of key, so a public key is never taken for a shared secret.
         let key = match (header.alg, &self.jwks) {
             (Algorithm::HS256, _) => self.key.clone(),
@@ -258,6 +262,13 @@ fn describe(kind: &ErrorKind) -> String {
         ErrorKind::MissingRequiredClaim(claim) => format!("it has no {claim} claim"),
         _ => "its signature or its form is wrong".to_owned(),
     }
+}
+
+/// RFC 7515 has such a token refused by whoever does not know the extension. The library does not look.
+fn has_critical_extension(token: &str) -> bool {
+    let json = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').next().unwrap_or_default());
+    let header = serde_json::from_slice::<Value>(&json.unwrap_or_default());
+    header.is_ok_and(|it| it.get("crit").is_some())
 }
 
 fn refused(why: &str) -> Status {

@@ -117,8 +117,16 @@ impl Dealer {
             };
             let timer = |it: &mut Self| {
                 let (method, arguments, due) = ("m".to_owned(), "[]".into(), it.time());
-                let timer =
-                    Timer { method, arguments, due, tries: 2, is_saved_call: it.random.random() };
+                let refund =
+                    it.random.random_bool(0.3).then(|| Refund { to: it.key(), json: "7".into() });
+                let timer = Timer {
+                    method,
+                    arguments,
+                    due,
+                    tries: 2,
+                    is_saved_call: it.random.random(),
+                    refund,
+                };
                 (it.call_id(&key), it.random.random_bool(0.6).then_some(timer))
             };
             let data = it.random.random_bool(0.7).then(|| recorder.snapshot());

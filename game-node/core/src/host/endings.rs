@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use outrigger_proto::outcome::Kind;
 use outrigger_runtime::{Effects, Level, Log};
-use outrigger_store_core::{KeyChanges, ServiceCallId, ServiceKey, Timer};
+use outrigger_store_core::{KeyChanges, OutgoingLetter, Refund, ServiceCallId, ServiceKey, Timer};
 
 use super::calls::{Call, Origin};
 use super::timers;
@@ -54,7 +54,7 @@ impl Ending {
     ) -> (Share, Option<Log>) {
         let Self { outcome, effects, other, for_log, is_mishap } = self;
         let has_effects = !effects.is_empty();
-        let Effects { data, mail, boards, published, timers } = effects;
+        let Effects { data, mut mail, boards, published, timers } = effects;
         let mut changes = KeyChanges { data, timers, ..KeyChanges::default() };
         let is_awaited = call.is_awaited(now);
         let is_put_off = |timer: &Timer| match &outcome {
@@ -84,6 +84,12 @@ impl Ending {
             }
             Some(timer) => {
                 changes.timers.insert(id.clone(), None);
+                let refund = timer.refund.clone().filter(|_| !matches!(outcome, Kind::Results(_)));
+                mail.extend(refund.map(|Refund { to, json }| OutgoingLetter {
+                    to,
+                    json,
+                    can_be_refused: false,
+                }));
                 timer.is_saved_call.then(|| id.clone())
             }
             // A caller that has given the call an id of its own may repeat it long after.
@@ -104,7 +110,7 @@ impl Ending {
         // A caller that is only slow will still be told, so this is no error.
         let unheard = for_log.filter(|_| !is_awaited).map(|why| {
             let text = format!("a call of {} has failed with no caller waiting: {why}", call.to);
-            // They are what staff need to give back anything that was paid for it.
+            // They are what staff need to put right whatever it was meant to do.
             let arguments = &call.arguments[..call.arguments.len().min(LOGGED_ARGUMENT_BYTES)];
             Log::new(Level::Warn, text)
                 .with("method", &*call.method)

@@ -204,6 +204,12 @@ impl Outside {
         Ok(Caller { kernel, have_scripts_ended, wait, _counted })
     }
 
+    /// For work that no thread waits for.
+    pub fn nobody(&self) -> Caller {
+        let (kernel, have_scripts_ended) = (self.kernel.clone(), self.have_scripts_ended.clone());
+        Caller { kernel, have_scripts_ended, wait: None, _counted: None }
+    }
+
     pub fn next_id(&self) -> CallId {
         self.last_id.set(self.last_id.get() + 1);
         CallId(self.last_id.get())

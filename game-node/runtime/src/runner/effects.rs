@@ -117,7 +117,8 @@ impl PendingEffects {
         let arguments = self.storable.encode_list(&args, "argument")?;
         self.add(arguments.len(), |it| {
             let id = it.call.derive(&["timer", &it.charges.len().to_string()]);
-            let timer = Timer { method, arguments, due, tries: 0, is_saved_call: false };
+            let timer =
+                Timer { method, arguments, due, tries: 0, is_saved_call: false, refund: None };
             it.effects.timers.insert(id.clone(), Some(timer));
             id.0
         })

@@ -2,11 +2,11 @@
 //!
 //! The call is saved in the same commit, as a timer. Its key then runs it even if this server dies, so no
 //! crash can separate a call from what was paid for it. That is so even if no session seems to have
-//! changed, since a payment can cancel out a gain.
+//! changed, since a payment can cancel out a gain. A refund is saved with it, for its key to send if it fails.
 
 use std::time::Duration;
 
-use outrigger_store_core::{Commit, ServiceKey, Timer};
+use outrigger_store_core::{Commit, Refund, ServiceKey, Timer};
 
 use super::requests::Requests;
 use crate::Result;
@@ -16,8 +16,22 @@ use crate::outside::{CallError, Callee, Caller, Request, ServiceCall};
 /// A saved call is run this long after it was made, unless its caller has got it through by then.
 const RESCUE_DELAY: Duration = Duration::from_secs(3);
 
+/// What a script has said about paying for a call.
+pub enum Payment {
+    None,
+    Possible,
+    Refundable(Refund),
+}
+
+impl Payment {
+    pub fn refund(&self) -> Option<&Refund> {
+        if let Self::Refundable(refund) = self { Some(refund) } else { None }
+    }
+}
+
 pub struct HeldCall {
     call: ServiceCall,
+    pub refund: Option<Refund>,
     made: Duration,
     caller: Caller,
     charge: Charge,
@@ -25,10 +39,17 @@ pub struct HeldCall {
 
 impl HeldCall {
     /// Parks the calling thread.
-    pub fn new(kernel: &Kernel, requests: &Requests, call: ServiceCall) -> Result<Self> {
-        let charge = kernel.memory.charge_briefly(call.arguments.len())?;
+    pub fn new(
+        kernel: &Kernel,
+        requests: &Requests,
+        call: ServiceCall,
+        refund: Option<Refund>,
+    ) -> Result<Self> {
+        let bytes = call.arguments.len() + refund.as_ref().map_or(0, |it| it.json.len());
+        let charge = kernel.memory.charge_briefly(bytes)?;
         Ok(Self {
             call,
+            refund,
             made: kernel.time.unix(),
             caller: requests.outside.park(Callee::Service)?,
             charge,
@@ -51,6 +72,7 @@ impl HeldCall {
             due: self.made + RESCUE_DELAY,
             tries: 0,
             is_saved_call: true,
+            refund: self.refund.clone(),
         };
         commit.services.keys.entry(to).or_default().timers.insert(id, Some(timer));
     }

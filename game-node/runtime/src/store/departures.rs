@@ -93,21 +93,20 @@ impl Departures {
         if (is_paying || !handlers.is_empty()) && self.kernel.time.now() < *deadline {
             return true;
         }
-        let has_sessions = self.sessions.has_any(player);
+        let (has_sessions, is_calling) = (self.sessions.has_any(player), self.payments.end(player));
         if has_sessions && !handlers.is_empty() {
             self.kernel.log.error(format!(
                 "a leaving handler is still waiting after {HANDLER_TIME:?}, so the player's sessions end without it"
             ));
-        } else if has_sessions && is_paying {
+        } else if has_sessions && is_calling {
             let why = format!(
-                "a write or a call of a service is still unanswered after {HANDLER_TIME:?}, so a player who has left can no longer be paid back for it"
+                "a call of a service is still unanswered {HANDLER_TIME:?} after a player has left: if they have paid for it, give it a refund"
             );
             self.kernel.log.write(Log::new(Level::Warn, why));
         }
         *stage = Stage::Saving;
         self.sessions.end_player(player);
         self.openings.end_player(player);
-        self.payments.forget(player);
         if has_sessions {
             let forget = move |this: &Self, _| drop(this.stages.borrow_mut().remove(&player));
             self.saves.after_save(weakly(&self.me, forget));

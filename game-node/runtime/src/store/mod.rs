@@ -34,7 +34,7 @@ mod writes;
 use std::rc::Rc;
 
 use mlua::UserDataRegistry;
-use outrigger_store_core::Failure;
+use outrigger_store_core::{Failure, Refund};
 
 use crate::Result;
 use crate::instances::{Instances, Player};
@@ -44,6 +44,7 @@ use crate::side::Side;
 use crate::values::storable::Storable;
 pub use boards::set_global as set_leaderboard;
 use calls::HeldCall;
+pub use calls::Payment;
 use departures::Departures;
 use mail::Mail;
 use openings::Openings;
@@ -109,14 +110,21 @@ impl Store {
         objects::add_player_members(self, registry)
     }
 
-    /// Parks the calling thread. A call that `may_be_paid` for is made once the sessions' changes so far are saved.
-    pub fn call_service(&self, call: ServiceCall, may_be_paid: bool) -> Result<()> {
-        let call = HeldCall::new(&self.kernel, &self.requests, call)?;
-        match self.sessions.is_empty() || !may_be_paid {
-            true => call.send(&self.requests, false, || ()),
-            false => self.writes.push_call(call),
+    /// Parks the calling thread. A call that may have been paid for is made once the sessions' changes so far
+    /// are saved.
+    pub fn call_service(&self, call: ServiceCall, payment: &Payment) -> Result<()> {
+        let call = HeldCall::new(&self.kernel, &self.requests, call, payment.refund().cloned())?;
+        match payment {
+            Payment::Possible if !self.sessions.is_empty() => self.writes.push_call(call),
+            Payment::Refundable(_) => self.writes.push_call(call),
+            _ => call.send(&self.requests, false, || ()),
         }
         Ok(())
+    }
+
+    /// For a call that could not be made. It is saved with the sessions, as the call would have been.
+    pub fn refund(&self, refund: Refund) {
+        self.writes.push_refund(refund);
     }
 
     /// Hears that the commit under way has met with a failure or with silence.

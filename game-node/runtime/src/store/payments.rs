@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use outrigger_store_core::Failure;
 use outrigger_tree::InstanceId;
 
-use crate::kernel::{Kernel, WaitId};
+use crate::kernel::{Due, Kernel, WaitId};
 use crate::outside::Caller;
 
 pub struct Payments {
@@ -18,8 +19,8 @@ pub struct Payments {
     /// The players whose sessions were used at `used_at`.
     used: RefCell<BTreeSet<InstanceId>>,
     used_at: Cell<Duration>,
-    /// Some of these have ended.
-    waits: RefCell<BTreeMap<InstanceId, Vec<WaitId>>>,
+    /// Each with whether it is for a write. Some of these have ended.
+    waits: RefCell<BTreeMap<InstanceId, Vec<(WaitId, bool)>>>,
 }
 
 impl Payments {
@@ -33,27 +34,42 @@ impl Payments {
         self.used.borrow_mut().insert(player);
     }
 
+    pub fn hear_write(&self, caller: &Caller) {
+        self.hear_wait(caller, true);
+    }
+
     pub fn hear_call(&self, caller: &Caller) {
+        self.hear_wait(caller, false);
+    }
+
+    pub fn is_paying(&self, player: InstanceId) -> bool {
+        let is_waiting = |(wait, _): &(WaitId, _)| self.kernel.threads.is_parked(*wait);
+        self.waits.borrow().get(&player).is_some_and(|waits| waits.iter().any(is_waiting))
+    }
+
+    /// For when nobody can pay the player back any more. Their writes go on without their scripts, as in an
+    /// outage, so that no letter is refused. Gives whether a call of a service is still unanswered.
+    pub fn end(&self, player: InstanceId) -> bool {
+        self.used.borrow_mut().remove(&player);
+        let mut waits = self.waits.borrow_mut().remove(&player).unwrap_or_default();
+        waits.retain(|(wait, _)| self.kernel.threads.is_parked(*wait));
+        for (wait, _) in waits.extract_if(.., |(_, is_write)| *is_write) {
+            self.kernel.threads.wake_soon(wait, Due::Error(Failure::Unreachable.to_string()));
+        }
+        !waits.is_empty()
+    }
+
+    fn hear_wait(&self, caller: &Caller, is_write: bool) {
         self.forget_earlier_uses();
         let mut all = self.waits.borrow_mut();
         for player in self.used.borrow().iter() {
             let waits = all.entry(*player).or_default();
             // Before the list grows, it loses those that have ended.
             if waits.len() == waits.capacity() {
-                waits.retain(|wait| self.kernel.threads.is_parked(*wait));
+                waits.retain(|(wait, _)| self.kernel.threads.is_parked(*wait));
             }
-            waits.extend(caller.wait());
+            waits.extend(caller.wait().map(|it| (it, is_write)));
         }
-    }
-
-    pub fn is_paying(&self, player: InstanceId) -> bool {
-        let is_waiting = |wait: &WaitId| self.kernel.threads.is_parked(*wait);
-        self.waits.borrow().get(&player).is_some_and(|waits| waits.iter().any(is_waiting))
-    }
-
-    pub fn forget(&self, player: InstanceId) {
-        self.used.borrow_mut().remove(&player);
-        self.waits.borrow_mut().remove(&player);
     }
 
     fn forget_earlier_uses(&self) {

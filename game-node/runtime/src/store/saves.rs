@@ -359,7 +359,7 @@ impl Saves {
             } else {
                 Duration::ZERO
             };
-            attempt.unmade.extend(attempt.writes.hear_refusal(refusal, delay));
+            attempt.unmade.extend(attempt.writes.hear_refusal(&self.writes, refusal, delay));
             attempt.sent = None;
         });
     }

@@ -12,7 +12,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use mlua::Function;
 use outrigger_store_core::{
-    self as core, BoardChange, Commit, Expected, Failure, Key, Obstacle, OutgoingLetter, Refusal,
+    self as core, BoardChange, Commit, Expected, Failure, Key, Obstacle, OutgoingLetter, Refund,
+    Refusal,
 };
 
 use super::callbacks;
@@ -21,7 +22,7 @@ use super::payments::Payments;
 use super::requests::Requests;
 use super::scores::HeldScore;
 use crate::Result;
-use crate::kernel::{self, Charge, Context, Kernel};
+use crate::kernel::{self, Charge, Context, Kernel, Owner};
 use crate::outside::Caller;
 
 /// How often a line may lose to other servers' writes.
@@ -104,34 +105,35 @@ impl WriteQueue {
     pub fn push(&self, key: Key, change: Change) -> Result<()> {
         let bytes =
             if let Change::Set(Some(json)) | Change::Send(json) = &change { json.len() } else { 0 };
-        let (_charge, context) = (
-            self.kernel.memory.charge_briefly(bytes)?,
-            Context::of(self.kernel.threads.context().owner),
-        );
-        let write = Write {
-            key,
-            change,
-            caller: self.requests.park()?,
-            context,
-            result: None,
-            has_run: false,
-            has_raised: false,
-            _charge,
-        };
-        self.payments.hear_call(&write.caller);
+        let charge = self.kernel.memory.charge_briefly(bytes)?;
+        let owner = self.kernel.threads.context().owner;
+        let write = Write::new(key, change, self.requests.park()?, owner, charge);
+        self.payments.hear_write(&write.caller);
         self.queued.borrow_mut().push(Queued::Write(write));
         Ok(())
     }
 
     pub fn push_call(&self, call: HeldCall) {
-        self.payments.hear_call(call.caller());
+        if call.refund.is_none() {
+            self.payments.hear_call(call.caller());
+        }
         self.queued.borrow_mut().push(Queued::Call(call));
+    }
+
+    /// Nobody waits for it, so even a full mailbox takes it.
+    pub fn push_refund(&self, refund: Refund) {
+        self.queued.borrow_mut().push(Queued::Write(self.letter_for(refund)));
+    }
+
+    fn letter_for(&self, Refund { to, json }: Refund) -> Write {
+        let charge = self.kernel.memory.charge(size_of::<Queued>() + json.len());
+        Write::new(to, Change::Send(json), self.requests.outside.nobody(), Owner::ENGINE, charge)
     }
 
     /// Parks the calling thread until the change is durable.
     pub fn push_score(&self, change: BoardChange) -> Result<()> {
         let score = HeldScore::new(&self.kernel, &self.requests, change)?;
-        self.payments.hear_call(&score.caller);
+        self.payments.hear_write(&score.caller);
         self.queued.borrow_mut().push(Queued::Score(score));
         Ok(())
     }
@@ -263,10 +265,16 @@ impl Writes {
 
     /// Takes out the writes that cannot be made, and readies the rest to be tried again. `delay`
     /// is how long refusals have held up the server's other saves.
-    pub fn hear_refusal(&mut self, refusal: Refusal, delay: Duration) -> Vec<Unmade> {
+    pub fn hear_refusal(
+        &mut self,
+        queue: &WriteQueue,
+        refusal: Refusal,
+        delay: Duration,
+    ) -> Vec<Unmade> {
         let refused =
             self.calls.extract_if(.., |call| refusal.rejected_services.contains(call.to()));
-        let mut unmade = Vec::from_iter(refused.map(|call| {
+        let mut unmade = Vec::from_iter(refused.map(|mut call| {
+            self.letters.extend(call.refund.take().map(|it| queue.letter_for(it)));
             let (key, error) = (call.to().to_string(), Some(call.refusal().to_string()));
             Unmade { key, caller: call.into_caller(), has_raised: false, error }
         }));
@@ -358,6 +366,11 @@ impl Line {
 }
 
 impl Write {
+    fn new(key: Key, change: Change, caller: Caller, owner: Owner, _charge: Charge) -> Self {
+        let (context, result, has_run, has_raised) = (Context::of(owner), None, false, false);
+        Self { key, change, caller, context, result, has_run, has_raised, _charge }
+    }
+
     fn unmade(self, error: Option<String>) -> Unmade {
         Unmade {
             key: self.key.to_string(),

@@ -25,9 +25,10 @@ struct Row {
 
 impl Boards {
     /// The boards that the changes take to have the order that they do not have.
-    pub(super) fn misordered(&self, changes: &[BoardChange]) -> BTreeSet<Board> {
+    pub(super) fn misordered(&self, changes: &[BoardChange], may_make: bool) -> BTreeSet<Board> {
         let mut boards = BTreeSet::new();
-        for (name, plan) in BoardPlan::all(changes) {
+        let plans = BoardPlan::all(changes).into_iter();
+        for (name, plan) in plans.filter(|(name, _)| may_make || self.0.contains_key(*name)) {
             let kept = self.0.get(name).filter(|_| !plan.starts_over);
             let order = kept.map_or(plan.first_order(), |rows| rows.order);
             let other = plan.orders.iter().find(|it| **it != order);

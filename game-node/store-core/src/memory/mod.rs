@@ -142,8 +142,7 @@ impl MemoryDatabase {
         if is_repeat && lease.was_accepted {
             return Outcome::Committed { still_locked: self.held_of(&commit.released, turn.fence) };
         }
-        let mut refusal =
-            Refusal { misordered: self.boards.misordered(&commit.boards), ..Refusal::default() };
+        let mut refusal = Refusal::default();
         for (key, write) in &commit.writes {
             let value = self.values.get(key).cloned();
             let obstacle = match (self.holder(key, now), &write.expected) {
@@ -159,6 +158,8 @@ impl MemoryDatabase {
                 MAILBOX_SIZE.saturating_sub(self.mail.iter().filter(|it| it.0 == *key).count());
             refusal.full.extend((needed > room).then(|| (key.clone(), room)));
         }
+        // A database makes no new board for a repeat, so it has no order to hold one to.
+        refusal.misordered = self.boards.misordered(&commit.boards, !is_repeat);
         let is_accepted = !is_repeat && refusal == Refusal::default();
         if let Some(lease) = self.leases.get_mut(&turn.fence).filter(|_| !is_repeat) {
             (lease.last_commit, lease.was_accepted) = (turn.number, is_accepted);

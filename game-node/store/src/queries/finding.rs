@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use outrigger_store_core::{
-    Fence, Found, Lease, PAGE, Partition, Query, Recalled, SHOWN_TIMERS, ServiceCallId, ServiceKey,
-    Standing, Survey, Timer, TimerPosition, Willingness,
+    Fence, Found, Key, Lease, PAGE, Partition, Query, Recalled, Refund, SHOWN_TIMERS,
+    ServiceCallId, ServiceKey, Standing, Survey, Timer, TimerPosition, Willingness,
 };
 
 use super::leases::{NOW, has_lapsed};
@@ -16,7 +16,8 @@ use crate::script::{Dialect, Literal, Row, Script};
 /// The label of the row that follows each query's own.
 const END: &str = "end";
 /// What [`timer`] reads.
-const TIMER: &str = "method, arguments, due, tries, is_saved_call";
+const TIMER: &str =
+    "method, arguments, due, tries, is_saved_call, refund_store, refund_key, refund";
 
 pub fn script(dialect: Dialect, Fence(asker): Fence, queries: &[Query]) -> Script {
     let mut script = Script::reading(dialect);
@@ -159,12 +160,15 @@ fn add_to_survey(survey: &mut Survey, row: &Row) -> Option<()> {
 
 /// Reads the columns of [`TIMER`], which follow the label and one more.
 fn timer(row: &Row) -> Option<Timer> {
+    let refund =
+        || Some(Refund { to: Key { store: row.text(7)?, key: row.text(8)? }, json: row.bytes(9)? });
     Some(Timer {
         method: row.text(2)?,
         arguments: row.bytes(3)?,
         due: time(row, 4)?,
         tries: row.number(5)? as u32,
         is_saved_call: row.number(6)? == 1,
+        refund: refund(),
     })
 }
 

@@ -96,7 +96,7 @@ fn write_timers<'a>(
     keys: impl Iterator<Item = (&'a ServiceKey, &'a KeyChanges)> + Clone,
     condition: &str,
 ) {
-    const COLUMNS: &str = "id, part, service, key, method, arguments, due, tries, is_saved_call";
+    const COLUMNS: &str = "id, part, service, key, method, arguments, due, tries, is_saved_call, refund_store, refund_key, refund";
     let timers =
         keys.flat_map(|(key, it)| it.timers.iter().map(move |(id, timer)| (key, id, timer)));
     script.add_with(
@@ -110,7 +110,7 @@ fn write_timers<'a>(
     script.add_with(
         &format!("made ({COLUMNS})"),
         timers.filter_map(|(key, id, timer)| {
-            let timer = timer.as_ref()?;
+            let (timer, refund) = timer.as_ref().map(|it| (it, it.refund.as_ref()))?;
             Some([
                 Literal::text(&id.0),
                 Literal::Number(key.partition().0.into()),
@@ -120,6 +120,9 @@ fn write_timers<'a>(
                 Literal::Number(micros(timer.due)),
                 Literal::Number(timer.tries.into()),
                 Literal::Number(timer.is_saved_call.into()),
+                Literal::Bytes(refund.map(|it| it.to.store.as_bytes())),
+                Literal::Bytes(refund.map(|it| it.to.key.as_bytes())),
+                Literal::Bytes(refund.map(|it| &*it.json)),
             ])
         }),
         &format!(

@@ -66,3 +66,22 @@ local waited = other:run(function()
 	return game:now() - began
 end)
 assert(waited < 4, waited)
+
+-- A letter that is still on its way when the leaver's time is up is not refused, since nobody could pay them back.
+fleet:allowError("a leaving handler is still waiting")
+local cat = fleet:join("cat", { server = other })
+other:run(function()
+	local purse = game.players:byId("cat"):session("purses", 100)
+	game.players.leaving:connect(function(player)
+		if player.id == "cat" then
+			task.wait(9.7)
+			purse.data -= 30
+			print("the letter says", pcall(store("full").send, store("full"), "box", 30))
+		end
+	end)
+end)
+fleet:setStoreDelay(0.5)
+cat:leave()
+task.wait(15)
+assert(string.find(table.concat(fleet:logs()), "the letter says false unreachable:", 1, true))
+assert(fleet:read("purses", "cat") == 70 and table.find(fleet:readMail("full", "box"), 30))

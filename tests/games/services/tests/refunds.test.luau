@@ -1,0 +1,83 @@
+-- A call's refund is sent once if it fails, whatever has become of its caller, and never if it succeeds.
+
+local calling = require("./calling")
+
+fleet:start()
+fleet:write("settings", "jammed", true)
+
+local function pay(id, method, argument)
+	local purse = store("purses"):session(id, 100)
+	local bank = service("bank", id, { refund = { store = "purses", key = id, letter = 30 } })
+	purse.data -= 30
+	task.spawn(pcall, bank[method], bank, if argument == "unstorable" then print else 30, argument)
+end
+
+local function check(id, refunds, banked)
+	local found = `{fleet:read("purses", id)} {table.concat(fleet:readMail("purses", id), "+")} {(fleet:readService("bank", id) or {}).coins}`
+	assert(found == `70 {refunds} {banked}`, `{id}: {found}`)
+end
+
+for _, fate in { "lives", "crashes", "is cut off and crashes" } do
+	for _, delay in { 0, 0.3 } do
+		local payer = fleet:start()
+		task.wait(2)
+		fleet:setStoreDelay(delay)
+		if fate == "is cut off and crashes" then
+			fleet:cutBroker()
+		end
+		local function id(way)
+			return `{way} {fate} {delay}`
+		end
+		payer:run(pay, id("good"), "depositSlowly", 3)
+		payer:run(pay, id("raises"), "depositInVault")
+		payer:run(pay, id("unstorable"), "deposit", "unstorable")
+		task.wait(2)
+		if fate ~= "lives" then
+			payer:crash()
+		end
+		fleet:restoreBroker()
+		task.wait(40)
+		fleet:setStoreDelay(0)
+		check(id("good"), "", 30)
+		check(id("raises"), "30", nil)
+		check(id("unstorable"), "30", nil)
+	end
+end
+
+local server = fleet:start()
+server:run(pay, "slip", "missing")
+task.wait(5)
+check("slip", "30", nil)
+
+-- The call fails long after its player has left, whose purse is not held for it.
+fleet:join("ann", { server = server })
+server:run(function()
+	local player = game.players:byId("ann")
+	local purse = player:session("purses", 100)
+	local bank = service("bank", "ann", { refund = { store = "purses", key = "ann", letter = 30 } })
+	task.spawn(pcall, function()
+		service("bank", "ann"):depositSlowly(0, 15)
+	end)
+	task.wait(1)
+	purse.data -= 30
+	task.spawn(pcall, bank.depositInVault, bank, 30)
+	player:kick()
+end)
+task.wait(20)
+check("ann", "30", nil)
+
+local refund = { store = "purses", key = "bob", letter = 1 }
+local function slip(options)
+	return server:run(function(options)
+		return select(2, pcall(function()
+			local bank = service("bank", "bob", options)
+			bank:deposit(1)
+			bank:deposit(1)
+		end))
+	end, options)
+end
+calling.has(slip({ refund = refund }), "a refund is for one call")
+calling.has(slip({ refund = refund, saveFirst = false }), "always saved first")
+calling.has(slip({ refund = 30 }), "a refund is a table")
+calling.has(slip({ refund = { store = "purses", key = "bob" } }), "a refund is a table")
+assert(fleet:readService("bank", "bob").coins == 1 and #fleet:readMail("purses", "bob") == 0)
