@@ -14,9 +14,9 @@ world:add("RemoteFunction", { name = "sell", accepts = "string" }).onServerInvok
 	if not position then
 		return nil
 	end
-	local buyer = purses.paying(player, { item = item }, "auction", "town")
+	local payee = purses.refundable(player, { item = item }, "auction", "town")
 	table.remove(items, position)
-	return buyer:sell(player.id, item)
+	return payee:sell(player.id, item)
 end
 
 world:add("RemoteFunction", { name = "bid", accepts = "string, number" }).onServerInvoke = function(player: Player, lot: string, coins: number): boolean

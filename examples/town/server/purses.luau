@@ -35,7 +35,7 @@ function purses.isAmount(coins: number): boolean
 end
 
 -- A service's key, for one call that the parcel pays for. If the call fails, the parcel is mailed back.
-function purses.paying(player: Player, parcel: Parcel, name: string, key: string): any
+function purses.refundable(player: Player, parcel: Parcel, name: string, key: string): any
 	return service(name, key, { refund = { store = "purses", key = player.id, letter = parcel } })
 end
 
@@ -45,7 +45,7 @@ function purses.pay(player: Player, coins: number, name: string, key: string): a
 	if not purses.isAmount(coins) or coins > purse.coins then
 		return nil
 	end
-	local payee = purses.paying(player, { coins = coins }, name, key)
+	local payee = purses.refundable(player, { coins = coins }, name, key)
 	purse.coins -= coins
 	return payee
 end

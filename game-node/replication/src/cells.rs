@@ -15,7 +15,16 @@ pub struct Entry {
 
 /// Where a part is kept: its block's number times four, and which of the four it is.
 #[derive(Clone, Copy)]
-pub struct Place(u32);
+pub struct Spot(u32);
+
+/// The two edges of a range, and how far anything can have moved across them.
+#[derive(Clone, Copy)]
+pub struct Rim {
+    pub inner: f32,
+    pub outer: f32,
+    pub width: f32,
+    pub round: u64,
+}
 
 /// The X, Y and Z of four parts, in one cache line. Those that are unused are NaN, which is near nothing.
 #[derive(Clone, Copy)]
@@ -23,12 +32,12 @@ pub struct Place(u32);
 struct Block([Vec4; 3]);
 
 #[derive(Default)]
-pub struct Cell {
+struct Cell {
     /// All but the last are full.
     blocks: Vec<u32>,
     count: u32,
-    /// The highest that a part has come with.
-    pub stamp: u64,
+    /// The latest round in which one of its parts may have been added to the world, or have jumped.
+    arrival_round: u64,
 }
 
 pub struct Cells {
@@ -37,15 +46,15 @@ pub struct Cells {
     /// The lowest and the highest cell that there has been. Most worlds are flat, so this saves most lookups.
     heights: (i32, i32),
     blocks: Vec<Block>,
-    /// By place.
+    /// By spot.
     entries: Vec<Entry>,
     /// The blocks that no cell has.
     spare: Vec<u32>,
 }
 
 impl Cell {
-    fn last(&self) -> Place {
-        Place(4 * self.blocks[self.blocks.len() - 1] + (self.count - 1) % 4)
+    fn last(&self) -> Spot {
+        Spot(4 * self.blocks[self.blocks.len() - 1] + (self.count - 1) % 4)
     }
 }
 
@@ -55,39 +64,39 @@ impl Cells {
         Self { side, all, heights: (i32::MAX, i32::MIN), blocks, entries, spare }
     }
 
-    pub fn count(&self) -> usize {
+    pub fn cell_count(&self) -> usize {
         self.all.len()
     }
 
-    pub fn entry(&self, place: Place) -> Entry {
-        self.entries[place.0 as usize]
+    pub fn entry(&self, spot: Spot) -> Entry {
+        self.entries[spot.0 as usize]
     }
 
     #[inline]
-    pub fn position(&self, Place(place): Place) -> Vec3A {
-        let [x, y, z] = &self.blocks[place as usize / 4].0;
-        Vec3A::from_array([x, y, z].map(|it| it.as_ref()[place as usize % 4]))
+    pub fn position(&self, Spot(spot): Spot) -> Vec3A {
+        let [x, y, z] = &self.blocks[spot as usize / 4].0;
+        Vec3A::from_array([x, y, z].map(|it| it.as_ref()[spot as usize % 4]))
     }
 
-    /// That of the part's cell.
-    pub fn stamp(&self, place: Place) -> u64 {
-        self.all[&self.key_of(self.position(place))].stamp
+    /// The latest round in which the part may have been added or have jumped.
+    pub fn arrival_round(&self, spot: Spot) -> u64 {
+        self.all[&self.key_of(self.position(spot))].arrival_round
     }
 
     #[inline]
-    pub fn are_together(&self, a: Vec3A, b: Vec3A) -> bool {
+    pub fn share_a_cell(&self, a: Vec3A, b: Vec3A) -> bool {
         (a / self.side).floor() == (b / self.side).floor()
     }
 
     /// Moves a part within its cell.
     #[inline]
-    pub fn put(&mut self, Place(place): Place, position: Vec3A) {
-        for (axis, value) in self.blocks[place as usize / 4].0.iter_mut().zip(position.to_array()) {
-            axis.as_mut()[place as usize % 4] = value;
+    pub fn put(&mut self, Spot(spot): Spot, position: Vec3A) {
+        for (axis, value) in self.blocks[spot as usize / 4].0.iter_mut().zip(position.to_array()) {
+            axis.as_mut()[spot as usize % 4] = value;
         }
     }
 
-    pub fn add(&mut self, entry: Entry, position: Vec3A, stamp: u64) -> Place {
+    pub fn add(&mut self, entry: Entry, position: Vec3A, arrival_round: u64) -> Spot {
         let key = self.key_of(position);
         self.heights = (self.heights.0.min(key.y), self.heights.1.max(key.y));
         let cell = self.all.entry(key).or_default();
@@ -98,16 +107,16 @@ impl Cells {
                 self.blocks.len() as u32 - 1
             }));
         }
-        (cell.count, cell.stamp) = (cell.count + 1, cell.stamp.max(stamp));
-        let place = cell.last();
-        self.entries[place.0 as usize] = entry;
-        self.put(place, position);
-        place
+        (cell.count, cell.arrival_round) = (cell.count + 1, cell.arrival_round.max(arrival_round));
+        let spot = cell.last();
+        self.entries[spot.0 as usize] = entry;
+        self.put(spot, position);
+        spot
     }
 
-    /// Gives the part that has been put in its place, if one has.
-    pub fn remove(&mut self, place: Place) -> Option<InstanceId> {
-        let key = self.key_of(self.position(place));
+    /// Gives the part that has been moved into the gap, if one has.
+    pub fn remove(&mut self, spot: Spot) -> Option<InstanceId> {
+        let key = self.key_of(self.position(spot));
         let cell = self.all.get_mut(&key)?;
         let last = cell.last();
         cell.count -= 1;
@@ -117,10 +126,10 @@ impl Cells {
         } else if cell.blocks.len() < cell.blocks.capacity() / 4 {
             cell.blocks.shrink_to_fit();
         }
-        self.entries[place.0 as usize] = self.entry(last);
-        self.put(place, self.position(last));
+        self.entries[spot.0 as usize] = self.entry(last);
+        self.put(spot, self.position(last));
         self.put(last, Vec3A::NAN);
-        (last.0 != place.0).then(|| self.entry(place).id)
+        (last.0 != spot.0).then(|| self.entry(spot).id)
     }
 
     /// Visits each part within `radius` of `centre`, with the square of its distance.
@@ -128,8 +137,24 @@ impl Cells {
         self.visit_some(centre, radius, |_, _| BVec4A::TRUE, visit);
     }
 
-    /// As [`Cells::visit`], for those whose squares are wanted.
-    pub fn visit_some(
+    /// As [`Cells::visit`], for those that are within `width` inside `inner` or outside `outer`. It also visits
+    /// all that are within `inner` and may have arrived since `round` began.
+    pub fn visit_rim(
+        &self,
+        centre: Vec3,
+        Rim { inner, outer, width, round }: Rim,
+        visit: impl FnMut(&Entry, f32),
+    ) {
+        let [least, inside, outside] = [inner - width, inner, outer].map(|it| Vec4::splat(it * it));
+        let are_wanted = |cell: &Cell, squares: Vec4| {
+            let least = if cell.arrival_round >= round { Vec4::ZERO } else { least };
+            squares.cmpge(least) & squares.cmple(inside) | squares.cmpgt(outside)
+        };
+        self.visit_some(centre, outer + width, are_wanted, visit);
+    }
+
+    /// `are_wanted` tests four squared distances at once.
+    fn visit_some(
         &self,
         centre: Vec3,
         radius: f32,
@@ -161,8 +186,8 @@ impl Cells {
             }
         }
         warm(found.iter().map(|it| self.entries[*it as usize].piece));
-        for place in found {
-            visit(&self.entries[place as usize], squares(place / 4).to_array()[place as usize % 4]);
+        for spot in found {
+            visit(&self.entries[spot as usize], squares(spot / 4).to_array()[spot as usize % 4]);
         }
     }
 

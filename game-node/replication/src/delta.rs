@@ -70,7 +70,7 @@ impl Round<'_> {
         let placed = placements.iter().filter(|it| it.is_paged).map(|it| it.id);
         let gone = removed.iter().filter(|(_, it)| !it.is_streamed).map(|(id, _)| *id);
         let written = changes.written.iter().chain(rewrites.keys()).map(|(id, _)| *id);
-        let written = written.chain(changes.relocated.keys().copied());
+        let written = written.chain(changes.relocated.iter().map(|(id, _)| *id));
         let written = written.filter(|id| shown.get(*id).is_some_and(|it| !it.is_streamed));
         pages.outdate(shown, placed.chain(gone).chain(written));
 

@@ -61,8 +61,8 @@ pub struct Encoded {
 
 impl Grid {
     pub fn steps(self, position: Vec3) -> Option<IVec3> {
-        // This rounds it, where `round` would be a call into the C library.
         let steps = position.as_dvec3() / self.0;
+        // With the cast, this rounds. `round` would be a call into the C library.
         let steps = steps + DVec3::splat(0.5).copysign(steps);
         steps.abs().cmplt(DVec3::splat(MAX_STEPS + 1.0)).all().then(|| steps.as_ivec3())
     }

@@ -1,13 +1,15 @@
 //! Which players are near enough to each piece to have it.
 //!
-//! Between two rounds most things take a short step or none, so only those at the very edge of a player's
-//! range can have crossed it. A look goes over that rim, and over whatever has been placed anew.
+//! Every player looks once in a round. Between two rounds, a part's distance from them changes by no more than
+//! their own move and the longest short step of any part. So only parts on a rim of that width can have crossed
+//! an edge of their range, and the rest need nothing but a test of their distance. Parts that have been added or
+//! have jumped are checked wherever they are.
 
-use glam::{Vec3, Vec4};
+use glam::Vec3;
 use outrigger_tree::{Audience, InstanceId, Tree};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cells::{Cell, Entry};
+use crate::cells::{Entry, Rim};
 use crate::space::{Motion, Space};
 
 /// A piece comes within the radius, and goes beyond so many times that.
@@ -29,8 +31,8 @@ pub struct Focus {
 pub struct Sight {
     focus: Focus,
     pieces: FxHashSet<InstanceId>,
-    /// The last round, if it left them with all that is in range.
-    whole_at: Option<u64>,
+    /// The last round in which they looked, if it left them with all that is in range.
+    whole_round: Option<u64>,
 }
 
 impl Sight {
@@ -54,14 +56,14 @@ pub struct Ranges {
     round: u64,
     /// The furthest that a part has stepped since the last round, or `None` if nothing has changed.
     stride: Option<f32>,
-    /// For each player, the pieces of theirs that have been placed anew since then.
-    upset: FxHashMap<InstanceId, Vec<InstanceId>>,
+    /// For each player, the pieces of theirs of which a member has come, gone or jumped since then.
+    displaced: FxHashMap<InstanceId, Vec<InstanceId>>,
 }
 
 impl Ranges {
     pub fn new(radius: f32) -> Self {
-        let (near, changes, seen, round, stride, upset) = Default::default();
-        Self { radius, near, changes, seen, round, stride, upset }
+        let (near, changes, seen, round, stride, displaced) = Default::default();
+        Self { radius, near, changes, seen, round, stride, displaced }
     }
 
     /// About how many bytes it and the sights take.
@@ -76,11 +78,11 @@ impl Ranges {
 
     /// Begins a round, in which each player looks once. It takes the motion since the last.
     pub fn begin_round(&mut self, motion: &Motion) {
-        (self.round, self.stride) = (motion.number, motion.stride);
-        self.upset.clear();
-        for (piece, near) in motion.upset.iter().filter_map(|it| self.near.get_key_value(it)) {
+        (self.round, self.stride) = (motion.round, motion.stride);
+        self.displaced.clear();
+        for (piece, near) in motion.displaced.iter().filter_map(|it| self.near.get_key_value(it)) {
             for player in near.members().unwrap_or_default() {
-                self.upset.entry(*player).or_default().push(*piece);
+                self.displaced.entry(*player).or_default().push(*piece);
             }
         }
     }
@@ -96,51 +98,46 @@ impl Ranges {
     ) {
         let focus = Focus { centre: focus.centre.or(sight.focus.centre), ..focus };
         let was = std::mem::replace(&mut sight.focus, focus);
-        let was_whole = sight.whole_at.is_some_and(|it| it + 1 == self.round);
-        sight.whole_at = may_gain.then_some(self.round);
+        let was_whole = sight.whole_round.is_some_and(|it| it + 1 == self.round);
+        sight.whole_round = may_gain.then_some(self.round);
         if was_whole && was == focus && self.stride.is_none() {
             return;
         }
         // A hidden part must not give itself away by bringing its model.
         let is_visible = |it: &Entry| !it.is_limited || tree.can_see(player, it.id);
-        let (inner, outer, pieces) = (self.radius, MARGIN * self.radius, &mut sight.pieces);
-        let rim = was.centre.zip(focus.centre).filter(|_| was_whole && was.body == focus.body);
-        let rim = rim.map(|(from, to)| from.distance(to) + self.stride.unwrap_or_default());
-        let rim = rim.map(|it| it + ROUNDING * inner).filter(|it| *it < inner / 2.0);
-        let mut doubted = match rim {
-            Some(_) => self.upset.remove(&player).into_iter().flatten().collect(),
-            None => pieces.clone(),
-        };
-        let body = focus.body.and_then(|body| space.piece_of(body));
+        let (pieces, body) = (&mut sight.pieces, focus.body.and_then(|it| space.piece_of(it)));
         let (mut found, mut beyond) = (Vec::from_iter(body), Vec::new());
-        if let Some(centre) = focus.centre {
-            let (from, to) = rim.map_or((0.0, inner), |rim| (inner - rim, outer + rim));
-            let [from, inside, outside] = [from, inner, outer].map(|it| it * it);
-            let may_have_crossed = |cell: &Cell, squares: Vec4| {
-                let from = if cell.stamp >= self.round { 0.0 } else { from };
-                squares.cmpge(Vec4::splat(from)) & squares.cmple(Vec4::splat(inside))
-                    | squares.cmpgt(Vec4::splat(outside))
-            };
-            space.cells().visit_some(centre, to, may_have_crossed, |entry, square| {
-                if square > outside {
-                    beyond.push(entry.piece);
-                } else if may_gain && is_visible(entry) {
-                    found.push(entry.piece);
+        let sort = |entry: &Entry, square| {
+            if square > self.radius * self.radius {
+                beyond.push(entry.piece);
+            } else if may_gain && is_visible(entry) {
+                found.push(entry.piece);
+            }
+        };
+        let mut in_doubt = match focus.centre.zip(self.rim(was, focus).filter(|_| was_whole)) {
+            Some((centre, rim)) => {
+                space.cells().visit_rim(centre, rim, sort);
+                self.displaced.remove(&player).into_iter().flatten().collect()
+            }
+            None => {
+                if let Some(centre) = focus.centre {
+                    space.cells().visit(centre, self.radius, sort);
                 }
-            });
-        }
+                pieces.clone()
+            }
+        };
         beyond.retain(|it| pieces.contains(it));
-        // Another of a piece's parts may still be near.
         let mut lost = Vec::from_iter(beyond.extract_if(.., |it| space.has_one_part(*it)));
-        doubted.extend(beyond);
-        if let Some(centre) = focus.centre.filter(|_| !doubted.is_empty()) {
-            space.cells().visit(centre, outer, |entry, _| {
-                if doubted.contains(&entry.piece) && is_visible(entry) {
-                    doubted.remove(&entry.piece);
+        in_doubt.extend(beyond);
+        // A piece that is in doubt stays if any of its parts is still near, which takes a second search.
+        if let Some(centre) = focus.centre.filter(|_| !in_doubt.is_empty()) {
+            space.cells().visit(centre, MARGIN * self.radius, |entry, _| {
+                if in_doubt.contains(&entry.piece) && is_visible(entry) {
+                    in_doubt.remove(&entry.piece);
                 }
             });
         }
-        lost.extend(doubted);
+        lost.extend(in_doubt);
         self.seen -= pieces.len();
         lost.retain(|it| Some(*it) != body && pieces.remove(it));
         found.retain(|it| pieces.insert(*it));
@@ -150,6 +147,19 @@ impl Ranges {
         }
         self.changes.extend(lost.into_iter().map(|piece| (piece, false, player)));
         self.changes.extend(found.into_iter().map(|piece| (piece, true, player)));
+    }
+
+    /// `None` if so much has changed that the whole range has to be searched.
+    fn rim(&self, was: Focus, now: Focus) -> Option<Rim> {
+        let moved = was.centre?.distance(now.centre?) + self.stride.unwrap_or_default();
+        let (inner, outer, width) =
+            (self.radius, MARGIN * self.radius, moved + ROUNDING * self.radius);
+        (was.body == now.body && width < inner / 2.0).then_some(Rim {
+            inner,
+            outer,
+            width,
+            round: self.round,
+        })
     }
 
     pub fn forget(&mut self, player: InstanceId, sight: &mut Sight) {

@@ -2,12 +2,11 @@
 //!
 //! A piece is a part or a model that is under no other, with all that is under it.
 
-use glam::{Vec3, Vec3A};
-use indexmap::map::Slice;
-use outrigger_tree::{Audience, Class, InstanceId, Node, Tree, Value, warm};
+use glam::Vec3A;
+use outrigger_tree::{Audience, Class, InstanceId, Node, Relocation, Tree, Value, warm};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cells::{Cells, Entry, Place};
+use crate::cells::{Cells, Entry, Spot};
 use crate::inherit::Inherited;
 
 const MEMBER_BYTES: usize = 176;
@@ -18,15 +17,15 @@ pub const INDEX_BYTES: usize = MEMBER_BYTES + CELL_BYTES;
 const SHORT_STEP: f32 = 1.0 / 8.0;
 const BATCH: usize = 256;
 
-/// How the parts have moved over some time.
+/// How the parts have moved since the last round of looks.
 #[derive(Default)]
 pub struct Motion {
-    /// It rises by one each time. A cell that a part has come or jumped into has at least this as its stamp.
-    pub number: u64,
+    /// The round that it leads up to.
+    pub round: u64,
     /// The furthest that any has gone by short steps, or `None` if nothing at all has changed.
     pub stride: Option<f32>,
     /// The pieces of which a member has come, gone or jumped.
-    pub upset: FxHashSet<InstanceId>,
+    pub displaced: FxHashSet<InstanceId>,
 }
 
 /// A part or a model that is in the world, and in no storage.
@@ -34,7 +33,7 @@ struct Member {
     piece: InstanceId,
     is_always_sent: bool,
     /// Only a part has one.
-    place: Option<Place>,
+    spot: Option<Spot>,
 }
 
 #[derive(Default)]
@@ -70,7 +69,7 @@ impl Space {
 
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
-        MEMBER_BYTES * self.members.len() + CELL_BYTES * self.cells.count()
+        MEMBER_BYTES * self.members.len() + CELL_BYTES * self.cells.cell_count()
     }
 
     pub fn cells(&self) -> &Cells {
@@ -93,7 +92,7 @@ impl Space {
                 pending.extend(tree.children(id));
             }
         }
-        let step = self.relocate(changes.relocated.as_slice());
+        let step = self.relocate(&changes.relocated);
         if has_changes {
             *self.motion.stride.get_or_insert_default() += step;
         }
@@ -101,11 +100,11 @@ impl Space {
 
     /// Gives the motion since the last call.
     pub fn take_motion(&mut self) -> Motion {
-        let next = Motion { number: self.motion.number + 1, ..Motion::default() };
+        let next = Motion { round: self.motion.round + 1, ..Motion::default() };
         std::mem::replace(&mut self.motion, next)
     }
 
-    /// Whether `id` is the top of a piece that comes and goes. One with no part has no place, and stays.
+    /// Whether `id` is the top of a piece that comes and goes. One with no part has no position, and stays.
     pub fn is_streamed(&self, id: InstanceId) -> bool {
         self.pieces.get(&id).is_some_and(|it| it.parts > 0 && it.always_sent == 0)
     }
@@ -128,22 +127,22 @@ impl Space {
         sums.parts += u32::from(is_part);
         sums.always_sent += u32::from(is_always_sent);
         let entry = Entry { id, piece, is_body: node.class() == Class::Character, is_limited };
-        let place = node.location().map(|at| self.cells.add(entry, at.into(), self.motion.number));
-        self.motion.upset.insert(piece);
-        self.members.insert(id, Member { piece, is_always_sent, place });
+        let spot = node.location().map(|at| self.cells.add(entry, at.into(), self.motion.round));
+        self.motion.displaced.insert(piece);
+        self.members.insert(id, Member { piece, is_always_sent, spot });
         self.regrouped.push(piece);
     }
 
     fn forget(&mut self, id: InstanceId) {
-        let Some(Member { piece, is_always_sent, place }) = self.members.remove(&id) else {
+        let Some(Member { piece, is_always_sent, spot }) = self.members.remove(&id) else {
             return;
         };
-        place.into_iter().for_each(|place| self.leave_cell(place));
+        spot.into_iter().for_each(|spot| self.leave_cell(spot));
         self.regrouped.push(piece);
-        self.motion.upset.insert(piece);
+        self.motion.displaced.insert(piece);
         let sums = self.pieces.entry(piece).or_default();
         sums.members -= 1;
-        sums.parts -= u32::from(place.is_some());
+        sums.parts -= u32::from(spot.is_some());
         sums.always_sent -= u32::from(is_always_sent);
         if sums.members == 0 {
             self.pieces.remove(&piece);
@@ -152,38 +151,38 @@ impl Space {
 
     /// Gives the longest of the short steps. Each loop is kept short, so that the processor waits for many of
     /// its lookups at once.
-    fn relocate(&mut self, moves: &Slice<InstanceId, Vec3>) -> f32 {
-        let (mut longest, mut unusual, mut places) = (0.0_f32, Vec::new(), Vec::new());
-        for start in (0..moves.len()).step_by(BATCH) {
-            let moves = &moves[start..moves.len().min(start + BATCH)];
-            places.extend(moves.keys().map(|id| self.members.get(id)?.place));
-            warm(places.iter().flatten().map(|it| self.cells.position(*it).x));
-            for (place, to) in places.drain(..).zip(moves.values()) {
-                let Some(place) = place else { continue };
-                let (from, to) = (self.cells.position(place), Vec3A::from(*to));
+    fn relocate(&mut self, moves: &[Relocation]) -> f32 {
+        let (mut longest, mut unusual, mut spots) = (0.0_f32, Vec::new(), Vec::new());
+        for moves in moves.chunks(BATCH) {
+            spots.extend(moves.iter().map(|(id, _)| self.members.get(id)?.spot));
+            warm(spots.iter().flatten().map(|it| self.cells.position(*it).x));
+            for (spot, (_, to)) in spots.drain(..).zip(moves) {
+                let Some(spot) = spot else { continue };
+                let (from, to) = (self.cells.position(spot), Vec3A::from(*to));
                 let step = from.distance(to);
                 let is_short = step <= SHORT_STEP * self.cells.side;
                 longest = if is_short { longest.max(step) } else { longest };
-                if is_short && self.cells.are_together(from, to) {
-                    self.cells.put(place, to);
+                if is_short && self.cells.share_a_cell(from, to) {
+                    self.cells.put(spot, to);
                 } else {
-                    let stamp = if is_short { self.cells.stamp(place) } else { self.motion.number };
-                    unusual.push((self.cells.entry(place), to, stamp, is_short));
+                    let arrival_round =
+                        if is_short { self.cells.arrival_round(spot) } else { self.motion.round };
+                    unusual.push((self.cells.entry(spot), to, arrival_round, is_short));
                 }
             }
         }
-        for (entry, position, stamp, is_short) in unusual {
-            self.members[&entry.id].place.into_iter().for_each(|place| self.leave_cell(place));
-            let place = Some(self.cells.add(entry, position, stamp));
-            self.members.entry(entry.id).and_modify(|member| member.place = place);
-            self.motion.upset.extend((!is_short).then_some(entry.piece));
+        for (entry, position, arrival_round, is_short) in unusual {
+            self.members[&entry.id].spot.into_iter().for_each(|spot| self.leave_cell(spot));
+            let spot = Some(self.cells.add(entry, position, arrival_round));
+            self.members.entry(entry.id).and_modify(|member| member.spot = spot);
+            self.motion.displaced.extend((!is_short).then_some(entry.piece));
         }
         longest
     }
 
-    fn leave_cell(&mut self, place: Place) {
-        if let Some(shifted) = self.cells.remove(place).and_then(|it| self.members.get_mut(&it)) {
-            shifted.place = Some(place);
+    fn leave_cell(&mut self, spot: Spot) {
+        if let Some(shifted) = self.cells.remove(spot).and_then(|it| self.members.get_mut(&it)) {
+            shifted.spot = Some(spot);
         }
     }
 }

@@ -32,7 +32,8 @@ struct Services {
 struct ServiceObject {
     key: ServiceKey,
     payment: Payment,
-    is_used: Cell<bool>,
+    /// Whether its refund has been sent, or has gone with a call.
+    is_spent: Cell<bool>,
 }
 
 pub fn add_global(
@@ -84,14 +85,14 @@ impl Services {
             );
         }
         let payment = match read_options(options, ["saveFirst", "refund"])? {
-            [Value::Boolean(false), Value::Nil] => Payment::None,
-            [_, Value::Nil] => Payment::Possible,
+            [Value::Boolean(false), Value::Nil] => Payment::Unpaid,
+            [_, Value::Nil] => Payment::MaybePaid,
             [Value::Boolean(false), _] => {
                 return refuse!("a call with a refund is always saved first");
             }
             [_, refund] => Payment::Refundable(self.read_refund(refund)?),
         };
-        Ok(AnyUserData::wrap(ServiceObject { key, payment, is_used: Cell::new(false) }))
+        Ok(AnyUserData::wrap(ServiceObject { key, payment, is_spent: Cell::new(false) }))
     }
 
     fn read_refund(&self, refund: Value) -> Result<Refund> {
@@ -117,29 +118,44 @@ impl Services {
             return Ok(known);
         }
         let Text(method) = self.kernel.lua().convert(&name)?;
-        check_method(&method).map_err(mlua::Error::runtime)?;
-        let made = self
-            .kernel
-            .waiting(self, move |this, (object, args)| this.call(&object, &method, &args))?;
+        let call = move |this: &Self, (object, args)| this.call(&object, &method, &args);
+        let refund = self.kernel.function(self, Self::refund)?;
+        let made = self.kernel.sandbox.waiting(self.kernel.function(self, call)?, Some(refund))?;
         self.methods.raw_set(name, &made).map(|()| made)
     }
 
     fn call(&self, object: &Value, method: &str, args: &MultiValue) -> Result<MultiValue> {
-        let object = receiver::<ServiceObject>(object)?;
-        let refund = object.payment.refund();
-        if object.is_used.replace(true) && refund.is_some() {
-            return refuse!("a refund is for one call: use service() again for each payment");
-        }
-        let Side { server_id, run, .. } = &*self.side;
-        let made = self.storable.encode_list(args, "argument").and_then(|arguments| {
-            let id = ServiceCallId(format!("{server_id}.{run}.{}", self.outside.next_id().0));
-            let (to, method) = (object.key.clone(), method.to_owned());
-            let call = ServiceCall { id, to, method, arguments, is_saved: false };
-            self.store.call_service(call, &object.payment)
-        });
-        if let (Err(_), Some(refund)) = (&made, refund) {
-            self.store.refund(refund.clone());
+        let made = self.try_call(&*receiver::<ServiceObject>(object)?, method, args);
+        if made.is_err() {
+            self.refund(object.clone())?;
         }
         made.map(|()| kernel::parked())
+    }
+
+    fn try_call(&self, object: &ServiceObject, method: &str, args: &MultiValue) -> Result<()> {
+        if object.is_spent.get() {
+            return refuse!("a refund is for one call: use service() again for each payment");
+        }
+        check_method(method).map_err(mlua::Error::runtime)?;
+        let Side { server_id, run, .. } = &*self.side;
+        let call = ServiceCall {
+            id: ServiceCallId(format!("{server_id}.{run}.{}", self.outside.next_id().0)),
+            to: object.key.clone(),
+            method: method.to_owned(),
+            arguments: self.storable.encode_list(args, "argument")?,
+            is_saved: false,
+        };
+        self.store.call_service(call, &object.payment)?;
+        object.is_spent.set(object.payment.refund().is_some());
+        Ok(())
+    }
+
+    /// For a call that could not be made.
+    fn refund(&self, object: Value) -> Result<()> {
+        let object = receiver::<ServiceObject>(&object)?;
+        if let Some(refund) = object.payment.refund().filter(|_| !object.is_spent.replace(true)) {
+            self.store.refund(refund.clone());
+        }
+        Ok(())
     }
 }

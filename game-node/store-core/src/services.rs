@@ -74,18 +74,18 @@ pub struct Timer {
     pub refund: Option<Refund>,
 }
 
-/// A letter that is sent if a call fails, to give back what was paid for it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Refund {
-    pub to: Key,
-    pub json: Bytes,
-}
-
 impl Timer {
     /// About how many bytes its row takes.
     pub fn size(&self) -> usize {
         self.arguments.len() + self.refund.as_ref().map_or(0, |it| it.json.len())
     }
+}
+
+/// A letter that is sent if a call fails, to give back what was paid for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refund {
+    pub to: Key,
+    pub json: Bytes,
 }
 
 /// The answer to a call, kept so that a repeat can be given it.

@@ -11,12 +11,15 @@ use rustc_hash::FxBuildHasher;
 use crate::class::POSITION_INDEX;
 use crate::{Class, InstanceId, Node, Slot, Value};
 
+/// A part and its latest position. No list has a part twice.
+pub type Relocation = (InstanceId, Vec3);
+
 #[derive(Debug, Default)]
 pub struct Changes {
     /// Instances whose audience may have changed, and whether each has a new parent.
     pub moved: IndexMap<InstanceId, bool, FxBuildHasher>,
     /// These three have only instances that somebody has been shown. A position is not in `written`.
-    pub relocated: IndexMap<InstanceId, Vec3, FxBuildHasher>,
+    pub relocated: Vec<Relocation>,
     pub written: IndexSet<(InstanceId, Slot), FxBuildHasher>,
     pub removed: Vec<InstanceId>,
     /// From `Tree::keep_last_value`.
@@ -26,7 +29,7 @@ pub struct Changes {
 /// What an index of where the parts are has to hear of, whoever sees them.
 #[derive(Debug, Default)]
 pub struct SpaceChanges {
-    pub relocated: IndexMap<InstanceId, Vec3, FxBuildHasher>,
+    pub relocated: Vec<Relocation>,
     /// Instances that have a new parent, limit or `alwaysSent`, or are gone.
     pub regrouped: IndexSet<InstanceId, FxBuildHasher>,
 }
@@ -41,14 +44,14 @@ pub(crate) struct Journal {
 /// The next tick will have about as many moves as this one, so both of these leave room for that.
 impl Changes {
     pub(crate) fn take(&mut self) -> Self {
-        let relocated = IndexMap::with_capacity_and_hasher(self.relocated.len(), FxBuildHasher);
+        let relocated = Vec::with_capacity(self.relocated.len());
         std::mem::replace(self, Self { relocated, ..Self::default() })
     }
 }
 
 impl SpaceChanges {
     pub(crate) fn take(&mut self) -> Self {
-        let relocated = IndexMap::with_capacity_and_hasher(self.relocated.len(), FxBuildHasher);
+        let relocated = Vec::with_capacity(self.relocated.len());
         std::mem::replace(self, Self { relocated, ..Self::default() })
     }
 }
@@ -65,12 +68,17 @@ impl Journal {
     }
 
     #[inline]
-    pub fn wrote(&mut self, id: InstanceId, node: &Node, slot: &Slot, value: &Value) {
+    pub fn wrote(&mut self, id: InstanceId, node: &mut Node, slot: &Slot, value: &Value) {
         if let (&Slot::Property(POSITION_INDEX), Value::Vec3(to), true) =
             (slot, value, node.class.is_a(Class::Part))
         {
-            node.is_shown.then(|| self.changes.relocated.insert(id, *to));
-            self.space.iter_mut().for_each(|space| _ = space.relocated.insert(id, *to));
+            let [in_changes, in_space] = &mut node.journal_rows;
+            if node.is_shown {
+                relocate(&mut self.changes.relocated, in_changes, (id, *to));
+            }
+            if let Some(space) = &mut self.space {
+                relocate(&mut space.relocated, in_space, (id, *to));
+            }
             return;
         }
         // Whoever first sees an instance gets all of it anyway.
@@ -95,5 +103,17 @@ impl Journal {
         let space = self.space.as_ref().map_or(0, |it| it.relocated.len() + it.regrouped.len());
         let Changes { relocated, written, last_values, .. } = &self.changes;
         128 * (relocated.len() + written.len() + last_values.len()) + 48 * space
+    }
+}
+
+/// `row` is where the part was last put in such a list, which may have been taken since.
+#[inline]
+fn relocate(list: &mut Vec<Relocation>, row: &mut u32, new: Relocation) {
+    match list.get_mut(*row as usize) {
+        Some(old) if old.0 == new.0 => *old = new,
+        _ => {
+            *row = list.len() as u32;
+            list.push(new);
+        }
     }
 }

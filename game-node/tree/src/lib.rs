@@ -26,7 +26,7 @@ pub use accepts::Accepts;
 pub use audience::Audience;
 pub use class::{Access, Class, Property};
 pub use error::TreeError;
-pub use journal::{Changes, SpaceChanges};
+pub use journal::{Changes, Relocation, SpaceChanges};
 pub use kind::Kind;
 pub use math::{CFrame, Color, UDim2};
 pub use mirror::{Applied, Notice};

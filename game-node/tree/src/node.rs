@@ -44,6 +44,8 @@ pub struct Node {
     pub(crate) is_shown: bool,
     /// In a mirror, whether it is being removed for being too far away.
     pub(crate) is_out_of_range: bool,
+    /// On a server, where the journal's two lists of moves last had it.
+    pub(crate) journal_rows: [u32; 2],
     pub(crate) name: String,
     pub(crate) position: Option<Position>,
     pub(crate) foreign: Option<Box<Foreign>>,
@@ -69,6 +71,7 @@ impl Node {
             visible_to: if hidden { Audience::NOBODY } else { Audience::EVERYONE },
             is_shown: false,
             is_out_of_range: false,
+            journal_rows: [0; 2],
         }
     }
 

@@ -60,8 +60,9 @@ impl Ending {
         let is_put_off = |timer: &Timer| match &outcome {
             Kind::Results(_) => false,
             _ if !timer.is_saved_call => !is_awaited,
-            // A missing method may come with a deploy, but a caller that is still there should hear of its slip.
-            Kind::Unknown(_) => !is_awaited,
+            // A missing method may come with a deploy, but a caller that is still there should hear of its slip,
+            // and a payment that can be given back should not wait for that.
+            Kind::Unknown(_) => !is_awaited && timer.refund.is_none(),
             // What was paid for a saved call is saved too, so only its method may refuse it.
             outcome => is_mishap || matches!(outcome, Kind::Busy(_)),
         };

@@ -97,13 +97,16 @@ impl Instances {
 
 #[inline]
 fn fetch(&Step { object, node, value, .. }: &Step) {
-    // A node lies just after its id.
-    prefetch(node.wrapping_byte_sub(8));
-    prefetch(node.wrapping_byte_add(23));
-    // Luau's own header is ahead of what it gives the address of.
-    prefetch(object.wrapping_byte_sub(16));
+    /// Luau keeps this much ahead of what it gives the address of.
+    const USERDATA_HEADER: usize = 16;
+    /// How far the fields that are read reach into a node, or into a value. Either may span two cache lines.
+    const LAST_BYTE_READ: usize = 27;
+    prefetch(object.wrapping_byte_sub(USERDATA_HEADER));
+    // The tree's map has each id just ahead of its node.
+    prefetch(node.wrapping_byte_sub(size_of::<InstanceId>()));
+    prefetch(node.wrapping_byte_add(LAST_BYTE_READ));
     prefetch(value);
-    prefetch(value.wrapping_byte_add(15));
+    prefetch(value.wrapping_byte_add(LAST_BYTE_READ));
 }
 
 impl Shortcut for Instances {

@@ -171,7 +171,7 @@ impl Kernel {
         feature: &Rc<F>,
         function: impl Fn(&F, A) -> Result<MultiValue> + 'static,
     ) -> Result<Function> {
-        self.sandbox.waiting(self.function(feature, function)?)
+        self.sandbox.waiting(self.function(feature, function)?, None)
     }
 
     /// Ends one script, with its threads and its listeners.

@@ -86,9 +86,12 @@ local function yieldIfParked(...: any): ...any
 	return ...
 end
 
-function exports.waiting(action: AnyFunction): AnyFunction
+function exports.waiting(action: AnyFunction, onRefusal: AnyFunction?): AnyFunction
 	return function(...: any): ...any
 		if not isYieldable() then
+			if onRefusal then
+				onRefusal(...)
+			end
 			error("cannot wait here: this function was called from a metamethod, a library, update or onMail", 2)
 		end
 		return yieldIfParked(action(...))

@@ -77,8 +77,9 @@ impl Sandbox {
     }
 
     /// Lets a function wait. Rust cannot yield, so a Luau wrapper does when it is given [`parked`].
-    pub fn waiting(&self, function: Function) -> Result<Function> {
-        self.export("waiting")?.call(function)
+    /// Where a thread cannot wait, it calls `on_refusal` in the function's place, and raises an error.
+    pub fn waiting(&self, function: Function, on_refusal: Option<Function>) -> Result<Function> {
+        self.export("waiting")?.call((function, on_refusal))
     }
 
     /// Loads a script that has `globals` to itself.

@@ -38,7 +38,7 @@ pub fn define(
                 signals.wait(source, timeout)
             },
         );
-        members.constant("wait", sandbox.waiting(wait?)?);
+        members.constant("wait", sandbox.waiting(wait?, None)?);
         for (name, mode) in [("connect", Mode::Always), ("once", Mode::Once)] {
             let threads = threads.clone();
             members.method(name, move |signals, Signal(source), handler: Function| {

@@ -34,7 +34,7 @@ pub fn add_globals(
             ("defer", bind::function(lua, threads, defer)?),
             ("delay", bind::function(lua, threads, delay)?),
             ("cancel", bind::function(lua, threads, cancel)?),
-            ("wait", sandbox.waiting(bind::function(lua, threads, wait)?)?),
+            ("wait", sandbox.waiting(bind::function(lua, threads, wait)?, None)?),
         ],
     )?;
     let now = bind::function(lua, time, |time, ()| Ok(time.now().as_secs_f64()))?;

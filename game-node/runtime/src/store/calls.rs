@@ -2,7 +2,10 @@
 //!
 //! The call is saved in the same commit, as a timer. Its key then runs it even if this server dies, so no
 //! crash can separate a call from what was paid for it. That is so even if no session seems to have
-//! changed, since a payment can cancel out a gain. A refund is saved with it, for its key to send if it fails.
+//! changed, since a payment can cancel out a gain.
+//!
+//! A refund is saved with it too, and the key's host sends that in the commit that records a failure. If the call
+//! is never saved, because it could not be made or the database refused it, this server sends the letter instead.
 
 use std::time::Duration;
 
@@ -18,8 +21,8 @@ const RESCUE_DELAY: Duration = Duration::from_secs(3);
 
 /// What a script has said about paying for a call.
 pub enum Payment {
-    None,
-    Possible,
+    Unpaid,
+    MaybePaid,
     Refundable(Refund),
 }
 

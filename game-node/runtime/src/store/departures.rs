@@ -93,14 +93,15 @@ impl Departures {
         if (is_paying || !handlers.is_empty()) && self.kernel.time.now() < *deadline {
             return true;
         }
-        let (has_sessions, is_calling) = (self.sessions.has_any(player), self.payments.end(player));
+        let has_sessions = self.sessions.has_any(player);
+        let has_unanswered = self.payments.end(player);
         if has_sessions && !handlers.is_empty() {
             self.kernel.log.error(format!(
                 "a leaving handler is still waiting after {HANDLER_TIME:?}, so the player's sessions end without it"
             ));
-        } else if has_sessions && is_calling {
+        } else if has_sessions && has_unanswered {
             let why = format!(
-                "a call of a service is still unanswered {HANDLER_TIME:?} after a player has left: if they have paid for it, give it a refund"
+                "a write or a call is still unanswered {HANDLER_TIME:?} after a player has left, who can no longer be paid back for it: deliver what is paid for by mail, or by a call with a refund"
             );
             self.kernel.log.write(Log::new(Level::Warn, why));
         }

@@ -115,7 +115,7 @@ impl Store {
     pub fn call_service(&self, call: ServiceCall, payment: &Payment) -> Result<()> {
         let call = HeldCall::new(&self.kernel, &self.requests, call, payment.refund().cloned())?;
         match payment {
-            Payment::Possible if !self.sessions.is_empty() => self.writes.push_call(call),
+            Payment::MaybePaid if !self.sessions.is_empty() => self.writes.push_call(call),
             Payment::Refundable(_) => self.writes.push_call(call),
             _ => call.send(&self.requests, false, || ()),
         }

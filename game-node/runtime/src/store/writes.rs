@@ -18,7 +18,7 @@ use outrigger_store_core::{
 
 use super::callbacks;
 use super::calls::HeldCall;
-use super::payments::Payments;
+use super::payments::{Payments, Purchase};
 use super::requests::Requests;
 use super::scores::HeldScore;
 use crate::Result;
@@ -108,14 +108,16 @@ impl WriteQueue {
         let charge = self.kernel.memory.charge_briefly(bytes)?;
         let owner = self.kernel.threads.context().owner;
         let write = Write::new(key, change, self.requests.park()?, owner, charge);
-        self.payments.hear_write(&write.caller);
+        let is_letter = matches!(write.change, Change::Send(_));
+        self.payments
+            .hear_wait(&write.caller, if is_letter { Purchase::Letter } else { Purchase::Other });
         self.queued.borrow_mut().push(Queued::Write(write));
         Ok(())
     }
 
     pub fn push_call(&self, call: HeldCall) {
         if call.refund.is_none() {
-            self.payments.hear_call(call.caller());
+            self.payments.hear_wait(call.caller(), Purchase::Other);
         }
         self.queued.borrow_mut().push(Queued::Call(call));
     }
@@ -133,7 +135,7 @@ impl WriteQueue {
     /// Parks the calling thread until the change is durable.
     pub fn push_score(&self, change: BoardChange) -> Result<()> {
         let score = HeldScore::new(&self.kernel, &self.requests, change)?;
-        self.payments.hear_write(&score.caller);
+        self.payments.hear_wait(&score.caller, Purchase::Other);
         self.queued.borrow_mut().push(Queued::Score(score));
         Ok(())
     }

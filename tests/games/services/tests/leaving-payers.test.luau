@@ -85,3 +85,30 @@ cat:leave()
 task.wait(15)
 assert(string.find(table.concat(fleet:logs()), "the letter says false unreachable:", 1, true))
 assert(fleet:read("purses", "cat") == 70 and table.find(fleet:readMail("full", "box"), 30))
+fleet:setStoreDelay(0.02)
+
+-- Writes that other threads make in the same tick as a use of the leaver's session neither hold it nor fail.
+local busy = fleet:start()
+local dan = fleet:join("dan", { server = busy })
+busy:run(function()
+	local session = game.players:byId("dan"):session("playtime", 0)
+	task.spawn(function()
+		while session.active do
+			session.data += 1
+			task.wait()
+		end
+		print("dan's session has ended")
+	end)
+	for index = 1, 3 do
+		task.delay(index * 0.05, function()
+			for count = 1, 100 do
+				store("stats"):set(`{index}`, count)
+			end
+		end)
+	end
+end)
+task.wait(1)
+dan:leave()
+task.wait(1)
+assert(string.find(table.concat(fleet:logs()), "dan's session has ended", 1, true))
+task.wait(15)

@@ -31,6 +31,8 @@ for _, fate in { "lives", "crashes", "is cut off and crashes" } do
 		payer:run(pay, id("good"), "depositSlowly", 3)
 		payer:run(pay, id("raises"), "depositInVault")
 		payer:run(pay, id("unstorable"), "deposit", "unstorable")
+		payer:run(pay, id("missing"), "missing")
+		payer:run(pay, id("long"), string.rep("m", 200))
 		task.wait(2)
 		if fate ~= "lives" then
 			payer:crash()
@@ -39,15 +41,26 @@ for _, fate in { "lives", "crashes", "is cut off and crashes" } do
 		task.wait(40)
 		fleet:setStoreDelay(0)
 		check(id("good"), "", 30)
-		check(id("raises"), "30", nil)
-		check(id("unstorable"), "30", nil)
+		for _, way in { "raises", "unstorable", "missing", "long" } do
+			check(id(way), "30", nil)
+		end
 	end
 end
 
 local server = fleet:start()
-server:run(pay, "slip", "missing")
+server:run(function()
+	local purse = store("purses"):session("hasty", 100)
+	local bank = service("bank", "hasty", { refund = { store = "purses", key = "hasty", letter = 30 } })
+	purse.data -= 30
+	local cannotWait = setmetatable({}, { __index = function() return bank:deposit(30) end })
+	for _ = 1, 2 do
+		assert(not pcall(function()
+			return cannotWait.field
+		end))
+	end
+end)
 task.wait(5)
-check("slip", "30", nil)
+check("hasty", "30", nil)
 
 -- The call fails long after its player has left, whose purse is not held for it.
 fleet:join("ann", { server = server })

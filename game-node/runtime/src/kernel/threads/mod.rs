@@ -49,6 +49,8 @@ struct Watcher {
 struct State {
     /// The threads inside `run`, outermost first.
     running: Vec<(ThreadId, Context)>,
+    /// How often an outermost thread has been resumed.
+    stretch: u64,
     waits: Waits,
     watchers: BTreeMap<ThreadId, Watcher>,
     /// Threads that were cancelled while they ran, and end at their next wait.
@@ -111,6 +113,12 @@ impl Threads {
     /// The thread that the engine resumed last, and that has not yet waited or ended.
     pub fn running(&self) -> Option<ThreadId> {
         self.state.borrow_mut().running.last().map(|(thread, _)| *thread)
+    }
+
+    /// A number that stays the same from when the engine resumes a thread until that waits or ends. The threads
+    /// that it starts or wakes meanwhile share it.
+    pub fn stretch(&self) -> u64 {
+        self.state.borrow().stretch
     }
 
     /// Runs `function` in a new thread, until it waits or ends. Its errors are logged.
@@ -411,6 +419,7 @@ impl Threads {
         self.state.borrow_mut().running.push((id, context));
         let timing = self.watchdog.enter(outermost);
         if outermost {
+            self.state.borrow_mut().stretch += 1;
             self.memory.enforce();
         }
         let result = match input {
