@@ -13,6 +13,7 @@ mod limits;
 mod merge;
 mod peaks;
 mod plan;
+mod progress;
 mod queues;
 mod run;
 mod spawn;

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use cpu_time::ProcessTime;
-use indicatif::{ProgressBar, ProgressStyle};
 use outrigger_transport::{Secret, Url};
 use parking_lot::Mutex;
 use tokio::time::sleep_until;
@@ -15,6 +14,7 @@ use crate::bots::Swarm;
 use crate::checks::Check;
 use crate::costs::{self, StruckFault, Victim};
 use crate::plan::Plan;
+use crate::progress::Progress;
 use crate::summary::{RAN_TO_ITS_END, Sample, Summary};
 use crate::tally::AbsenceKind;
 use crate::times::Times;
@@ -24,8 +24,6 @@ use crate::{About, Fault, PlannedFault, SpawnError, Spawned};
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const INSPECTION_INTERVAL: Duration = Duration::from_millis(500);
 const INSPECTIONS_PER_AUDIT: u32 = 10;
-/// Where there is no progress bar.
-const SAMPLES_PER_LINE: usize = 5;
 
 pub enum Target {
     /// With no admin port, only the bots' own figures are known.
@@ -65,14 +63,15 @@ pub async fn run(
         let _stop = swarm.stop.clone().drop_guard();
         let (ticks, injured, sampled) =
             (Mutex::default(), CancellationToken::new(), CancellationToken::new());
+        let progress = Progress::new(swarm.started, swarm.plan.duration);
         let ((timeline, totals, is_whole), struck, ()) = tokio::join!(
             async {
                 let _done = sampled.clone().drop_guard();
-                sample(&swarm, &ticks, &interrupt, &injured).await
+                sample(&swarm, &ticks, &progress, &interrupt, &injured).await
             },
             async {
                 let _done = injured.clone().drop_guard();
-                injure(fleet.as_mut(), &strikes, swarm.started, &interrupt).await
+                injure(fleet.as_mut(), &strikes, swarm.started, &progress, &interrupt).await
             },
             inspect(&mut watch, &ticks, &sampled),
         );
@@ -158,17 +157,20 @@ async fn injure(
     fleet: Option<&mut Spawned>,
     strikes: &[PlannedFault],
     started: Instant,
+    progress: &Progress,
     interrupt: &CancellationToken,
 ) -> Result<Vec<StruckFault>, SpawnError> {
     let (Some(fleet), mut struck) = (fleet, Vec::new()) else { return Ok(Vec::new()) };
     for strike in strikes {
         if interrupt.run_until_cancelled(sleep_until((started + strike.at).into())).await.is_some()
         {
+            progress.say(format_args!("{} strikes", strike.fault.name()));
             struck.push(fleet.strike(strike.fault, strike.victim).await?);
         }
     }
     for hit in &struck {
         if let Victim::Server(runaway) = &hit.victim {
+            progress.say(format_args!("waiting for the fleet to close server {runaway}"));
             interrupt.run_until_cancelled(fleet.contain(runaway)).await;
         }
     }
@@ -211,12 +213,10 @@ impl Totals {
 async fn sample(
     swarm: &Swarm,
     ticks: &Mutex<Times>,
+    progress: &Progress,
     interrupt: &CancellationToken,
     injured: &CancellationToken,
 ) -> (Vec<Sample>, Totals, bool) {
-    let style = ProgressStyle::with_template("{bar:24} {pos}/{len} s  {msg}")
-        .unwrap_or(ProgressStyle::default_bar());
-    let progress = ProgressBar::new(swarm.plan.duration.as_secs()).with_style(style);
     let (mut timeline, mut before) = (Vec::new(), Totals::of(swarm));
     let is_early = || swarm.started.elapsed() < swarm.plan.duration;
     while (is_early() || !injured.is_cancelled()) && !interrupt.is_cancelled() {
@@ -236,15 +236,11 @@ async fn sample(
         };
         sample.add_round_trips(std::mem::take(&mut tally.recent_round_trips));
         tally.fewest_playing = tally.playing;
-        progress.set_position(now.seconds as u64);
-        progress.set_message(sample.to_string());
-        if progress.is_hidden() && timeline.len() % SAMPLES_PER_LINE == 0 {
-            eprintln!("{:4.0} s  {sample}", sample.second);
-        }
+        progress.show(timeline.len(), &sample);
         timeline.push(sample);
         before = now;
     }
-    progress.finish_and_clear();
+    progress.finish();
     (timeline, before, !interrupt.is_cancelled())
 }
 

@@ -19,7 +19,12 @@ async fn load(flags: &str, script: &str) -> (Value, i32, String) {
         (!script.is_empty())
             .then(|| format!("--script={}", folder.path().join("bot.luau").display())),
     );
-    let (process, code) = Process::run(&mut command).await;
+    let mut process = Process::start(&mut command);
+    // On a busy machine the earlier faults, and then the runaway server's last ticks, each take long.
+    if flags.contains("runaway-script") {
+        process.line("waiting for the fleet to close server").await;
+    }
+    let code = process.exit_code().await;
     let figures = serde_json::from_slice(&std::fs::read(json).unwrap())
         .unwrap_or_else(|_| panic!("{}", process.stderr()));
     (figures, code, std::fs::read_to_string(report).unwrap())
