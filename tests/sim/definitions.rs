@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use outrigger_runtime::TYPE_DEFINITIONS;
 use outrigger_tree::Class;
@@ -106,7 +107,9 @@ fn the_definitions_declare_all_that_scripts_have_and_nothing_else() {
     let manifest = ("game.toml", "queues.q = { place = 'main', teams = 2, team_size = 1 }");
     let folder = crate::fleet::harness::folder_with(&[files[0], files[1], manifest]);
     let mut config = config(&files);
+    let limits = config.game.limits;
     config.game = outrigger_node::load(folder.path()).unwrap().game;
+    Arc::make_mut(&mut config.game).limits = limits;
     let mut world = World::with(config);
     world.server(0).join("ann");
     world.run(0.2);
