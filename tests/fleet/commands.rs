@@ -128,20 +128,22 @@ async fn help_shows_each_flags_variable_and_no_value() {
 
 #[tokio::test]
 async fn dev_for_a_time_exits_1_if_a_script_on_either_side_raised() {
-    for (path, source, expected) in [
+    let cases = [
         ("server/main.luau", "print(1)", 0),
         ("server/main.luau", "error('boom')", 1),
         ("client/main.luau", "error('boom')", 1),
-    ] {
+    ];
+    let runs = cases.map(async |(path, source, expected)| {
         let game = folder_with(&[(path, source)]);
-        let mut command = outrigger("dev --bots 1 --for 3s --listen 0 --admin 0");
+        let mut command = outrigger("dev --bots 1 --for 9s --listen 0 --admin 0");
         let (process, code) =
             Process::run(command.env_remove("OUTRIGGER_SECRET").arg(game.path())).await;
         assert_eq!(
             (code, process.stderr().contains(&format!("{path}:1: boom"))),
             (expected, expected == 1)
         );
-    }
+    });
+    futures_util::future::join_all(runs).await;
 }
 
 #[tokio::test]

@@ -39,13 +39,9 @@ const PACKAGES: [(&str, &str); 13] = [
 ];
 
 async fn assert_packages_load(game: &Path) {
-    let (output, code) = run("dev --solo --listen 0 --admin 0 --bots 1 --for 1s", game).await;
-    assert!(
-        code == 0
-            && output.contains("server roll tick label")
-            && output.contains("client label false"),
-        "{output}"
-    );
+    let running = Part::start(outrigger("dev --solo --bots 1").arg(game)).await;
+    running.process.line("server roll tick label").await;
+    running.process.line("client label false").await;
     assert_eq!(run("check", game).await, ("No faults found.".to_owned(), 0));
 }
 

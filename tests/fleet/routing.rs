@@ -3,6 +3,7 @@
 use futures_util::future::join_all;
 use outrigger_proto as pb;
 use outrigger_transport::Protocol::WebSocket;
+use outrigger_transport::failure_of;
 use tonic::Code;
 
 use super::harness::*;
@@ -12,10 +13,10 @@ async fn five_hundred_joins_race_for_fifty_seats() {
     let fleet = Fleet::start(&["--max-servers 1"]).await;
     let race = (0..500).map(async |n| {
         let gateway = &fleet.gateways[n % 2];
-        // On a busy machine a join may time out, and is then tried again, as clients do.
-        let join = async || {
-            Some(gateway.join(login(&format!("p{n}"))).await)
-                .filter(|it| it.as_ref().err().is_none_or(|it| it.code() != Code::Unavailable))
+        // On a busy machine a join or its connection may time out. It is then tried again, as clients do.
+        let join = async || match gateway.join(login(&format!("p{n}"))).await {
+            Err(it) if it.code() == Code::Unavailable || failure_of(&it).is_some() => None,
+            answer => Some(answer),
         };
         let ticket = eventually("an answer", join).await.map_err(|status| status.code())?.ticket;
         let mut raw = Raw::with_ticket(&gateway.url, WebSocket, &ticket).await;
@@ -23,12 +24,8 @@ async fn five_hundred_joins_race_for_fifty_seats() {
         Ok(raw)
     });
     let results: Vec<Result<Raw, Code>> = join_all(race).await;
-    assert_eq!(results.iter().filter(|it| it.is_ok()).count(), 50);
-    assert!(
-        results
-            .iter()
-            .all(|it| it.as_ref().err().is_none_or(|code| *code == Code::ResourceExhausted))
-    );
+    let refusals = Vec::from_iter(results.iter().filter_map(|it| it.as_ref().err().copied()));
+    assert_eq!(refusals, [Code::ResourceExhausted; 450]);
     let log = fleet.nodes[0].process.stdout_with(50, "joined").await;
     assert_eq!(log.matches("joined").count(), 50);
 }
