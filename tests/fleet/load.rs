@@ -116,6 +116,12 @@ async fn a_test_that_cannot_start_or_is_stopped_says_so_in_place_of_the_last_rep
         report().contains("Load test ended early") && report().contains(" of 40 bots had joined")
     );
     assert!(report().contains("--auth-secret SECRET") && !report().contains(AUTH_SECRET));
+
+    // The smoke test stops its bots like this, and knows the objections by their words.
+    for words in ["the test runs to its end", "the test ended early"] {
+        assert!((test.stdout() + &test.stderr()).contains(words), "{words}");
+        assert!(include_str!("../../deploy/smoke").contains(words), "{words}");
+    }
 }
 
 #[tokio::test]
