@@ -39,9 +39,12 @@ const PACKAGES: [(&str, &str); 13] = [
 ];
 
 async fn assert_packages_load(game: &Path) {
-    let running = Part::start(outrigger("dev --solo --bots 1").arg(game)).await;
-    running.process.line("server roll tick label").await;
-    running.process.line("client label false").await;
+    // With `--for`, the exit code also says whether a script has raised.
+    let mut dev = Part::start(outrigger("dev --solo --bots 1 --for 1h").arg(game)).await.process;
+    dev.line("server roll tick label").await;
+    dev.line("client label false").await;
+    dev.signal("TERM");
+    assert_eq!(dev.exit_code().await, 0, "{}", dev.stderr());
     assert_eq!(run("check", game).await, ("No faults found.".to_owned(), 0));
 }
 
