@@ -26,9 +26,15 @@ func _initialize() -> void:
 	print("has run east on %s." % game.server_id)
 	if scene.has_node("Say"):
 		scene.get_node("Say").text_submitted.emit("hello from Godot")
-		while not "browser" in scene.get_node("Chat").text:
-			await process_frame
+		var shown: String = await _line_with("browser", scene.get_node("Chat"))
 		if OS.has_environment("SCREENSHOTS") and DisplayServer.get_name() != "headless":
 			await RenderingServer.frame_post_draw
 			root.get_texture().get_image().save_png(OS.get_environment("SCREENSHOTS").path_join("godot.png"))
-		print("shows ", scene.get_node("Chat").text.split("\n")[-1], ".")
+		print("shows ", shown, ".")
+
+
+## Bots chat too, so the line that is waited for need not be the last.
+func _line_with(word: String, chat: Label) -> String:
+	while not word in chat.text:
+		await process_frame
+	return Array(chat.text.split("\n")).filter(func(line: String) -> bool: return word in line)[0]
