@@ -31,7 +31,11 @@ pub struct Tally {
 impl Tally {
     /// A message is a number, and then any padding.
     fn hear(&mut self, topic: &str, from: &str, payload: &[u8]) {
-        let number: u64 = str::from_utf8(payload).unwrap().trim_end().parse().unwrap();
+        // Unoptimised, trimming the padding takes longer than carrying it.
+        let (number, padding) =
+            payload.split_at(payload.iter().take_while(|it| it.is_ascii_digit()).count());
+        assert!(padding == b" ".repeat(padding.len()), "the padding has changed");
+        let number: u64 = str::from_utf8(number).unwrap().parse().unwrap();
         let last = self.last.insert((from.to_owned(), topic.to_owned()), number).unwrap_or(0);
         if number != last + 1 {
             self.faults.push(format!("{number} after {last} from {from} on {topic}"));
