@@ -555,8 +555,18 @@ declare extern type Store with
 	function list(self, prefix: string, after: string?, limit: number?): { string }
 end
 
---- Gives the store of that name.
-declare function store(name: string): Store
+--- A letter that gives back what was paid for a write, a score or a call of a service.
+export type Refund = {
+	--- The name of the store to send it in.
+	store: string,
+	--- The key to send it to.
+	key: string,
+	--- What that key's `onMail` gets.
+	letter: any,
+}
+
+--- Gives the store of that name. With a `refund`, it is for one write or letter, and the refund is sent if that is not made.
+declare function store(name: string, options: { refund: Refund? }?): Store
 
 --- One row of a leaderboard.
 export type ScoreRow = {
@@ -586,8 +596,8 @@ declare extern type Leaderboard with
 	function delete(self): ()
 end
 
---- Gives the leaderboard of that name. The highest score ranks first, unless `order` is `"lowest"`.
-declare function leaderboard(name: string, options: { order: ("highest" | "lowest")? }?): Leaderboard
+--- Gives the leaderboard of that name. The highest score ranks first, unless `order` is `"lowest"`. With a `refund`, it is for one change, and that letter is sent if the change is not made.
+declare function leaderboard(name: string, options: { order: ("highest" | "lowest")?, refund: Refund? }?): Leaderboard
 
 -- # Players
 -- [Scripting](scripting.md#players) follows a player from joining to leaving.
@@ -847,16 +857,6 @@ export type ServiceSelf<Data = any> = {
 	--- Removes a timer that has yet to run.
 	cancelTimer: (self: any, timer: string) -> (),
 	[string]: any,
-}
-
---- A letter that gives back what was paid for a call of a service.
-export type Refund = {
-	--- The name of the store to send it in.
-	store: string,
-	--- The key to send it to.
-	key: string,
-	--- What that key's `onMail` gets.
-	letter: any,
 }
 
 --- Gives one key of the service in `services/NAME.luau`. Call its methods with a colon, and each waits for its answer. With a `refund`, it is for one call, and that letter is sent if the call fails. With `saveFirst = false`, calls do not wait for this server's sessions to be saved.

@@ -212,6 +212,10 @@ async fn a_refund_comes_once_for_a_call_that_fails_or_that_the_database_refuses(
             purse.data -= coins
             assert(pcall(till.take, till) == (key == 'takes'))
         end
+        local shelves = store('shelves', { refund = { store = 'purses', key = 'ann', letter = 8 } })
+        store('shelves'):session('held', 0)
+        purse.data -= 8
+        assert(not pcall(shelves.set, shelves, 'held', 8))
         repeat task.wait() until purse.data >= 96
         print('paid back')";
     let till = "return { take = function(self) assert(self.key ~= 'raises') end }";

@@ -1,20 +1,18 @@
 //! `service(name, key)`, through which a script calls a service's methods.
 
-use std::cell::Cell;
 use std::rc::Rc;
 
 use mlua::{
     AnyUserData, Function, LuaString, MetaMethod, MultiValue, Table, UserDataFields,
     UserDataMethods, Value,
 };
-use outrigger_storable::Size;
-use outrigger_store_core::{Key, Refund, ServiceCallId, ServiceKey};
+use outrigger_store_core::{Refund, ServiceCallId, ServiceKey};
 
 use crate::Result;
-use crate::kernel::{self, Kernel, Text, read_options, receiver, refuse};
+use crate::kernel::{self, Kernel, Text, read_options, refuse};
 use crate::outside::{CallError, Outside, ServiceCall};
-use crate::side::{Role, Side};
-use crate::store::{Payment, Store};
+use crate::side::Side;
+use crate::store::{RefundOption, Store, payable_method};
 use crate::values::storable::Storable;
 
 const MAX_METHOD_CHARS: usize = 128;
@@ -31,9 +29,8 @@ struct Services {
 
 struct ServiceObject {
     key: ServiceKey,
-    payment: Payment,
-    /// Whether its refund has been sent, or has gone with a call.
-    is_spent: Cell<bool>,
+    saves_first: bool,
+    refund: RefundOption,
 }
 
 pub fn add_global(
@@ -84,33 +81,13 @@ impl Services {
                 CallError::Unknown(format!("there is no service {:?}", key.service))
             );
         }
-        let payment = match read_options(options, ["saveFirst", "refund"])? {
-            [Value::Boolean(false), Value::Nil] => Payment::Unpaid,
-            [_, Value::Nil] => Payment::MaybePaid,
-            [Value::Boolean(false), _] => {
-                return refuse!("a call with a refund is always saved first");
-            }
-            [_, refund] => Payment::Refundable(self.read_refund(refund)?),
-        };
-        Ok(AnyUserData::wrap(ServiceObject { key, payment, is_spent: Cell::new(false) }))
-    }
-
-    fn read_refund(&self, refund: Value) -> Result<Refund> {
-        const SHAPE: &str = "a refund is a table with a store's name, a key and a letter";
-        if self.side.role == Role::Services {
-            return refuse!(
-                "a service needs no refund, since a method that fails has paid nothing"
-            );
+        let [saves_first, refund] = read_options(options, ["saveFirst", "refund"])?;
+        let saves_first = saves_first != Value::Boolean(false);
+        if !saves_first && !refund.is_nil() {
+            return refuse!("a call with a refund is always saved first");
         }
-        let Value::Table(refund) = refund else { return refuse!("{SHAPE}") };
-        let [store, key, letter] = read_options(Some(refund), ["store", "key", "letter"])?;
-        if !store.is_string() || key.is_nil() || letter.is_nil() {
-            return refuse!("{SHAPE}");
-        }
-        let (Text(store), Text(key)) =
-            (self.kernel.lua().convert(store)?, self.kernel.lua().convert(key)?);
-        let to = Key::new(store, key).map_err(mlua::Error::runtime)?;
-        Ok(Refund { to, json: self.storable.encode(&letter, "letter", Size::Mail)? })
+        let refund = RefundOption::read(&self.store, refund)?;
+        Ok(AnyUserData::wrap(ServiceObject { key, saves_first, refund }))
     }
 
     fn method(self: &Rc<Self>, name: LuaString) -> Result<Function> {
@@ -118,24 +95,22 @@ impl Services {
             return Ok(known);
         }
         let Text(method) = self.kernel.lua().convert(&name)?;
-        let call = move |this: &Self, (object, args)| this.call(&object, &method, &args);
-        let refund = self.kernel.function(self, Self::refund)?;
-        let made = self.kernel.sandbox.waiting(self.kernel.function(self, call)?, Some(refund))?;
+        let this = self.clone();
+        let made = payable_method(
+            &self.store,
+            |it: &ServiceObject| &it.refund,
+            move |_, object, args, refund| this.call(object, &method, &args, refund),
+        )?;
         self.methods.raw_set(name, &made).map(|()| made)
     }
 
-    fn call(&self, object: &Value, method: &str, args: &MultiValue) -> Result<MultiValue> {
-        let made = self.try_call(&*receiver::<ServiceObject>(object)?, method, args);
-        if made.is_err() {
-            self.refund(object.clone())?;
-        }
-        made.map(|()| kernel::parked())
-    }
-
-    fn try_call(&self, object: &ServiceObject, method: &str, args: &MultiValue) -> Result<()> {
-        if object.is_spent.get() {
-            return refuse!("a refund is for one call: use service() again for each payment");
-        }
+    fn call(
+        &self,
+        object: &ServiceObject,
+        method: &str,
+        args: &MultiValue,
+        refund: Option<Refund>,
+    ) -> Result<MultiValue> {
         check_method(method).map_err(mlua::Error::runtime)?;
         let Side { server_id, run, .. } = &*self.side;
         let call = ServiceCall {
@@ -145,17 +120,6 @@ impl Services {
             arguments: self.storable.encode_list(args, "argument")?,
             is_saved: false,
         };
-        self.store.call_service(call, &object.payment)?;
-        object.is_spent.set(object.payment.refund().is_some());
-        Ok(())
-    }
-
-    /// For a call that could not be made.
-    fn refund(&self, object: Value) -> Result<()> {
-        let object = receiver::<ServiceObject>(&object)?;
-        if let Some(refund) = object.payment.refund().filter(|_| !object.is_spent.replace(true)) {
-            self.store.refund(refund.clone());
-        }
-        Ok(())
+        self.store.call_service(call, object.saves_first, refund).map(|()| kernel::parked())
     }
 }

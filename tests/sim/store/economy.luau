@@ -88,6 +88,21 @@ local function deposit(purse, bank, isWelcome)
 	end)
 end
 
+-- The bank may be locked, turn the coins down or raise an error, long after this script has stopped waiting.
+local function depositWithRefund(purse)
+	local amount, mood = math.random(9), math.random(3)
+	local refund = { store = "purses", key = `id-{math.random(PLAYERS)}`, letter = { amount = amount } }
+	local banks = store("banks", { refund = refund })
+	purse.data.coins -= amount
+	local ok, written = pcall(banks.update, banks, if math.random() < 0.5 then "vault" else "bank 1", function(held)
+		assert(mood ~= 1, "the bank is shut")
+		return if mood == 2 then nil else { coins = held.coins + amount }
+	end)
+	if ok and not written then
+		print("declined")
+	end
+end
+
 local actions = {
 	function(purse)
 		local other, amount = anyPurse(), math.random(9)
@@ -97,25 +112,27 @@ local actions = {
 		print("traded")
 	end,
 	mail,
+	depositWithRefund,
 	function(purse) deposit(purse, `bank {math.random(BANKS)}`, true) end,
 	function(purse) pcall(purse.save, purse) end,
 }
 
--- Only a script that hears of a refusal can give a payment back, so these need a database that answers.
+-- With no refund, only a script that hears of a refusal can pay back, so this needs a database that answers.
 if IS_CALM then
 	table.insert(actions, function(purse)
 		deposit(purse, if math.random() < 0.5 then "vault" else "bank 1", math.random() < 0.5)
 	end)
-	task.spawn(function()
-		while task.wait(math.random(8)) do
-			local ok, vault = pcall(store("banks").session, store("banks"), "vault")
-			task.wait(1)
-			if ok then
-				pcall(vault.release, vault)
-			end
-		end
-	end)
 end
+
+task.spawn(function()
+	while task.wait(math.random(8)) do
+		local ok, vault = pcall(store("banks").session, store("banks"), "vault")
+		task.wait(1)
+		if ok then
+			pcall(vault.release, vault)
+		end
+	end
+end)
 
 game.stepped:connect(function()
 	local purse = math.random() < 0.15 and anyPurse()

@@ -197,7 +197,9 @@ fn play(seed: u64, flaw: Flaw) -> Result<BTreeMap<String, usize>, String> {
 
     let Economy { world, counts, .. } = economy;
     let is_expected = |error: &String| {
-        ["is saved without", "a slip in the handler"].iter().any(|it| error.contains(it))
+        ["is saved without", "a slip in the handler", "Its refund is sent"]
+            .iter()
+            .any(|it| error.contains(it))
     };
     if let Some(error) = world.errors().into_iter().find(|error| !is_expected(error)) {
         return Err(error);
@@ -217,7 +219,7 @@ fn no_coin_is_made_or_lost() {
     }
     // A stall can outlast the time for which a leaver's session waits. The count shows whether that cost a coin.
     happened.retain(|what| !what.contains("can no longer be paid back"));
-    let all = "crash cut deposited drain lost mailed received refunded stall traded";
+    let all = "crash cut declined deposited drain lost mailed received refunded stall traded";
     assert_eq!(Vec::from_iter(happened).join(" "), all);
 }
 

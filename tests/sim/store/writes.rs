@@ -83,6 +83,46 @@ fn a_write_that_is_refused_after_its_script_stopped_waiting_is_logged() {
     );
 }
 
+const PAYING: &str = "local paid = { refund = { store = 'coins', key = 'id-cat', letter = 4 } }
+    local bank, coins = store('bank', paid), store('coins', paid)
+    wallets.ann.data -= 4";
+
+#[test]
+fn a_refund_is_saved_with_its_payment_whether_or_not_its_script_is_still_there() {
+    for (spend, saved) in [
+        ("bank:set('guild', 4)", "guild:=4"),
+        ("coins:set('id-bob', 1)", "id-cat<4"),
+        ("coins:remove('id-bob')", "id-cat<4"),
+        ("bank:update('guild', function() return nil end)", "id-cat<4"),
+        ("bank:update('guild', error)", "id-cat<4"),
+        ("bank:set('guild', print)", "id-cat<4"),
+        ("bank:set(string.rep('k', 9999), 1)", "id-cat<4"),
+        ("bank:send('guild', print)", "id-cat<4"),
+        ("table.sort({ 1, 2 }, function() bank:set('guild', 4) end)", "id-cat<4"),
+    ] {
+        for outage in [0, 4] {
+            let mut world = two_players(&format!("{PAYING}; pcall(function() {spend} end)"));
+            world.nodes[0].cut_until = world.now + Duration::from_secs(outage);
+            assert_eq!(world.run(7.0), [format!("id-ann=6 {saved}")], "{spend}, {outage}");
+            let errors = world.errors();
+            assert!(
+                errors.iter().all(|it| outage > 0 && it.ends_with("Its refund is sent")),
+                "{errors:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_refund_is_for_one_write_and_reading_does_not_use_it() {
+    let mut world = two_players(&format!(
+        "{PAYING}; task.spawn(bank.get, bank, 'guild'); bank:set('guild', 4)
+        print(pcall(bank.set, bank, 'guild', 8))"
+    ));
+    assert_eq!(commits(&mut world, 7.0), ["id-ann=6 guild:=4"]);
+    assert!(world.prints(0)[0].contains("a refund is for one call"), "{:?}", world.prints(0));
+}
+
 #[test]
 fn an_update_that_writes_nothing_gives_nil_and_no_older_value_is_read_after_it() {
     let mut world = World::of(&["for _ = 1, 2 do task.spawn(function()

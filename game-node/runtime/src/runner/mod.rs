@@ -128,7 +128,7 @@ impl ServiceRunner {
         globals.for_each(|name: Value, value: Value| kernel.globals.raw_set(name, value))?;
         let pending = effects.clone();
         let write =
-            move |_: &Store, change| pending.change_board(change).map(|()| MultiValue::new());
+            move |_: &Store, change, _| pending.change_board(change).map(|()| MultiValue::new());
         store::set_leaderboard(&features.store, Rc::new(write))?;
         SERVER_GLOBALS.into_iter().try_for_each(|name| kernel.globals.raw_remove(name))?;
         features.begin_tick(clock);

@@ -8,48 +8,45 @@ use mlua::{
 };
 use outrigger_storable::Size;
 use outrigger_store_core::{
-    Board, BoardChange, BoardEdit, Found, MAX_SCORE, Mode, Order, Query, RankedRow, Submission,
-    Window,
+    Board, BoardChange, BoardEdit, Found, MAX_SCORE, Mode, Order, Query, RankedRow, Refund,
+    Submission, Window,
 };
 
 use super::Store;
 use super::objects::{page_size, whole};
+use super::refunds::{RefundOption, payable_method};
 use super::requests::Requests;
 use crate::Result;
 use crate::kernel::receiver;
 use crate::kernel::{self, Text, read_options, refuse};
 
 /// Takes a change for the calling thread, which it may park.
-pub type BoardWriter = Rc<dyn Fn(&Store, BoardChange) -> Result<MultiValue>>;
+pub type BoardWriter = Rc<dyn Fn(&Store, BoardChange, Option<Refund>) -> Result<MultiValue>>;
 
 /// What `leaderboard(name)` gives.
-struct BoardObject(Board, BoardWriter);
+struct BoardObject(Board, BoardWriter, RefundOption);
 
 pub fn define(store: &Rc<Store>) -> Result<()> {
     kernel::define::<BoardObject>(&store.kernel.lua(), "a leaderboard", |registry| {
         registry.add_meta_field(MetaMethod::Type, "Leaderboard");
-        registry.add_field("submit", method(store, submit)?);
-        registry.add_field(
-            "remove",
-            method(store, |store, it, Text(key)| it.write_row(store, key, None))?,
-        );
-        registry.add_field(
-            "delete",
-            method(store, |store, it, ()| it.write(store, BoardEdit::Delete))?,
-        );
+        registry.add_field("submit", editor(store, submit)?);
+        registry.add_field("remove", editor(store, |_, it, Text(key)| it.row(key, None))?);
+        registry.add_field("delete", editor(store, |_, _, ()| Ok(BoardEdit::Delete))?);
         registry.add_field("top", method(store, top)?);
         registry.add_field("rank", method(store, rank)?);
         registry.add_field("around", method(store, around)?);
         Ok(())
     })?;
-    let write = |store: &Store, change| store.writes.push_score(change).map(|()| kernel::parked());
+    let write = |store: &Store, change, refund| {
+        store.writes.push_score(change, refund).map(|()| kernel::parked())
+    };
     set_global(store, Rc::new(write))
 }
 
 pub fn set_global(store: &Rc<Store>, writer: BoardWriter) -> Result<()> {
     let named = move |store: &Store, (Text(name), options): (Text, Option<Table>)| {
         store.side.needs_store("leaderboard")?;
-        let [order] = read_options(options, ["order"])?;
+        let [order, refund] = read_options(options, ["order", "refund"])?;
         let order =
             match store.kernel.lua().unpack::<Option<Text>>(order)?.as_ref().map(|it| &*it.0) {
                 None => None,
@@ -58,7 +55,11 @@ pub fn set_global(store: &Rc<Store>, writer: BoardWriter) -> Result<()> {
                 Some(_) => return refuse!("a board's order is \"highest\" or \"lowest\""),
             };
         let board = Board::new(name, order).map_err(mlua::Error::runtime)?;
-        Ok(AnyUserData::wrap(BoardObject(board, writer.clone())))
+        Ok(AnyUserData::wrap(BoardObject(
+            board,
+            writer.clone(),
+            RefundOption::read(store, refund)?,
+        )))
     };
     store.kernel.globals.raw_set("leaderboard", store.kernel.function(store, named)?)
 }
@@ -72,11 +73,25 @@ fn method<A: FromLuaMulti + 'static>(
     })
 }
 
+fn editor<A: FromLuaMulti + 'static>(
+    store: &Rc<Store>,
+    edit: fn(&Store, &BoardObject, A) -> Result<BoardEdit>,
+) -> Result<Function> {
+    payable_method(
+        store,
+        |it: &BoardObject| &it.2,
+        move |store, object, args, refund| {
+            let edit = edit(store, object, A::from_lua_multi(args, &store.kernel.lua())?)?;
+            object.1(store, BoardChange { board: object.0.clone(), edit }, refund)
+        },
+    )
+}
+
 fn submit(
     store: &Store,
     board: &BoardObject,
     (Text(key), score, mode, data): (Text, Value, Option<Text>, Value),
-) -> Result<MultiValue> {
+) -> Result<BoardEdit> {
     let score = score.as_number().or(score.as_integer().map(|it| it as f64));
     let Some(score) = score.filter(|it| it.abs() <= MAX_SCORE) else {
         return refuse!("a score must be a number from -2^53 to 2^53");
@@ -89,7 +104,7 @@ fn submit(
     };
     let encode = || store.requests.storable.encode(&data, "data", Size::Note);
     let data = (!data.is_nil()).then(encode).transpose()?;
-    board.write_row(store, key, Some(Submission { mode, score, data }))
+    board.row(key, Some(Submission { mode, score, data }))
 }
 
 fn top(
@@ -133,17 +148,8 @@ impl BoardObject {
         self.0.check_key(key).map_err(mlua::Error::runtime)
     }
 
-    fn write(&self, store: &Store, edit: BoardEdit) -> Result<MultiValue> {
-        self.1(store, BoardChange { board: self.0.clone(), edit })
-    }
-
-    fn write_row(
-        &self,
-        store: &Store,
-        key: String,
-        submission: Option<Submission>,
-    ) -> Result<MultiValue> {
-        self.write(store, BoardEdit::Row(self.key(key)?, submission))
+    fn row(&self, key: String, submission: Option<Submission>) -> Result<BoardEdit> {
+        Ok(BoardEdit::Row(self.key(key)?, submission))
     }
 
     fn read(

@@ -11,26 +11,13 @@ use std::time::Duration;
 
 use outrigger_store_core::{Commit, Refund, ServiceKey, Timer};
 
-use super::requests::Requests;
+use super::requests::{Requests, size_of_letter};
 use crate::Result;
 use crate::kernel::{Charge, Kernel};
 use crate::outside::{CallError, Callee, Caller, Request, ServiceCall};
 
 /// A saved call is run this long after it was made, unless its caller has got it through by then.
 const RESCUE_DELAY: Duration = Duration::from_secs(3);
-
-/// What a script has said about paying for a call.
-pub enum Payment {
-    Unpaid,
-    MaybePaid,
-    Refundable(Refund),
-}
-
-impl Payment {
-    pub fn refund(&self) -> Option<&Refund> {
-        if let Self::Refundable(refund) = self { Some(refund) } else { None }
-    }
-}
 
 pub struct HeldCall {
     call: ServiceCall,
@@ -48,7 +35,7 @@ impl HeldCall {
         call: ServiceCall,
         refund: Option<Refund>,
     ) -> Result<Self> {
-        let bytes = call.arguments.len() + refund.as_ref().map_or(0, |it| it.json.len());
+        let bytes = call.arguments.len() + size_of_letter(&refund);
         let charge = kernel.memory.charge_briefly(bytes)?;
         Ok(Self {
             call,

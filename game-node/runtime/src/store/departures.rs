@@ -101,7 +101,7 @@ impl Departures {
             ));
         } else if has_sessions && has_unanswered {
             let why = format!(
-                "a write or a call is still unanswered {HANDLER_TIME:?} after a player has left, who can no longer be paid back for it: deliver what is paid for by mail, or by a call with a refund"
+                "a write or a call is still unanswered {HANDLER_TIME:?} after a player has left, who can no longer be paid back for it: give it a refund"
             );
             self.kernel.log.write(Log::new(Level::Warn, why));
         }

@@ -14,6 +14,7 @@
 //! | `saves` | When a commit is made, and what is in it |
 //! | `undo`, `mail` | Taking back a failed handler's changes, and `onMail` |
 //! | `departures` | The sessions of a player who leaves |
+//! | `refunds` | The letter that a script gives with a payment, in case what it paid for fails |
 //! | `objects`, `boards` | The Luau API |
 
 mod boards;
@@ -24,6 +25,7 @@ mod mail;
 mod objects;
 mod openings;
 mod payments;
+mod refunds;
 mod requests;
 mod saves;
 mod scores;
@@ -44,11 +46,11 @@ use crate::side::Side;
 use crate::values::storable::Storable;
 pub use boards::set_global as set_leaderboard;
 use calls::HeldCall;
-pub use calls::Payment;
 use departures::Departures;
 use mail::Mail;
 use openings::Openings;
 use payments::Payments;
+pub use refunds::{RefundOption, payable_method};
 use requests::Requests;
 use saves::Saves;
 use sessions::Sessions;
@@ -112,19 +114,19 @@ impl Store {
 
     /// Parks the calling thread. A call that may have been paid for is made once the sessions' changes so far
     /// are saved.
-    pub fn call_service(&self, call: ServiceCall, payment: &Payment) -> Result<()> {
-        let call = HeldCall::new(&self.kernel, &self.requests, call, payment.refund().cloned())?;
-        match payment {
-            Payment::MaybePaid if !self.sessions.is_empty() => self.writes.push_call(call),
-            Payment::Refundable(_) => self.writes.push_call(call),
-            _ => call.send(&self.requests, false, || ()),
+    pub fn call_service(
+        &self,
+        call: ServiceCall,
+        saves_first: bool,
+        refund: Option<Refund>,
+    ) -> Result<()> {
+        let call = HeldCall::new(&self.kernel, &self.requests, call, refund)?;
+        if call.refund.is_some() || (saves_first && !self.sessions.is_empty()) {
+            self.writes.push_call(call);
+        } else {
+            call.send(&self.requests, false, || ());
         }
         Ok(())
-    }
-
-    /// For a call that could not be made. It is saved with the sessions, as the call would have been.
-    pub fn refund(&self, refund: Refund) {
-        self.writes.push_refund(refund);
     }
 
     /// Hears that the commit under way has met with a failure or with silence.

@@ -3,19 +3,20 @@
 use std::rc::Rc;
 
 use mlua::{
-    AnyUserData, FromLuaMulti, Function, IntoLuaMulti, MetaMethod, MultiValue, UserDataFields,
-    UserDataRegistry, Value,
+    AnyUserData, FromLuaMulti, Function, IntoLuaMulti, MetaMethod, MultiValue, Table,
+    UserDataFields, UserDataRegistry, Value,
 };
 use outrigger_storable::Size;
 use outrigger_store_core::{Failure, Found, Key, PAGE, Query, Request};
 
 use super::Store;
+use super::refunds::{RefundOption, payable_method};
 use super::sessions::{Handle, HandleObject, Holder};
 use super::writes::Change;
 use crate::Result;
 use crate::instances::Player;
 use crate::kernel::receiver;
-use crate::kernel::{self, Members, Signal, Text, refuse};
+use crate::kernel::{self, Members, Signal, Text, read_options, refuse};
 use crate::remotes::PLAYER_LEFT;
 use crate::values::storable;
 
@@ -23,19 +24,17 @@ const ENDED: &str = "the session has been released or lost";
 const LIST_LIMIT: u32 = 100;
 
 /// What `store(name)` gives.
-struct StoreObject(String);
+struct StoreObject(String, RefundOption);
 
 pub fn define(store: &Rc<Store>) -> Result<()> {
     let (kernel, lua) = (&store.kernel, store.kernel.lua());
     kernel::define::<StoreObject>(&lua, "a store", |registry| {
         registry.add_meta_field(MetaMethod::Type, "Store");
         registry.add_field("get", on_key(store, get)?);
-        registry.add_field("set", on_key(store, set)?);
-        registry
-            .add_field("remove", on_key(store, |it, key, ()| write(it, key, Change::Set(None)))?);
-        registry
-            .add_field("update", on_key(store, |it, key, f| write(it, key, Change::Update(f)))?);
-        registry.add_field("send", on_key(store, send)?);
+        registry.add_field("set", writer(store, set)?);
+        registry.add_field("remove", writer(store, |_, ()| Ok(Change::Set(None)))?);
+        registry.add_field("update", writer(store, |_, function| Ok(Change::Update(function)))?);
+        registry.add_field("send", writer(store, send)?);
         registry.add_field("list", store.kernel.waiting(store, list)?);
         registry.add_field("session", on_key(store, open_for_script)?);
         Ok(())
@@ -66,8 +65,10 @@ pub fn define(store: &Rc<Store>) -> Result<()> {
         });
         Ok(())
     })?;
-    let named = |store: &Store, Text(name)| {
-        Ok(AnyUserData::wrap(StoreObject(key_in(store, "store", name, String::new())?.store)))
+    let named = |store: &Store, (Text(name), options): (Text, Option<Table>)| {
+        let name = key_in(store, "store", name, String::new())?.store;
+        let [refund] = read_options(options, ["refund"])?;
+        Ok(AnyUserData::wrap(StoreObject(name, RefundOption::read(store, refund)?)))
     };
     kernel.globals.raw_set("store", kernel.function(store, named)?)
 }
@@ -99,10 +100,32 @@ fn on_key<A: FromLuaMulti + 'static>(
     act: fn(&Store, Key, A) -> Result<MultiValue>,
 ) -> Result<Function> {
     store.kernel.waiting(store, move |store, (object, args): (Value, MultiValue)| {
-        let name = receiver::<StoreObject>(&object)?.0.clone();
-        let (Text(key), rest) = <(Text, A)>::from_lua_multi(args, &store.kernel.lua())?;
-        act(store, key_in(store, "store", name, key)?, rest)
+        let (key, rest) = read_key(store, &*receiver(&object)?, args)?;
+        act(store, key, rest)
     })
+}
+
+fn writer<A: FromLuaMulti + 'static>(
+    store: &Rc<Store>,
+    change: fn(&Store, A) -> Result<Change>,
+) -> Result<Function> {
+    payable_method(
+        store,
+        |it: &StoreObject| &it.1,
+        move |store, object, args, refund| {
+            let (key, rest) = read_key(store, object, args)?;
+            store.writes.push(key, change(store, rest)?, refund).map(|()| kernel::parked())
+        },
+    )
+}
+
+fn read_key<A: FromLuaMulti>(
+    store: &Store,
+    StoreObject(name, _): &StoreObject,
+    args: MultiValue,
+) -> Result<(Key, A)> {
+    let (Text(key), rest) = <(Text, A)>::from_lua_multi(args, &store.kernel.lua())?;
+    Ok((key_in(store, "store", name.clone(), key)?, rest))
 }
 
 fn get(store: &Store, key: Key, (): ()) -> Result<MultiValue> {
@@ -147,20 +170,12 @@ pub fn whole(name: &str, number: f64, most: u64) -> Result<u64> {
     }
 }
 
-fn set(store: &Store, key: Key, value: Value) -> Result<MultiValue> {
-    write(store, key, Change::Set(store.requests.encode(&value, "value")?))
+fn set(store: &Store, value: Value) -> Result<Change> {
+    store.requests.encode(&value, "value").map(Change::Set)
 }
 
-fn send(store: &Store, key: Key, message: Value) -> Result<MultiValue> {
-    write(
-        store,
-        key,
-        Change::Send(store.requests.storable.encode(&message, "message", Size::Mail)?),
-    )
-}
-
-fn write(store: &Store, key: Key, change: Change) -> Result<MultiValue> {
-    store.writes.push(key, change).map(|()| kernel::parked())
+fn send(store: &Store, message: Value) -> Result<Change> {
+    store.requests.storable.encode(&message, "message", Size::Mail).map(Change::Send)
 }
 
 fn open(store: &Store, key: Key, default: &Value, holder: Holder) -> Result<MultiValue> {

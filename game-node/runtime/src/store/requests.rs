@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use mlua::{MultiValue, Value};
 use outrigger_storable::Size;
-use outrigger_store_core::{self as core, Answer, Failure, Found, Key, Query};
+use outrigger_store_core::{self as core, Answer, Failure, Found, Key, Query, Refund};
 
 use crate::outside::{CallError, CallId, Callee, Caller, Outside, Reply, Request};
 use crate::values::storable::Storable;
@@ -14,6 +14,10 @@ use crate::{Result, kernel};
 pub struct Requests {
     pub outside: Rc<Outside>,
     pub storable: Rc<Storable>,
+}
+
+pub fn size_of_letter(refund: &Option<Refund>) -> usize {
+    refund.as_ref().map_or(0, |it| it.json.len())
 }
 
 impl Requests {

@@ -289,7 +289,7 @@ impl Saves {
         else {
             return;
         };
-        let unmade = writes.evaluate(&self.kernel, &self.requests);
+        let unmade = writes.evaluate(&self.writes);
         self.with_attempt(|attempt| {
             attempt.writes = writes;
             attempt.unmade.extend(unmade);

@@ -19,7 +19,7 @@ use outrigger_store_core::{
 use super::callbacks;
 use super::calls::HeldCall;
 use super::payments::{Payments, Purchase};
-use super::requests::Requests;
+use super::requests::{Requests, size_of_letter};
 use super::scores::HeldScore;
 use crate::Result;
 use crate::kernel::{self, Charge, Context, Kernel, Owner};
@@ -41,6 +41,7 @@ struct Write {
     key: Key,
     change: Change,
     caller: Caller,
+    refund: Option<Refund>,
     context: Context,
     /// For an update, what its function made of the latest reading.
     result: Option<Bytes>,
@@ -87,6 +88,7 @@ pub struct Unmade {
     /// What was to be changed.
     key: String,
     caller: Caller,
+    refund: Option<Refund>,
     has_raised: bool,
     error: Option<String>,
 }
@@ -102,15 +104,20 @@ impl WriteQueue {
     }
 
     /// Parks the calling thread until the change is durable.
-    pub fn push(&self, key: Key, change: Change) -> Result<()> {
+    pub fn push(&self, key: Key, change: Change, refund: Option<Refund>) -> Result<()> {
         let bytes =
             if let Change::Set(Some(json)) | Change::Send(json) = &change { json.len() } else { 0 };
-        let charge = self.kernel.memory.charge_briefly(bytes)?;
+        let charge = self.kernel.memory.charge_briefly(bytes + size_of_letter(&refund))?;
         let owner = self.kernel.threads.context().owner;
-        let write = Write::new(key, change, self.requests.park()?, owner, charge);
-        let is_letter = matches!(write.change, Change::Send(_));
-        self.payments
-            .hear_wait(&write.caller, if is_letter { Purchase::Letter } else { Purchase::Other });
+        let write =
+            Write { refund, ..Write::new(key, change, self.requests.park()?, owner, charge) };
+        if write.refund.is_none() {
+            let is_letter = matches!(write.change, Change::Send(_));
+            self.payments.hear_wait(
+                &write.caller,
+                if is_letter { Purchase::Letter } else { Purchase::Other },
+            );
+        }
         self.queued.borrow_mut().push(Queued::Write(write));
         Ok(())
     }
@@ -133,9 +140,11 @@ impl WriteQueue {
     }
 
     /// Parks the calling thread until the change is durable.
-    pub fn push_score(&self, change: BoardChange) -> Result<()> {
-        let score = HeldScore::new(&self.kernel, &self.requests, change)?;
-        self.payments.hear_wait(&score.caller, Purchase::Other);
+    pub fn push_score(&self, change: BoardChange, refund: Option<Refund>) -> Result<()> {
+        let score = HeldScore::new(&self.kernel, &self.requests, change, refund)?;
+        if score.refund.is_none() {
+            self.payments.hear_wait(&score.caller, Purchase::Other);
+        }
         self.queued.borrow_mut().push(Queued::Score(score));
         Ok(())
     }
@@ -231,12 +240,12 @@ impl Writes {
     }
 
     /// Runs the functions of the updates that have no result yet.
-    pub fn evaluate(&mut self, kernel: &Kernel, requests: &Requests) -> Vec<Unmade> {
+    pub fn evaluate(&mut self, queue: &WriteQueue) -> Vec<Unmade> {
         let mut unmade = Vec::new();
         for line in self.lines.values_mut() {
             let mut value = line.base.clone().flatten();
             for mut write in std::mem::take(&mut line.writes) {
-                match write.apply(kernel, requests, value.as_ref()) {
+                match write.apply(&queue.kernel, &queue.requests, value.as_ref()) {
                     Ok(new) => {
                         value = new;
                         line.writes.push(write);
@@ -246,6 +255,13 @@ impl Writes {
             }
         }
         self.lines.retain(|_, line| !line.writes.is_empty());
+        self.refund(queue, unmade)
+    }
+
+    /// The refunds take the writes' place in this commit, which also has the payments.
+    fn refund(&mut self, queue: &WriteQueue, unmade: Vec<Unmade>) -> Vec<Unmade> {
+        let refunds = unmade.iter().filter_map(|it| it.refund.clone());
+        self.letters.extend(refunds.map(|it| queue.letter_for(it)));
         unmade
     }
 
@@ -276,9 +292,9 @@ impl Writes {
         let refused =
             self.calls.extract_if(.., |call| refusal.rejected_services.contains(call.to()));
         let mut unmade = Vec::from_iter(refused.map(|mut call| {
-            self.letters.extend(call.refund.take().map(|it| queue.letter_for(it)));
+            let refund = call.refund.take();
             let (key, error) = (call.to().to_string(), Some(call.refusal().to_string()));
-            Unmade { key, caller: call.into_caller(), has_raised: false, error }
+            Unmade { key, caller: call.into_caller(), refund, has_raised: false, error }
         }));
         for score in std::mem::take(&mut self.scores) {
             let (board, patience) =
@@ -289,6 +305,7 @@ impl Writes {
                 Some(failure) => unmade.push(Unmade {
                     key: format!("the board {:?}", score.change.board.name),
                     caller: score.caller,
+                    refund: score.refund,
                     has_raised: false,
                     error: Some(failure.to_string()),
                 }),
@@ -331,7 +348,7 @@ impl Writes {
             };
             fail(self.letters.extract_if(.., is_too_many).collect(), Failure::Full(key));
         }
-        unmade
+        self.refund(queue, unmade)
     }
 
     /// The scripts that wait for these writes, which go on without them.
@@ -370,13 +387,14 @@ impl Line {
 impl Write {
     fn new(key: Key, change: Change, caller: Caller, owner: Owner, _charge: Charge) -> Self {
         let (context, result, has_run, has_raised) = (Context::of(owner), None, false, false);
-        Self { key, change, caller, context, result, has_run, has_raised, _charge }
+        Self { key, change, caller, refund: None, context, result, has_run, has_raised, _charge }
     }
 
     fn unmade(self, error: Option<String>) -> Unmade {
         Unmade {
             key: self.key.to_string(),
             caller: self.caller,
+            refund: self.refund,
             has_raised: self.has_raised,
             error,
         }
@@ -406,7 +424,8 @@ impl Write {
             let new = new.map_err(|failure| failure.for_script())?;
             let new = requests.encode(&new, "the new value").map_err(text)?.ok_or(None)?;
             kernel.memory.make_room(new.len()).map_err(text)?;
-            (self._charge, self.result) = (kernel.memory.charge(new.len()), Some(new));
+            (self._charge, self.result) =
+                (kernel.memory.charge(new.len() + size_of_letter(&self.refund)), Some(new));
         }
         Ok(self.value())
     }
@@ -422,10 +441,11 @@ impl Unmade {
     }
 
     pub fn report(self, kernel: &Kernel) {
-        let Self { key, caller, has_raised, error } = self;
+        let Self { key, caller, refund, has_raised, error } = self;
+        let amends = if refund.is_some() { ". Its refund is sent" } else { "" };
         match error {
             Some(why) if !caller.is_waiting() => kernel.log.error(format!(
-                "a write to {key} was not made, and its script had stopped waiting for it: {why}"
+                "a write to {key} was not made, and its script had stopped waiting for it: {why}{amends}"
             )),
             Some(why) if has_raised => caller.tell_at_once(Err(why)),
             Some(why) => caller.fail(why),

@@ -79,6 +79,36 @@ end)
 task.wait(20)
 check("ann", "30", nil)
 
+-- Writes, letters and scores have refunds too. Their players leave before the answer.
+server:run(function()
+	leaderboard("laps", { order = "lowest" }):submit("cat", 1)
+	store("shelves"):session("held", 0)
+	for _ = 1, 1000 do
+		task.spawn(store("full").send, store("full"), "box", 1)
+	end
+	task.wait(2)
+end)
+for way, refunds in { score = "", ["wrong score"] = "30", ["no score"] = "30", write = "30", letter = "30" } do
+	fleet:join(way, { server = server })
+	server:run(function(way)
+		local player = game.players:byId(way)
+		local purse, refund = player:session("purses", 100), { store = "purses", key = way, letter = 30 }
+		local board = leaderboard("laps", { order = if way == "score" then "lowest" else "highest", refund = refund })
+		local shelves, full = store("shelves", { refund = refund }), store("full", { refund = refund })
+		purse.data -= 30
+		if way == "write" then
+			task.spawn(pcall, shelves.set, shelves, "held", 30)
+		elseif way == "letter" then
+			task.spawn(pcall, full.send, full, "box", 30)
+		else
+			task.spawn(pcall, board.submit, board, way, if way == "no score" then nil else 30)
+		end
+		player:kick()
+	end, way)
+	task.wait(5)
+	check(way, refunds, nil)
+end
+
 local refund = { store = "purses", key = "bob", letter = 1 }
 local function slip(options)
 	return server:run(function(options)
