@@ -565,7 +565,7 @@ export type Refund = {
 	letter: any,
 }
 
---- Gives the store of that name. With a `refund`, it is for one write or letter, and the refund is sent if that is not made.
+--- Gives the store of that name. With a `refund`, the object takes one `set`, `update`, `remove` or `send`. If that is not made, the refund is mailed.
 declare function store(name: string, options: { refund: Refund? }?): Store
 
 --- One row of a leaderboard.
@@ -596,7 +596,7 @@ declare extern type Leaderboard with
 	function delete(self): ()
 end
 
---- Gives the leaderboard of that name. The highest score ranks first, unless `order` is `"lowest"`. With a `refund`, it is for one change, and that letter is sent if the change is not made.
+--- Gives the leaderboard of that name. The highest score ranks first, unless `order` is `"lowest"`. With a `refund`, the object takes one change. If that fails, the refund is mailed. A score that is not the best has not failed.
 declare function leaderboard(name: string, options: { order: ("highest" | "lowest")?, refund: Refund? }?): Leaderboard
 
 -- # Players

@@ -28,10 +28,11 @@ globals.messaging = only("messaging", {
 	end,
 })
 
-globals.store = function(name: string): unknown
+globals.store = function(name: string, options: unknown): unknown
+	local whole = servers.store(name, options)
 	return only("a store", {
-		get = passOn(servers.store(name), "get"),
-		list = passOn(servers.store(name), "list"),
+		get = passOn(whole, "get"),
+		list = passOn(whole, "list"),
 		send = function(_: any, key: string, message: any)
 			native.send(name, key, message)
 		end,

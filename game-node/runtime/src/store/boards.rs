@@ -24,7 +24,11 @@ use crate::kernel::{self, Text, read_options, refuse};
 pub type BoardWriter = Rc<dyn Fn(&Store, BoardChange, Option<Refund>) -> Result<MultiValue>>;
 
 /// What `leaderboard(name)` gives.
-struct BoardObject(Board, BoardWriter, RefundOption);
+struct BoardObject {
+    board: Board,
+    writer: BoardWriter,
+    refund: RefundOption,
+}
 
 pub fn define(store: &Rc<Store>) -> Result<()> {
     kernel::define::<BoardObject>(&store.kernel.lua(), "a leaderboard", |registry| {
@@ -55,11 +59,8 @@ pub fn set_global(store: &Rc<Store>, writer: BoardWriter) -> Result<()> {
                 Some(_) => return refuse!("a board's order is \"highest\" or \"lowest\""),
             };
         let board = Board::new(name, order).map_err(mlua::Error::runtime)?;
-        Ok(AnyUserData::wrap(BoardObject(
-            board,
-            writer.clone(),
-            RefundOption::read(store, refund)?,
-        )))
+        let refund = RefundOption::read(store, refund)?;
+        Ok(AnyUserData::wrap(BoardObject { board, writer: writer.clone(), refund }))
     };
     store.kernel.globals.raw_set("leaderboard", store.kernel.function(store, named)?)
 }
@@ -79,10 +80,10 @@ fn editor<A: FromLuaMulti + 'static>(
 ) -> Result<Function> {
     payable_method(
         store,
-        |it: &BoardObject| &it.2,
+        |it: &BoardObject| &it.refund,
         move |store, object, args, refund| {
             let edit = edit(store, object, A::from_lua_multi(args, &store.kernel.lua())?)?;
-            object.1(store, BoardChange { board: object.0.clone(), edit }, refund)
+            (object.writer)(store, BoardChange { board: object.board.clone(), edit }, refund)
         },
     )
 }
@@ -145,7 +146,7 @@ fn describe(lua: &mlua::Lua, requests: &Requests, row: &RankedRow) -> Result<Tab
 
 impl BoardObject {
     fn key(&self, key: String) -> Result<String> {
-        self.0.check_key(key).map_err(mlua::Error::runtime)
+        self.board.check_key(key).map_err(mlua::Error::runtime)
     }
 
     fn row(&self, key: String, submission: Option<Submission>) -> Result<BoardEdit> {
@@ -159,7 +160,7 @@ impl BoardObject {
         give: fn(&mlua::Lua, &Requests, Vec<RankedRow>) -> Result<MultiValue>,
     ) -> Result<MultiValue> {
         let (kernel, requests) = (store.kernel.clone(), store.requests.clone());
-        store.requests.query(Query::Rows(self.0.name.clone(), window), move |found| {
+        store.requests.query(Query::Rows(self.board.name.clone(), window), move |found| {
             give(
                 &kernel.lua(),
                 &requests,

@@ -1,6 +1,7 @@
 //! Ends a player's handles once their `leaving` handlers have ended, waits and all.
 //!
-//! It also waits for the answer to whatever they may have paid for, since they are due a refund if that fails.
+//! It also waits for the answer to whatever they may have paid for with no refund, since only its script can pay
+//! them back.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

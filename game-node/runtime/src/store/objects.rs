@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use mlua::{
-    AnyUserData, FromLuaMulti, Function, IntoLuaMulti, MetaMethod, MultiValue, Table,
-    UserDataFields, UserDataRegistry, Value,
+    AnyUserData, FromLuaMulti, Function, IntoLuaMulti, MetaMethod, MultiValue, UserDataFields,
+    UserDataRegistry, Value,
 };
 use outrigger_storable::Size;
 use outrigger_store_core::{Failure, Found, Key, PAGE, Query, Request};
@@ -24,7 +24,10 @@ const ENDED: &str = "the session has been released or lost";
 const LIST_LIMIT: u32 = 100;
 
 /// What `store(name)` gives.
-struct StoreObject(String, RefundOption);
+struct StoreObject {
+    name: String,
+    refund: RefundOption,
+}
 
 pub fn define(store: &Rc<Store>) -> Result<()> {
     let (kernel, lua) = (&store.kernel, store.kernel.lua());
@@ -65,10 +68,10 @@ pub fn define(store: &Rc<Store>) -> Result<()> {
         });
         Ok(())
     })?;
-    let named = |store: &Store, (Text(name), options): (Text, Option<Table>)| {
+    let named = |store: &Store, (Text(name), options): (Text, Value)| {
         let name = key_in(store, "store", name, String::new())?.store;
-        let [refund] = read_options(options, ["refund"])?;
-        Ok(AnyUserData::wrap(StoreObject(name, RefundOption::read(store, refund)?)))
+        let [refund] = read_options(options.as_table().cloned(), ["refund"])?;
+        Ok(AnyUserData::wrap(StoreObject { name, refund: RefundOption::read(store, refund)? }))
     };
     kernel.globals.raw_set("store", kernel.function(store, named)?)
 }
@@ -111,7 +114,7 @@ fn writer<A: FromLuaMulti + 'static>(
 ) -> Result<Function> {
     payable_method(
         store,
-        |it: &StoreObject| &it.1,
+        |it: &StoreObject| &it.refund,
         move |store, object, args, refund| {
             let (key, rest) = read_key(store, object, args)?;
             store.writes.push(key, change(store, rest)?, refund).map(|()| kernel::parked())
@@ -121,7 +124,7 @@ fn writer<A: FromLuaMulti + 'static>(
 
 fn read_key<A: FromLuaMulti>(
     store: &Store,
-    StoreObject(name, _): &StoreObject,
+    StoreObject { name, .. }: &StoreObject,
     args: MultiValue,
 ) -> Result<(Key, A)> {
     let (Text(key), rest) = <(Text, A)>::from_lua_multi(args, &store.kernel.lua())?;
@@ -147,7 +150,7 @@ fn list(
     store: &Store,
     (object, prefix, after, limit): (Value, Option<Text>, Option<Text>, Option<f64>),
 ) -> Result<MultiValue> {
-    let name = receiver::<StoreObject>(&object)?.0.clone();
+    let name = receiver::<StoreObject>(&object)?.name.clone();
     let key = |text: Text| key_in(store, "store", name.clone(), text.0).map(|it| it.key);
     let prefix = prefix.map(key).transpose()?.unwrap_or_default();
     let start = after.map(key).transpose()?.map(|after| after + "\0").unwrap_or_default();

@@ -11,23 +11,25 @@ use outrigger_store_core::{Key, Refund};
 
 use super::Store;
 use crate::Result;
-use crate::kernel::{Text, read_options, receiver, refuse};
+use crate::kernel::{Charge, Text, read_options, receiver, refuse};
 use crate::side::Role;
 
 const SHAPE: &str = "a refund is a table with a store's name, a key and a letter";
 
 /// The refund that an object was made with, if any. It is good for one call.
-#[derive(Default)]
-pub struct RefundOption {
-    refund: Option<Refund>,
+pub struct RefundOption(Option<HeldRefund>);
+
+struct HeldRefund {
+    refund: Refund,
     /// Whether it has been sent, or has gone with a call.
-    is_spent: Cell<bool>,
+    is_spent: Rc<Cell<bool>>,
+    _charge: Charge,
 }
 
 impl RefundOption {
     pub fn read(store: &Store, option: Value) -> Result<Self> {
         if option.is_nil() {
-            return Ok(Self::default());
+            return Ok(Self(None));
         }
         if store.side.role == Role::Services {
             return refuse!(
@@ -43,22 +45,22 @@ impl RefundOption {
         let (Text(name), Text(key)) = (lua.convert(name)?, lua.convert(key)?);
         let to = Key::new(name, key).map_err(mlua::Error::runtime)?;
         let json = store.requests.storable.encode(&letter, "letter", Size::Mail)?;
-        Ok(Self { refund: Some(Refund { to, json }), ..Self::default() })
+        let _charge = store.kernel.memory.charge_briefly(json.len())?;
+        Ok(Self(Some(HeldRefund { refund: Refund { to, json }, is_spent: Rc::default(), _charge })))
     }
 
-    /// Gives whether it was still there to be used.
-    fn spend(&self) -> bool {
-        !self.is_spent.replace(self.refund.is_some())
-    }
-
-    /// It is saved with the sessions, as the call would have been.
-    fn send(&self, store: &Store) {
-        self.refund.iter().for_each(|refund| store.writes.push_refund(refund.clone()));
+    fn spend(&self, store: &Store) -> Result<Option<Refund>> {
+        let Some(held) = &self.0 else { return Ok(None) };
+        if held.is_spent.get() {
+            return refuse!("a refund is for one call: give each payment a refund of its own");
+        }
+        store.undo.set(&held.is_spent);
+        Ok(Some(held.refund.clone()))
     }
 }
 
 /// Makes a method that waits and may have been paid for. `call` takes its object's refund along. If the call
-/// cannot even be made, the refund is sent from here.
+/// cannot even be made, the refund is sent from here, and saved with the sessions as the call would have been.
 pub fn payable_method<O: 'static>(
     store: &Rc<Store>,
     option_of: fn(&O) -> &RefundOption,
@@ -66,17 +68,13 @@ pub fn payable_method<O: 'static>(
 ) -> Result<Function> {
     let method = move |store: &Store, (object, args): (Value, MultiValue)| {
         let object = receiver::<O>(&object)?;
-        let option = option_of(&object);
-        if !option.spend() {
-            return refuse!("a refund is for one call: give each payment a refund of its own");
-        }
-        call(store, &object, args, option.refund.clone()).inspect_err(|_| option.send(store))
+        let refund = option_of(&object).spend(store)?;
+        call(store, &object, args, refund.clone())
+            .inspect_err(|_| refund.into_iter().for_each(|it| store.writes.push_refund(it)))
     };
     let cannot_wait = move |store: &Store, object: Value| {
-        let object = receiver::<O>(&object)?;
-        if option_of(&object).spend() {
-            option_of(&object).send(store);
-        }
+        let refund = option_of(&*receiver::<O>(&object)?).spend(store)?;
+        refund.into_iter().for_each(|it| store.writes.push_refund(it));
         Ok(())
     };
     let kernel = &store.kernel;

@@ -4,9 +4,9 @@
 //! had asked for by then. There is one at a time, and it is tried until it is made. So a payment that
 //! is taken from a session is never saved without the write that it paid for, nor the other way round.
 //!
-//! A write that turns out not to be made is reported before the commit goes on without it. If its
-//! script then changes a session, as it does to give the payment back, the commit takes that in too.
-//! The same goes for what an update's function changes.
+//! If a write turns out not to be made, its refund takes its place. One with no refund is reported before the
+//! commit goes on without it. If its script then changes a session, as it does to give the payment back, the
+//! commit takes that in too. The same goes for what an update's function changes.
 
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
@@ -184,7 +184,7 @@ impl Saves {
         }
         let Some((may_change, retakes)) = self.with_attempt(|it| {
             let may_pay_back =
-                it.checkpoint.has_changes() && it.unmade.iter().any(|it| it.is_awaited());
+                it.checkpoint.has_changes() && it.unmade.iter().any(Unmade::may_be_paid_back);
             (may_pay || may_pay_back, it.retakes)
         }) else {
             return;

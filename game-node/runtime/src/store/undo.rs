@@ -5,7 +5,7 @@
 //! That is too slow to do for every session, so a checkpoint covers any that it changes through a
 //! reference from before.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use mlua::{Function, Table, Value};
@@ -24,6 +24,8 @@ pub struct Undo {
     copy_all: OnceCell<Function>,
     /// While a handler runs, a copy of each table and buffer that it may change, by the original.
     copies: RefCell<Option<Table>>,
+    /// The flags that the handler has set.
+    flags: RefCell<Vec<Rc<Cell<bool>>>>,
 }
 
 impl Undo {
@@ -34,6 +36,7 @@ impl Undo {
             writes: writes.clone(),
             copy_all: OnceCell::new(),
             copies: RefCell::default(),
+            flags: RefCell::default(),
         })
     }
 
@@ -55,11 +58,21 @@ impl Undo {
             self.writes.withdraw(queued).into_iter().for_each(Caller::end);
         }
         self.copies.take();
+        let flags = self.flags.take();
         if result.is_err() {
+            flags.iter().for_each(|flag| flag.set(false));
             self.kernel.memory.beyond_limit(|| copies.for_each(restore))?;
             before.roll_back(&self.sessions)?;
         }
         Ok(result)
+    }
+
+    /// Sets a flag that was clear. An [`Undo::attempt`] that fails clears it again.
+    pub fn set(&self, flag: &Rc<Cell<bool>>) {
+        flag.set(true);
+        if self.copies.borrow().is_some() {
+            self.flags.borrow_mut().push(flag.clone());
+        }
     }
 
     /// During an [`Undo::attempt`], notes `table` and all that it leads to as they are now.

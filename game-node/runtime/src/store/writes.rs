@@ -340,11 +340,12 @@ impl Writes {
         for key in refusal.rejected_mail {
             fail(self.letters.extract_if(.., |it| it.key == key).collect(), Failure::Rejected(key));
         }
-        for (key, mut room) in refusal.full {
+        for (key, room) in refusal.full {
+            // Those that cannot be refused take their room first, or the commit would never fit.
+            let certain = self.letters.iter().filter(|it| it.key == key && !it.caller.is_waiting());
+            let mut places = 0..room.saturating_sub(certain.count());
             let is_too_many = |letter: &mut Write| {
-                let fits = letter.key != key || room > 0;
-                room -= usize::from(letter.key == key && fits);
-                !fits && letter.caller.is_waiting()
+                letter.key == key && letter.caller.is_waiting() && places.next().is_none()
             };
             fail(self.letters.extract_if(.., is_too_many).collect(), Failure::Full(key));
         }
@@ -432,8 +433,9 @@ impl Write {
 }
 
 impl Unmade {
-    pub fn is_awaited(&self) -> bool {
-        self.caller.is_waiting()
+    /// Whether its script may give a payment back when it is told.
+    pub fn may_be_paid_back(&self) -> bool {
+        self.caller.is_waiting() && self.refund.is_none()
     }
 
     pub fn into_caller(self) -> Caller {

@@ -18,6 +18,10 @@ function bank.depositLater(self, coins, seconds)
 	self.data.timer = self:after(seconds, "deposit", coins)
 end
 
+function bank.askForRefund()
+	store("purses", { refund = { store = "purses", key = "ann", letter = 1 } })
+end
+
 function bank.award(self, key, shouldFail)
 	leaderboard(self.key):submit(key, 1, "add")
 	assert(not shouldFail, "changed its mind")

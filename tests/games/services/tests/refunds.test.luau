@@ -124,3 +124,38 @@ calling.has(slip({ refund = refund, saveFirst = false }), "always saved first")
 calling.has(slip({ refund = 30 }), "a refund is a table")
 calling.has(slip({ refund = { store = "purses", key = "bob" } }), "a refund is a table")
 assert(fleet:readService("bank", "bob").coins == 1 and #fleet:readMail("purses", "bob") == 0)
+calling.has(calling.from(server)("bank", "bob", "askForRefund"), "a service needs no refund")
+
+-- A refund and a letter go to a mailbox that has room for one. The letter gives way, and the save is made.
+local why = server:run(function()
+	for _ = 1, 999 do
+		task.spawn(store("full").send, store("full"), "nearly", 1)
+	end
+	task.wait(2)
+	local purse = store("purses"):session("crowded", 100)
+	local shelves = store("shelves", { refund = { store = "full", key = "nearly", letter = 30 } })
+	purse.data -= 30
+	task.spawn(shelves.update, shelves, "any", function() end)
+	return select(2, pcall(store("full").send, store("full"), "nearly", 1))
+end)
+calling.has(why, "^full:")
+task.wait(2)
+assert(fleet:read("purses", "crowded") == 70 and fleet:readMail("full", "nearly")[1000] == 30)
+
+-- A handler that fails has not used the refund up, so its next try can.
+fleet:allowError("stays in its mailbox")
+server:run(function()
+	local purse, tries = store("purses"):session("retried", 100), 0
+	local shelves = store("shelves", { refund = { store = "purses", key = "retried", letter = 30 } })
+	purse.onMail = function()
+		purse.data -= 30
+		task.spawn(shelves.set, shelves, "retried", 30)
+		tries += 1
+		assert(tries > 1, "a slip")
+	end
+	-- gsub also gives a count, which is not taken for options.
+	store(string.gsub("p urses", " ", "")):send("retried", "buy")
+end)
+task.wait(10)
+check("retried", "", nil)
+assert(fleet:read("shelves", "retried") == 30)
